@@ -1,0 +1,3 @@
+from mdf.cli import main
+
+main()

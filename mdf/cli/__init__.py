@@ -1,0 +1,44 @@
+"""The `mdf` command. Each subcommand is one call of the Python API."""
+
+import sys
+
+import typer
+
+from mdf.cli import bench, ingest, simulate, tables
+from mdf.errors import MdfError
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        import mdf
+
+        print(f"mdf {mdf.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: bool = typer.Option(False, "--version", callback=_show_version, help="Print the version."),
+) -> None:
+    """From raw smartphone sensing uploads to a pseudonymised study, features and honest benchmarks."""
+
+
+app.command()(simulate.simulate)
+app.command()(ingest.ingest)
+app.command("import")(tables.import_table)
+app.command()(ingest.info)
+app.command()(tables.export)
+app.command()(bench.bench)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="mdf")
+    except MdfError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")

@@ -1,0 +1,39 @@
+"""Arguments and output that several commands share."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from mdf.errors import MdfError
+
+StudyArgument = Annotated[Path, Argument(metavar="STUDY", help="The study folder.")]
+StudyOption = Annotated[Path, Option("--study", metavar="DIR", help="The study folder; made if new.")]
+Out = Annotated[Path, Option("--out", metavar="FILE", help="The file to write.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Seed = Annotated[int, Option(min=0, help="Fixes every random choice.")]
+Key = Annotated[Path | None, Option(metavar="FILE", help="The key file. Default: MDF_KEY, or <study>.key.")]
+Timezone = Annotated[str | None, Option(metavar="ZONE", help="IANA time zone, such as Europe/Rome.")]
+PhoneRegion = Annotated[
+    str | None, Option(metavar="CC", help="Country of numbers with no code. Default: the time zone's.")
+]
+Columns = Annotated[
+    list[str] | None, Option("--column", metavar="OURS=THEIRS", help="Read a column from another name.")
+]
+
+
+def pairs(option: str, values: list[str] | None) -> dict[str, str]:
+    """The NAME=VALUE pairs given to a repeatable option."""
+    found: dict[str, str] = {}
+    for text in values or []:
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not name or not value:
+            raise MdfError(f"{option} takes NAME=VALUE, not {text!r}.")
+        if found.setdefault(name, value) != value:
+            raise MdfError(f"{option} gives {name!r} two values. Keep one.")
+    return found
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=1, allow_nan=False))

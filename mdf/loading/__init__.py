@@ -1,0 +1,1 @@
+"""Getting data into a study: validated, pseudonymised and accounted for, whatever the source."""

@@ -1,0 +1,214 @@
+"""The one path by which rows enter a study."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import polars as pl
+
+from mdf.errors import MdfError
+from mdf.files import PathLike
+from mdf.loading import ledger
+from mdf.loading.ledger import Summary
+from mdf.loading.ownership import BEFORE_ENROLMENT, Ownership
+from mdf.loading.validation import validate
+from mdf.privacy.key import key_for
+from mdf.privacy.pseudonyms import Pseudonyms
+from mdf.readers.batch import Batch, Origin, Skipped
+from mdf.schema import TABLES, Column, Table
+from mdf.schema.records import LEDGER
+from mdf.study.clock import country_of, zone_named
+from mdf.study.steps import STEPS, is_stale
+from mdf.study.study import StudyLike
+from mdf.study.writer import Writer, writing
+
+
+class Intake:
+    """Validates, pseudonymises and stores batches, and accounts for every line in the ledger."""
+
+    def __init__(self, writer: Writer, pseudonyms: Pseudonyms) -> None:
+        self.writer, self.pseudonyms = writer, pseudonyms
+        self.ownership = Ownership(writer.table("roster").collect())
+        self.notes: list[str] = []
+        self.already_read = 0
+        self._recorded: list[pl.DataFrame] = [LEDGER.empty()]
+        self._unrecorded: list[pl.DataFrame] = []
+
+    @property
+    def summary(self) -> Summary:
+        return Summary(pl.concat([*self._recorded, *self._unrecorded]), self.already_read, self.notes)
+
+    def load(self, batch: Batch) -> pl.DataFrame:
+        """Store a batch, and return the rows set aside. Threads may load different tables at once."""
+        table, owners = self._declared(batch.table), self._owners(batch.origins)
+        rows = validate(table, _with_defaults(batch.rows))
+        rows = self.pseudonyms.apply(table, rows)
+        if "participant" in table and "participant" not in batch.rows.columns:
+            if "device" not in batch.rows.columns:
+                rows = rows.with_columns(owners["device"].gather(rows["_origin"]))
+            rows = self.ownership.assign(rows, table.time_column)
+        if batch.dumps_history:
+            rows = self._refuse_history(rows)
+
+        is_new_line = pl.any_horizontal(pl.col(c).ne_missing(pl.col(c).shift()) for c in ("_origin", "_line"))
+        rows = rows.with_columns(_record=is_new_line.cum_sum())
+        refused = rows.clear()
+        if rows["_reason"].null_count() < rows.height:
+            bad_records = rows["_record"].filter(rows["_reason"].is_not_null())
+            is_refused = rows["_record"].is_in(bad_records.implode())
+            refused, rows = rows.filter(is_refused), rows.filter(~is_refused)
+        gained = self.writer.append(table.name, rows, rows["_origin" if batch.keep_repeats else "_record"])
+
+        lines = pl.concat([_by_line(rows, gained), _by_line(refused, pl.Series([False]))])
+        self._unrecorded.append(ledger.entries(batch, lines.sort("_origin", "_line"), owners))
+        return refused
+
+    def skip(self, skipped: list[Skipped]) -> None:
+        """Record whole files that were not read."""
+        facts = [(s.origin.archive, s.origin.file, s.reason, s.lines) for s in skipped]
+        rows = pl.DataFrame(facts, schema=["archive", "file", "reason", "lines"], orient="row")
+        rows = rows.hstack(self._owners([s.origin for s in skipped]))
+        self._unrecorded.append(LEDGER.conform(rows.with_columns(outcome=pl.lit(ledger.SET_ASIDE), nulled=0)))
+
+    def retract(self, devices: list[str]) -> None:
+        """Take these installs' entries out of the ledger, as their uploads are about to be read again."""
+        self._record()
+        stored = self.writer.table("ledger").collect()
+        is_theirs = pl.col("device").is_in(devices).fill_null(False)
+        self._count(stored.filter(is_theirs), -1)
+        owners = stored.filter(is_theirs)["participant"].unique()
+        others = stored.filter(~is_theirs, pl.col("participant").is_in(owners.implode(), nulls_equal=True))
+        self.writer.replace("ledger", others, owners.fill_null("").to_list())
+        self._recorded = [pl.concat(self._recorded).filter(~is_theirs)]
+
+    def checkpoint(self) -> None:
+        """Commit what has been loaded, with its ledger entries."""
+        self._record()
+        self.writer.commit()
+
+    def finish(self, *, repeatable: bool = False) -> Summary:
+        """Bring derived tables up to date, and commit. Raises MdfError if no line could be read.
+
+        A `repeatable` source is read whole every time, so a run that gains nothing leaves no ledger entry.
+        """
+        summary = self.summary
+        if not (summary.kept or summary.duplicate or summary.already_read):
+            causes = summary.describe_losses(most=10) or ["  there are no lines of data"]
+            raise MdfError("\n".join(["Nothing could be read:", *causes, *self.notes]))
+        if repeatable and not summary.kept:
+            self._unrecorded.clear()
+        for name, step in STEPS.items():
+            if step.automatic and is_stale(self.writer.manifest, name):
+                self.writer.derive(name)
+        self.checkpoint()
+        return summary
+
+    def _record(self) -> None:
+        if self._unrecorded:
+            entries = pl.concat(self._unrecorded).sort("archive", "file", "line")
+            self._recorded.append(entries)
+            self._unrecorded = []
+            self.writer.extend("ledger", entries)
+            self._count(entries, +1)
+
+    def _count(self, entries: pl.DataFrame, sign: int) -> None:
+        lines = self.writer.manifest.lines
+        lines.update({name: lines.get(name, 0) + sign * n for name, n in ledger.totals(entries).items()})
+
+    def _declared(self, table: Table) -> Table:
+        if table.name not in TABLES and table.name not in self.writer.manifest.declared:
+            self.writer.declare(table)
+        if (stored := self.writer.schema(table.name)) != table:
+            differing = sorted({column.name for column in _difference(stored, table)})
+            raise MdfError(
+                f"The study's table {table.name!r} is declared differently, in: {', '.join(differing[:10])}. "
+                "Bring the same columns, or use another table or study."
+            )
+        return table
+
+    def _owners(self, origins: list[Origin]) -> pl.DataFrame:
+        installs = pl.Series("device", [origin.install for origin in origins], dtype=pl.String)
+        devices = self.pseudonyms.of(installs, "install", keep_placeholders=True)
+        return pl.DataFrame([self.ownership.first_owner(devices), devices])
+
+    def _refuse_history(self, rows: pl.DataFrame) -> pl.DataFrame:
+        people = rows["participant"].drop_nulls().unique()
+        joined = self.ownership.enrolment(self.writer.manifest, people.to_list())
+        enrolled = pl.col("participant").replace_strict(people, joined, default=None)
+        is_early = (pl.col("time") < enrolled).fill_null(True)
+        return rows.with_columns(pl.coalesce("_reason", pl.when(is_early).then(pl.lit(BEFORE_ENROLMENT))))
+
+
+def _difference(first: Table, second: Table) -> list[Column]:
+    return [
+        c for one, other in ((first, second), (second, first)) for c in one.columns if c not in other.columns
+    ]
+
+
+def _with_defaults(rows: pl.DataFrame) -> pl.DataFrame:
+    defaults = {"_origin": pl.lit(0, pl.UInt32), "_lines": pl.lit(1), "_reason": pl.lit(None, pl.String)}
+    return rows.with_columns(
+        value.alias(name) for name, value in defaults.items() if name not in rows.columns
+    )
+
+
+def _by_line(rows: pl.DataFrame, gained: pl.Series) -> pl.DataFrame:
+    """One row per record; a line is kept if the table gained any of its rows."""
+    place = pl.col("_origin", "_line", "_lines").cast(pl.Int64)
+    lines = rows.select(place, "_record", "_reason", "_nulled").with_columns(_gained=gained.head(rows.height))
+    if lines["_record"].n_unique() < lines.height:
+        lines = lines.group_by("_record", maintain_order=True).agg(
+            place.first(),
+            pl.col("_reason").drop_nulls().first(),
+            pl.col("_nulled").sum(),
+            pl.col("_gained").any(),
+        )
+    return lines.select(place, "_reason", "_nulled", "_gained")
+
+
+@contextmanager
+def intake(
+    study: StudyLike,
+    *,
+    timezone: str | None = None,
+    phone_region: str | None = None,
+    key: PathLike | None = None,
+    sets_zone: bool = True,
+) -> Iterator[Intake]:
+    """Open a study, new or not, for loading. Call `finish` on the result; an error undoes what is uncommitted.
+
+    `timezone` becomes the study's if it has none, and replaces the study's if `sets_zone`.
+    """
+    zone = timezone and zone_named(timezone)
+    with writing(study, create=True) as writer:
+        secret, manifest = key_for(writer, key), writer.manifest
+        if zone and (sets_zone or not manifest.timezone):
+            manifest.timezone = zone
+        _settle_region(writer, phone_region)
+        yield Intake(writer, Pseudonyms(secret, manifest.phone_region))
+
+
+def _settle_region(writer: Writer, asked: str | None) -> None:
+    manifest = writer.manifest
+    if asked:
+        from phonenumbers import SUPPORTED_REGIONS
+
+        if asked.upper() not in SUPPORTED_REGIONS:
+            raise MdfError(
+                f"{asked!r} is not a phone region. Use a two-letter country code, such as IT or US."
+            )
+    region = (
+        asked.upper()
+        if asked
+        else manifest.phone_region or (manifest.timezone and country_of(manifest.timezone))
+    )
+    if region == manifest.phone_region:
+        return
+    tables = map(writer.schema, manifest.parts)
+    numbers = ((table.name, c.name) for table in tables for c in table.columns if c.identifier == "phone")
+    if not any(writer.stored(table).select(pl.col(name).count()).collect().item() for table, name in numbers):
+        manifest.phone_region = region
+    elif asked:
+        raise MdfError(
+            f"The numbers in {writer.path} were keyed under phone region {manifest.phone_region or 'none'}, and "
+            f"would not match those keyed under {region}. Drop --phone-region, or ingest into a new study."
+        )

@@ -1,0 +1,61 @@
+"""A study's secret key, kept in a file outside the study."""
+
+import hmac
+import json
+import os
+import secrets
+from pathlib import Path
+
+from mdf.errors import MdfError
+from mdf.files import PathLike, replacing, sync_folder, write_durably
+from mdf.study.writer import Writer
+
+FORMAT_VERSION = 1
+KEY_BYTES = 32
+
+
+def key_for(writer: Writer, file: PathLike | None = None) -> bytes:
+    """The study's key, from `file`, `MDF_KEY` or `<study>.key`. A new study's is saved with its first data."""
+    folder = writer.path.resolve()
+    path = Path(file or os.environ.get("MDF_KEY") or folder.with_name(f"{folder.name}.key"))
+    if path.resolve().is_relative_to(folder):
+        raise MdfError(f"The key {path} would travel with the study. Keep it outside {writer.path}.")
+    expected = writer.manifest.key_fingerprint
+    if path.exists():
+        key = _read(path)
+    elif expected:
+        raise MdfError(
+            f"The key of {writer.path} is not at {path}. Without it, new data cannot be joined to the old. "
+            "Put it back, or name it with --key or MDF_KEY."
+        )
+    else:
+        key = secrets.token_bytes(KEY_BYTES)
+        writer.before_commit.append(lambda: _save(path, key))
+    fingerprint = hmac.digest(key, b"fingerprint", "sha256").hex()[:16]
+    if expected and expected != fingerprint:
+        raise MdfError(f"{path} is not the key of {writer.path}. Name the right one with --key or MDF_KEY.")
+    writer.manifest.key_fingerprint = fingerprint
+    return key
+
+
+def _read(path: Path) -> bytes:
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format_version"] > FORMAT_VERSION:
+            raise MdfError(
+                f"{path} has key format {stored['format_version']}, from a newer mdf. Upgrade mdf."
+            )
+        if len(key := bytes.fromhex(stored["key"])) == KEY_BYTES:
+            return key
+    except (ValueError, KeyError, TypeError):
+        pass  # the error below says enough, and the cause could quote the secret
+    raise MdfError(f"{path} is not an mdf key, or is damaged. Restore it from a backup.")
+
+
+def _save(path: Path, key: bytes) -> None:
+    if path.exists():
+        raise MdfError(f"Another command has just made the key {path}. Run this again to use it.")
+    with replacing(path) as scratch:
+        content = json.dumps({"format_version": FORMAT_VERSION, "key": key.hex()})
+        write_durably(scratch, content.encode(), mode=0o600)
+    sync_folder(path.absolute().parent)

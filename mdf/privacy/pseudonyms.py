@@ -1,0 +1,69 @@
+"""Keyed pseudonyms: one spelling per identifier, then HMAC-SHA256."""
+
+import hmac
+import re
+import string
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from mdf.schema import Privacy, Table
+from mdf.schema.declaration import IdentifierKind
+
+# Letters only, so that a pseudonym never looks like a number, an address or a spreadsheet formula.
+LETTERS = (string.ascii_lowercase * 10).encode()[:256]
+LENGTH = 12
+# What phones report when they withhold an identifier; "-1" and "-2" are Android's hidden callers.
+PLACEHOLDERS = r"^(|null|unknown|\?+|-\d|0+|0[02](:00){5}|ff(:ff){5})$"
+_MAC = "^" + "[:.-]?".join(["([0-9a-f]{2})"] * 6) + "$"
+
+
+@dataclass(frozen=True)
+class Pseudonyms:
+    """Turns identifiers into pseudonyms. `phone_region` is the country of numbers that have no code."""
+
+    key: bytes = field(repr=False)
+    phone_region: str | None = None
+
+    def of(self, values: pl.Series, kind: IdentifierKind, *, keep_placeholders: bool = False) -> pl.Series:
+        """The pseudonym of each value; null for nulls and, by default, for placeholders."""
+        values = values.cast(pl.String)
+        distinct = values.unique().drop_nulls()
+        spellings = distinct.str.strip_chars().str.to_lowercase()
+        if kind == "address":
+            spellings = spellings.str.replace(_MAC, "$1:$2:$3:$4:$5:$6")
+        hidden = (spellings == "") if keep_placeholders else spellings.str.contains(PLACEHOLDERS)
+        pseudonyms = [
+            None if is_hidden else self._keyed(kind, self._phone(text) if kind == "phone" else text)
+            for text, is_hidden in zip(spellings.to_list(), hidden.to_list(), strict=True)
+        ]
+        return values.replace_strict(distinct, pl.Series(pseudonyms, dtype=pl.String), default=None)
+
+    def apply(self, table: Table, rows: pl.DataFrame) -> pl.DataFrame:
+        """`rows` with every identifier column of `table` pseudonymised."""
+        return rows.with_columns(
+            # In a scan, null means that nothing was seen, and a device that hides its address was seen.
+            self.of(rows[column.name], column.identifier, keep_placeholders=column.name == table.item)
+            for column in table.columns
+            if column.privacy is Privacy.IDENTIFIER and column.name in rows.columns
+        )
+
+    def _keyed(self, kind: str, text: str) -> str:
+        return hmac.digest(self.key, f"{kind}:{text}".encode(), "sha256")[:LENGTH].translate(LETTERS).decode()
+
+    def _phone(self, text: str) -> str:
+        import phonenumbers
+
+        if not re.fullmatch(r"(tel:)?[\d\s()./+-]+", text):
+            return text  # a sender's name or a service code
+        try:
+            international = text if self.phone_region else re.sub(r"^00", "+", text)
+            number = phonenumbers.parse(international, self.phone_region)
+        except phonenumbers.NumberParseException:
+            return re.sub(r"\D", "", text).lstrip("0")
+        # With no region, national numbers cannot be completed, so international ones are cut to match.
+        return (
+            f"+{number.country_code}{number.national_number}"
+            if self.phone_region
+            else str(number.national_number)
+        )

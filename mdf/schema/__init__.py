@@ -1,0 +1,11 @@
+"""One declaration per table: columns, types, units, sampling period and privacy class."""
+
+from mdf.schema.declaration import TIME, Column, Privacy, Table
+from mdf.schema.places import PLACES
+from mdf.schema.records import RECORDS
+from mdf.schema.sensors import APP_EVENTS, SENSORS
+from mdf.schema.social import SOCIAL
+
+TABLES: dict[str, Table] = {t.name: t for t in (*SENSORS, APP_EVENTS, *SOCIAL, *PLACES, *RECORDS)}
+
+__all__ = ["SENSORS", "TABLES", "TIME", "Column", "Privacy", "Table"]

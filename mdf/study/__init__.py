@@ -1,0 +1,1 @@
+"""A study on disk: a folder of typed Parquet tables and a manifest."""

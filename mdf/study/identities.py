@@ -1,0 +1,78 @@
+"""Resolving addresses and numbers to participants, through the hardware logs and the roster."""
+
+from typing import Any
+
+import polars as pl
+
+from mdf.study.study import Study
+from mdf.study.writer import Writer
+
+ADDRESSES = ["bluetooth_address", "wifi_p2p_address"]
+SCANS = {"bluetooth_scans": "bluetooth", "wifi_p2p_scans": "wifi_p2p"}
+
+
+def claims(study: Study, columns: list[str]) -> pl.DataFrame:
+    """Who (`other`) held each `identifier` in these columns, from `first` to `last`; null is unbounded."""
+    logged = (
+        study.table("hardware")
+        .unpivot(columns, index=["participant", "time"], value_name="identifier")
+        .group_by("identifier", "participant")
+        .agg(first=pl.col("time").min(), last=pl.col("time").max())
+    )
+    listed = (
+        study.table("roster")
+        .unpivot(columns, index=["participant", "start", "end"], value_name="identifier")
+        .select("identifier", "participant", first="start", last="end")
+    )
+    return pl.concat([logged, listed]).drop_nulls("identifier").rename({"participant": "other"}).collect()
+
+
+def owners(rows: pl.DataFrame, column: str, claims: pl.DataFrame) -> pl.Series:
+    """The participant behind each identifier. One that several hold is only theirs who held it at the time."""
+    contested = pl.col("other").n_unique().over("identifier") > 1
+    certain = claims.filter(~contested).unique("identifier")
+    found = rows[column].replace_strict(certain["identifier"], certain["other"], default=None)
+    at_the_time = (
+        rows.select("time", identifier=column)
+        .with_row_index()
+        .join(claims.filter(contested), on="identifier")
+        .filter(pl.col("time").is_between(pl.coalesce("first", "time"), pl.coalesce("last", "time")))
+        .unique(["index", "other"])
+        .filter(pl.col("index").is_unique())
+    )
+    return found.cast(pl.String).scatter(at_the_time["index"], at_the_time["other"]).alias("other")
+
+
+def build_contacts(writer: Writer, settings: dict[str, Any]) -> None:
+    known = claims(writer, ADDRESSES)
+    if known.is_empty():
+        return
+    is_known = pl.col("address").is_in(known["identifier"].implode())
+    for participants in writer.batches(*SCANS):
+        scans = [
+            writer.table(table, participants).filter(is_known).with_columns(source=pl.lit(source))
+            for table, source in SCANS.items()
+        ]
+        seen = pl.concat(scans, how="diagonal").collect()
+        contacts = seen.with_columns(owners(seen, "address", known)).filter(
+            pl.col("other") != pl.col("participant")
+        )
+        writer.replace("contacts", contacts, participants, derived=True)
+
+
+def build_callers(writer: Writer, settings: dict[str, Any]) -> None:
+    known = claims(writer, ["number"])
+    for table in ("calls", "sms"):
+        for participants in writer.batches(table):
+            rows = writer.stored(table, participants).collect()
+            owner = pl.lit(owners(rows, "number", known))
+            other = (
+                pl.when(pl.col("number").is_null())
+                .then("other")
+                .when(owner != pl.col("participant"))
+                .then(owner)
+            )
+            changed = rows.filter(other.ne_missing(pl.col("other")))["participant"].unique().to_list()
+            if changed:
+                resolved = rows.with_columns(other=other).filter(pl.col("participant").is_in(changed))
+                writer.replace(table, resolved, changed)

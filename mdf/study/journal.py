@@ -1,0 +1,91 @@
+"""All-or-nothing changes to a study folder.
+
+New files wait in a staging folder. Writing the journal there commits them: from then on, whoever holds the
+lock finishes the moves. Staged files with no journal are leftovers, and are discarded.
+"""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from mdf.errors import MdfError
+from mdf.files import sync_folder, write_durably
+from mdf.study.manifest import MANIFEST, Manifest
+
+STAGING, LOCK, JOURNAL = ".staging", ".lock", "journal.json"
+LOCK_WAIT_SECONDS = 10.0
+
+
+class StudyBusyError(MdfError):
+    """Another process is writing to the study."""
+
+
+@contextmanager
+def locked(folder: Path, wait: float | None = None) -> Iterator[None]:
+    """Hold the study's one write lock, with any interrupted change finished or discarded."""
+    lock = FileLock(folder / LOCK)
+    try:
+        lock.acquire(timeout=LOCK_WAIT_SECONDS if wait is None else wait)
+    except Timeout:
+        raise StudyBusyError(f"Another command is writing to {folder}. Try again when it is done.") from None
+    try:
+        _settle(folder)
+        yield
+    finally:
+        try:
+            _settle(folder)
+        finally:
+            lock.release()
+
+
+def finish_interrupted(folder: Path) -> None:
+    """Complete a committed change whose writer died. A live writer completes its own."""
+    if (folder / STAGING / JOURNAL).exists():
+        with suppress(StudyBusyError, PermissionError), locked(folder, wait=0):
+            pass
+
+
+def commit(folder: Path, manifest: Manifest, moves: dict[str, str], removals: list[str]) -> None:
+    """Put staged files in place (`moves`: path in the study -> staged name), and delete `removals`."""
+    staging = folder / STAGING
+    staging.mkdir(exist_ok=True)
+    # Everything that needs disk space comes before the journal.
+    for parent in {(folder / target).parent for target in moves}:
+        parent.mkdir(parents=True, exist_ok=True)
+    write_durably(staging / MANIFEST, manifest.to_bytes())
+    plan = {"moves": [*moves.items(), (MANIFEST, MANIFEST)], "removals": removals}
+    write_durably(staging / "plan", json.dumps(plan).encode())
+    (staging / "plan").replace(staging / JOURNAL)
+    sync_folder(staging)
+    _settle(folder)
+
+
+def _settle(folder: Path) -> None:
+    staging = folder / STAGING
+    if (staging / JOURNAL).exists():
+        plan = json.loads((staging / JOURNAL).read_bytes())
+        for target, staged in plan["moves"]:
+            source, destination = _within(staging, staged), _within(folder, target)
+            with suppress(FileNotFoundError):  # moved before the interruption
+                source.replace(destination)
+        for parent in {(folder / target).parent for target, _ in plan["moves"]}:
+            sync_folder(parent)
+        for removal in plan["removals"]:
+            _within(folder, removal).unlink(missing_ok=True)
+            for parent in Path(removal).parents[:-1]:
+                with suppress(OSError):  # not empty
+                    (folder / parent).rmdir()
+        (staging / JOURNAL).unlink()
+    if staging.exists():
+        shutil.rmtree(staging)
+
+
+def _within(folder: Path, relative: str) -> Path:
+    # Studies are passed around, so a journal is not trusted to name files elsewhere.
+    if Path(relative).is_absolute() or ".." in Path(relative).parts:
+        raise MdfError(f"The journal in {folder} names a file outside the study. Delete {STAGING}.")
+    return folder / relative

@@ -1,0 +1,135 @@
+"""Reading a study."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import polars as pl
+
+from mdf.errors import MdfError, unknown
+from mdf.files import PathLike
+from mdf.schema import TABLES, Table
+from mdf.study.clock import Clock
+from mdf.study.info import participants_of
+from mdf.study.journal import finish_interrupted
+from mdf.study.manifest import MANIFEST, NOBODY, Manifest, part_path
+from mdf.study.steps import is_stale, steps_behind
+
+BATCH_ROWS = 2_000_000
+
+
+class Study:
+    """A study folder. Tables are read lazily, and derived ones are rebuilt first if their inputs changed."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path).absolute()
+        finish_interrupted(self.path)
+        self._stamp = self._manifest_stamp()
+        self._manifest = Manifest.read(self.path)
+
+    def __repr__(self) -> str:
+        return f"<Study {self.path}: {len(self.participants)} participants, {len(self.tables)} tables>"
+
+    @property
+    def manifest(self) -> Manifest:
+        if (stamp := self._manifest_stamp()) != self._stamp:
+            self._stamp, self._manifest = stamp, Manifest.read(self.path)
+        return self._manifest
+
+    @property
+    def tables(self) -> list[str]:
+        """The names of the tables that hold rows."""
+        return sorted(self.manifest.parts)
+
+    @property
+    def participants(self) -> list[str]:
+        """The codes of everyone who has data."""
+        return participants_of(self.manifest)
+
+    def schema(self, name: str) -> Table:
+        """The declaration of a table, built in or this study's own."""
+        if name in TABLES:
+            return TABLES[name]
+        if name in self.manifest.declared:
+            return Table.from_json(self.manifest.declared[name])
+        raise unknown("table", name, [*TABLES, *self.manifest.declared])
+
+    def table(self, name: str, participants: Collection[str] | None = None) -> pl.LazyFrame:
+        """A table, for everyone or for some `participants`. One with no rows is empty and typed."""
+        self._make_current(name)
+        return self.stored(name, participants)
+
+    def stored(
+        self, name: str, participants: Collection[str] | None = None, derived: bool | None = None
+    ) -> pl.LazyFrame:
+        """A table as it lies on disk, with no rebuild; `derived` picks the derived rows or the others."""
+        table = self.schema(name)
+        if isinstance(participants, str):
+            participants = [participants]
+        rows = self._scan(
+            table, self.manifest.listed(name, participants if table.partitioned else None, derived)
+        )
+        if participants is None or table.partitioned:
+            return rows
+        return rows.filter(pl.col("participant").is_in(list(participants)))
+
+    def batches(self, *tables: str, rows: int = BATCH_ROWS) -> Iterator[list[str]]:
+        """Groups of participants with about `rows` rows in `tables`, for work in bounded memory."""
+        for name in tables:
+            self._make_current(name)
+        counts = [self.manifest.rows_by_owner(name) for name in tables]
+        batch: list[str] = []
+        size = 0
+        for participant in sorted(set[str]().union(*counts) - {NOBODY}):
+            own = sum(count.get(participant, 0) for count in counts)
+            if batch and size + own > rows:
+                yield batch
+                batch, size = [], 0
+            batch.append(participant)
+            size += own
+        if batch:
+            yield batch
+
+    def clock(self) -> Clock:
+        """Local time by the study's zones."""
+        return Clock(self.manifest.timezone, self.table("timezones").collect())
+
+    def _scan(self, table: Table, parts: list[tuple[str, str]]) -> pl.LazyFrame:
+        if not parts:
+            return table.empty().lazy()
+        return pl.scan_parquet(
+            [self._file(part_path(table.name, *part)) for part in parts],
+            schema=table.polars_schema,
+            missing_columns="insert",  # a column declared since the part was written is null
+            glob=False,
+            hive_partitioning=False,
+        )
+
+    def _file(self, relative: str) -> Path:
+        return self.path / relative
+
+    def _make_current(self, table: str) -> None:
+        manifest = self.manifest
+        if any(is_stale(manifest, step) for step in steps_behind(manifest, table)):
+            from mdf.study.writer import writing  # the writer is itself a Study
+
+            try:
+                with writing(self.path) as writer:
+                    writer.table(table)
+            except PermissionError as error:
+                raise MdfError(
+                    f"The table {table!r} is out of date, and {self.path} is read-only. Work on a copy."
+                ) from error
+
+    def _manifest_stamp(self) -> tuple[int, int, int] | None:
+        if not (self.path / MANIFEST).is_file():
+            return None
+        status = (self.path / MANIFEST).stat()
+        return status.st_ino, status.st_mtime_ns, status.st_size
+
+
+StudyLike = Study | PathLike
+
+
+def open_study(study: StudyLike) -> Study:
+    """Open the study in a folder. It needs no key."""
+    return study if isinstance(study, Study) else Study(study)

@@ -1,0 +1,228 @@
+"""Changing a study: one writer at a time, all or nothing."""
+
+import errno
+import io
+import pkgutil
+import secrets
+import shutil
+import threading
+import zlib
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from mdf.errors import MdfError
+from mdf.files import PathLike, write_durably
+from mdf.schema import TABLES, Table
+from mdf.study import journal
+from mdf.study.manifest import DERIVED, MANIFEST, NOBODY, Manifest, Part, part_path
+from mdf.study.merge import merge, sort_key
+from mdf.study.steps import STEPS, input_state, is_stale, steps_behind
+from mdf.study.study import Study, StudyLike
+
+UNDATED = "all"
+
+
+class Writer(Study):
+    """A study under its lock. It reads its own changes; others see them after `commit`.
+
+    Threads may change different tables at once.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._manifest = Manifest.read(path) if (path / MANIFEST).exists() else Manifest()
+        self.before_commit: list[Callable[[], None]] = []
+        self._committed = self._manifest.to_bytes()
+        self._staged: dict[str, str] = {}
+        self._removed: set[str] = set()
+        self._building: set[str] = set()
+        self._changing = threading.Lock()
+
+    @property
+    def manifest(self) -> Manifest:
+        return self._manifest
+
+    def declare(self, table: Table) -> None:
+        """Add a table of this study's own."""
+        if table.name in TABLES:
+            raise MdfError(f"{table.name!r} is one of mdf's own tables. Choose another name.")
+        self.manifest.declared[table.name] = table.to_json()
+
+    def append(self, name: str, rows: pl.DataFrame, records: pl.Series | None = None) -> pl.Series:
+        """Add the rows that the table lacks, and return which those were. See `merge` for `records`."""
+        table = self.schema(name)
+        rows = table.conform(rows)
+        if records is None:
+            records = pl.int_range(rows.height, eager=True)
+        present = self.manifest.parts.get(name, {})
+        touched = [(owner, part) for owner, part, _ in _runs(table, rows)]
+        stored = sorted({(owner, part) for owner, part in touched if part in present.get(owner, ())})
+        merged, gained = merge(table, self._scan(table, stored).collect(), rows, records)
+        if gained.any():
+            for owner, part, piece in _pieces(table, merged):
+                if part not in present.get(owner, ()) or present[owner][part].rows != piece.height:
+                    self._stage(table, owner, part, piece)
+        return gained
+
+    def extend(self, name: str, rows: pl.DataFrame) -> None:
+        """Add `rows` with no look for repeats."""
+        owners = rows["participant"].fill_null(NOBODY).unique().to_list()
+        stored = self.stored(name, owners, derived=False).collect()
+        self.replace(name, pl.concat([stored, self.schema(name).conform(rows)]), owners)
+
+    def replace(
+        self,
+        name: str,
+        rows: pl.DataFrame,
+        participants: Collection[str] | None = None,
+        derived: bool = False,
+    ) -> None:
+        """Make `rows` the table's source rows, or its `derived` rows, for `participants` (default: all)."""
+        table = self.schema(name)
+        rows = table.conform(rows)
+        if key := sort_key(table):
+            rows = rows.sort(key, maintain_order=True)
+        self.clear(name, participants, derived)
+        for owner, part, piece in _pieces(table, rows, derived):
+            self._stage(table, owner, part, piece)
+
+    def clear(
+        self, name: str, participants: Collection[str] | None = None, derived: bool | None = None
+    ) -> None:
+        """Remove rows: everyone's or some `participants`', of both kinds or just `derived` or source ones."""
+        with self._changing:
+            parts = self.manifest.parts
+            for owner, part in self.manifest.listed(name, participants, derived):
+                self._staged.pop(part_path(name, owner, part), None)
+                self._removed.add(part_path(name, owner, part))
+                del parts[name][owner][part]
+                if not parts[name][owner]:
+                    del parts[name][owner]
+            if not parts.get(name):
+                parts.pop(name, None)
+
+    def derive(self, name: str, settings: dict[str, Any] | None = None) -> None:
+        """Run a step afresh, with new `settings` (plain JSON values) or with those of its last run."""
+        if settings is None:
+            settings = self.manifest.derived.get(name, {}).get("settings", {})
+        self._building.add(name)
+        try:
+            for table in STEPS[name].outputs:
+                self.clear(table, derived=True)
+            for table in STEPS[name].inputs:
+                self._make_current(table)
+            pkgutil.resolve_name(STEPS[name].build)(self, settings)
+        finally:
+            self._building.remove(name)
+        self.manifest.derived[name] = {"settings": settings, "inputs": input_state(self.manifest, name)}
+
+    def commit(self) -> None:
+        """Publish the changes so far."""
+        if (state := self.manifest.to_bytes()) == self._committed:
+            return
+        while self.before_commit:
+            self.before_commit.pop()()
+        journal.commit(self.path, self.manifest, self._staged, sorted(self._removed - self._staged.keys()))
+        self._committed, self._staged, self._removed = state, {}, set()
+
+    def _stage(self, table: Table, owner: str, part: str, rows: pl.DataFrame) -> None:
+        content = io.BytesIO()
+        # Sensor statistics are near-random floats, on which zstd spends much for little.
+        rows.write_parquet(
+            content, compression="lz4" if rows.width > 50 else "zstd", statistics=rows.width <= 50
+        )
+        staged = secrets.token_hex(8)
+        (self.path / journal.STAGING).mkdir(exist_ok=True)
+        write_durably(self.path / journal.STAGING / staged, content.getbuffer())
+        first = last = None
+        if table.time_column:
+            times = rows[table.time_column].to_physical()
+            first, last = times.min(), times.max()
+        relative = part_path(table.name, owner, part)
+        with self._changing:
+            superseded = self._staged.get(relative)
+            self._staged[relative] = staged
+            owners = self.manifest.parts.setdefault(table.name, {})
+            owners.setdefault(owner, {})[part] = Part(
+                rows.height, first, last, zlib.crc32(content.getbuffer())
+            )  # type: ignore[arg-type]
+        if superseded:
+            (self.path / journal.STAGING / superseded).unlink()
+
+    def _file(self, relative: str) -> Path:
+        staged = self._staged.get(relative)
+        return self.path / journal.STAGING / staged if staged else self.path / relative
+
+    def _make_current(self, table: str) -> None:
+        for step in steps_behind(self.manifest, table):
+            if step in self._building:
+                return
+            if is_stale(self.manifest, step):
+                self.derive(step)
+
+
+def _runs(table: Table, rows: pl.DataFrame, derived: bool = False) -> list[tuple[str, str, int]]:
+    """(owner, part name, length) of each run of consecutive rows that belong in one file."""
+    by_month = table.partitioned and not derived and table.time_column
+    owner = pl.col("participant") if table.partitioned and "participant" in table else pl.lit(None, pl.String)
+    month = pl.col(by_month).dt.date().dt.month_start() if by_month else pl.lit(None, pl.Date)
+    places = rows.select(rows.columns[0], _owner=owner, _month=month)
+    moved = pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift()) for name in ("_owner", "_month"))
+    starts = places.with_row_index("_row").filter(moved | (pl.col("_row") == 0))
+    runs = starts.select(
+        "_owner", "_month", pl.col("_row").shift(-1, fill_value=rows.height) - pl.col("_row")
+    )
+    undated = DERIVED if derived else UNDATED
+    return [
+        (who or NOBODY, f"{when:%Y-%m}" if when else undated, length) for who, when, length in runs.rows()
+    ]
+
+
+def _pieces(
+    table: Table, rows: pl.DataFrame, derived: bool = False
+) -> Iterator[tuple[str, str, pl.DataFrame]]:
+    offset = 0
+    for owner, part, length in _runs(table, rows, derived):
+        yield owner, part, rows.slice(offset, length)
+        offset += length
+
+
+@contextmanager
+def writing(study: StudyLike, *, create: bool = False) -> Iterator[Writer]:
+    """Lock a study, and commit the block's changes if it succeeds. With `create`, it may be a new one."""
+    folder = study.path if isinstance(study, Study) else Path(study).absolute()
+    is_new = not folder.exists()
+    if create:
+        _prepare(folder)
+    else:
+        Study(folder)
+    try:
+        with journal.locked(folder):
+            try:
+                writer = Writer(folder)
+                yield writer
+                writer.commit()
+            finally:
+                if is_new and not any((folder / name).exists() for name in (MANIFEST, _JOURNAL)):
+                    shutil.rmtree(folder)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise MdfError(
+            f"The disk that holds {folder} is full. The study is intact: free some space and run this again."
+        ) from error
+
+
+_JOURNAL = f"{journal.STAGING}/{journal.JOURNAL}"
+
+
+def _prepare(folder: PathLike) -> None:
+    path = Path(folder)
+    if path.exists() and not any((path / name).exists() for name in (MANIFEST, journal.LOCK)):
+        if not path.is_dir() or any(not entry.name.startswith(".") for entry in path.iterdir()):
+            raise MdfError(f"{path} exists and is not a study. Name a new or empty folder.")
+    path.mkdir(parents=True, exist_ok=True)
