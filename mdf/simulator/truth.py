@@ -1,0 +1,76 @@
+"""One participant's part of the tables in `truth/`."""
+
+import numpy as np
+import polars as pl
+
+from mdf.simulator.clock import iso, iso_span
+from mdf.simulator.habits import Usage
+from mdf.simulator.people import Person
+from mdf.simulator.timeline import LABELS, Timeline, changes
+from mdf.simulator.town import Town, degrees
+
+
+def life_tables(
+    timeline: Timeline,
+    stays: pl.DataFrame,
+    encounters: pl.DataFrame,
+    sightings: pl.DataFrame,
+    usage: Usage,
+    town: Town,
+    codes: pl.Series,
+) -> dict[str, pl.DataFrame]:
+    """What really happened, whether or not the phone was sensing."""
+    person = timeline.person
+    other = pl.lit(codes).gather(pl.col("other")).alias("other")
+    label = pl.lit(pl.Series(LABELS)).gather(pl.col("value"))
+    uses = pl.DataFrame({"time": usage.time, "app": usage.installed.gather(usage.app)})
+    return {
+        "stays": _located(stays, town),
+        "homes": _located(_homes(stays, person, town), town),
+        "labels": _spells(timeline.label, person).select(*iso_span(), label=label),
+        "encounters": encounters.select(other, *iso_span()),
+        "contacts": sightings.select(iso("time"), other, "sensor"),
+        "app_uses": uses.with_columns(iso("time")),
+        "sensing": _spells(timeline.sensing, person).filter("value").select(iso_span()),
+        "faults": _faults(person),
+    }
+
+
+def upload_tables(written: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """Totals by log file and by upload, from the counts that `write_upload` returns."""
+    fate, lines = pl.col("fate"), pl.col("lines")
+    by_file = written.group_by("file").agg(
+        lines.sum(),
+        *(lines.filter(fate == name).sum().alias(name) for name in ("kept", "duplicate", "before_enrolment")),
+        pl.col("rows").filter(fate == "kept").sum(),
+    )
+    by_upload = written.group_by("upload", maintain_order=True).agg(
+        lines.sum(), pl.col("bytes").sum(), resent=(fate != "kept").all()
+    )
+    return {"logs": by_file.sort("file"), "uploads": by_upload}
+
+
+def _located(spans: pl.DataFrame, town: Town) -> pl.DataFrame:
+    places = spans["place"].to_numpy()
+    latitude, longitude = degrees(town.east[places], town.north[places])
+    names = pl.Series([town.name(place) for place in places])
+    return spans.select(*iso_span(), place=names, latitude=latitude.round(7), longitude=longitude.round(7))
+
+
+def _homes(stays: pl.DataFrame, person: Person, town: Town) -> pl.DataFrame:
+    """Each home lasts from the first arrival there until the first at the next."""
+    arrivals = stays.filter(pl.col("place").is_in(town.of_kind["home"]), pl.col("place").is_first_distinct())
+    return arrivals.with_columns(end=pl.col("start").shift(-1, fill_value=person.end))
+
+
+def _spells(values: np.ndarray, person: Person) -> pl.DataFrame:
+    start = person.start + np.flatnonzero(changes(values[person.start :]))
+    return pl.DataFrame({"start": start, "end": np.r_[start[1:], person.end], "value": values[start]})
+
+
+def _faults(person: Person) -> pl.DataFrame:
+    faults = [("reinstall", install.device, install.start, install.end) for install in person.installs[1:]]
+    if person.stopped_log:
+        faults.append(("stopped_log", *person.stopped_log, person.end))
+    schema = {"fault": pl.String, "subject": pl.String, "start": pl.Int64, "end": pl.Int64}
+    return pl.DataFrame(faults, schema, orient="row").with_columns(iso_span())
