@@ -1,0 +1,91 @@
+"""The roster file: whose each install is, and when."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from mdf.errors import MdfError
+from mdf.privacy.pseudonyms import PLACEHOLDERS
+from mdf.readers.cells import Source
+from mdf.readers.tabular import Conventions, Sheet, read_table
+from mdf.schema.records import PARTICIPANTS, ROSTER
+
+IDENTIFIERS = ("device", "bluetooth_address", "wifi_p2p_address", "number", "account")
+ORDER = ("participant", "device", "group", "start", "end", *IDENTIFIERS[1:])
+FILE = replace(ROSTER, columns=tuple(PARTICIPANTS[n] if n == "group" else ROSTER[n] for n in ORDER))
+SYNONYMS = {
+    "participant": (
+        "participant_id",
+        "participant_code",
+        "code",
+        "study_code",
+        "subject",
+        "subject_id",
+        "pid",
+    ),
+    "device": ("device_id", "install", "install_id", "installation", "uuid", "device_uuid"),
+    "group": ("cohort", "arm", "class", "team"),
+    "start": (
+        *("start_date", "start_time", "from", "joined", "enrolled", "enrolled_on"),
+        *("enrolment", "enrollment", "enrolment_date", "enrollment_date"),
+    ),
+    "end": ("end_date", "end_time", "to", "until", "left", "exit_date", "last_day"),
+    "bluetooth_address": ("bluetooth", "bluetooth_mac", "bt_address", "bt_mac"),
+    "wifi_p2p_address": ("wifi_p2p", "wifi_p2p_mac", "wifi_direct", "wifi_direct_address", "wifi_direct_mac"),
+    "number": ("phone", "phone_number", "mobile", "telephone"),
+    "account": ("account_id", "online_account"),
+}
+
+
+def read_roster(
+    source: Source, timezone: str | None = None, *, date_order: str | None = None
+) -> pl.DataFrame:
+    """The roster's rows, with identifiers in clear and absent columns null. Any bad line is an error.
+
+    `start` and `end` are UTC instants, half-open; a bare end date includes that whole day in `timezone`.
+    """
+    conventions = Conventions(timezone, date_order)
+    sheet = read_table(source, FILE.columns, conventions=conventions, synonyms=SYNONYMS, strict=True)
+    if not any(name in sheet.rows.columns for name in IDENTIFIERS):
+        raise MdfError(f"{sheet.name} has no `device` column. A roster's header is: device,participant.")
+    if sheet.rows.is_empty():
+        raise MdfError(f"{sheet.name} lists nobody. Add a line per install: device,participant.")
+    rows = FILE.conform(sheet.rows).with_columns(sheet.rows["_line"])
+    _check(sheet, rows)
+    one_group = pl.col("group").drop_nulls().first().over("participant")
+    return rows.drop("_line").with_columns(one_group).unique(maintain_order=True)
+
+
+def _check(sheet: Sheet, rows: pl.DataFrame) -> None:
+    def refuse(faults: pl.DataFrame, problem: str) -> None:
+        if faults.height:
+            first = faults.sort("_line").row(0, named=True)
+            raise MdfError(f"{sheet.name}, line {first['_line']}: {problem.format(**first)}")
+
+    is_blank = pl.col(IDENTIFIERS).str.to_lowercase().str.contains(PLACEHOLDERS).fill_null(True)
+    refuse(rows.filter(pl.all_horizontal(is_blank)), "no device. Give the install's id, or remove the line.")
+    refuse(
+        rows.filter(pl.col("end") <= pl.col("start")), "the end is not after the start. Correct the dates."
+    )
+
+    earlier = pl.col("_line_right") < pl.col("_line")
+    refuse(
+        rows.join(rows, on="participant").filter(earlier, pl.col("group") != pl.col("group_right")),
+        "this participant is in another group on line {_line_right}. Give each person one group.",
+    )
+    code = pl.col("participant").str.to_lowercase()
+    refuse(
+        rows.join(rows, on=code).filter(earlier, pl.col("participant") != pl.col("participant_right")),
+        "the participant differs only in letter case from the one on line {_line_right}. Use one spelling.",
+    )
+    installs = rows.with_columns(pl.col("device").str.to_lowercase())
+    overlap = (pl.col("start") < pl.col("end_right")).fill_null(True) & (
+        pl.col("start_right") < pl.col("end")
+    ).fill_null(True)
+    refuse(
+        installs.join(installs, on="device").filter(
+            earlier, overlap, pl.col("participant") != pl.col("participant_right")
+        ),
+        "this device belongs to someone else on line {_line_right}, at the same time. "
+        "If it changed hands, give start and end dates that do not overlap.",
+    )

@@ -1,0 +1,125 @@
+"""Deciding which of a file's columns is which, and whether it holds what its name says."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+import polars as pl
+
+from mdf.errors import MdfError, unknown
+from mdf.readers.cells import Cells, spelling
+from mdf.readers.values import ColumnError, first_row
+from mdf.schema import Column, Privacy
+
+_EXPECTED = {
+    "time": "times like 2024-01-31 14:05:00, with or without an offset like +01:00, or epoch times",
+    "bool": "true or false, yes or no, or 1 or 0",
+    "int": "whole numbers",
+    "float": "plain numbers",
+    "float32": "plain numbers",
+    "string": "UTF-8 text. Save the file as CSV (UTF-8)",
+}
+
+
+def match_columns(
+    cells: Cells,
+    columns: Sequence[Column],
+    mapping: Mapping[str, str],
+    synonyms: Mapping[str, Sequence[str]],
+    ignore: Collection[str],
+) -> dict[str, list[int]]:
+    """Where in the header each of our columns is. A time mapped to `date+clock` is in two places."""
+    ours = {spelling(column.name): column for column in columns}
+    taken = {index for name in ignore for index in _named(cells, name) or _absent(cells, name)}
+    found: dict[str, list[int]] = {}
+    for name, theirs in mapping.items():
+        if not (column := ours.get(spelling(name))):
+            hint = unknown("column", name, (column.name for column in columns))
+            raise MdfError(f"{hint} In --column OURS=THEIRS, mdf's name comes first.")
+        parts = theirs.split("+") if column.kind == "time" and theirs not in cells.header else [theirs]
+        found[column.name] = [_only(cells, _named(cells, p) or _absent(cells, p), column) for p in parts]
+        taken.update(found[column.name])
+    for exact in (True, False):
+        for column in (column for column in columns if column.name not in found):
+            names = [column.name] if exact else synonyms.get(column.name, ())
+            if indices := [index for name in names for index in _named(cells, name) if index not in taken]:
+                found[column.name] = [_only(cells, indices, column)]
+                taken.update(indices)
+    if missing := [column.name for column in columns if column.required and column.name not in found]:
+        raise MdfError(
+            f"{cells.name} has no column for {', '.join(missing)}. {describe_header(cells)} "
+            f"Name it so in the header, or give --column {missing[0]}=THEIRS."
+        )
+    return found
+
+
+def describe_header(cells: Cells) -> str:
+    """The file's column names, unless they may be a line of data."""
+    if cells.separator and any(re.search(r"\d\d|@|^[\d\W]+$", name) for name in cells.header):
+        return "Its first lines may lack a header."
+    return f"Its columns are: {listed(cells.header)}."
+
+
+def listed(names: Sequence[str], most: int = 30) -> str:
+    return ", ".join(repr(name[:60]) for name in names[:most] if name) + ", ..." * (len(names) > most)
+
+
+def _named(cells: Cells, name: str) -> list[int]:
+    exact = [index for index, theirs in enumerate(cells.header) if theirs == name]
+    return exact or [index for index, theirs in enumerate(cells.spellings) if theirs == spelling(name) != ""]
+
+
+def _absent(cells: Cells, name: str) -> list[int]:
+    raise MdfError(f"{cells.name} has no column {name!r}. {describe_header(cells)}")
+
+
+def _only(cells: Cells, indices: list[int], column: Column) -> int:
+    if len(set(indices)) > 1:
+        names = listed([cells.header[index] for index in indices])
+        raise MdfError(
+            f"{cells.name} has several columns that could be {column.name}: {names}. Rename all but one."
+        )
+    return indices[0]
+
+
+def check_column(column: Column, read: pl.Series, is_unread: pl.Series, strict: bool) -> None:
+    """Refuse a column that as a whole is something else: another unit, spelling or quantity."""
+    remedy = "Correct it" if column.required or strict else "Correct it, or leave it out with --ignore"
+    unread = int(is_unread.sum())
+    # Lines that lack a required value are set aside and listed, so only optional columns can fail quietly.
+    if unread and (strict or not read.count() or (not column.required and _is_most(unread, read.count()))):
+        raise ColumnError(first_row(is_unread), f"cannot be read. It takes {_expected(column)}. {remedy}.")
+    if not column.valid or not read.dtype.is_numeric():
+        return
+    is_known = ~read.cast(pl.Float64).is_in([float(sentinel) for sentinel in column.unknown])
+    is_outside = (~read.is_between(*column.valid) & is_known).fill_null(False)
+    outside = read.filter(is_outside)
+    if outside.is_empty() or (not strict and outside.is_in([-1, -99, -999, -9999]).all()):  # "unknown"
+        return
+    if strict or _is_most(len(outside), read.count() - len(outside)):
+        low, high = column.valid
+        span = f"{low:g} or more" if high > 1e15 else f"{low:g} to {high:g}"
+        hint = ""
+        if column.name == "latitude" and outside.abs().le(180).all():
+            hint = " Are latitude and longitude swapped?"
+        elif column.valid == (0, 1) and outside.is_between(0, 100).all():
+            hint = " Divide percentages by 100."
+        raise ColumnError(
+            first_row(is_outside),
+            f"is out of range in {len(outside):,} of {read.count():,} values: "
+            f"{column.name} is {span}{f' {column.unit}' * bool(column.unit)}.{hint} {remedy}.",
+        )
+
+
+def _is_most(bad: int, good: int) -> bool:
+    return not good or bad > max(good, 2)
+
+
+def _expected(column: Column) -> str:
+    if column.codes:
+        return "one of " + ", ".join(f"{word} ({code})" for code, word in column.codes.items())
+    if column.privacy is Privacy.IDENTIFIER:
+        return (
+            "UTF-8 text with every digit, and a spreadsheet rounds long numbers to the likes of 3.9E+11. "
+            "Format the column as text, and enter them again"
+        )
+    return _EXPECTED[column.kind] + f" ({column.unit})" * bool(column.unit)
