@@ -7,7 +7,7 @@ import polars as pl
 
 
 def spell(values: np.ndarray | pl.Series) -> pl.Series:
-    """Text for an array of any type. A float32 prints as a Java `float`, a float64 as a `double`."""
+    """Text for finite numbers, booleans or strings. A float32 prints as a Java `float`."""
     series = pl.Series(values)
     text = series.cast(pl.String)
     if not series.dtype.is_float():
@@ -23,7 +23,7 @@ def _scientific(values: pl.Series) -> pl.Series:
     # Only polars' CSV writer offers the shortest digits in scientific notation.
     buffer = io.BytesIO()
     values.to_frame().write_csv(buffer, include_header=False, float_scientific=True)
-    upper = buffer.getvalue().replace(b"e", b"E").replace(b"inf", b"Infinity")
+    upper = buffer.getvalue().replace(b"e", b"E")
     text = pl.read_csv(upper, has_header=False, infer_schema=False).to_series()
     bare = (~text.str.contains(".", literal=True)).arg_true()
     return text.scatter(bare, text.gather(bare).str.replace("E", ".0E", literal=True))

@@ -103,7 +103,7 @@ def _sensing(rng: np.random.Generator, person: Person, day: np.ndarray) -> np.nd
         sensing[start : start + 60 + int(rng.exponential(130))] = False
     if person.index > 0:
         days = np.arange(day[-1] + 1)
-        sensing &= ((days <= KEEN_DAYS) | (rng.random(len(days)) < 0.5))[day]
+        sensing &= ((days <= KEEN_DAYS) | (rng.random(len(days)) < 0.3))[day]
     for install in person.installs:
         sensing[install.start - 45 : install.start] = False
         sensing[install.start : install.start + 60] = True

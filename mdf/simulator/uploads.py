@@ -1,6 +1,5 @@
 """Cutting a phone's lines into uploads, and counting what was written."""
 
-import io
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
@@ -45,11 +44,8 @@ def _cut(lines: pl.DataFrame, on_wifi: np.ndarray) -> tuple[pl.DataFrame, pl.Dat
 
 def write_upload(folder: Path, device: str, lines: pl.DataFrame, resend: bool) -> pl.DataFrame:
     """Write one zip, twice if `resend`, and return what each copy holds by `upload`, `file` and `fate`."""
-    members = {}
-    for (file,), part in lines.partition_by("file", as_dict=True).items():
-        buffer = io.BytesIO()
-        part.select("line").write_csv(buffer, include_header=False, quote_style="never")
-        members[str(file)] = buffer.getvalue()
+    texts = lines.group_by("file").agg(pl.col("line").str.join("\n").cast(pl.Binary)).sort("file")
+    members = {file: text + b"\n" for file, text in texts.iter_rows()}
     sent = START_MS // 1000 + 60 * (int(lines["minute"].to_numpy().max()) + 1)
     archive = zip_bytes(members, datetime.fromtimestamp(sent, ZoneInfo(TIMEZONE)))
 
