@@ -58,12 +58,14 @@ class Intake:
             refused, rows = rows.filter(is_refused), rows.filter(~is_refused)
         gained = self.writer.append(table.name, rows, rows["_origin" if batch.keep_repeats else "_record"])
 
-        lines = pl.concat([_by_line(rows, gained), _by_line(refused, pl.Series([False]))])
+        lines = pl.concat([_by_line(rows, gained), _by_line(refused, False)])
         self._unrecorded.append(ledger.entries(batch, lines.sort("_origin", "_line"), owners))
         return refused
 
     def skip(self, skipped: list[Skipped]) -> None:
         """Record whole files that were not read."""
+        if not skipped:
+            return
         facts = [(s.origin.archive, s.origin.file, s.reason, s.lines) for s in skipped]
         rows = pl.DataFrame(facts, schema=["archive", "file", "reason", "lines"], orient="row")
         rows = rows.hstack(self._owners([s.origin for s in skipped]))
@@ -151,10 +153,10 @@ def _with_defaults(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _by_line(rows: pl.DataFrame, gained: pl.Series) -> pl.DataFrame:
+def _by_line(rows: pl.DataFrame, gained: pl.Series | bool) -> pl.DataFrame:
     """One row per record; a line is kept if the table gained any of its rows."""
     place = pl.col("_origin", "_line", "_lines").cast(pl.Int64)
-    lines = rows.select(place, "_record", "_reason", "_nulled").with_columns(_gained=gained.head(rows.height))
+    lines = rows.select(place, "_record", "_reason", "_nulled").with_columns(_gained=pl.lit(gained))
     if lines["_record"].n_unique() < lines.height:
         lines = lines.group_by("_record", maintain_order=True).agg(
             place.first(),

@@ -1,5 +1,7 @@
 """Deciding whose each row is, and whether they were enrolled at the time."""
 
+from datetime import datetime
+
 import polars as pl
 
 from mdf.schema import SENSORS, TIME
@@ -9,6 +11,9 @@ NOT_IN_ROSTER = "install is not in the roster"
 BEFORE_ENROLMENT = "before enrolment"
 AFTER_LEAVING = "after the roster's end date"
 HISTORY_TABLES = ("calls", "sms")
+UNNAMED = "p-"  # starts the code of an install that is a participant of its own
+
+Tenure = tuple[str, datetime | None, datetime | None]
 
 
 class Ownership:
@@ -22,11 +27,30 @@ class Ownership:
             .sort("device", "start")
             .with_columns(turn=pl.int_range(pl.len()).over("device"))
         )
+        self._by_device: dict[str, list[Tenure]] = {}
+        for device, *tenure in self._tenures.drop("turn").rows():
+            self._by_device.setdefault(device, []).append(tuple(tenure))
+
+    def tenures(self, device: str) -> list[Tenure]:
+        """Who had an install, from when and until when."""
+        return self._by_device.get(device, []) if self._by_device else [(UNNAMED + device, None, None)]
+
+    def has_start(self, device: str) -> bool:
+        return any(start for _, start, _ in self.tenures(device))
+
+    def circle(self, devices: set[str]) -> tuple[set[str], set[str]]:
+        """The people who had these installs, and all the installs that those people had."""
+        while True:
+            people = {owner for device in devices for owner, _, _ in self.tenures(device)}
+            theirs = {d for d, tenures in self._by_device.items() if any(t[0] in people for t in tenures)}
+            if theirs <= devices:
+                return people | {UNNAMED + device for device in devices}, devices
+            devices = devices | theirs
 
     def first_owner(self, devices: pl.Series) -> pl.Series:
         """The participant who first had each install; null if the roster does not list it."""
         if self._tenures.is_empty():
-            return ("p-" + devices).alias("participant")
+            return (UNNAMED + devices).alias("participant")
         first = self._tenures.filter(turn=0)
         return devices.replace_strict(first["device"], first["participant"], default=None).alias(
             "participant"

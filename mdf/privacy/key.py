@@ -14,11 +14,15 @@ FORMAT_VERSION = 1
 KEY_BYTES = 32
 
 
+def key_path(study: Path, file: PathLike | None = None) -> Path:
+    folder = study.resolve()
+    return Path(file or os.environ.get("MDF_KEY") or folder.with_name(f"{folder.name}.key"))
+
+
 def key_for(writer: Writer, file: PathLike | None = None) -> bytes:
     """The study's key, from `file`, `MDF_KEY` or `<study>.key`. A new study's is saved with its first data."""
-    folder = writer.path.resolve()
-    path = Path(file or os.environ.get("MDF_KEY") or folder.with_name(f"{folder.name}.key"))
-    if path.resolve().is_relative_to(folder):
+    path = key_path(writer.path, file)
+    if path.resolve().is_relative_to(writer.path.resolve()):
         raise MdfError(f"The key {path} would travel with the study. Keep it outside {writer.path}.")
     expected = writer.manifest.key_fingerprint
     if path.exists():

@@ -57,10 +57,12 @@ UPLOADS = Table(
     (
         _ARCHIVE,
         _private("path", "string", "Where it was last seen"),
+        _private("install", "string", "The install that its name gives"),
         _private("size", "int", "Size on disk", "bytes"),
         _private("modified", "int", "Modification time", "ns"),
         _private("digest", "string", "Checksum of its logs"),
         _private("waiting", "bool", "Still to be read, once the roster lists its install"),
+        _private("has_unknown", "bool", "It holds a file that no probe claims"),
         _private("last_early_call", "time", "Its latest call or message from before enrolment"),
         DEVICE,
     ),

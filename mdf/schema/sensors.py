@@ -144,7 +144,7 @@ SENSORS = (
     events(
         "cells",
         "Mobile network cells in range",
-        coded("technology", "Radio technology", {0: "gsm", 1: "lte", 2: "cdma", 3: "wcdma"}),
+        coded("technology", "Radio technology", {0: "gsm", 1: "lte", 2: "cdma", 3: "wcdma", 4: "other"}),
         identifier("cell", "cell", "Cell id, where known"),
         _RSSI,
         period=MINUTE,

@@ -1,0 +1,107 @@
+"""The register of uploads: which are new, which were read, and which must be read again."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import polars as pl
+
+from mdf.loading.intake import Intake
+from mdf.readers.contextkit.archives import Upload
+from mdf.schema.records import UPLOADS
+
+
+@dataclass
+class Entry:
+    """A row of the `uploads` table."""
+
+    archive: str
+    path: str
+    install: str
+    size: int
+    modified: int
+    digest: str
+    device: str
+    waiting: bool = True
+    has_unknown: bool = False
+    last_early_call: datetime | None = None
+
+    def upload(self) -> Upload:
+        return Upload(Path(self.path), self.install, self.size, self.modified)
+
+    def is_at_hand(self) -> bool:
+        path = Path(self.path)
+        # An unpacked log may have grown since.
+        return path.is_file() and path.stat().st_size >= self.size
+
+
+class Register:
+    def __init__(self, loader: Intake) -> None:
+        self._loader = loader
+        self.entries = [Entry(**row) for row in loader.writer.table("uploads").collect().to_dicts()]
+
+    def meet(self, uploads: list[Upload]) -> list[Entry]:
+        """Enter the uploads not met before, and follow those that moved. Returns those met before."""
+        by_place = {(e.path, e.size, e.modified): e for e in self.entries}
+        by_content = {(e.archive, e.digest): e for e in self.entries}
+        install_of = {e.digest: e.install for e in self.entries}
+        new, known = [], []
+        for upload in sorted(uploads, key=lambda upload: not upload.named):
+            if not (entry := by_place.get((str(upload.path), upload.size, upload.modified))):
+                upload.inspect()
+                entry = by_content.get((upload.archive, upload.digest))
+            if entry and (entry.install == upload.install or upload.is_zip and not upload.named):
+                entry.path, entry.size, entry.modified = str(upload.path), upload.size, upload.modified
+                known.append(entry)
+                continue
+            # A copy of a known zip, under a name that gives no install, is not a new participant.
+            is_copy = upload.is_zip and not upload.named and upload.digest in install_of
+            install = install_of[upload.digest] if is_copy else upload.install
+            install_of.setdefault(upload.digest, install)
+            new.append(
+                Entry(
+                    upload.archive, str(upload.path), install, upload.size, upload.modified, upload.digest, ""
+                )
+            )
+        installs = pl.Series([entry.install for entry in new], dtype=pl.String)
+        for entry, device in zip(
+            new, self._loader.pseudonyms.of(installs, "install", keep_placeholders=True), strict=True
+        ):
+            entry.device = device
+        self.entries += new
+        return known
+
+    def owners(self) -> dict[str, str | None]:
+        """The first owner of each install; None if the roster does not list it."""
+        devices = pl.Series(sorted({entry.device for entry in self.entries}), dtype=pl.String)
+        return dict(zip(devices, self._loader.ownership.first_owner(devices), strict=True))
+
+    def reopen(self, devices: Collection[str]) -> list[Entry]:
+        """Undo the reading of these installs' uploads, so that they are read afresh.
+
+        If some are no longer at hand, nothing is undone, and those are returned.
+        """
+        ownership, writer = self._loader.ownership, self._loader.writer
+        # A call logged by two installs is stored once, so a person's installs are reopened together.
+        people, devices = ownership.circle(set(devices))
+        entries = [entry for entry in self.entries if entry.device in devices]
+        if missing := [entry for entry in entries if not entry.waiting and not entry.is_at_hand()]:
+            return missing
+        theirs = sorted({entry.device for entry in entries})
+        self._loader.retract(theirs)
+        for table in map(writer.schema, writer.tables):
+            if "device" in table and not table.internal:
+                for person in people:
+                    rows = writer.stored(table.name, [person], derived=False)
+                    others = rows.filter(~pl.col("device").is_in(theirs).fill_null(False))
+                    writer.replace(table.name, others.collect(), [person])
+        latest = {entry.path: entry for entry in entries}
+        self.entries = [e for e in self.entries if e.device not in devices or latest[e.path] is e]
+        for entry in entries:
+            entry.waiting, entry.last_early_call = True, None
+        return []
+
+    def save(self) -> None:
+        rows = pl.DataFrame([vars(entry) for entry in self.entries], schema=UPLOADS.polars_schema)
+        self._loader.writer.replace("uploads", rows.sort("archive", "path", maintain_order=True))

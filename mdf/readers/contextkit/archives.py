@@ -1,0 +1,166 @@
+"""Finding uploads, and getting their files out within limits."""
+
+import hashlib
+import os
+import re
+import struct
+import zipfile
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from isal import isal_zlib
+
+from mdf.errors import MdfError
+from mdf.readers.batch import Origin
+from mdf.readers.contextkit.config import base_name
+
+MAX_UPLOAD_BYTES = 256 * 2**20
+MAX_FILES = 1000
+TOO_BIG = "over 256 MiB unpacked"
+UNREADABLE = "unreadable zip: damaged or cut short"
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_STAMPED = re.compile(r"(.+?)_\d{9,}")
+_LOG_SUFFIXES = (".csv", ".tsv", ".txt", ".log", ".json", ".zip")
+
+
+class UnreadableError(Exception):
+    """An upload or one of its files cannot be read; the message is the ledger's reason."""
+
+
+@dataclass(frozen=True)
+class Member:
+    """One file of an upload. An unpacked log has no `entry`."""
+
+    name: str
+    size: int
+    entry: zipfile.ZipInfo | None = None
+
+
+@dataclass
+class Upload:
+    """A zip, or one unpacked log. `named` says that its path really names the install."""
+
+    path: Path
+    install: str
+    size: int
+    modified: int
+    named: bool = True
+    digest: str = ""
+    members: list[Member] = field(default_factory=list)
+    fault: str | None = None
+
+    @property
+    def is_zip(self) -> bool:
+        return self.path.suffix.lower() == ".zip"
+
+    @property
+    def archive(self) -> str:
+        return _printable(self.path.name if self.is_zip else self.path.parent.name)
+
+    @property
+    def unpacked(self) -> int:
+        return sum(member.size for member in self.members)
+
+    def origin(self, member: Member | None = None) -> Origin:
+        name = member.name if member else None if self.is_zip else self.path.name
+        # A photo's name can be private, and a file that is not named like a log could be one.
+        if name and not name.lower().endswith(_LOG_SUFFIXES) and Path(name).suffix:
+            name = "*" + Path(name).suffix[:6]
+        return Origin(self.archive, name and _printable(name), self.install)
+
+    def inspect(self) -> None:
+        """List the files and work out the digest, unpacking nothing. A fault is noted, not raised."""
+        try:
+            if self.size > MAX_UPLOAD_BYTES:
+                raise UnreadableError(TOO_BIG)
+            if self.is_zip:
+                self.members = _zip_members(self.path)
+                state = repr(sorted((m.name, m.size, m.entry and m.entry.CRC) for m in self.members))
+            else:
+                self.members = [Member(self.path.name, self.size)]
+                state = f"{self.path.name} {self.size} {isal_zlib.crc32(self.path.read_bytes())}"
+        except UnreadableError as error:
+            self.fault, state = str(error), f"{self.path.name} {self.size}"
+        self.digest = hashlib.sha256(os.fsencode(state)).hexdigest()[:16]
+
+    def read(self, member: Member) -> bytes:
+        with self.path.open("rb") as file:
+            if (entry := member.entry) is None:
+                return file.read(member.size)
+            if entry.flag_bits & 1 or entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise UnreadableError("encrypted, or packed by a method other than deflate")
+            # zipfile's own reader is tied to zlib, and ISA-L inflates twice as fast.
+            try:
+                file.seek(entry.header_offset + 26)
+                file.seek(sum(struct.unpack("<HH", file.read(4))), os.SEEK_CUR)
+                content = file.read(min(entry.compress_size, self.size))
+                if entry.compress_type == zipfile.ZIP_DEFLATED:
+                    content = isal_zlib.decompressobj(-15).decompress(content, member.size + 1)
+            except (struct.error, isal_zlib.error, OSError, ValueError) as error:
+                raise UnreadableError("damaged inside its zip") from error
+        if len(content) != member.size or isal_zlib.crc32(content) != entry.CRC:
+            raise UnreadableError("damaged inside its zip")
+        return content
+
+
+def find_uploads(sources: list[Path], ignored: Collection[Path]) -> list[Upload]:
+    """Every file in `sources` and their subfolders, but for hidden ones and the `ignored` files and folders."""
+    uploads: dict[Path, Upload] = {}
+    folders: dict[str, Path] = {}
+    for source in map(Path.resolve, sources):
+        top = source if source.is_dir() else source.parent
+        for path in _walk(source, ignored) if source.is_dir() else [source]:
+            status = path.stat()
+            upload = Upload(path, "", status.st_size, status.st_mtime_ns)
+            upload.install, upload.named = _install(path.relative_to(top.parent), upload.is_zip)
+            uploads.setdefault(path, upload)
+            if not upload.named and folders.setdefault(upload.install.lower(), path.parent) != path.parent:
+                raise MdfError(
+                    f"{path.parent} and {folders[upload.install.lower()]} would both be the install "
+                    f"{upload.install!r}. Name each folder or zip after its phone."
+                )
+    return list(uploads.values())
+
+
+def _walk(folder: Path, ignored: Collection[Path]) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.name == "__MACOSX" or path in ignored:
+            continue
+        if path.is_file():
+            yield path
+        elif path.is_dir() and not folder.resolve().is_relative_to(path.resolve()):  # a link may loop
+            yield from _walk(path, ignored)
+
+
+def _install(relative: Path, is_zip: bool) -> tuple[str, bool]:
+    names = relative.parts[::-1] if is_zip else relative.parts[-2::-1] or ("logs",)
+    if stamped := _STAMPED.match(names[0]):
+        found = _UUID.search(stamped[1])
+        return _printable(found[0] if found else stamped[1]), True
+    if found := next(filter(None, map(_UUID.search, names)), None):
+        return found[0], True
+    below_source = [*relative.parts[1:-1], *([relative.stem] if is_zip else [])]
+    return _printable("/".join(below_source) or names[0]), False
+
+
+def _zip_members(path: Path) -> list[Member]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            entries = [
+                e for e in archive.infolist() if not e.filename.endswith("/") and "__MACOSX" not in e.filename
+            ]
+    except (zipfile.BadZipFile, ValueError, NotImplementedError, struct.error) as error:
+        raise UnreadableError(UNREADABLE) from error
+    if len(entries) > MAX_FILES:
+        raise UnreadableError(f"over {MAX_FILES:,} files")
+    if sum(entry.file_size for entry in entries) > MAX_UPLOAD_BYTES:
+        raise UnreadableError(TOO_BIG)
+    members = [Member(base_name(entry.filename), entry.file_size, entry) for entry in entries]
+    if len({member.name for member in members}) < len({entry.filename for entry in entries}):
+        raise UnreadableError("holds the logs of several uploads; unpack it first")
+    return members
+
+
+def _printable(name: str) -> str:
+    return name.encode(errors="replace").decode()
