@@ -7,6 +7,7 @@ import polars as pl
 from mdf.errors import MdfError
 from mdf.privacy.pseudonyms import PLACEHOLDERS
 from mdf.readers.cells import Source
+from mdf.readers.matching import listed
 from mdf.readers.tabular import Conventions, Sheet, read_table
 from mdf.schema.records import PARTICIPANTS, ROSTER
 
@@ -38,11 +39,16 @@ SYNONYMS = {
 
 
 def read_roster(
-    source: Source, timezone: str | None = None, *, date_order: str | None = None
+    source: Source,
+    timezone: str | None = None,
+    *,
+    date_order: str | None = None,
+    notes: list[str] | None = None,
 ) -> pl.DataFrame:
     """The roster's rows, with identifiers in clear and absent columns null. Any bad line is an error.
 
     `start` and `end` are UTC instants, half-open; a bare end date includes that whole day in `timezone`.
+    `notes` gains a line on the columns that were not used.
     """
     conventions = Conventions(timezone, date_order)
     sheet = read_table(source, FILE.columns, conventions=conventions, synonyms=SYNONYMS, strict=True)
@@ -52,6 +58,8 @@ def read_roster(
         raise MdfError(f"{sheet.name} lists nobody. Add a line per install: device,participant.")
     rows = FILE.conform(sheet.rows).with_columns(sheet.rows["_line"])
     _check(sheet, rows)
+    if sheet.unused and notes is not None:
+        notes.append(f"Roster columns not used, and not stored: {listed(sheet.unused)}.")
     one_group = pl.col("group").drop_nulls().first().over("participant")
     return rows.drop("_line").with_columns(one_group).unique(maintain_order=True)
 

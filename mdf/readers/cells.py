@@ -33,7 +33,7 @@ _FENCE = r"^```\w*$"
 class Cells:
     """A table as saved: one of `columns` per name in `header`, text unless the source has types.
 
-    `places` has, per row: `_line`, from 1 (the row number in Parquet or a frame); `_lines`, how many it spans;
+    `places` has, per row: `_line`, from 1 (in Parquet or a frame, the row); `_lines`, how many it spans;
     and `_reason`, why it could not be split into cells. Blank rows are left out.
     """
 

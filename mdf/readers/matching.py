@@ -26,6 +26,7 @@ def match_columns(
     mapping: Mapping[str, str],
     synonyms: Mapping[str, Sequence[str]],
     ignore: Collection[str],
+    can_map: bool,
 ) -> dict[str, list[int]]:
     """Where in the header each of our columns is. A time mapped to `date+clock` is in two places."""
     ours = {spelling(column.name): column for column in columns}
@@ -47,7 +48,7 @@ def match_columns(
     if missing := [column.name for column in columns if column.required and column.name not in found]:
         raise MdfError(
             f"{cells.name} has no column for {', '.join(missing)}. {describe_header(cells)} "
-            f"Name it so in the header, or give --column {missing[0]}=THEIRS."
+            f"Name it so in the header{f', or give --column {missing[0]}=THEIRS' * can_map}."
         )
     return found
 
@@ -83,11 +84,11 @@ def _only(cells: Cells, indices: list[int], column: Column) -> int:
 
 def check_column(column: Column, read: pl.Series, is_unread: pl.Series, strict: bool) -> None:
     """Refuse a column that as a whole is something else: another unit, spelling or quantity."""
-    remedy = "Correct it" if column.required or strict else "Correct it, or leave it out with --ignore"
+    option = "" if column.required else "--ignore to leave the column out"
     unread = int(is_unread.sum())
     # Lines that lack a required value are set aside and listed, so only optional columns can fail quietly.
     if unread and (strict or not read.count() or (not column.required and _is_most(unread, read.count()))):
-        raise ColumnError(first_row(is_unread), f"cannot be read. It takes {_expected(column)}. {remedy}.")
+        raise ColumnError(first_row(is_unread), f"cannot be read. It takes {_expected(column)}", option)
     if not column.valid or not read.dtype.is_numeric():
         return
     is_known = ~read.cast(pl.Float64).is_in([float(sentinel) for sentinel in column.unknown])
@@ -98,15 +99,16 @@ def check_column(column: Column, read: pl.Series, is_unread: pl.Series, strict: 
     if strict or _is_most(len(outside), read.count() - len(outside)):
         low, high = column.valid
         span = f"{low:g} or more" if high > 1e15 else f"{low:g} to {high:g}"
-        hint = ""
+        remedy = "Convert or correct it"
         if column.name == "latitude" and outside.abs().le(180).all():
-            hint = " Are latitude and longitude swapped?"
+            remedy = "Check whether latitude and longitude are swapped"
         elif column.valid == (0, 1) and outside.is_between(0, 100).all():
-            hint = " Divide percentages by 100."
+            remedy = "Divide percentages by 100"
         raise ColumnError(
             first_row(is_outside),
             f"is out of range in {len(outside):,} of {read.count():,} values: "
-            f"{column.name} is {span}{f' {column.unit}' * bool(column.unit)}.{hint} {remedy}.",
+            f"{column.name} is {span}{f' {column.unit}' * bool(column.unit)}. {remedy}",
+            option,
         )
 
 

@@ -32,6 +32,9 @@ class Conventions:
     timezone: str | None = None  # of times that carry no offset
     date_order: str | None = None  # dmy, mdy or ymd
     decimal: str | None = None  # point or comma
+    options: Collection[
+        str
+    ] = ()  # those that messages may suggest: --column, --ignore, --date-order, --decimal
 
     def __post_init__(self) -> None:
         if self.date_order and self.date_order not in times.DATE_ORDERS:
@@ -96,10 +99,11 @@ def type_cells(
     strict: bool = False,
 ) -> Sheet:
     """The second half of `read_table`, for readers that choose their columns after seeing the header."""
-    found = match_columns(cells, columns, mapping or {}, synonyms, ignore)
+    conventions = conventions or Conventions()
+    found = match_columns(cells, columns, mapping or {}, synonyms, ignore, "--column" in conventions.options)
     present = [column for column in columns if column.name in found]
     given = {column.name: _given(cells, found[column.name], column) for column in present}
-    typer = _Typer(cells, present, given, conventions or Conventions())
+    typer = _Typer(cells, present, given, conventions)
     typed, unread, reasons = [], {}, [pl.col("_reason")]
     for column in present:
         theirs = "+".join(cells.header[index] for index in found[column.name])
@@ -108,7 +112,8 @@ def type_cells(
             is_unread = read.is_null() & given[column.name].is_not_null()
             check_column(column, read, is_unread, strict)
         except ColumnError as error:
-            raise MdfError(f"{cells.where(error.row)}: column {theirs!r} {error}") from None
+            option = f", or give {error.option}" if error.option.split(" ")[0] in conventions.options else ""
+            raise MdfError(f"{cells.where(error.row)}: column {theirs!r} {error}{option}.") from None
         if not column.required:
             unread[column.name] = is_unread
         elif read.has_nulls():
@@ -203,7 +208,7 @@ class _Typer:
         if not self.conventions.timezone:
             raise ColumnError(
                 first_row(read["wall"].is_not_null()),
-                "has a time with no time zone. Say which zone it is in, as in --timezone Europe/Rome or UTC.",
+                "has a time with no time zone. Say which zone it is in, as in --timezone Europe/Rome or UTC",
             )
         wall = read["wall"]
         if column.name == "end":

@@ -10,7 +10,10 @@ from mdf.study.clock import instant
 
 DATE_ORDERS = {"dmy": "$3-$2-$1", "mdy": "$3-$1-$2", "ymd": "$1-$2-$3"}
 WALL = pl.Datetime("ms")
-_MONTHS = "january february march april may june july august september october november december".split()
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june", "july"),
+    *("august", "september", "october", "november", "december"),
+)
 _YEAR_LAST = r"^(\d{1,2})[-/. ] ?(\d{1,2})[-/. ] ?(\d{4}|\d{2})"
 _NUMBER = r"^-?\d+([.,]\d+)?([eE]\+?\d+)?$"
 _COMPACT = r"^20\d\d[01]\d[0-3]\d(\d{4}|\d{6})?$"
@@ -48,7 +51,7 @@ def date_order(text: pl.Series, others: Iterable[pl.Series]) -> str | None:
     if "ymd" in fitting:
         cause = "has two-digit years, which may come first or last"
     options = " or ".join(f"--date-order {order}" for order in fitting or ("dmy", "mdy"))
-    raise ColumnError(first_row(is_short), f"{cause}. Write dates as 2024-01-31, or give {options}.")
+    raise ColumnError(first_row(is_short), f"{cause}. Write dates as 2024-01-31", options)
 
 
 def read_times(cells: pl.Series, order: str | None, others: Iterable[pl.Series]) -> pl.DataFrame:
@@ -131,7 +134,7 @@ def _from_epoch(text: pl.Series, sample: pl.Series) -> pl.Series:
     if sample.str.contains(_ROUNDED).sum() > len(sample) / 2:
         raise ColumnError(
             first_row(text.str.contains(_ROUNDED)),
-            "has times that a spreadsheet rounded, like 1.52E+12. Export them again with all their digits.",
+            "has times that a spreadsheet rounded, like 1.52E+12. Export them again with all their digits",
         )
     numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     units = {per_ms: numbers.is_between(1e12 * per_ms, 5e12 * per_ms).sum() for per_ms in (1e-3, 1, 1e3, 1e6)}
@@ -140,7 +143,7 @@ def _from_epoch(text: pl.Series, sample: pl.Series) -> pl.Series:
         if numbers.is_between(36_526, 73_000).all():
             raise ColumnError(
                 first_row(numbers.is_not_null()),
-                "seems to hold a spreadsheet's serial numbers. Format it as dates, and save it again.",
+                "seems to hold a spreadsheet's serial numbers. Format it as dates, and save it again",
             )
         per_ms = 1  # no time is possible, and validation will say so
     milliseconds = (numbers / per_ms + 1e-3).floor()  # the nudge undoes binary rounding

@@ -5,10 +5,9 @@ from collections.abc import Iterable
 import polars as pl
 
 from mdf.schema import Column
+from mdf.study.export import FORMULA_START
 
 MISSING = r"(?i)^(|n/?a|#n/a|<na>|nan|nat|null|none|\\N|-+|\.)$"
-# A spreadsheet runs text that starts like this, unless an apostrophe comes first.
-FORMULA_START = r"'*\s*[=+\-@\t\r]"
 BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0", "1,0"), True),
     **dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0", "0,0"), False),
@@ -18,11 +17,11 @@ _OTHER_MARK = {".": ",", ",": "."}
 
 
 class ColumnError(Exception):
-    """A column is ambiguous or wrong, as first seen in `row`. The text gives the cause and the remedy."""
+    """A column is ambiguous or wrong, as first seen in `row`. `option` is a second remedy."""
 
-    def __init__(self, row: int, problem: str) -> None:
+    def __init__(self, row: int, problem: str, option: str = "") -> None:
         super().__init__(problem)
-        self.row = row
+        self.row, self.option = row, option
 
 
 def first_row(mask: pl.Series) -> int:
@@ -93,7 +92,8 @@ def as_numbers(
             raise ColumnError(
                 first_row(doubtful),
                 "has a number like 1,234 or 1.234, whose mark may set off decimals or thousands. "
-                "Give --decimal point or --decimal comma.",
+                "Save it with decimal points and commas between fields",
+                "--decimal point or --decimal comma",
             )
         mark = shown or "."
     return readings[mark].fill_null(readings[_OTHER_MARK[mark]])

@@ -1,0 +1,66 @@
+"""`mdf import` and `mdf export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import mdf
+from mdf.cli.options import (
+    Columns,
+    Json,
+    Key,
+    Out,
+    PhoneRegion,
+    StudyArgument,
+    StudyOption,
+    pairs,
+    print_json,
+)
+
+TableName = Annotated[str, Argument(metavar="TABLE", help="A table, such as location or app_events.")]
+
+
+def import_table(
+    table: TableName,
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="CSV or TSV with a header, gzipped or not, or Parquet.")
+    ],
+    study: StudyOption,
+    column: Columns = None,
+    ignore: Annotated[
+        list[str] | None, Option(metavar="THEIRS", help="Leave a column of the file out.")
+    ] = None,
+    participant: Annotated[
+        str | None, Option(metavar="CODE", help="Whose the file is, if no column says so.")
+    ] = None,
+    timezone: Annotated[
+        str | None, Option(metavar="ZONE", help="IANA zone of times with no offset. Default: the study's.")
+    ] = None,
+    date_order: Annotated[str | None, Option(metavar="dmy|mdy|ymd", help="How to read 01/02/2024.")] = None,
+    decimal: Annotated[str | None, Option(metavar="point|comma", help="How to read 1,234 and 1.234.")] = None,
+    phone_region: PhoneRegion = None,
+    key: Key = None,
+    as_json: Json = False,
+) -> None:
+    """Add a CSV or Parquet file to a table of a study."""
+    summary = mdf.import_table(
+        table,
+        file,
+        study,
+        columns=pairs("--column", column),
+        ignore=ignore or (),
+        participant=participant,
+        timezone=timezone,
+        date_order=date_order,
+        decimal=decimal,
+        phone_region=phone_region,
+        key=key,
+    )
+    print_json(summary.to_dict()) if as_json else print(summary)
+
+
+def export(study: StudyArgument, table: TableName, out: Out) -> None:
+    """Write a table as .csv or .parquet."""
+    rows = mdf.export(study, table, out)
+    print(f"Wrote {rows:,} row{'s' * (rows != 1)} to {out}.")

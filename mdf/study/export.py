@@ -1,0 +1,84 @@
+"""Writing tables out as CSV or Parquet."""
+
+from pathlib import Path
+
+import polars as pl
+
+from mdf.errors import MdfError
+from mdf.files import PathLike, replacing
+from mdf.study.clock import Clock
+from mdf.study.manifest import MANIFEST
+from mdf.study.study import StudyLike, open_study
+
+# A spreadsheet runs text that starts like this. One more apostrophe keeps it text, and import drops that one.
+FORMULA_START = r"'*\s*[=+\-@\t\r]"
+CHUNK_CELLS = 2_000_000
+
+
+def export(study: StudyLike, table: str, out: PathLike) -> int:
+    """Write a study's table to a .csv or .parquet file, as `write_frame` does. Returns the number of rows."""
+    opened = open_study(study)
+    return write_frame(opened.table(table), out, opened.clock())
+
+
+def write_frame(frame: pl.DataFrame | pl.LazyFrame, out: PathLike, clock: Clock | None = None) -> int:
+    """Write a .csv or .parquet file, whole or not at all, in bounded memory. Returns the number of rows.
+
+    In CSV, instants are ISO 8601 with the offset that `clock` gives (else +00:00), durations are seconds,
+    and text that a spreadsheet would run as a formula gains a leading apostrophe.
+    """
+    path, rows = check_destination(out), frame.lazy()
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        if path.suffix.lower() == ".parquet":
+            rows.sink_parquet(file)
+        else:
+            schema = rows.collect_schema()
+            _as_text(schema.to_frame(), clock).write_csv(file)
+            for chunk in rows.collect_batches(chunk_size=CHUNK_CELLS // max(len(schema), 1)):
+                _as_text(chunk, clock).write_csv(file, include_header=False)
+    return rows.select(pl.len()).collect().item()
+
+
+def check_destination(out: PathLike) -> Path:
+    """Refuse a file that `write_frame` would refuse. Call it before long work."""
+    path = Path(out)
+    if path.suffix.lower() not in (".csv", ".parquet"):
+        raise MdfError(f"Cannot tell how to write {path}. Give it a name that ends in .csv or .parquet.")
+    for folder in path.absolute().parent.resolve().joinpath(path.name).parents:
+        if (folder / MANIFEST).is_file() and b'"phone_region"' in (folder / MANIFEST).read_bytes():  # ours
+            raise MdfError(
+                f"{path} is inside the study {folder}, which mdf alone arranges. Write it elsewhere."
+            )
+    return path
+
+
+def _as_text(rows: pl.DataFrame, clock: Clock | None) -> pl.DataFrame:
+    def spelled(column: pl.Series) -> pl.Series:
+        if isinstance(column.dtype, pl.Datetime) and column.dtype.time_zone:
+            return _with_offset(rows, column.name, clock or Clock())
+        if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+            return _inert(column.cast(pl.String))
+        if column.dtype == pl.Duration:
+            return column.dt.total_milliseconds() / 1000
+        return column.fill_nan(None) if column.dtype.is_float() else column
+
+    names = _inert(pl.Series(rows.columns, dtype=pl.String))
+    return pl.DataFrame([spelled(column).alias(name) for column, name in zip(rows, names, strict=True)])
+
+
+def _inert(text: pl.Series) -> pl.Series:
+    return text.str.replace(f"^({FORMULA_START})", "'$1")
+
+
+def _with_offset(rows: pl.DataFrame, name: str, clock: Clock) -> pl.Series:
+    intervals = clock.intervals if "participant" in rows.columns else None
+    utc = rows[name].dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    local = Clock(clock.zone or "UTC", intervals).local(rows, name)
+    minutes = (local - utc).dt.total_minutes()
+    offsets = {
+        m: f"{'-' if m < 0 else '+'}{abs(m) // 60:02}:{abs(m) % 60:02}" for m in minutes.unique().drop_nulls()
+    }
+    wall = utc + (minutes * 60_000).cast(pl.Duration("ms"))
+    return wall.dt.to_string("%Y-%m-%dT%H:%M:%S%.3f") + minutes.replace_strict(
+        offsets, default=None, return_dtype=pl.String
+    )
