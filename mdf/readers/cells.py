@@ -192,14 +192,13 @@ def _requoted(rows: pl.DataFrame, separator: str, width: int) -> pl.DataFrame:
     for start in (~lines.str.contains(f"^{cell}({mark}{cell})*$")).arg_true().to_list():
         if start < resume:
             continue
-        following = (
-            lines[at].rstrip(" ") + "\n" for at in range(start, min(start + LONGEST_RECORD, len(lines)))
-        )
+        following = (lines[at] + "\n" for at in range(start, min(start + LONGEST_RECORD, len(lines))))
         reader = csv.reader(following, delimiter=separator, skipinitialspace=True, strict=True)
         try:
             cells = next(reader)
         except csv.Error:
-            cells = []
+            is_paired = reader.line_num == 1 and lines[start].count('"') % 2 == 0  # as in "a" ,b
+            cells = _split(lines[start], separator) if is_paired else []
         if not cells or (reader.line_num > 1 and len(cells) < width):
             mended.append((start, "?", 1, "unmatched quote"))
             continue

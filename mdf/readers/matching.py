@@ -10,6 +10,7 @@ from mdf.readers.cells import Cells, spelling
 from mdf.readers.values import ColumnError, first_row
 from mdf.schema import Column, Privacy
 
+_UNKNOWN = [-1.0, -99.0, -999.0, -9999.0]  # iOS writes a speed of -1 in most fixes
 _EXPECTED = {
     "time": "times like 2024-01-31 14:05:00, with or without an offset like +01:00, or epoch times",
     "bool": "true or false, yes or no, or 1 or 0",
@@ -93,8 +94,8 @@ def check_column(column: Column, read: pl.Series, is_unread: pl.Series, strict: 
         return
     is_known = ~read.cast(pl.Float64).is_in([float(sentinel) for sentinel in column.unknown])
     is_outside = (~read.is_between(*column.valid) & is_known).fill_null(False)
-    outside = read.filter(is_outside)
-    if outside.is_empty() or (not strict and outside.is_in([-1, -99, -999, -9999]).all()):  # "unknown"
+    outside = read.filter(is_outside).cast(pl.Float64)
+    if outside.is_empty() or (not strict and outside.is_in(_UNKNOWN).all()):
         return
     if strict or _is_most(len(outside), read.count() - len(outside)):
         low, high = column.valid
