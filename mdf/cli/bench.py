@@ -1,0 +1,41 @@
+"""`mdf bench`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import mdf
+from mdf.cli.options import Json, Seed, StudyArgument, pairs, print_json
+from mdf.tasks import TASKS
+
+
+def bench(
+    task: Annotated[str, Argument(metavar="TASK", help=f"One of: {', '.join(TASKS)}.")],
+    study: StudyArgument,
+    protocol: Annotated[
+        str | None, Option(metavar="NAME", help="Default: the one that leaks least on this study.")
+    ] = None,
+    models: Annotated[
+        str | None, Option(metavar="A,B", help="Model names, or `all`. Default: the quick set.")
+    ] = None,
+    seed: Seed = 0,
+    option: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="Set one of the task's own options.")
+    ] = None,
+    predictions: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the test predictions, as .csv or .parquet.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Train and score models on a task, all under the same splits."""
+    result = mdf.bench(
+        task,
+        study,
+        protocol=protocol,
+        models=models,
+        seed=seed,
+        options=pairs("--option", option),
+        predictions=predictions,
+    )
+    print_json(result.to_dict()) if as_json else print(result)

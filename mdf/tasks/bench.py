@@ -1,0 +1,85 @@
+"""`mdf bench`: several models on one task, under the same splits."""
+
+import pkgutil
+import time
+from collections.abc import Collection, Iterable, Mapping
+from numbers import Integral
+from typing import Any
+
+from mdf.errors import MdfError, unknown
+from mdf.files import PathLike
+from mdf.progress import track
+from mdf.study.export import check_destination, write_frame
+from mdf.study.study import StudyLike, open_study
+from mdf.tasks import TASKS
+from mdf.tasks.options import names_in, parse_options
+from mdf.tasks.result import Benchmark
+from mdf.tasks.task import Task
+
+SEEDS = 2**31  # LightGBM keeps its seed in 32 signed bits
+
+
+def bench(
+    task: str,
+    study: StudyLike,
+    *,
+    protocol: str | None = None,
+    models: str | Iterable[str] | None = None,
+    seed: int = 0,
+    options: Mapping[str, Any] | None = None,
+    predictions: PathLike | None = None,
+) -> Benchmark:
+    """Train and score `models` (default: the task's quick set; "all" adds the rest) on a study.
+
+    The default `protocol` is the one that leaks least among those that the data allow. `options` are the
+    task's own. `predictions` names a .csv or .parquet file for the test predictions.
+    """
+    task = _known("task", task, TASKS)
+    declared: Task = pkgutil.resolve_name(TASKS[task])
+    if protocol is not None:
+        protocol = _known(f"{task} protocol", protocol, declared.protocols)
+    if not isinstance(seed, Integral) or not 0 <= int(seed) < SEEDS:
+        raise MdfError(f"The seed must be a whole number from 0 to {SEEDS - 1}, not {seed!r}.")
+    settings = parse_options(task, declared.options, options or {})
+    names = _model_names(task, declared, models)
+    if predictions is not None:
+        check_destination(predictions)
+    opened = open_study(study)
+    trial = declared.prepare(opened, protocol, int(seed), settings)
+    # Imported before any runs, so that a missing extra stops the run early and no import is timed.
+    chosen = {name: pkgutil.resolve_name(declared.models[name]) for name in names}
+
+    evaluations, seconds = {}, {}
+    for name, model in track(chosen.items(), f"Scoring {task} models"):
+        started = time.perf_counter()
+        evaluations[name] = trial.evaluate(model)
+        seconds[name] = round(time.perf_counter() - started, 3)
+    result = Benchmark(
+        task,
+        trial.protocol,
+        int(seed),
+        settings,
+        trial.intervals_over,
+        trial.sizes,
+        trial.notes,
+        evaluations,
+        seconds,
+    )
+    if predictions is not None:
+        write_frame(result.predictions, predictions, opened.clock())
+    return result
+
+
+def _known(what: str, spelling: str, choices: Collection[str]) -> str:
+    if (name := spelling.strip().lower()) not in choices:
+        raise unknown(what, spelling, choices)
+    return name
+
+
+def _model_names(task: str, declared: Task, asked: str | Iterable[str] | None) -> list[str]:
+    if asked is None:
+        return [name for name in declared.models if name not in declared.slow]
+    names = [_known(f"{task} model", name, [*declared.models, "all"]) for name in names_in(asked)]
+    if not names:
+        raise MdfError(f"No model is named. Choose from: {', '.join(declared.models)}, all.")
+    return list(declared.models if "all" in names else dict.fromkeys(names))

@@ -1,0 +1,58 @@
+"""The scores that tasks share. One that the data leave undefined is NaN."""
+
+import numpy as np
+
+Metrics = dict[str, float]
+
+
+def auroc(is_positive: np.ndarray, scores: np.ndarray) -> float:
+    """The chance that a positive outscores a negative, a tie counting half."""
+    positives, negatives = np.sort(scores[is_positive]), np.sort(scores[~is_positive])
+    if not (len(positives) and len(negatives)):
+        return np.nan
+    doubled_wins = negatives.searchsorted(positives, "left") + negatives.searchsorted(positives, "right")
+    return float(doubled_wins.mean() / (2 * len(negatives)))
+
+
+def classification_metrics(labels: np.ndarray, probabilities: np.ndarray) -> Metrics:
+    """Unweighted means over the classes that occur in `labels`, which index the columns of `probabilities`.
+
+    AUROC is one class against the rest.
+    """
+    classes = probabilities.shape[1]
+    predicted = probabilities.argmax(axis=1)
+    actual = np.bincount(labels, minlength=classes)
+    present = np.flatnonzero(actual)
+    hits = np.bincount(labels[predicted == labels], minlength=classes)[present]
+    named = np.bincount(predicted, minlength=classes)[present]
+    return {
+        "auroc": float(np.mean([auroc(labels == label, probabilities[:, label]) for label in present])),
+        "balanced_accuracy": float(np.mean(hits / actual[present])),
+        "macro_f1": float(np.mean(2 * hits / (actual[present] + named))),
+    }
+
+
+def mean_ranks(scores: np.ndarray, chosen: np.ndarray, unscored: int = 0) -> np.ndarray:
+    """The rank from 1 of the score `chosen[i]` within `scores[i]`; ties count at their mean rank.
+
+    One-dimensional `scores` hold for every row. A further `unscored` candidates score 0.
+    """
+    if scores.ndim == 1:
+        ordered = np.sort(scores)
+        above = len(ordered) - ordered.searchsorted(chosen, "right")
+        at_least = len(ordered) - ordered.searchsorted(chosen, "left")
+    else:
+        above = (scores > chosen[:, None]).sum(axis=1, dtype=np.int32)
+        at_least = (scores >= chosen[:, None]).sum(axis=1, dtype=np.int32)
+    return (above + unscored * (chosen < 0) + 1 + at_least + unscored * (chosen <= 0)) / 2
+
+
+def ranking_metrics(ranks: np.ndarray) -> Metrics:
+    """Means over queries with one right answer each, from its rank. A tie for first place is no Hit@1."""
+    top = ranks[ranks <= 5]
+    return {
+        "hit_at_1": float(np.mean(ranks <= 1)),
+        "hit_at_5": len(top) / len(ranks),
+        "mrr": float(np.mean(1 / ranks)),
+        "ndcg_at_5": float(np.sum(1 / np.log2(1 + top)) / len(ranks)),
+    }
