@@ -66,6 +66,7 @@ def import_table(
         if table == "participants":
             rows = _with_one_group(rows, loader.writer)
 
+        loader.notes += _lookalikes(rows, loader.writer)
         if sheet.unused:
             loader.notes.append(f"Columns not used, and not stored: {listed(sheet.unused)}.")
         if sheet.nulled:
@@ -155,6 +156,18 @@ def _with_one_group(rows: pl.DataFrame, study: Study) -> pl.DataFrame:
     first = first.unique("participant", keep="first")
     group = pl.col("participant").replace_strict(first["participant"], first["group"], default=None)
     return _refusing(rows, pl.col("group") != group, "the participant is already in another group")
+
+
+def _lookalikes(rows: pl.DataFrame, study: Study) -> list[str]:
+    """A note on codes that may be one person's: a spreadsheet turns 007 into 7, and p1 into P1."""
+    if "participant" not in rows.columns:
+        return []
+    new = rows.filter(pl.col("_reason").is_null())["participant"].unique().drop_nulls().to_list()
+    alike: dict[str, list[str]] = {}
+    for code in sorted({*new, *study.participants}):
+        alike.setdefault(code.casefold().lstrip("0"), []).append(code)
+    pairs = [codes for codes in alike.values() if len(codes) > 1 and set(codes) & set(new)]
+    return [f"Kept as different participants: {listed(codes)}." for codes in pairs[:5]]
 
 
 def _refusing(rows: pl.DataFrame, is_bad: pl.Expr, reason: str) -> pl.DataFrame:

@@ -81,7 +81,7 @@ def _check(sheet: Sheet, rows: pl.DataFrame) -> None:
         rows.join(rows, on="participant").filter(earlier, pl.col("group") != pl.col("group_right")),
         "this participant is in another group on line {_line_right}. Give each person one group.",
     )
-    code = pl.col("participant").str.to_lowercase()
+    code = pl.col("participant").str.normalize("NFKC").str.to_lowercase()
     refuse(
         rows.join(rows, on=code).filter(earlier, pl.col("participant") != pl.col("participant_right")),
         "the participant differs only in letter case from the one on line {_line_right}. Use one spelling.",

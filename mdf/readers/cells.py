@@ -79,29 +79,34 @@ def read_cells(source: Source, expected: Collection[str] = (), *, short_rows: bo
         raise MdfError(f"{path.name} is a workbook or a zip. Save the table as CSV (UTF-8), or unpack it.")
     if b"\0" in content[:8]:
         raise MdfError(f"{path.name} is not UTF-8 text. Save it as CSV (UTF-8).")
-    text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", errors="replace").read()
+    content = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", errors="replace").read().encode()
+    lines = pl.read_lines(content or b"\n").to_series()
     del content
-    lines = pl.Series([text]).str.split("\n").explode()
-    del text
     return _from_lines(path.name, lines, {spelling(name) for name in expected}, short_rows)
 
 
 def _content(path: Path) -> bytes:
-    with path.open("rb") as file:
-        try:
-            stream: Any = igzip.open(file) if file.peek(2).startswith(b"\x1f\x8b") else file
-            content = b"" if path.stat().st_size > MAX_BYTES else stream.read(MAX_BYTES + 1)
-        except (EOFError, igzip.BadGzipFile, isal_zlib.error):
-            raise MdfError(f"{path.name} is a damaged or cut gzip file. Copy it again.") from None
-    if max(len(content), path.stat().st_size) > MAX_BYTES:
-        raise MdfError(f"{path.name} holds over {MAX_BYTES / 2**30:g} GiB. Split it into several files.")
-    return content
+    too_large = MdfError(f"{path.name} holds over {MAX_BYTES / 2**30:g} GiB. Split it into several files.")
+    if path.stat().st_size > MAX_BYTES:
+        raise too_large
+    content = path.read_bytes()
+    if not content.startswith(b"\x1f\x8b"):
+        return content
+    unpacked = io.BytesIO()
+    try:
+        with igzip.open(io.BytesIO(content)) as stream:
+            while unpacked.write(stream.read(2**22)):
+                if unpacked.tell() > MAX_BYTES:
+                    raise too_large
+    except (EOFError, OSError, isal_zlib.IsalError):  # type: ignore[misc]
+        raise MdfError(f"{path.name} is a damaged or cut gzip file. Copy it again.") from None
+    return unpacked.getvalue()
 
 
 def _as_polars(frame: Any) -> pl.DataFrame:
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return frame.lazy().collect()
-    if not hasattr(frame, "reset_index"):
+    if not (hasattr(frame, "reset_index") and hasattr(frame, "columns")):
         raise MdfError(f"Give a file's path, or a polars or pandas frame, not a {type(frame).__name__}.")
     frame = frame.reset_index(drop=all(name is None or name in frame.columns for name in frame.index.names))
     if not frame.columns.is_unique:

@@ -12,7 +12,7 @@ from mdf.schema import Column, Privacy
 
 _UNKNOWN = [-1.0, -99.0, -999.0, -9999.0]  # iOS writes a speed of -1 in most fixes
 _EXPECTED = {
-    "time": "times like 2024-01-31 14:05:00, with or without an offset like +01:00, or epoch times",
+    "time": "epoch times or the likes of 2024-01-31 14:05:00, with or without an offset like +01:00",
     "bool": "true or false, yes or no, or 1 or 0",
     "int": "whole numbers",
     "float": "plain numbers",
@@ -56,7 +56,7 @@ def match_columns(
 
 def describe_header(cells: Cells) -> str:
     """The file's column names, unless they may be a line of data."""
-    if cells.separator and any(re.search(r"\d\d|@|^[\d\W]+$", name) for name in cells.header):
+    if cells.separator and any(re.search(r"\d{3}|\d[-/:.]\d|@|^[\d\W]+$", name) for name in cells.header):
         return "Its first lines may lack a header."
     return f"Its columns are: {listed(cells.header)}."
 
@@ -86,10 +86,16 @@ def _only(cells: Cells, indices: list[int], column: Column) -> int:
 def check_column(column: Column, read: pl.Series, is_unread: pl.Series, strict: bool) -> None:
     """Refuse a column that as a whole is something else: another unit, spelling or quantity."""
     option = "" if column.required else "--ignore to leave the column out"
+    if column.kind == "time" and column.required:
+        option = f"--column {column.name}=DATE+CLOCK if the date is in another column"
     unread = int(is_unread.sum())
     # Lines that lack a required value are set aside and listed, so only optional columns can fail quietly.
     if unread and (strict or not read.count() or (not column.required and _is_most(unread, read.count()))):
         raise ColumnError(first_row(is_unread), f"cannot be read. It takes {_expected(column)}", option)
+    if column.kind == "time" and (strict or not column.required):
+        is_stray = ((read.dt.epoch("ms") > 0) & ~read.dt.year().is_between(1971, 2100)).fill_null(False)
+        if is_stray.any() and (strict or is_stray.sum() == read.count()):
+            raise ColumnError(first_row(is_stray), f"is impossible. It takes {_expected(column)}", option)
     if not column.valid or not read.dtype.is_numeric():
         return
     is_known = ~read.cast(pl.Float64).is_in([float(sentinel) for sentinel in column.unknown])

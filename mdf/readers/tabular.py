@@ -102,7 +102,7 @@ def type_cells(
     conventions = conventions or Conventions()
     found = match_columns(cells, columns, mapping or {}, synonyms, ignore, "--column" in conventions.options)
     present = [column for column in columns if column.name in found]
-    given = {column.name: _given(cells, found[column.name], column) for column in present}
+    given = {column.name: _given(cells, found[column.name], column, strict) for column in present}
     typer = _Typer(cells, present, given, conventions)
     typed, unread, reasons = [], {}, [pl.col("_reason")]
     for column in present:
@@ -112,7 +112,7 @@ def type_cells(
             is_unread = read.is_null() & given[column.name].is_not_null()
             check_column(column, read, is_unread, strict)
         except ColumnError as error:
-            option = f", or give {error.option}" if error.option.split(" ")[0] in conventions.options else ""
+            option = f". Or give {error.option}" if error.option.split(" ")[0] in conventions.options else ""
             raise MdfError(f"{cells.where(error.row)}: column {theirs!r} {error}{option}.") from None
         if not column.required:
             unread[column.name] = is_unread
@@ -134,7 +134,7 @@ def type_cells(
     return Sheet(cells.name, rows, unused, nulled, typer.at_clock_change)
 
 
-def _given(cells: Cells, indices: list[int], column: Column) -> pl.Series:
+def _given(cells: Cells, indices: list[int], column: Column, strict: bool) -> pl.Series:
     """A column's cells, null where they say that nothing is known; text, unless their type already fits."""
     first, *more = (cells.columns[index] for index in indices)
     if first.dtype.is_nested() or first.dtype in (pl.Binary, pl.Object):
@@ -144,7 +144,9 @@ def _given(cells: Cells, indices: list[int], column: Column) -> pl.Series:
     if isinstance(first.dtype, pl.Duration):
         first = first.dt.total_milliseconds() / 1000
     if not more and column.kind == "time" and first.dtype in (pl.Datetime, pl.Date):
-        return first
+        # pandas holds dates that were typed by hand as midnights.
+        is_naive = isinstance(first.dtype, pl.Datetime) and not first.dtype.time_zone
+        return first.dt.date() if strict and is_naive and (first == first.dt.truncate("1d")).all() else first
     if not more and _is_numeric(column) and (first.dtype.is_numeric() or first.dtype == pl.Boolean):
         return first.cast(pl.Float64).fill_nan(None)
     text = values.as_text(first)

@@ -61,10 +61,9 @@ def read_times(cells: pl.Series, order: str | None, others: Iterable[pl.Series])
     if isinstance(cells.dtype, pl.Datetime):
         if cells.dtype.time_zone:
             return _times(cells, utc=cells.dt.convert_time_zone("UTC"))
-        # pandas has no type for dates.
-        return _times(cells, wall=cells, is_date=bool((cells == cells.dt.truncate("1d")).all()))
+        return _times(cells, wall=cells)
     sample = cells.drop_nulls().gather_every(max(1, cells.count() // 99))
-    if sample.str.contains(_NUMBER).sum() - sample.str.contains(_COMPACT).sum() > len(sample) / 2:
+    if (sample.str.contains(_NUMBER) & ~sample.str.contains(_COMPACT)).sum() > len(sample) / 2:
         times = _times(cells, utc=_from_epoch(cells, sample))
     else:
         times = _from_iso(cells, sample)

@@ -71,13 +71,14 @@ def decimal_mark(columns: Iterable[pl.Series]) -> str | None:
 def as_numbers(
     text: pl.Series, column: Column, decimal: str | None, separator: str | None, others: Iterable[pl.Series]
 ) -> pl.Series:
-    """Floats. For values like 1,234 the mark is `decimal`, or what the column, its range or `others` show."""
+    """Floats. For values like 1,234 the mark is `decimal`, or what the range, the column or `others` show."""
     plain = text.cast(pl.Float64, strict=False)
     if plain.null_count() == text.null_count() and (
         decimal == "." or (not decimal and separator in (",", None))
     ):
         return plain
     text = text.str.normalize("NFKC").str.replace("\u2212", "-", literal=True)
+    text = text.str.replace(r"^\((\d.*)\)$|^(\d.*)-$", "-$1$2")  # a spreadsheet's other negatives
     is_share = column.valid == (0, 1)
     scale = text.str.ends_with("%").cast(pl.Float64) * (99 if is_share else 0) + 1
     if is_share or column.unit == "%":
@@ -87,7 +88,7 @@ def as_numbers(
     mark = decimal or "."
     if not decimal and doubtful.any():
         possible = [m for m in ".," if _are_possible(readings[m].filter(doubtful), column)]
-        shown = decimal_mark([text]) or (possible[0] if len(possible) == 1 else decimal_mark(others))
+        shown = possible[0] if len(possible) == 1 else decimal_mark([text]) or decimal_mark(others)
         if not shown and (separator == ";" or text.filter(doubtful).str.contains(",").any()):
             raise ColumnError(
                 first_row(doubtful),
