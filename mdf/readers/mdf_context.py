@@ -11,6 +11,7 @@ from mdf.errors import MdfError
 from mdf.readers.batch import Batch, Origin, ReadOptions, Skipped
 from mdf.readers.cells import Cells, read_cells, spelling
 from mdf.readers.tabular import Conventions, type_cells
+from mdf.readers.values import as_text, blanked
 from mdf.schema import Column, Privacy, Table
 from mdf.schema.columns import EVENT_TIME, PARTICIPANT
 
@@ -36,20 +37,21 @@ def read(paths: list[Path], options: ReadOptions) -> Iterator[Batch | Skipped]:
     conventions = Conventions(options.timezone, options=("--column",))
     for path in paths:
         cells = read_cells(path, [LABEL.name, *options.columns.values()])
-        table = _declaration(cells, options.columns)
         cells = replace(cells, columns=[_with_truth_as_numbers(column) for column in cells.columns])
+        table = _declaration(cells, options.columns)
         sheet = type_cells(
             cells, table.columns, mapping=options.columns, conventions=conventions, synonyms=SYNONYMS
         )
         if all(name in SYNONYMS for name in table.names):
             raise MdfError(f"{sheet.name} has labels and no features. Add a column of numbers for each.")
-        label = pl.col("label").str.to_lowercase().str.replace_all(r"\s+", "_")
+        label = pl.col("label").str.normalize("NFKC").str.to_lowercase()
+        label = label.str.strip_suffix(".").str.replace_all(r"\s+", "_")
         rows = sheet.rows.with_columns(
             pl.when(~label.is_in(["na", "n/a", "#n/a", "nan", "null"])).then(label)
         )
         yield Batch(table, rows, [Origin(sheet.name)], keep_repeats=True, nulled=sum(sheet.nulled.values()))
         for name in sheet.unused:
-            yield Skipped(Origin(sheet.name, f"column {name[:60]!r}"), "not a feature, so not stored")
+            yield Skipped(Origin(sheet.name, f"column {name[:60]!r}"), "not a numeric feature, so not stored")
 
 
 def _declaration(cells: Cells, mapping: Mapping[str, str]) -> Table:
@@ -57,6 +59,9 @@ def _declaration(cells: Cells, mapping: Mapping[str, str]) -> Table:
     names = {*map(_name, mapping), *(_name(name) for name in cells.header if spelling(name) not in mapped)}
     key_of = {spelling(name): key for key, others in SYNONYMS.items() for name in (key, *others)}
     keys = {key_of.get(spelling(name)) for name in names}
+    names -= {
+        _name(name) for name, column in zip(cells.header, cells.columns, strict=True) if _is_text(column)
+    }
     features = [n for n in names if spelling(n) not in key_of and not re.fullmatch(_NUMBERING, n)]
     columns = (
         *(column for column in (PARTICIPANT, EVENT_TIME) if column.name in keys),
@@ -69,6 +74,14 @@ def _declaration(cells: Cells, mapping: Mapping[str, str]) -> Table:
 
 def _name(header: str) -> str:
     return re.sub(r"[\W_]+", "_", header.casefold()).strip("_")
+
+
+def _is_text(cells: pl.Series) -> bool:
+    """Whether a column has values, and no number among them."""
+    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return False
+    given = blanked(as_text(cells.unique())).drop_nulls()
+    return not given.is_empty() and not given.str.contains(r"^\W*\d[\d.,\s]*([eE][+-]?\d+)?$").any()
 
 
 def _privacy(feature: str) -> Privacy:

@@ -23,6 +23,7 @@ def load(tmp_path):
     "text",
     [
         CLEAN,
+        "level,still,label,Remarks\n0.5,1,home.,room 2\n0.5,1,home,\n0.25,0,free_time,fine\n",
         "\ufeffMy samples\n\nLabel;Still;LEVEL\nHome;1;0,5\nHOME;1;0,5\n;;\nFree Time;0;0,25\n",
         ",level,still,label\n0,0.5,True,home\n1,0.5,True,home\n2,0.25,False,free_time\n",
     ],
@@ -45,7 +46,7 @@ def test_row_numbers_participants_and_times_are_not_features(load):
     summary, rows = load(text, timezone="Europe/Rome", columns={"label": "class"})
     assert rows.columns == ["participant", "time", "level", "label"]
     assert (rows["participant"][0], rows["time"][0].hour) == ("7", 9)
-    assert "column 'ID': not a feature" in str(summary)
+    assert "column 'ID': not a numeric feature" in str(summary)
 
 
 def test_privacy_classes(load, tmp_path):
@@ -64,7 +65,7 @@ def test_privacy_classes(load, tmp_path):
     [
         ("level,still\n1,1\n", "no column for label"),
         ("label\nhome\n", "no features"),
-        ("name,level,label\nsome text,1,home\n", "column 'name' cannot be read"),
+        ("level,label\n1,home\nlow,home\nlow,home\nlow,home\n", "column 'level' cannot be read"),
         ("level,label\n", "no lines of data"),
     ],
 )
