@@ -14,11 +14,13 @@ if TYPE_CHECKING:
     from mdf.study.study import Study as Study
     from mdf.study.study import open_study as open  # noqa: F401
     from mdf.tasks.bench import bench as bench
+    from mdf.tour import demo as demo
 
 # Imported on first use, so that `import mdf` and `mdf --help` stay instant.
 _PUBLIC = {
     "Study": "mdf.study.study:Study",
     "bench": "mdf.tasks.bench:bench",
+    "demo": "mdf.tour:demo",
     "export": "mdf.study.export:export",
     "import_table": "mdf.loading.importing:import_table",
     "info": "mdf.study.info:info",

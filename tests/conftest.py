@@ -1,4 +1,5 @@
 import os
+import zipfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -53,3 +54,66 @@ def make_study(tmp_path_factory):
         return mdf.open(folder)
 
     return make
+
+
+@pytest.fixture
+def write_upload(tmp_path):
+    """Write a ContextKit zip into tmp_path/uploads, from {file name: text or bytes}."""
+
+    def write(files, install="phone", stamp=1522141200):
+        path = tmp_path / "uploads" / f"{install}_{stamp}.zip"
+        path.parent.mkdir(exist_ok=True)
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, content in files.items():
+                archive.writestr(name, content)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def contents():
+    """Every table of a study but its bookkeeping, for comparing two studies."""
+
+    def read(folder):
+        study = mdf.open(folder)
+        frames = {
+            name: study.table(name).collect() for name in study.tables if name not in ("uploads", "ledger")
+        }
+        return {name: frame.sort(frame.columns[:8]).rows() for name, frame in frames.items()}
+
+    return read
+
+
+@pytest.fixture
+def decoded():
+    """All that a folder holds, as text: file names, raw bytes and decompressed Parquet values."""
+
+    def read(folder):
+        pieces = []
+        for path in Path(folder).rglob("*"):
+            pieces.append(str(path.relative_to(folder)))
+            if path.is_file():
+                pieces.append(path.read_bytes().decode(errors="ignore"))
+            if path.suffix == ".parquet":
+                pieces.append(pl.read_parquet(path).write_ndjson())
+        return "\n".join(pieces).lower()
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def simulated(tmp_path_factory):
+    """A small simulation and its ingested study. Shared, so copy the study before changing it."""
+    folder = tmp_path_factory.mktemp("simulated")
+    raw = mdf.simulate(folder / "raw", participants=5, days=5, seed=1)
+    mdf.ingest(raw.uploads, folder / "study", roster=raw.roster, timezone=raw.timezone)
+    return SimpleNamespace(raw=raw, study=mdf.open(folder / "study"))
+
+
+@pytest.fixture(scope="session")
+def studentlife(data, tmp_path_factory):
+    """The StudentLife study. Shared, so copy it before changing it."""
+    folder, source = tmp_path_factory.mktemp("studentlife") / "study", data / "studentlife"
+    mdf.ingest(source / "uploads", folder, roster=source / "roster.csv", timezone="America/New_York")
+    return mdf.open(folder)

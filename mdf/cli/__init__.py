@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from mdf.cli import bench, ingest, simulate, tables
+from mdf.cli import bench, demo, ingest, simulate, tables
 from mdf.errors import MdfError
 
 app = typer.Typer(
@@ -27,6 +27,7 @@ def _root(
     """From raw smartphone sensing uploads to a pseudonymised study, features and honest benchmarks."""
 
 
+app.command()(demo.demo)
 app.command()(simulate.simulate)
 app.command()(ingest.ingest)
 app.command("import")(tables.import_table)

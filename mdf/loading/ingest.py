@@ -60,7 +60,9 @@ def ingest(
             ignored = {Path(file).resolve() for file in own_files if isinstance(file, str | os.PathLike)}
             known = register.meet(find_uploads(paths, ignored))
         if roster is not None:
-            apply_roster(loader, register, read_roster(roster, loader.writer.manifest.timezone))
+            apply_roster(
+                loader, register, read_roster(roster, loader.writer.manifest.timezone, notes=loader.notes)
+            )
         if config:
             _apply_config(loader, register, Path(config))
         loader.already_read = sum(not entry.waiting for entry in known)

@@ -43,8 +43,10 @@ class Intake:
         rows = validate(table, _with_defaults(batch.rows))
         rows = self.pseudonyms.apply(table, rows)
         if "participant" in table and "participant" not in batch.rows.columns:
-            if "device" not in batch.rows.columns:
-                rows = rows.with_columns(owners["device"].gather(rows["_origin"]))
+            by_row = "device" in batch.rows.columns
+            rows = rows.with_columns(
+                self.ownership.first_owner(rows["device"]) if by_row else owners[rows["_origin"]]
+            )
             rows = self.ownership.assign(rows, table.time_column)
         if batch.dumps_history:
             rows = self._refuse_history(rows)

@@ -57,8 +57,7 @@ class Ownership:
         )
 
     def assign(self, rows: pl.DataFrame, time_column: str | None) -> pl.DataFrame:
-        """Add `participant`, and a `_reason` for rows of unlisted installs or outside the roster's dates."""
-        rows = rows.with_columns(self.first_owner(rows["device"]))
+        """Move rows from their first owner to whoever had the install then, or give them a `_reason`."""
         reason = pl.when(pl.col("participant").is_null()).then(pl.lit(NOT_IN_ROSTER))
         rows = rows.with_columns(pl.coalesce("_reason", reason))
         if not time_column or self._tenures.select(pl.coalesce("start", "end").is_null().all()).item():

@@ -51,7 +51,7 @@ class Register:
             if not (entry := by_place.get((str(upload.path), upload.size, upload.modified))):
                 upload.inspect()
                 entry = by_content.get((upload.archive, upload.digest))
-            if entry and (entry.install == upload.install or upload.is_zip and not upload.named):
+            if entry and (entry.install == upload.install or (upload.is_zip and not upload.named)):
                 entry.path, entry.size, entry.modified = str(upload.path), upload.size, upload.modified
                 known.append(entry)
                 continue

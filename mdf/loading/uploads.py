@@ -1,30 +1,29 @@
 """Reading ContextKit uploads into a study, in bounded memory and on all cores."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
-from typing import TypeVar
 
 import polars as pl
 
+from mdf.batching import up_to
 from mdf.loading.intake import Intake
 from mdf.loading.ownership import BEFORE_ENROLMENT, HISTORY_TABLES, NOT_IN_ROSTER
 from mdf.loading.register import Entry, Register
 from mdf.progress import progress
 from mdf.readers.batch import Skipped
-from mdf.readers.contextkit.archives import Member, UnreadableError, Upload
+from mdf.readers.contextkit.archives import Member, UnreadableError, Upload, upload_time
 from mdf.readers.contextkit.config import probes_by_file
 from mdf.readers.contextkit.parsing import Log, parse, prepare
 from mdf.readers.contextkit.probes import PROBES, Probe
 
-GROUP_BYTES = 48 * 2**20  # on disk: small participants are read together, up to this
-CHUNK_BYTES = 192 * 2**20  # unpacked: what is in memory at once
+GROUP_BYTES = 80 * 2**20  # on disk: small participants are read together, up to this
+CHUNK_BYTES = 288 * 2**20  # unpacked: what is in memory at once
 MAX_LINES = 2_000_000  # of one log, and of one batch
 CHECKPOINT_SECONDS = 20.0
 ACCOUNTS = "osn_accounts.csv"
 
-Item = TypeVar("Item")
 File = tuple[Entry, Upload, Member]
 
 
@@ -32,14 +31,16 @@ def read_waiting(loader: Intake, register: Register) -> None:
     """Read every upload that waits and has an owner. Progress is committed between participants."""
     owners = register.owners()
     ready = [e for e in register.entries if e.waiting and owners[e.device] and e.is_at_hand()]
-    ready.sort(key=lambda entry: (owners[entry.device], entry.archive, entry.path))
+    ready.sort(
+        key=lambda entry: (owners[entry.device], upload_time(entry.archive), entry.archive, entry.path)
+    )
     people = [list(entries) for _, entries in groupby(ready, lambda entry: owners[entry.device])]
     last_commit = time.monotonic()
     with (
         progress("Reading uploads", sum(entry.size for entry in ready)) as advance,
         ThreadPoolExecutor(min(pl.thread_pool_size(), 8)) as pool,
     ):
-        for group in _up_to(GROUP_BYTES, people, lambda entries: sum(entry.size for entry in entries)):
+        for group in up_to(GROUP_BYTES, people, lambda entries: sum(entry.size for entry in entries)):
             _read_group(loader, [entry for entries in group for entry in entries], pool, advance)
             if time.monotonic() - last_commit > CHECKPOINT_SECONDS and loader.summary.kept:
                 register.save()
@@ -74,7 +75,7 @@ def _read_group(
         upload.inspect()
         entry.waiting = entry.has_unknown = False
     skipped = [Skipped(upload.origin(), upload.fault) for _, upload in uploads if upload.fault]
-    for chunk in _up_to(CHUNK_BYTES, uploads, lambda pair: pair[1].unpacked):
+    for chunk in up_to(CHUNK_BYTES, uploads, lambda pair: pair[1].unpacked):
         files: dict[str, list[File]] = {}
         for entry, upload in chunk:
             for member in upload.members:
@@ -121,7 +122,7 @@ def _load(loader: Intake, probe: Probe, files: list[File]) -> list[Skipped]:
             elif log.lines:
                 yield entry, log
 
-    for some in _up_to(MAX_LINES, logs(), lambda pair: pair[1].lines):
+    for some in up_to(MAX_LINES, logs(), lambda pair: pair[1].lines):
         batch = parse(probe, [log for _, log in some])
         refused = loader.load(batch)
         if batch.dumps_history:
@@ -130,17 +131,3 @@ def _load(loader: Intake, probe: Probe, files: list[File]) -> list[Skipped]:
                 entry = some[origin][0]
                 entry.last_early_call = max(latest, entry.last_early_call or latest)
     return skipped
-
-
-def _up_to(limit: int, items: Iterable[Item], size: Callable[[Item], int]) -> Iterator[list[Item]]:
-    """Consecutive `items` in lists whose sizes add up to `limit` at most, or to one item."""
-    batch: list[Item] = []
-    total = 0
-    for item in items:
-        if batch and total + size(item) > limit:
-            yield batch
-            batch, total = [], 0
-        batch.append(item)
-        total += size(item)
-    if batch:
-        yield batch

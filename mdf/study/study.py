@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
+from mdf.batching import up_to
 from mdf.errors import MdfError, unknown
 from mdf.files import PathLike
 from mdf.schema import TABLES, Table
@@ -77,17 +78,8 @@ class Study:
         for name in tables:
             self._make_current(name)
         counts = [self.manifest.rows_by_owner(name) for name in tables]
-        batch: list[str] = []
-        size = 0
-        for participant in sorted(set[str]().union(*counts) - {NOBODY}):
-            own = sum(count.get(participant, 0) for count in counts)
-            if batch and size + own > rows:
-                yield batch
-                batch, size = [], 0
-            batch.append(participant)
-            size += own
-        if batch:
-            yield batch
+        everyone = sorted(set[str]().union(*counts) - {NOBODY})
+        return up_to(rows, everyone, lambda participant: sum(count.get(participant, 0) for count in counts))
 
     def clock(self) -> Clock:
         """Local time by the study's zones."""

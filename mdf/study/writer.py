@@ -9,9 +9,11 @@ import threading
 import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from mdf.errors import MdfError
@@ -24,6 +26,7 @@ from mdf.study.steps import STEPS, input_state, is_stale, steps_behind
 from mdf.study.study import Study, StudyLike
 
 UNDATED = "all"
+DAY_MS = 86_400_000
 
 
 class Writer(Study):
@@ -131,9 +134,9 @@ class Writer(Study):
 
     def _stage(self, table: Table, owner: str, part: str, rows: pl.DataFrame) -> None:
         content = io.BytesIO()
-        # Sensor statistics are near-random floats, on which zstd spends much for little.
+        # Sensor statistics are near-random floats, which hardly compress.
         rows.write_parquet(
-            content, compression="lz4" if rows.width > 50 else "zstd", statistics=rows.width <= 50
+            content, compression="uncompressed" if rows.width > 50 else "zstd", statistics=rows.width <= 50
         )
         staged = secrets.token_hex(8)
         (self.path / journal.STAGING).mkdir(exist_ok=True)
@@ -167,19 +170,21 @@ class Writer(Study):
 
 def _runs(table: Table, rows: pl.DataFrame, derived: bool = False) -> list[tuple[str, str, int]]:
     """(owner, part name, length) of each run of consecutive rows that belong in one file."""
-    by_month = table.partitioned and not derived and table.time_column
-    owner = pl.col("participant") if table.partitioned and "participant" in table else pl.lit(None, pl.String)
-    month = pl.col(by_month).dt.date().dt.month_start() if by_month else pl.lit(None, pl.Date)
-    places = rows.select(rows.columns[0], _owner=owner, _month=month)
-    moved = pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift()) for name in ("_owner", "_month"))
-    starts = places.with_row_index("_row").filter(moved | (pl.col("_row") == 0))
-    runs = starts.select(
-        "_owner", "_month", pl.col("_row").shift(-1, fill_value=rows.height) - pl.col("_row")
-    )
+    moved = np.arange(rows.height) == 0
+    owners = rows["participant"] if table.partitioned and "participant" in table else None
+    if owners is not None:
+        moved |= owners.ne_missing(owners.shift()).to_numpy()
+    times = rows[table.time_column] if table.partitioned and table.time_column and not derived else None
+    if times is not None:
+        days = (times.to_physical() // DAY_MS).fill_null(0).to_numpy()
+        moved[1:] |= days[1:] != days[:-1]
+    # Months are worked out once a day, not once a row.
+    starts = np.flatnonzero(moved)
+    who = [NOBODY] * len(starts) if owners is None else owners[starts].fill_null(NOBODY).to_list()
     undated = DERIVED if derived else UNDATED
-    return [
-        (who or NOBODY, f"{when:%Y-%m}" if when else undated, length) for who, when, length in runs.rows()
-    ]
+    when = [undated] * len(starts) if times is None else times[starts].dt.strftime("%Y-%m").fill_null(undated)
+    lengths = zip(who, when, np.diff(starts, append=rows.height).tolist(), strict=True)
+    return [(*file, sum(run[2] for run in runs)) for file, runs in groupby(lengths, lambda run: run[:2])]
 
 
 def _pieces(

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from isal import isal_zlib
+from isal import igzip_lib, isal_zlib
 
 from mdf.errors import MdfError
 from mdf.readers.batch import Origin
@@ -20,7 +20,7 @@ MAX_FILES = 1000
 TOO_BIG = "over 256 MiB unpacked"
 UNREADABLE = "unreadable zip: damaged or cut short"
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
-_STAMPED = re.compile(r"(.+?)_\d{9,}")
+_STAMPED = re.compile(r"(.+?)_(\d{9,})")
 _LOG_SUFFIXES = (".csv", ".tsv", ".txt", ".log", ".json", ".zip")
 
 
@@ -96,7 +96,7 @@ class Upload:
                 file.seek(sum(struct.unpack("<HH", file.read(4))), os.SEEK_CUR)
                 content = file.read(min(entry.compress_size, self.size))
                 if entry.compress_type == zipfile.ZIP_DEFLATED:
-                    content = isal_zlib.decompressobj(-15).decompress(content, member.size + 1)
+                    content = igzip_lib.IgzipDecompressor().decompress(content, member.size + 1)
             except (struct.error, isal_zlib.error, OSError, ValueError) as error:
                 raise UnreadableError("damaged inside its zip") from error
         if len(content) != member.size or isal_zlib.crc32(content) != entry.CRC:
@@ -121,6 +121,11 @@ def find_uploads(sources: list[Path], ignored: Collection[Path]) -> list[Upload]
                     f"{upload.install!r}. Name each folder or zip after its phone."
                 )
     return list(uploads.values())
+
+
+def upload_time(archive: str) -> int:
+    """The epoch seconds in an upload's name, or 0."""
+    return int(stamped[2]) if (stamped := _STAMPED.match(archive)) else 0
 
 
 def _walk(folder: Path, ignored: Collection[Path]) -> Iterator[Path]:

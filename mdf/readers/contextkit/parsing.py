@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from mdf.readers.batch import Batch, Origin
-from mdf.readers.contextkit.probes import Numbers, Probe, Text
+from mdf.readers.contextkit.probes import Numbers, Probe, Statistics, Text
 from mdf.readers.contextkit.times import JAVA_DATE, log_time
-from mdf.schema import Table
+from mdf.schema import TIME, Table
 
 MAX_LINE_BYTES = 2**20
 TOO_LONG = "longer than 1 MiB"
@@ -49,6 +49,8 @@ def parse(probe: Probe, logs: list[Log]) -> Batch:
     places = _places(logs)
     if isinstance(probe.layout, Numbers):
         rows = _parse_numbers(probe.table, probe.layout, logs, places)
+    elif isinstance(probe.layout, Statistics):
+        rows = _parse_statistics(probe.table, logs, places)
     else:
         rows = _parse_text(probe.table, probe.layout, logs, places)
     origins = [log.origin for log in logs]
@@ -125,6 +127,34 @@ def _parse_numbers(table: Table, layout: Numbers, logs: list[Log], places: pl.Da
         (pl.any_horizontal(False, *gaps), MALFORMED),
     )
     return rows.hstack(places).with_columns(log_time(rows["time"]), _time="time").with_columns(reason)
+
+
+def _parse_statistics(table: Table, logs: list[Log], places: pl.DataFrame) -> pl.DataFrame:
+    from mdf.readers.contextkit.statistics import TOO_FEW, TOO_MANY, parse_statistics
+
+    names = [column.name for column in table.columns if column.kind == "float32"]
+    values = np.empty((len(names), places.height), np.float32)
+    lines = np.empty((places.height, 4), np.int64)
+    first = 0
+    for log in logs:
+        parse_statistics(np.frombuffer(log.content, np.uint8), first, values, lines)
+        first += log.lines
+    state, times, starts, ends = lines.T
+    time = pl.Series("time", times).cast(TIME)
+    if len(dated := np.flatnonzero(times < 0)):
+        spans = zip(places["_origin"][dated], starts[dated], ends[dated], strict=True)
+        texts = [
+            logs[origin].content[start:end][:64].decode(errors="replace") for origin, start, end in spans
+        ]
+        time.scatter(dated, log_time(pl.Series(texts)))
+    reason = _first_reason(
+        (pl.lit(pl.Series(starts == ends)), EMPTY),
+        (pl.col("time").is_null(), NO_TIME),
+        (pl.lit(pl.Series(state == TOO_MANY)), GLUED),
+        (pl.lit(pl.Series(state == TOO_FEW)), MALFORMED),
+    )
+    columns = [pl.Series(name, column, nan_to_null=True) for name, column in zip(names, values, strict=True)]
+    return places.with_columns(time).with_columns(reason).hstack(columns)
 
 
 def _parse_text(table: Table, layout: Text, logs: list[Log], places: pl.DataFrame) -> pl.DataFrame:

@@ -7,7 +7,7 @@ import polars as pl
 
 from mdf.readers.contextkit.times import epoch_ms, log_time
 from mdf.schema import TABLES, Table
-from mdf.schema.sensors import ACTIVITIES, STATISTICS
+from mdf.schema.sensors import ACTIVITIES
 
 Finish = Callable[[pl.DataFrame], pl.DataFrame]
 
@@ -17,6 +17,11 @@ class Numbers:
     """A fixed row of numbers and booleans after the time. A field named `_...` is always empty."""
 
     fields: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Fourteen statistics for each axis of the table."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class Probe:
     name: str
     file: str
     table_name: str
-    layout: Numbers | Text
+    layout: Numbers | Statistics | Text
     finish: Finish = lambda rows: rows
     last_field: bytes | None = None
 
@@ -64,18 +69,6 @@ def _weather(rows: pl.DataFrame) -> pl.DataFrame:
         pl.when(pl.col("pressure") != 0).then(main).name.keep(),
         *(epoch_ms(pl.col(name) * 1000) for name in ("sunrise", "sunset")),
     )
-
-
-def _statistics(name: str, file: str, table: str) -> Probe:
-    fields = tuple(column.name for column in TABLES[table].columns if column.kind == "float32")
-    axes = [field.removesuffix("_min") for field in fields[:: len(STATISTICS)]]
-    values = []
-    for axis in axes:
-        # An axis with no samples is all -1, which no variance can be.
-        sampled = pl.col(f"{axis}_variance") != -1
-        columns = (pl.col(f"{axis}_{statistic}") for statistic in STATISTICS)
-        values += [pl.when(sampled & column.is_finite()).then(column) for column in columns]
-    return Probe(name, file, table, Numbers(fields), lambda rows: rows.with_columns(values))
 
 
 def _bluetooth(rows: pl.DataFrame) -> pl.DataFrame:
@@ -147,9 +140,9 @@ _ENDS_BOOL, _ENDS_DIGIT = rb"\t(true|false)", rb"\t-?\d"
 
 # Largest logs first, which keeps the threads evenly busy.
 PROBES = (
-    _statistics("MotionSensors", "motion_sensors.csv", "motion"),
-    _statistics("PositionSensor", "position_sensors.csv", "position"),
-    _statistics("EnvironmentSensor", "environment_sensors.csv", "environment"),
+    Probe("MotionSensors", "motion_sensors.csv", "motion", Statistics()),
+    Probe("PositionSensor", "position_sensors.csv", "position", Statistics()),
+    Probe("EnvironmentSensor", "environment_sensors.csv", "environment", Statistics()),
     Probe("WiFi", "wifi_scans.csv", "wifi_scans", Text(_WIFI, ending=_WIFI)),
     Probe("BluetoothScan", "bt_scan.csv", "bluetooth_scans", Text(_BLUETOOTH, ending=_BLUETOOTH), _bluetooth),
     Probe(

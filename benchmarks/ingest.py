@@ -1,0 +1,77 @@
+"""`mdf ingest` against reading the same zips with zipfile, and against a pandas loader.
+
+Usage: python benchmarks/ingest.py [--participants 18] [--days 10] [--seed 0] [--repeats 3]
+"""
+
+import argparse
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from measure import mdf, run
+
+JUST_READ = """
+import pathlib, sys, zipfile
+for path in pathlib.Path(sys.argv[1]).glob("*.zip"):
+    with zipfile.ZipFile(path) as archive:
+        for name in archive.namelist():
+            archive.read(name)
+"""
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name, default in {"participants": 18, "days": 10, "seed": 0, "repeats": 3}.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    settings = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        raw, out = Path(scratch, "raw"), Path(scratch, "out")
+        uploads = raw / "uploads"
+        ingest = (
+            "ingest",
+            uploads,
+            "--study",
+            out,
+            "--roster",
+            raw / "roster.csv",
+            "--timezone",
+            "Europe/Rome",
+        )
+
+        def simulate(participants: int) -> None:
+            shutil.rmtree(raw, ignore_errors=True)
+            mdf(
+                "simulate",
+                raw,
+                "--participants",
+                participants,
+                "--days",
+                settings.days,
+                "--seed",
+                settings.seed,
+            )
+
+        def best(*command: object, repeats: int = settings.repeats):
+            costs = []
+            for _ in range(repeats):
+                shutil.rmtree(out, ignore_errors=True)
+                costs.append(run(sys.executable, *command))
+            return min(costs)
+
+        simulate(settings.participants)
+        floor = best("-c", JUST_READ, uploads)
+        peer = best(Path(__file__).with_name("peers") / "pandas_loader.py", uploads, out)
+        ours = best("-m", "mdf", *ingest)
+        print(f"zipfile alone  {floor}")
+        print(f"pandas loader  {peer}  {peer.seconds / ours.seconds:.1f} times mdf's time")
+        print(f"mdf ingest     {ours}  {ours.seconds / floor.seconds:.2f} times zipfile's time")
+        print(f"nothing new    {mdf(*ingest)}", flush=True)
+        simulate(settings.participants * 10)
+        larger = best("-m", "mdf", *ingest, repeats=1)
+        ratios = f"{larger.seconds / ours.seconds:.1f} times the time, {larger.megabytes / ours.megabytes:.2f} the memory"
+        print(f"10x the people {larger}  {ratios}")
+
+
+if __name__ == "__main__":
+    main()
