@@ -69,8 +69,8 @@ def main() -> None:
         print(f"nothing new    {mdf(*ingest)}", flush=True)
         simulate(settings.participants * 10)
         larger = best("-m", "mdf", *ingest, repeats=1)
-        ratios = f"{larger.seconds / ours.seconds:.1f} times the time, {larger.megabytes / ours.megabytes:.2f} the memory"
-        print(f"10x the people {larger}  {ratios}")
+        time, memory = larger.seconds / ours.seconds, larger.megabytes / ours.megabytes
+        print(f"10x the people {larger}  {time:.1f} times the time, {memory:.2f} times the memory")
 
 
 if __name__ == "__main__":

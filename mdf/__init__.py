@@ -6,14 +6,23 @@ from typing import TYPE_CHECKING, Any
 from mdf.errors import MdfError
 
 if TYPE_CHECKING:
+    from mdf.features.compute import compute_features as compute_features
+    from mdf.features.context import context_table as context_table
+    from mdf.features.outcomes import join_features as join_features
+    from mdf.graphs.export import graph as graph
     from mdf.loading.importing import import_table as import_table
     from mdf.loading.ingest import ingest as ingest
+    from mdf.places.build import find_places as find_places
+    from mdf.report.page import write_report as write_report
     from mdf.simulator import simulate as simulate
     from mdf.study.export import export as export
     from mdf.study.info import info as info
     from mdf.study.study import Study as Study
     from mdf.study.study import open_study as open  # noqa: F401
     from mdf.tasks.bench import bench as bench
+    from mdf.tasks.models import load_model as load_model
+    from mdf.tasks.models import predict as predict
+    from mdf.tasks.models import train as train
     from mdf.tour import demo as demo
 
 # Imported on first use, so that `import mdf` and `mdf --help` stay instant.
@@ -26,6 +35,15 @@ _PUBLIC = {
     "info": "mdf.study.info:info",
     "ingest": "mdf.loading.ingest:ingest",
     "open": "mdf.study.study:open_study",
+    "find_places": "mdf.places.build:find_places",
+    "compute_features": "mdf.features.compute:compute_features",
+    "join_features": "mdf.features.outcomes:join_features",
+    "context_table": "mdf.features.context:context_table",
+    "graph": "mdf.graphs.export:graph",
+    "write_report": "mdf.report.page:write_report",
+    "train": "mdf.tasks.models:train",
+    "predict": "mdf.tasks.models:predict",
+    "load_model": "mdf.tasks.models:load_model",
     "simulate": "mdf.simulator:simulate",
 }
 __all__ = ["MdfError", *_PUBLIC]

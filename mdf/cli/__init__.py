@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from mdf.cli import bench, demo, ingest, simulate, tables
+from mdf.cli import bench, demo, features, graph, ingest, models, places, report, simulate, tables
 from mdf.errors import MdfError
 
 app = typer.Typer(
@@ -33,7 +33,13 @@ app.command()(ingest.ingest)
 app.command("import")(tables.import_table)
 app.command()(ingest.info)
 app.command()(tables.export)
+app.command()(places.places)
+app.command()(features.features)
+app.command()(graph.graph)
+app.command()(report.report)
 app.command()(bench.bench)
+app.command()(models.train)
+app.command()(models.predict)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import mdf
-from mdf.cli.options import Json, Seed, StudyArgument, pairs, print_json
+from mdf.cli.options import Json, Seed, StudyArgument, TaskOptions, pairs, print_json
 from mdf.tasks import TASKS
 
 
@@ -20,9 +20,7 @@ def bench(
         str | None, Option(metavar="A,B", help="Model names, or `all`. Default: the quick set.")
     ] = None,
     seed: Seed = 0,
-    option: Annotated[
-        list[str] | None, Option(metavar="NAME=VALUE", help="Set one of the task's own options.")
-    ] = None,
+    option: TaskOptions = None,
     predictions: Annotated[
         Path | None, Option(metavar="FILE", help="Write the test predictions, as .csv or .parquet.")
     ] = None,

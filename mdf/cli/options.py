@@ -12,6 +12,10 @@ StudyArgument = Annotated[Path, Argument(metavar="STUDY", help="The study folder
 StudyOption = Annotated[Path, Option("--study", metavar="DIR", help="The study folder; made if new.")]
 Out = Annotated[Path, Option("--out", metavar="FILE", help="The file to write.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+ModelArgument = Annotated[Path, Argument(metavar="MODEL", help="A file that `mdf train` wrote.")]
+TaskOptions = Annotated[
+    list[str] | None, Option(metavar="NAME=VALUE", help="Set one of the task's own options.")
+]
 Seed = Annotated[int, Option(min=0, help="Fixes every random choice.")]
 Key = Annotated[Path | None, Option(metavar="FILE", help="The key file. Default: MDF_KEY, or <study>.key.")]
 Timezone = Annotated[str | None, Option(metavar="ZONE", help="IANA time zone, such as Europe/Rome.")]

@@ -29,7 +29,7 @@ def apply_roster(loader: Intake, register: Register, listed: pl.DataFrame) -> No
     if changed & uploaded and (missing := register.reopen(changed & uploaded)):
         raise MdfError(
             f"The roster changes whose some uploads are, or their dates, so they must be read again. "
-            f"{len(missing):,} cannot be found, such as {missing[0].path}. Name their folder among the sources."
+            f"{len(missing):,} cannot be found, such as {missing[0].path}. Add their folder to the sources."
         )
     loader.ownership = after
     writer.replace("roster", roster)
@@ -44,7 +44,7 @@ def apply_roster(loader: Intake, register: Register, listed: pl.DataFrame) -> No
 
 
 def reopen_for_earlier_enrolment(loader: Intake, register: Register) -> bool:
-    """Reopen uploads whose calls were set aside, if a late upload shows that the person had joined by then."""
+    """Reopen uploads whose calls were set aside, if a late upload shows that they had joined by then."""
     owners = register.owners()
     entries = [entry for entry in register.entries if entry.last_early_call and owners[entry.device]]
     people = [owners[entry.device] or "" for entry in entries]
@@ -58,7 +58,7 @@ def reopen_for_earlier_enrolment(loader: Intake, register: Register) -> bool:
     for device in sorted(devices):
         if missing := register.reopen([device]):
             loader.notes.append(
-                f"{owners[device]} joined earlier than their first upload showed. To recover the calls that were "
+                f"{owners[device]} joined earlier than their first upload showed. To recover the calls "
                 f"set aside, ingest with all their uploads at hand; {missing[0].archive} is missing."
             )
         reopened |= not missing

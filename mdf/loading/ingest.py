@@ -85,7 +85,7 @@ def _apply_config(loader: Intake, register: Register, path: Path) -> None:
     unclaimed = {entry.device for entry in register.entries if entry.has_unknown}
     if unclaimed and (missing := register.reopen(unclaimed)):
         loader.notes.append(
-            f"{path.name} applies to new uploads only: earlier ones, such as {missing[0].archive}, cannot be found."
+            f"{path.name} applies to new uploads only, as {missing[0].archive} cannot be found."
         )
 
 

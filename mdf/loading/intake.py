@@ -178,7 +178,7 @@ def intake(
     key: PathLike | None = None,
     sets_zone: bool = True,
 ) -> Iterator[Intake]:
-    """Open a study, new or not, for loading. Call `finish` on the result; an error undoes what is uncommitted.
+    """Open a study, new or not, for loading. Call `finish` at the end; an error undoes the changes.
 
     `timezone` becomes the study's if it has none, and replaces the study's if `sets_zone`.
     """
@@ -213,6 +213,6 @@ def _settle_region(writer: Writer, asked: str | None) -> None:
         manifest.phone_region = region
     elif asked:
         raise MdfError(
-            f"The numbers in {writer.path} were keyed under phone region {manifest.phone_region or 'none'}, and "
-            f"would not match those keyed under {region}. Drop --phone-region, or ingest into a new study."
+            f"The numbers in {writer.path} were keyed under phone region {manifest.phone_region or 'none'}, "
+            f"and would not match those under {region}. Drop --phone-region, or ingest into a new study."
         )

@@ -77,7 +77,7 @@ class Ownership:
         return rows.with_columns(participant=owner, _reason=pl.coalesce("_reason", problem))
 
     def enrolment(self, manifest: Manifest, participants: list[str]) -> pl.Series:
-        """When each joined: the roster's date, or else their first line from a probe that dumps no history."""
+        """When each joined: the roster's date, or their first line from a probe that dumps no history."""
         listed = dict(self._tenures.group_by("participant").agg(pl.col("start").min().dt.epoch("ms")).rows())
         tables = [t.name for t in SENSORS if t.name not in HISTORY_TABLES] + ["labels"]
 

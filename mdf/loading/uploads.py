@@ -59,9 +59,10 @@ def hold_unlisted(loader: Intake, register: Register) -> None:
     origins = (entry.upload().origin() for entry in held)
     loader.skip([Skipped(o, NOT_IN_ROSTER) for o in origins if (o.archive, o.file) not in recorded])
     installs = sorted({entry.install for entry in held})
+    named = ", ".join(map(ascii, installs[:5])) + (", ..." if len(installs) > 5 else "")
     loader.notes.append(
-        f"Not read: {len(held):,} upload(s) of installs that the roster lacks ({', '.join(map(ascii, installs[:5]))}"
-        f"{', ...' if len(installs) > 5 else ''}). Add them to the roster and run this again."
+        f"Not read: {len(held):,} upload(s) of installs that the roster lacks ({named}). "
+        "Add them to the roster and run this again."
     )
 
 

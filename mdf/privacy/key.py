@@ -20,7 +20,7 @@ def key_path(study: Path, file: PathLike | None = None) -> Path:
 
 
 def key_for(writer: Writer, file: PathLike | None = None) -> bytes:
-    """The study's key, from `file`, `MDF_KEY` or `<study>.key`. A new study's is saved with its first data."""
+    """The study's key, from `file`, `MDF_KEY` or `<study>.key`. A new study's is saved with its data."""
     path = key_path(writer.path, file)
     if path.resolve().is_relative_to(writer.path.resolve()):
         raise MdfError(f"The key {path} would travel with the study. Keep it outside {writer.path}.")

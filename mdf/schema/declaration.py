@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Literal
 
@@ -116,7 +116,7 @@ class Table:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Table":
         def column(fields: dict[str, Any]) -> Column:
-            restored = {
+            restored: dict[str, Any] = {
                 "privacy": Privacy(fields["privacy"]),
                 "valid": fields["valid"] and tuple(fields["valid"]),
                 "unknown": tuple(fields["unknown"]),
@@ -125,4 +125,4 @@ class Table:
             return Column(**fields | restored)
 
         columns = tuple(map(column, stored["columns"]))
-        return cls(**stored | {"columns": columns, "identity": tuple(stored["identity"])})
+        return replace(cls(**stored | dict[str, Any](columns=columns)), identity=tuple(stored["identity"]))

@@ -72,8 +72,8 @@ class Clock:
             zones = self._zones(self.intervals, frame, column)
         if zones.has_nulls():
             raise MdfError(
-                "This needs local time, and there is no time zone. Give one (--timezone on ingest or import), "
-                "or location fixes to infer it from."
+                "This needs local time, and there is no time zone. Give one (--timezone on ingest or "
+                "import), or location fixes to infer it from."
             )
         distinct = zones.unique().to_list()
         if len(distinct) == 1:

@@ -28,7 +28,7 @@ def claims(study: Study, columns: list[str]) -> pl.DataFrame:
 
 
 def owners(rows: pl.DataFrame, column: str, claims: pl.DataFrame) -> pl.Series:
-    """The participant behind each identifier. One that several hold is only theirs who held it at the time."""
+    """The participant behind each identifier. One that several report goes to its holder at the time."""
     contested = pl.col("other").n_unique().over("identifier") > 1
     certain = claims.filter(~contested).unique("identifier")
     found = rows[column].replace_strict(certain["identifier"], certain["other"], default=None)

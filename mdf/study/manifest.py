@@ -35,6 +35,7 @@ class Manifest:
     lines: dict[str, int] = field(default_factory=dict)  # the ledger's totals by outcome
     declared: dict[str, dict[str, Any]] = field(default_factory=dict)  # this study's own tables
     derived: dict[str, dict[str, Any]] = field(default_factory=dict)  # step -> settings, input fingerprints
+    models: dict[str, list[str]] = field(default_factory=dict)  # path -> the participants it learnt from
     parts: dict[str, dict[str, dict[str, Part]]] = field(default_factory=dict)  # table -> owner -> name
 
     @classmethod

@@ -141,18 +141,16 @@ class Writer(Study):
         staged = secrets.token_hex(8)
         (self.path / journal.STAGING).mkdir(exist_ok=True)
         write_durably(self.path / journal.STAGING / staged, content.getbuffer())
-        first = last = None
+        span: tuple[Any, Any] = None, None
         if table.time_column:
             times = rows[table.time_column].to_physical()
-            first, last = times.min(), times.max()
+            span = times.min(), times.max()
         relative = part_path(table.name, owner, part)
         with self._changing:
             superseded = self._staged.get(relative)
             self._staged[relative] = staged
             owners = self.manifest.parts.setdefault(table.name, {})
-            owners.setdefault(owner, {})[part] = Part(
-                rows.height, first, last, zlib.crc32(content.getbuffer())
-            )  # type: ignore[arg-type]
+            owners.setdefault(owner, {})[part] = Part(rows.height, *span, zlib.crc32(content.getbuffer()))
         if superseded:
             (self.path / journal.STAGING / superseded).unlink()
 
@@ -184,7 +182,10 @@ def _runs(table: Table, rows: pl.DataFrame, derived: bool = False) -> list[tuple
     undated = DERIVED if derived else UNDATED
     when = [undated] * len(starts) if times is None else times[starts].dt.strftime("%Y-%m").fill_null(undated)
     lengths = zip(who, when, np.diff(starts, append=rows.height).tolist(), strict=True)
-    return [(*file, sum(run[2] for run in runs)) for file, runs in groupby(lengths, lambda run: run[:2])]
+    return [
+        (owner, part, sum(run[2] for run in runs))
+        for (owner, part), runs in groupby(lengths, lambda run: run[:2])
+    ]
 
 
 def _pieces(
@@ -227,7 +228,7 @@ _JOURNAL = f"{journal.STAGING}/{journal.JOURNAL}"
 
 def _prepare(folder: PathLike) -> None:
     path = Path(folder)
-    if path.exists() and not any((path / name).exists() for name in (MANIFEST, journal.LOCK)):
-        if not path.is_dir() or any(not entry.name.startswith(".") for entry in path.iterdir()):
-            raise MdfError(f"{path} exists and is not a study. Name a new or empty folder.")
+    is_study = any((path / name).exists() for name in (MANIFEST, journal.LOCK))
+    if not is_study and (path.is_file() or any(path.glob("[!.]*"))):
+        raise MdfError(f"{path} exists and is not a study. Name a new or empty folder.")
     path.mkdir(parents=True, exist_ok=True)

@@ -2,21 +2,18 @@
 
 import pkgutil
 import time
-from collections.abc import Collection, Iterable, Mapping
-from numbers import Integral
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from mdf.errors import MdfError, unknown
+from mdf.errors import MdfError
 from mdf.files import PathLike
 from mdf.progress import track
 from mdf.study.export import check_destination, write_frame
 from mdf.study.study import StudyLike, open_study
 from mdf.tasks import TASKS
-from mdf.tasks.options import names_in, parse_options
+from mdf.tasks.options import checked_seed, known, names_in, parse_options
 from mdf.tasks.result import Benchmark
 from mdf.tasks.task import Task
-
-SEEDS = 2**31  # LightGBM keeps its seed in 32 signed bits
 
 
 def bench(
@@ -34,18 +31,17 @@ def bench(
     The default `protocol` is the one that leaks least among those that the data allow. `options` are the
     task's own. `predictions` names a .csv or .parquet file for the test predictions.
     """
-    task = _known("task", task, TASKS)
+    task = known("task", task, TASKS)
     declared: Task = pkgutil.resolve_name(TASKS[task])
     if protocol is not None:
-        protocol = _known(f"{task} protocol", protocol, declared.protocols)
-    if not isinstance(seed, Integral) or not 0 <= int(seed) < SEEDS:
-        raise MdfError(f"The seed must be a whole number from 0 to {SEEDS - 1}, not {seed!r}.")
+        protocol = known(f"{task} protocol", protocol, declared.protocols)
+    seed = checked_seed(seed)
     settings = parse_options(task, declared.options, options or {})
     names = _model_names(task, declared, models)
     if predictions is not None:
         check_destination(predictions)
     opened = open_study(study)
-    trial = declared.prepare(opened, protocol, int(seed), settings)
+    trial = declared.prepare(opened, protocol, seed, settings)
     # Imported before any runs, so that a missing extra stops the run early and no import is timed.
     chosen = {name: pkgutil.resolve_name(declared.models[name]) for name in names}
 
@@ -57,7 +53,7 @@ def bench(
     result = Benchmark(
         task,
         trial.protocol,
-        int(seed),
+        seed,
         settings,
         trial.intervals_over,
         trial.sizes,
@@ -70,16 +66,10 @@ def bench(
     return result
 
 
-def _known(what: str, spelling: str, choices: Collection[str]) -> str:
-    if (name := spelling.strip().lower()) not in choices:
-        raise unknown(what, spelling, choices)
-    return name
-
-
 def _model_names(task: str, declared: Task, asked: str | Iterable[str] | None) -> list[str]:
     if asked is None:
         return [name for name in declared.models if name not in declared.slow]
-    names = [_known(f"{task} model", name, [*declared.models, "all"]) for name in names_in(asked)]
+    names = [known(f"{task} model", name, [*declared.models, "all"]) for name in names_in(asked)]
     if not names:
         raise MdfError(f"No model is named. Choose from: {', '.join(declared.models)}, all.")
     return list(declared.models if "all" in names else dict.fromkeys(names))

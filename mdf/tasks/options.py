@@ -1,14 +1,28 @@
 """A task's own options, from Python values or from the text of a command line."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import fields
+from numbers import Integral
 from typing import Any
 
 from mdf.errors import MdfError, unknown
 
+SEEDS = 2**31  # LightGBM keeps its seed in 32 signed bits
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _EXPECTED = {bool: "true or false", int: "a whole number", float: "a number", tuple: "a list of names"}
+
+
+def known(what: str, spelling: str, choices: Collection[str]) -> str:
+    if (name := spelling.strip().lower()) not in choices:
+        raise unknown(what, spelling, choices)
+    return name
+
+
+def checked_seed(seed: int) -> int:
+    if not isinstance(seed, Integral) or not 0 <= int(seed) < SEEDS:
+        raise MdfError(f"The seed must be a whole number from 0 to {SEEDS - 1}, not {seed!r}.")
+    return int(seed)
 
 
 def names_in(given: str | Iterable[str]) -> tuple[str, ...]:

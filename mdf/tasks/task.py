@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, Protocol
 
 import polars as pl
 
@@ -44,3 +45,42 @@ class Task:
     models: Mapping[str, str]  # name -> "module:attribute", imported only if asked for
     slow: tuple[str, ...] = ()  # the models outside the quick set
     options: type = NoOptions  # a dataclass of bool, int, float, str and tuple[str, ...] fields with defaults
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """What `mdf.predict` returns. `notes` report missing sensors, unseen categories and the like."""
+
+    rows: pl.DataFrame
+    notes: list[str] = field(default_factory=list)
+
+
+class Predictor(Protocol):
+    def predict(self, study: Study, options: Any) -> Predictions: ...
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        """Write weights into `folder`, never as a pickle, and return the feature definition as plain values."""
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """What to fit. `checkpoints` is a folder that may hold an interrupted run's, or not exist yet."""
+
+    study: Study
+    model: str
+    seed: int
+    options: Any
+    checkpoints: Path | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Trainer:
+    """What a task gives `mdf train` and `mdf predict`. The first of `models` is the default."""
+
+    fit: Callable[[Training], Predictor]
+    load: Callable[
+        [Path, str, dict[str, Any]], Predictor
+    ]  # (folder, model, definition); the folder is temporary
+    models: tuple[str, ...]
+    options: type = NoOptions
+    predict_options: type = NoOptions

@@ -97,7 +97,7 @@ class Upload:
                 content = file.read(min(entry.compress_size, self.size))
                 if entry.compress_type == zipfile.ZIP_DEFLATED:
                     content = igzip_lib.IgzipDecompressor().decompress(content, member.size + 1)
-            except (struct.error, isal_zlib.error, OSError, ValueError) as error:
+            except (struct.error, igzip_lib.IsalError, OSError, ValueError) as error:
                 raise UnreadableError("damaged inside its zip") from error
         if len(content) != member.size or isal_zlib.crc32(content) != entry.CRC:
             raise UnreadableError("damaged inside its zip")
@@ -105,7 +105,7 @@ class Upload:
 
 
 def find_uploads(sources: list[Path], ignored: Collection[Path]) -> list[Upload]:
-    """Every file in `sources` and their subfolders, but for hidden ones and the `ignored` files and folders."""
+    """Every file in `sources` and their subfolders, but for hidden ones and those `ignored`."""
     uploads: dict[Path, Upload] = {}
     folders: dict[str, Path] = {}
     for source in map(Path.resolve, sources):

@@ -29,7 +29,7 @@ class Text:
     """Text after the time. `pattern` reads one item of a scan, or the whole of any other line."""
 
     pattern: str
-    # Where items hold unescaped names, what a whole line ends with. Text between items is then part of a name.
+    # Where items hold unescaped names, what a whole line ends with. Text between items is part of a name.
     ending: str | None = None
     item: str | None = None  # finds the items, if tabs do not separate them
     glued: str | None = r"(1\d{12}|\d\d \S+ 20\d\d)\t"  # another line's time, in the middle of this one

@@ -1,0 +1,4 @@
+"""`mdf features`."""
+
+
+def features() -> None: ...

@@ -1,0 +1,4 @@
+"""`mdf graph`."""
+
+
+def graph() -> None: ...

@@ -1,0 +1,4 @@
+"""`mdf places`."""
+
+
+def places() -> None: ...

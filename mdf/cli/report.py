@@ -1,0 +1,4 @@
+"""`mdf report`."""
+
+
+def report() -> None: ...

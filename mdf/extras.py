@@ -1,0 +1,43 @@
+"""Libraries that only some features need."""
+
+import importlib
+import json
+import os
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+
+from mdf.errors import MdfError
+
+
+class MissingExtraError(MdfError):
+    """A feature needs an extra that is not installed."""
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import `module`, or say which extra brings it."""
+    if find_spec(module.partition(".")[0]) is None:
+        raise MissingExtraError(
+            f"This needs the `{extra}` extra, for {module}. In mdf's checkout, run: pip install '.[{extra}]'"
+        )
+    return importlib.import_module(module)
+
+
+def import_keras() -> ModuleType:
+    """Keras, on JAX unless the user has chosen a backend that is installed."""
+    if "KERAS_BACKEND" not in os.environ and _configured_backend() is None:
+        os.environ["KERAS_BACKEND"] = "jax"
+    if os.environ.get("KERAS_BACKEND") == "jax":
+        require("jax", "keras")
+    return require("keras", "keras")
+
+
+def _configured_backend() -> str | None:
+    # Keras writes "tensorflow" into its settings on first import, so that value is no choice of the user's.
+    settings = Path(os.environ.get("KERAS_HOME", "~/.keras"), "keras.json").expanduser()
+    with suppress(OSError, ValueError):
+        backend = json.loads(settings.read_bytes()).get("backend")
+        if backend and backend != "tensorflow" and find_spec(backend):
+            return str(backend)
+    return None

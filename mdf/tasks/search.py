@@ -1,0 +1,28 @@
+"""The opt-in search over a grid of hyperparameters."""
+
+import itertools
+import random
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from mdf.progress import track
+
+Settings = TypeVar("Settings")
+
+
+def search(
+    defaults: Settings,
+    grid: Mapping[str, Sequence[Any]],
+    score: Callable[[Settings], float],
+    trials: int,
+    seed: int,
+) -> Settings:
+    """The best of the dataclass `defaults` and of `trials` random points of `grid`, or all if it has fewer.
+
+    `score` must use validation data from the training part alone. Higher is better.
+    """
+    points = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+    tried = random.Random(seed).sample(points, min(trials, len(points)))
+    candidates = [defaults, *(replace(defaults, **point) for point in tried)]  # type: ignore[type-var]
+    return max(track(candidates, "Searching"), key=score) if tried else defaults
