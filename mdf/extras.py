@@ -3,7 +3,9 @@
 import importlib
 import json
 import os
-from contextlib import suppress
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
@@ -31,6 +33,20 @@ def import_keras() -> ModuleType:
     if os.environ.get("KERAS_BACKEND") == "jax":
         require("jax", "keras")
     return require("keras", "keras")
+
+
+@contextmanager
+def explaining_openmp() -> Iterator[None]:
+    """Turn LightGBM's failure to load without the system's OpenMP library into advice."""
+    try:
+        yield
+    except OSError as error:
+        if not re.search(r"libg?omp\.[\w.]*(so|dylib)", str(error)):
+            raise
+        raise MdfError(
+            "LightGBM needs the system's OpenMP library, which is missing. Install it: "
+            "`apt install libgomp1`, `dnf install libgomp` or `brew install libomp`."
+        ) from error
 
 
 def _configured_backend() -> str | None:

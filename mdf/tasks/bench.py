@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from mdf.errors import MdfError
+from mdf.extras import explaining_openmp
 from mdf.files import PathLike
 from mdf.progress import track
 from mdf.study.export import check_destination, write_frame
@@ -16,6 +17,7 @@ from mdf.tasks.result import Benchmark
 from mdf.tasks.task import Task
 
 
+@explaining_openmp()
 def bench(
     task: str,
     study: StudyLike,

@@ -14,6 +14,16 @@ def auroc(is_positive: np.ndarray, scores: np.ndarray) -> float:
     return float(doubled_wins.mean() / (2 * len(negatives)))
 
 
+def average_precision(truth: np.ndarray, scores: np.ndarray) -> float:
+    """The mean, over positives, of the precision among all that score at least as high."""
+    is_positive = np.asarray(truth, dtype=bool)
+    positives, everything = np.sort(scores[is_positive]), np.sort(scores)
+    if not len(positives):
+        return np.nan
+    hits = len(positives) - positives.searchsorted(positives, "left")
+    return float(np.mean(hits / (len(everything) - everything.searchsorted(positives, "left"))))
+
+
 def classification_metrics(labels: np.ndarray, probabilities: np.ndarray) -> Metrics:
     """Unweighted means over the classes that occur in `labels`, which index the columns of `probabilities`.
 

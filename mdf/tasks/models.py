@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from mdf.errors import MdfError
+from mdf.extras import explaining_openmp
 from mdf.files import PathLike, replacing
 from mdf.study.export import check_destination, write_frame
 from mdf.study.journal import StudyBusyError
@@ -49,6 +50,7 @@ class Model:
                     archive.write(file, file.relative_to(folder))
 
 
+@explaining_openmp()
 def train(
     task: str,
     study: StudyLike,
@@ -81,6 +83,7 @@ def train(
     return trained
 
 
+@explaining_openmp()
 def load_model(path: PathLike) -> Model:
     """Open a file that `train` wrote."""
     try:
@@ -101,6 +104,7 @@ def load_model(path: PathLike) -> Model:
     return Model(stored["task"], stored["model"], predictor, facts)
 
 
+@explaining_openmp()
 def predict(
     model: Model | PathLike,
     study: StudyLike,
