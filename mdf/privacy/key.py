@@ -20,7 +20,7 @@ def key_path(study: Path, file: PathLike | None = None) -> Path:
 
 
 def key_for(writer: Writer, file: PathLike | None = None) -> bytes:
-    """The study's key, from `file`, `MDF_KEY` or `<study>.key`. A new study's is saved with its data."""
+    """The study's key, from `file`, `MDF_KEY` or `<study>.key`. A new study's is made if absent."""
     path = key_path(writer.path, file)
     if path.resolve().is_relative_to(writer.path.resolve()):
         raise MdfError(f"The key {path} would travel with the study. Keep it outside {writer.path}.")
@@ -34,11 +34,13 @@ def key_for(writer: Writer, file: PathLike | None = None) -> bytes:
         )
     else:
         key = secrets.token_bytes(KEY_BYTES)
-        writer.before_commit.append(lambda: _save(path, key))
+        _save(path, key)
+        writer.made_with_it.append(path)
     fingerprint = hmac.digest(key, b"fingerprint", "sha256").hex()[:16]
     if expected and expected != fingerprint:
         raise MdfError(f"{path} is not the key of {writer.path}. Name the right one with --key or MDF_KEY.")
     writer.manifest.key_fingerprint = fingerprint
+    writer.commit()  # a new study opens from here on, whatever happens next
     return key
 
 
@@ -57,8 +59,6 @@ def _read(path: Path) -> bytes:
 
 
 def _save(path: Path, key: bytes) -> None:
-    if path.exists():
-        raise MdfError(f"Another command has just made the key {path}. Run this again to use it.")
     with replacing(path) as scratch:
         content = json.dumps({"format_version": FORMAT_VERSION, "key": key.hex()})
         write_durably(scratch, content.encode(), mode=0o600)

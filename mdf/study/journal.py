@@ -42,9 +42,13 @@ def locked(folder: Path, wait: float | None = None) -> Iterator[None]:
             lock.release()
 
 
+def is_pending(folder: Path) -> bool:
+    return (folder / STAGING / JOURNAL).exists()
+
+
 def finish_interrupted(folder: Path) -> None:
     """Complete a committed change whose writer died. A live writer completes its own."""
-    if (folder / STAGING / JOURNAL).exists():
+    if is_pending(folder):
         with suppress(StudyBusyError, PermissionError), locked(folder, wait=0):
             pass
 
@@ -66,7 +70,7 @@ def commit(folder: Path, manifest: Manifest, moves: dict[str, str], removals: li
 
 def _settle(folder: Path) -> None:
     staging = folder / STAGING
-    if (staging / JOURNAL).exists():
+    if is_pending(folder):
         plan = json.loads((staging / JOURNAL).read_bytes())
         for target, staged in plan["moves"]:
             source, destination = _within(staging, staged), _within(folder, target)

@@ -7,7 +7,7 @@ import secrets
 import shutil
 import threading
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
@@ -38,7 +38,7 @@ class Writer(Study):
     def __init__(self, path: Path) -> None:
         self.path = path
         self._manifest = Manifest.read(path) if (path / MANIFEST).exists() else Manifest()
-        self.before_commit: list[Callable[[], None]] = []
+        self.made_with_it: list[Path] = []  # files outside the folder that go if a new study is abandoned
         self._committed = self._manifest.to_bytes()
         self._staged: dict[str, str] = {}
         self._removed: set[str] = set()
@@ -127,8 +127,6 @@ class Writer(Study):
         """Publish the changes so far."""
         if (state := self.manifest.to_bytes()) == self._committed:
             return
-        while self.before_commit:
-            self.before_commit.pop()()
         journal.commit(self.path, self.manifest, self._staged, sorted(self._removed - self._staged.keys()))
         self._committed, self._staged, self._removed = state, {}, set()
 
@@ -199,7 +197,10 @@ def _pieces(
 
 @contextmanager
 def writing(study: StudyLike, *, create: bool = False) -> Iterator[Writer]:
-    """Lock a study, and commit the block's changes if it succeeds. With `create`, it may be a new one."""
+    """Lock a study, and commit the block's changes if it succeeds.
+
+    With `create` it may be a new one, which is removed again if the block fails before any row is stored.
+    """
     folder = study.path if isinstance(study, Study) else Path(study).absolute()
     is_new = not folder.exists()
     if create:
@@ -208,22 +209,22 @@ def writing(study: StudyLike, *, create: bool = False) -> Iterator[Writer]:
         Study(folder)
     try:
         with journal.locked(folder):
+            writer = Writer(folder)
             try:
-                writer = Writer(folder)
                 yield writer
                 writer.commit()
-            finally:
-                if is_new and not any((folder / name).exists() for name in (MANIFEST, _JOURNAL)):
+            except Exception:
+                if is_new and not journal.is_pending(folder) and not Writer(folder).manifest.parts:
                     shutil.rmtree(folder)
+                    for path in writer.made_with_it:
+                        path.unlink()
+                raise
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         raise MdfError(
             f"The disk that holds {folder} is full. The study is intact: free some space and run this again."
         ) from error
-
-
-_JOURNAL = f"{journal.STAGING}/{journal.JOURNAL}"
 
 
 def _prepare(folder: PathLike) -> None:

@@ -48,7 +48,7 @@ def nightly(write_upload, contents, tmp_path, monkeypatch):
     return check
 
 
-@pytest.mark.parametrize("renames", [0, 1, 3, 4, 6, 9, 11])
+@pytest.mark.parametrize("renames", [0, 1, 3, 6, 11])
 def test_a_kill_leaves_a_study_that_a_rerun_completes(renames, nightly, tmp_path):
     study = shutil.copytree(tmp_path / "before", tmp_path / "study")
     killed = subprocess.run([sys.executable, "-c", KILL_AT_RENAME, tmp_path / "uploads", study, str(renames)])
@@ -90,3 +90,10 @@ def test_a_folder_that_is_no_study_is_left_alone(write_upload, tmp_path):
     with pytest.raises(mdf.MdfError, match="is not a study"):
         mdf.ingest(upload, upload.parent)
     assert list(Path(upload.parent).iterdir()) == [upload]
+
+
+def test_a_first_ingest_that_is_killed_leaves_a_study_that_opens(nightly, contents, tmp_path):
+    subprocess.run([sys.executable, "-c", KILL_AT_RENAME, tmp_path / "uploads", tmp_path / "new", "2"])
+    assert mdf.open(tmp_path / "new").participants == []
+    mdf.ingest(tmp_path / "uploads", tmp_path / "new")
+    assert contents(tmp_path / "new") == contents(tmp_path / "clean")

@@ -97,7 +97,7 @@ class Upload:
                 content = file.read(min(entry.compress_size, self.size))
                 if entry.compress_type == zipfile.ZIP_DEFLATED:
                     content = igzip_lib.IgzipDecompressor().decompress(content, member.size + 1)
-            except (struct.error, igzip_lib.IsalError, OSError, ValueError) as error:
+            except (struct.error, igzip_lib.IsalError, OSError, ValueError) as error:  # type: ignore[misc]
                 raise UnreadableError("damaged inside its zip") from error
         if len(content) != member.size or isal_zlib.crc32(content) != entry.CRC:
             raise UnreadableError("damaged inside its zip")

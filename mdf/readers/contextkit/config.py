@@ -14,7 +14,7 @@ def read_config(path: Path) -> dict[str, str]:
     """Log file name -> probe name. Probes that mdf does not know are left out, so their logs are reported."""
     try:
         listed = [
-            (p["name"].lower(), p["logFile"])
+            (p["name"].strip().lower(), p["logFile"].strip())
             for p in json.loads(path.read_bytes())["probes"]
             if "logFile" in p
         ]
