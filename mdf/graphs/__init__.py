@@ -1,0 +1,1 @@
+"""Encounters, social graphs, link heuristics and node embeddings."""
