@@ -33,7 +33,7 @@ def sparse_with_hubs():
 @pytest.mark.parametrize("name", NETWORKX)
 def test_scores_equal_networkx_either_way_round(name, case):
     graph, (left, right) = case()
-    expected = [score for *_, score in NETWORKX[name](graph, zip(left.tolist(), right.tolist(), strict=True))]
+    expected = [score for *_, score in NETWORKX[name](graph, np.column_stack([left, right]).tolist())]
     adjacency = nx.to_scipy_sparse_array(graph)
     scores = HEURISTICS[name](adjacency, left, right)
     assert np.count_nonzero(scores) > 100
