@@ -11,6 +11,7 @@ from mdf.extras import import_keras
 keras: Any = import_keras()
 
 PREDICTION_BATCH = 4096
+LOSSES = {"softmax": "categorical_crossentropy", "sigmoid": "binary_crossentropy"}
 
 
 @dataclass(frozen=True)
@@ -52,18 +53,15 @@ class Network:
                 keras.layers.Dropout(settings.dropout_rate),
             ]
         model = keras.Sequential([*layers, keras.layers.Dense(targets.shape[1], activation=output)])
-        model.compile(
-            keras.optimizers.Adamax(settings.learning_rate),
-            "categorical_crossentropy" if output == "softmax" else "binary_crossentropy",
-        )
-        model.fit(
-            features.astype(np.float32),
-            targets.astype(np.float32),
-            sample_weight=weights,
-            batch_size=settings.batch_size,
-            epochs=settings.epochs,
-            verbose=0,
-        )
+        model.compile(keras.optimizers.Adamax(settings.learning_rate), LOSSES[output])
+        features, targets = features.astype(np.float32), targets.astype(np.float32)
+        weights = np.ones(len(features), np.float32) if weights is None else weights.astype(np.float32)
+        if keras.backend.backend() == "jax":
+            _fit_on_jax(model, (features, targets, weights), settings, seed)
+        else:
+            model.fit(
+                features, targets, settings.batch_size, settings.epochs, verbose=0, sample_weight=weights
+            )
         return cls(model)
 
     def predict(self, features: np.ndarray) -> np.ndarray:
@@ -76,3 +74,40 @@ class Network:
     @classmethod
     def load(cls, folder: Path) -> "Network":
         return cls(keras.saving.load_model(folder / "network.keras", compile=False, safe_mode=True))
+
+
+def _fit_on_jax(model: Any, data: tuple[np.ndarray, ...], settings: NetworkSettings, seed: int) -> None:
+    """What `model.fit` does, with a whole epoch compiled as one loop, so that no step returns to Python.
+
+    The batches of an epoch are equal in size: the first shuffled rows come again to fill the last.
+    """
+    import jax
+
+    optimizer, loss_of = model.optimizer, keras.losses.get(model.loss)
+    optimizer.build(model.trainable_variables)
+    groups = (model.trainable_variables, model.non_trainable_variables, optimizer.variables)
+
+    def loss(trained: Any, carried: Any, features: Any, targets: Any, weights: Any) -> Any:
+        outputs, carried = model.stateless_call(trained, carried, features, training=True)
+        return (loss_of(targets, outputs) * weights).mean(), carried
+
+    @jax.jit
+    def epoch(state: Any, columns: Any, batches: Any) -> Any:
+        def step(state: Any, rows: Any) -> Any:
+            trained, carried, moments = state
+            batch = (column[rows] for column in columns)
+            gradients, carried = jax.grad(loss, has_aux=True)(trained, carried, *batch)
+            trained, moments = optimizer.stateless_apply(moments, gradients, trained)
+            return (trained, list(carried), moments), None
+
+        return jax.lax.scan(step, state, batches)[0]
+
+    state = tuple([variable.value for variable in group] for group in groups)
+    columns, count, random = jax.device_put(data), len(data[0]), np.random.default_rng(seed)
+    shape = (-(-count // settings.batch_size), min(settings.batch_size, count))
+    for _ in range(settings.epochs):
+        # Waiting for each epoch lets Ctrl-C through.
+        state = jax.block_until_ready(epoch(state, columns, np.resize(random.permutation(count), shape)))
+    for group, values in zip(groups, state, strict=True):
+        for variable, value in zip(group, values, strict=True):
+            variable.assign(value)
