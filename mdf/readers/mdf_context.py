@@ -16,6 +16,7 @@ from mdf.schema import Column, Privacy, Table
 from mdf.schema.columns import EVENT_TIME, PARTICIPANT
 
 TABLE = "context_samples"
+LABEL_PREFIX = "label_"  # of the columns of a table with several labels per row, each 1, 0 or null
 LABEL = Column("label", "string", Privacy.LOCATION, "The context", required=True)
 # The published table has neither participant nor time. Where a file has them, they must not become features.
 SYNONYMS = {
@@ -56,11 +57,11 @@ def read(paths: list[Path], options: ReadOptions) -> Iterator[Batch | Skipped]:
 
 def _declaration(cells: Cells, mapping: Mapping[str, str]) -> Table:
     mapped = {spelling(part) for theirs in mapping.values() for part in (theirs, *theirs.split("+"))}
-    names = {*map(_name, mapping), *(_name(name) for name in cells.header if spelling(name) not in mapped)}
+    names = {*map(column_name, mapping), *(column_name(name) for name in cells.header if spelling(name) not in mapped)}
     key_of = {spelling(name): key for key, others in SYNONYMS.items() for name in (key, *others)}
     keys = {key_of.get(spelling(name)) for name in names}
     names -= {
-        _name(name) for name, column in zip(cells.header, cells.columns, strict=True) if _is_text(column)
+        column_name(name) for name, column in zip(cells.header, cells.columns, strict=True) if _is_text(column)
     }
     features = [n for n in names if spelling(n) not in key_of and not re.fullmatch(_NUMBERING, n)]
     columns = (
@@ -72,7 +73,7 @@ def _declaration(cells: Cells, mapping: Mapping[str, str]) -> Table:
     return Table(TABLE, "Labelled samples for context recognition", columns)
 
 
-def _name(header: str) -> str:
+def column_name(header: str) -> str:
     return re.sub(r"[\W_]+", "_", header.casefold()).strip("_")
 
 
