@@ -1,0 +1,277 @@
+"""The context of a moment: what each sensor last said. Training and serving share this code."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import polars as pl
+
+from mdf.errors import MdfError, unknown
+from mdf.features.context_columns import (
+    CLOCK,
+    COLUMNS,
+    MINUTE,
+    SENSORS,
+    ContextSensor,
+    as_numbers,
+    sensors_named,
+)
+from mdf.features.context_sources import MOMENTS, Frames, Source, open_source, typed
+from mdf.schema import TABLES, TIME
+from mdf.study.clock import Clock
+from mdf.study.study import Study
+
+__all__ = [
+    "COLUMNS",
+    "SENSORS",
+    "as_numbers",
+    "context_at",
+    "context_batches",
+    "context_now",
+    "context_table",
+]
+
+KEYS = ["participant", "time"]
+SPAN = "60d"  # of readings held at once, so that one huge participant needs no more memory than many
+# Hourly logs say too little of any one minute, and `contacts` repeats the scans.
+HEARTBEATS = {
+    "app_events": MINUTE,
+    "display": MINUTE,
+    **{
+        name: timedelta(seconds=period) + MINUTE
+        for name in {"running_apps", *(sensor.table for sensor in SENSORS.values() if sensor.table)}
+        if (period := TABLES[name].period) and period < 3600
+    },
+}
+
+
+def context_at(
+    source: Source,
+    moments: Any,
+    *,
+    strictly_before: bool = False,
+    sensors: Collection[str] | None = None,
+    tolerances: Mapping[str, timedelta] | None = None,
+    timezone: str | None = None,
+) -> pl.DataFrame:
+    """The context at each of `moments`, a frame with `participant` and `time`: one row each, in their order.
+
+    `source` is a study, or frames by table name. Each value is its sensor's latest at or before the moment,
+    and null once that is older than the sensor's tolerance; `tolerances` changes these by sensor name. With
+    `strictly_before`, a reading stamped with the moment itself is unseen, as it must be to predict an event.
+    `sensors` fixes the columns, which are null where there is no data; by default they are those of the
+    sensors that the source has. `COLUMNS` declares each column.
+    """
+    readings, clock = open_source(source, timezone)
+    if isinstance(moments, pl.DataFrame) and set(KEYS) <= set(moments.columns):
+        moments = moments.select(KEYS)
+    asked = typed(MOMENTS, moments, clock.zone).select(KEYS)
+    if asked.null_count().sum_horizontal().item():
+        raise MdfError("Some moments have no participant or no readable time. Drop or correct those rows.")
+    lookup = _Lookup(readings, clock, _chosen(readings, sensors, tolerances), strictly_before)
+    numbered = asked.with_row_index("_row")
+    pieces = []
+    for participants in readings.batches(*lookup.tables):
+        is_theirs = numbered["participant"].is_in(participants)
+        pieces += map(lookup.at, _spans(numbered.filter(is_theirs)))
+        numbered = numbered.filter(~is_theirs)
+    if numbered.height or not pieces:
+        pieces.append(lookup.at(numbered))
+    return pl.concat(pieces).sort("_row").drop("_row")
+
+
+def context_now(
+    readings: Mapping[str, Any],
+    at: datetime | None = None,
+    *,
+    timezone: str,
+    strictly_before: bool = False,
+    sensors: Collection[str] | None = None,
+    tolerances: Mapping[str, timedelta] | None = None,
+) -> dict[str, Any]:
+    """One person's context at the instant `at` (default: now), as `context_at` gives it.
+
+    `readings` holds their recent rows by table name, as frames or lists of dicts; `participant` may be left
+    out. Pass a model's `sensors` to get exactly the columns that it was trained on.
+    """
+    frames, clock = open_source(readings, timezone)
+    if len(people := frames.participants) > 1:
+        raise MdfError(f"The readings are of {len(people)} participants. Give one's, or use context_at.")
+    moment = {"participant": people or ["me"], "time": [at or datetime.now(UTC)]}
+    lookup = _Lookup(frames, clock, _chosen(frames, sensors, tolerances), strictly_before)
+    return lookup.at(typed(MOMENTS, moment, clock.zone)).drop(KEYS).row(0, named=True)
+
+
+def context_table(
+    source: Source,
+    *,
+    participants: Collection[str] | None = None,
+    sensors: Collection[str] | None = None,
+    tolerances: Mapping[str, timedelta] | None = None,
+    timezone: str | None = None,
+    labelled_only: bool = False,
+) -> pl.DataFrame:
+    """The context at the start of every minute in which a phone was sensing, with its `label`.
+
+    After Campana and Delmastro (2021), section 5.2.1, except that no value is later than its minute, and a
+    minute outside every label's interval has a null label, not the closest. See `context_at` for the options.
+    """
+    return pl.concat(
+        context_batches(
+            source,
+            participants=participants,
+            sensors=sensors,
+            tolerances=tolerances,
+            timezone=timezone,
+            labelled_only=labelled_only,
+        )
+    )
+
+
+def context_batches(
+    source: Source,
+    *,
+    participants: Collection[str] | None = None,
+    sensors: Collection[str] | None = None,
+    tolerances: Mapping[str, timedelta] | None = None,
+    timezone: str | None = None,
+    labelled_only: bool = False,
+) -> Iterator[pl.DataFrame]:
+    """`context_table` in consecutive pieces of bounded size. There is always one, if only an empty one."""
+    readings, clock = open_source(source, timezone)
+    lookup = _Lookup(readings, clock, _chosen(readings, sensors, tolerances))
+    wanted = _known(readings, participants)
+    yield _with_label(MOMENTS.empty(), TABLES["labels"].empty()).pipe(lookup.at).pipe(_label_last)
+    for batch in readings.batches(*HEARTBEATS):
+        if people := [person for person in batch if person in wanted]:
+            minutes = sensing_minutes(readings, people)
+            minutes = _with_label(minutes, readings.table("labels", people).collect())
+            minutes = minutes.drop_nulls("label") if labelled_only else minutes
+            for piece in _spans(minutes) if len(people) == 1 else [minutes]:
+                yield _label_last(lookup.at(piece))
+
+
+def sensing_minutes(readings: Study | Frames, participants: Collection[str]) -> pl.DataFrame:
+    """The minutes that begin less than a sampling period plus a minute after some sensor's reading."""
+    at = pl.col("time").dt.epoch("ms")
+    reaches = [
+        readings.table(name, participants)
+        .select(
+            "participant",
+            first=(at + 59_999) // 60_000,
+            end=(at + reach // timedelta(milliseconds=1) + 59_999) // 60_000,
+        )
+        .unique()
+        for name, reach in HEARTBEATS.items()
+    ]
+    return (
+        pl.concat(reaches)
+        .group_by("participant", "first")
+        .agg(pl.col("end").max())
+        .select("participant", time=pl.int_ranges("first", "end"))
+        .explode("time")
+        .unique()
+        .with_columns((pl.col("time") * 60_000).cast(TIME))
+        .sort(KEYS)
+        .collect()
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Lookup:
+    readings: Study | Frames
+    clock: Clock
+    sensors: list[ContextSensor]
+    strictly_before: bool = False
+
+    @property
+    def tables(self) -> set[str]:
+        return {sensor.table for sensor in self.sensors if sensor.table}
+
+    def at(self, moments: pl.DataFrame) -> pl.DataFrame:
+        """`moments`, sorted, with the context beside them."""
+        moments = moments.sort(KEYS)
+        keys = moments.select(KEYS)
+        parts = pl.collect_all([self._latest(sensor, keys) for sensor in self.sensors], engine="in-memory")
+        return moments.hstack([column for part in parts for column in part])
+
+    def _latest(self, sensor: ContextSensor, moments: pl.DataFrame) -> pl.LazyFrame:
+        values = [column.value.cast(column.dtype).alias(column.name) for column in sensor.columns]
+        names = [column.name for column in sensor.columns]
+        if sensor.table is None:
+            return pl.LazyFrame({"local": self.clock.local(moments)}).select(values)
+        rows = self.readings.table(sensor.table, moments["participant"].unique().to_list())
+        if moments.height:
+            first, last = moments.select(first=pl.min("time"), last=pl.max("time")).row(0)
+            rows = rows.filter(pl.col("time").is_between(first - sensor.tolerance, last))
+        if TABLES[sensor.table].item:
+            rows = rows.group_by(*KEYS, "device").agg(values).drop("device")
+        else:
+            rows = rows.select(*KEYS, *values)
+        return (
+            moments.lazy()
+            .join_asof(
+                rows.sort(*KEYS, *names),  # values settle ties, so that the order of rows never matters
+                on="time",
+                by="participant",
+                tolerance=sensor.tolerance,
+                allow_exact_matches=not self.strictly_before,
+                check_sortedness=False,
+            )
+            .select(names)
+        )
+
+
+def _chosen(
+    readings: Study | Frames,
+    names: Collection[str] | None,
+    tolerances: Mapping[str, timedelta] | None,
+) -> list[ContextSensor]:
+    tolerances = tolerances or {}
+    sensors_named(tolerances)
+    for name, tolerance in tolerances.items():
+        if not isinstance(tolerance, timedelta) or not timedelta() <= tolerance <= timedelta(days=366):
+            raise MdfError(
+                f"The tolerance of {name!r} must be a timedelta from 0 to a year, not {tolerance!r}."
+            )
+    if names is None:
+        names = [
+            name for name, sensor in SENSORS.items() if sensor is CLOCK or sensor.table in readings.tables
+        ]
+    return [replace(s, tolerance=tolerances.get(s.name, s.tolerance)) for s in sensors_named(names)]
+
+
+def _known(readings: Study | Frames, participants: Collection[str] | None) -> set[str]:
+    everyone = set(readings.participants)
+    wanted = {participants} if isinstance(participants, str) else participants
+    for person in wanted or ():
+        if person not in everyone:
+            raise unknown("participant", person, everyone)
+    return everyone if wanted is None else set(wanted)
+
+
+def _spans(moments: pl.DataFrame) -> list[pl.DataFrame]:
+    return moments.with_columns(_span=pl.col("time").dt.truncate(SPAN)).partition_by(
+        "_span", include_key=False
+    )
+
+
+def _with_label(minutes: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
+    """Sorted `minutes` with the label of each. A reported label beats an inferred one, then the later start."""
+    first, end = ((pl.col(name).dt.epoch("ms") + 59_999) // 60_000 for name in ("start", "end"))
+    sensed = minutes.group_by("participant").agg(since=pl.min("time"), until=pl.max("time") + MINUTE)
+    covered = (
+        labels.join(sensed, on="participant")
+        .sort(~pl.col("inferred").fill_null(False), "start", "label")
+        .with_columns(start=pl.max_horizontal("start", "since"), end=pl.min_horizontal("end", "until"))
+        .select("participant", "label", time=pl.int_ranges(first, end))
+        .explode("time")
+        .with_columns((pl.col("time") * 60_000).cast(TIME))
+        .unique(KEYS, keep="last")
+    )
+    return minutes.join(covered, on=KEYS, how="left", maintain_order="left")
+
+
+def _label_last(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.select(pl.exclude("label"), "label")
