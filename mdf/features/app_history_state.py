@@ -1,0 +1,220 @@
+"""What is remembered of one participant's app uses, and the kernels that update it.
+
+The state is three record arrays: one `HEAD`, an `APP` row per app after a first row for any app at all, and
+a `CUE` table of fixed size. The uses of one instant wait until time moves on, and are then settled together,
+so they never see each other and their order does not matter.
+"""
+
+import numpy as np
+from numba import njit
+
+DAY_MS = 86_400_000
+SLOT_MS = 300_000
+SLOTS = DAY_MS // SLOT_MS
+SECONDS = np.array([300.0, 1800.0, 3 * 3600.0, 86_400.0, 7 * 86_400.0, 30 * 86_400.0])  # decay times
+INSTANTS = np.array([4.0, 16.0, 64.0, 256.0])  # the same, counted in instants with a use
+DAILY_DECAY = 0.97  # of time-of-day rates, per active day
+KEPT_GAPS = 16
+GAP_BINS = 72  # three per doubling, from a second to half a year
+GAP_DECAY = 0.995
+FAST_DECAY, SLOW_DECAY = 0.85, 0.99  # of what followed a cue, per occurrence of that cue
+CONTEXTS = 3
+CUES = ("previous", "previous_two", "second_last", "previous_and_pause", "pause", "day_part")
+CUES += tuple(f"context_{number}" for number in range(CONTEXTS))
+CUE_COUNT = len(CUES)
+CUE_ROWS, CUE_WAYS = 8192, 8  # a full set of ways forgets its least recently used entry
+ANY = 0  # the row of all apps together
+NEVER = -(2**62)
+
+HEAD = np.dtype(
+    [
+        *(
+            (name, "i8")
+            for name in ("rows", "day", "previous", "second_last", "waiting_time", "waiting_local")
+        ),
+        ("waiting_context", "i8", (CONTEXTS,)),
+        ("days", "f8", (2,)),  # decayed active weekdays and weekend days
+    ],
+    align=True,
+)
+APP = np.dtype(
+    [
+        *((name, "i8") for name in ("app", "waiting", "instants", "first", "last", "last_instant")),
+        ("counts", "f8", (len(SECONDS),)),  # as of the last instant with any use
+        ("shares", "f8", (len(INSTANTS),)),
+        ("company", "f4"),  # the usual number of apps in its instants
+        ("log_gap", "f4"),
+        ("log_gap_spread", "f4"),
+        ("gaps", "f4", (KEPT_GAPS,)),  # seconds, latest first
+        ("gaps_at_least", "f4", (GAP_BINS,)),
+        ("by_slot", "f4", (SLOTS,)),
+        ("by_twelfth", "f4", (12,)),  # of the hour, for what runs by the clock
+        ("by_day_type", "f4", (2,)),
+    ],
+    align=True,
+)
+CUE = np.dtype([("key", "u8"), ("touched", "i4"), ("tick", "i4"), ("fast", "f4"), ("slow", "f4")], align=True)
+
+
+@njit(cache=True, inline="always")
+def mixed(key: np.uint64, value: int) -> np.uint64:
+    """A hash of both that is never 0, the mark of an empty entry."""
+    key = (key ^ np.uint64(value + 2)) * np.uint64(0x9E3779B97F4A7C15)
+    key = (key ^ (key >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9)
+    return (key ^ (key >> np.uint64(32))) | np.uint64(1)
+
+
+@njit(cache=True, inline="always")
+def is_weekend(local: int) -> int:
+    return int((local // DAY_MS + 3) % 7 >= 5)
+
+
+@njit(cache=True, inline="always")
+def gap_position(seconds: float) -> float:
+    return min(3 * np.log2(1 + seconds), GAP_BINS - 1.001)
+
+
+@njit(cache=True)
+def cue_keys(head: np.void, apps: np.ndarray, time: int, local: int, context: np.ndarray) -> np.ndarray:
+    """The key of each of `CUES` at a moment, or 0 for a context that is unknown."""
+    pause = int(np.log2(1 + (time - apps[ANY]["last"]) / 1000) / 1.5)
+    previous, second_last = head["previous"], head["second_last"]
+    keys = np.zeros(CUE_COUNT, np.uint64)
+    pairs = (
+        (previous, 0),
+        (previous, second_last),
+        (second_last, 0),
+        (previous, pause),
+        (pause, 0),
+        (local % DAY_MS * 6 // DAY_MS, is_weekend(local)),
+    )
+    for cue, (first, second) in enumerate(pairs):
+        keys[cue] = mixed(mixed(mixed(np.uint64(0), cue), first), second)
+    for number in range(CONTEXTS):
+        if context[number] >= 0:
+            keys[len(pairs) + number] = mixed(mixed(np.uint64(0), len(pairs) + number), context[number])
+    return keys
+
+
+@njit(cache=True, inline="always")
+def first_way(key: np.uint64) -> int:
+    return np.int64(key >> np.uint64(40)) % (CUE_ROWS // CUE_WAYS) * CUE_WAYS  # type: ignore[return-value]
+
+
+@njit(cache=True)
+def _count(cues: np.ndarray, key: np.uint64, tick: int, instant: int) -> int:
+    """Add one to an entry at its cue's occurrence `tick`, which is the entry's own next one if negative."""
+    start = chosen = first_way(key)
+    for way in range(start, start + CUE_WAYS):
+        if cues[way]["key"] == key:
+            chosen = way
+            break
+        if cues[way]["touched"] < cues[chosen]["touched"]:
+            chosen = way
+    entry = cues[chosen]
+    if entry["key"] != key:
+        entry["key"], entry["tick"], entry["fast"], entry["slow"] = key, 0, 0, 0
+    tick = entry["tick"] + 1 if tick < 0 else tick
+    passed = max(tick - entry["tick"], 0)
+    entry["fast"] = entry["fast"] * FAST_DECAY**passed + 1
+    entry["slow"] = entry["slow"] * SLOW_DECAY**passed + 1
+    entry["tick"], entry["touched"] = tick, instant
+    return tick
+
+
+@njit(cache=True)
+def _note_use(app: np.void, time: int, local: int, instant: int, company: int) -> None:
+    if app["instants"]:
+        gap = (time - app["last"]) / 1000
+        for place in range(KEPT_GAPS - 1, 0, -1):
+            app["gaps"][place] = app["gaps"][place - 1]
+        app["gaps"][0] = gap
+        reached = int(gap_position(gap))
+        for bin in range(GAP_BINS):
+            app["gaps_at_least"][bin] = app["gaps_at_least"][bin] * GAP_DECAY + (bin <= reached)
+        rate = max(1 / app["instants"], 0.1)
+        surprise = np.log1p(gap) - app["log_gap"]
+        app["log_gap"] += rate * surprise
+        app["log_gap_spread"] += rate * (abs(surprise) * (app["instants"] > 1) - app["log_gap_spread"])
+    else:
+        app["first"] = time
+    if not app["instants"] or time // SLOT_MS != app["last"] // SLOT_MS:
+        slot = local % DAY_MS // SLOT_MS
+        app["by_slot"][slot] += 1
+        app["by_twelfth"][slot % 12] += 1
+        app["by_day_type"][is_weekend(local)] += 1
+    for scale in range(len(SECONDS)):
+        app["counts"][scale] += app["waiting"]
+    for scale in range(len(INSTANTS)):
+        app["shares"][scale] += 1
+    app["instants"] += 1
+    app["company"] += max(1 / app["instants"], 0.1) * (company - app["company"])
+    app["last"], app["last_instant"], app["waiting"] = time, instant, 0
+
+
+@njit(cache=True)
+def _age(head: np.void, apps: np.ndarray, time: int, local: int) -> None:
+    kept = np.exp((apps[ANY]["last"] - time) / 1000 / SECONDS)
+    is_new_day = local // DAY_MS > head["day"]
+    for row in range(head["rows"]):
+        app = apps[row]
+        for scale in range(len(SECONDS)):
+            count = app["counts"][scale] * kept[scale]
+            app["counts"][scale] = count if count > 1e-30 else 0  # subnormal numbers are slow
+        for scale in range(len(INSTANTS)):
+            share = app["shares"][scale] * (1 - 1 / INSTANTS[scale])
+            app["shares"][scale] = share if share > 1e-30 else 0
+        if is_new_day:
+            app["by_slot"][:] *= DAILY_DECAY
+            app["by_twelfth"][:] *= DAILY_DECAY
+            app["by_day_type"][:] *= DAILY_DECAY
+    if is_new_day:
+        head["day"] = local // DAY_MS
+        head["days"][:] *= DAILY_DECAY
+        head["days"][is_weekend(local)] += 1
+
+
+@njit(cache=True)
+def settle(head: np.void, apps: np.ndarray, cues: np.ndarray, now: int) -> None:
+    """Take in the waiting uses, if they lie before `now`."""
+    time, local = head["waiting_time"], head["waiting_local"]
+    if not apps[ANY]["waiting"] or time >= now:
+        return
+    used = np.array([row for row in range(1, head["rows"]) if apps[row]["waiting"]])
+    instant = apps[ANY]["instants"] + 1
+    for key in cue_keys(head, apps, time, local, head["waiting_context"]):
+        if key:
+            tick = _count(cues, key, -1, instant)
+            for row in used:
+                _count(cues, mixed(key, apps[row]["app"]), tick, instant)
+    _age(head, apps, time, local)
+    _note_use(apps[ANY], time, local, instant, len(used))
+    leader = used[0]  # of several apps at one instant, the most used stands for them all
+    for row in used:
+        _note_use(apps[row], time, local, instant, len(used))
+        if apps[row]["instants"] > apps[leader]["instants"]:
+            leader = row
+    head["second_last"], head["previous"] = head["previous"], apps[leader]["app"]
+
+
+@njit(cache=True)
+def observe(
+    head: np.void, apps: np.ndarray, cues: np.ndarray, app: int, time: int, local: int, context: np.ndarray
+) -> None:
+    """Add one use, no earlier than the last. `apps` must have a row to spare if the app is new."""
+    settle(head, apps, cues, time)
+    row = 1
+    while row < head["rows"] and apps[row]["app"] < app:
+        row += 1
+    if row == head["rows"] or apps[row]["app"] != app:
+        # Rows stay sorted by app, so that the order of arrival within an instant leaves no trace.
+        blank = apps[head["rows"] : head["rows"] + 1].copy()
+        for moved in range(head["rows"], row, -1):
+            apps[moved] = apps[moved - 1]
+        apps[row] = blank[0]
+        apps[row]["app"] = app
+        head["rows"] += 1
+    apps[row]["waiting"] += 1
+    apps[ANY]["waiting"] += 1
+    head["waiting_time"], head["waiting_local"] = time, local
+    head["waiting_context"][:] = context
