@@ -17,6 +17,7 @@ from mdf.features.context_columns import (
     as_numbers,
     sensors_named,
 )
+from mdf.features.context_labels import with_label
 from mdf.features.context_sources import MOMENTS, Frames, Source, open_source, typed
 from mdf.schema import TABLES, TIME
 from mdf.study.clock import Clock
@@ -142,11 +143,11 @@ def context_batches(
     readings, clock = open_source(source, timezone)
     lookup = _Lookup(readings, clock, _chosen(readings, sensors, tolerances))
     wanted = _known(readings, participants)
-    yield _with_label(MOMENTS.empty(), TABLES["labels"].empty()).pipe(lookup.at).pipe(_label_last)
+    yield with_label(MOMENTS.empty(), TABLES["labels"].empty()).pipe(lookup.at).pipe(_label_last)
     for batch in readings.batches(*HEARTBEATS):
         if people := [person for person in batch if person in wanted]:
             minutes = sensing_minutes(readings, people)
-            minutes = _with_label(minutes, readings.table("labels", people).collect())
+            minutes = with_label(minutes, readings.table("labels", people).collect())
             minutes = minutes.drop_nulls("label") if labelled_only else minutes
             for piece in _spans(minutes) if len(people) == 1 else [minutes]:
                 yield _label_last(lookup.at(piece))
@@ -255,22 +256,6 @@ def _spans(moments: pl.DataFrame) -> list[pl.DataFrame]:
     return moments.with_columns(_span=pl.col("time").dt.truncate(SPAN)).partition_by(
         "_span", include_key=False
     )
-
-
-def _with_label(minutes: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
-    """Sorted `minutes` with the label of each. A reported label beats an inferred one, then the later start."""
-    first, end = ((pl.col(name).dt.epoch("ms") + 59_999) // 60_000 for name in ("start", "end"))
-    sensed = minutes.group_by("participant").agg(since=pl.min("time"), until=pl.max("time") + MINUTE)
-    covered = (
-        labels.join(sensed, on="participant")
-        .sort(~pl.col("inferred").fill_null(False), "start", "label")
-        .with_columns(start=pl.max_horizontal("start", "since"), end=pl.min_horizontal("end", "until"))
-        .select("participant", "label", time=pl.int_ranges(first, end))
-        .explode("time")
-        .with_columns((pl.col("time") * 60_000).cast(TIME))
-        .unique(KEYS, keep="last")
-    )
-    return minutes.join(covered, on=KEYS, how="left", maintain_order="left")
 
 
 def _label_last(rows: pl.DataFrame) -> pl.DataFrame:

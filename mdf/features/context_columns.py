@@ -198,7 +198,7 @@ def sensors_named(names: Collection[str]) -> list[ContextSensor]:
 
 
 def as_numbers(context: pl.DataFrame) -> pl.DataFrame:
-    """The context columns of a frame as Float32, with one `NAME_VALUE` column per category. Null stays null."""
+    """The context columns of a frame as Float32, with a `NAME_VALUE` column per category. Nulls stay."""
     values = []
     for name in (name for name in context.columns if name in COLUMNS):
         dtype, column = context.schema[name], pl.col(name)
