@@ -56,7 +56,7 @@ def jaccard(adjacency: csr_array, left: ArrayLike, right: ArrayLike) -> np.ndarr
 
 
 def adamic_adar(adjacency: csr_array, left: ArrayLike, right: ArrayLike) -> np.ndarray:
-    """AAI: the sum of 1 / ln(degree) over the common neighbours. The paper misprints it as log(1 / degree)."""
+    """AAI: the sum of 1 / ln(degree) over the common neighbours. The paper misprints the formula."""
     return _Pairs(adjacency, left, right).rarity()
 
 

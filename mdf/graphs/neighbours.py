@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 
 def common(graph: csr_array, left: np.ndarray, right: np.ndarray, worth: np.ndarray | None) -> np.ndarray:
-    """For each pair of a canonical graph, the total `worth` of its common neighbours, or else their number."""
+    """For each pair of a canonical graph, the total `worth` of its common neighbours, or their number."""
     nodes = graph.shape[0]
     if nodes * nodes <= 128 * graph.nnz:  # rows of bits then take about the room that the matrix does
         rows = _bit_rows(graph.indptr, graph.indices)
