@@ -1,5 +1,6 @@
 """One declaration per table: columns, types, units, sampling period and privacy class."""
 
+from mdf.schema.app_samples import APP_SAMPLES
 from mdf.schema.apps import APPS
 from mdf.schema.declaration import TIME, Column, Privacy, Table
 from mdf.schema.online import ONLINE
@@ -9,7 +10,7 @@ from mdf.schema.sensors import APP_EVENTS, SENSORS
 from mdf.schema.social import SOCIAL
 
 TABLES: dict[str, Table] = {
-    t.name: t for t in (*SENSORS, APP_EVENTS, *APPS, *SOCIAL, *ONLINE, *PLACES, *RECORDS)
+    t.name: t for t in (*SENSORS, APP_EVENTS, *APPS, APP_SAMPLES, *SOCIAL, *ONLINE, *PLACES, *RECORDS)
 }
 
 __all__ = ["SENSORS", "TABLES", "TIME", "Column", "Privacy", "Table"]
