@@ -1,0 +1,1 @@
+"""Features of sensor data, per participant and segment of local time."""

@@ -1,0 +1,102 @@
+"""Where rows come from: a study, or the user's own frames."""
+
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+import polars as pl
+
+from mdf.errors import MdfError, unknown
+from mdf.loading.validation import validate
+from mdf.readers.tabular import Conventions, read_table
+from mdf.schema import TABLES, Table
+from mdf.study.clock import Clock, zone_named
+from mdf.study.study import Study, open_study
+
+ONLY_PARTICIPANT = "participant"  # the code given to a frame that names nobody
+
+
+class Source:
+    """Typed tables by name. `given` is a study, its folder, or {table: polars or pandas frame}."""
+
+    def __init__(self, given: Any, timezone: str | None = None) -> None:
+        self.study: Study | None = None
+        self.frames: dict[str, pl.DataFrame] = {}
+        if isinstance(given, Study | str | PathLike):
+            self.study = open_study(given)
+            self.clock = self.study.clock()
+            if timezone and self.clock.zone and zone_named(timezone) != self.clock.zone:
+                raise MdfError(f"The study has its own time zone, {self.clock.zone}. Leave timezone out.")
+            if timezone:
+                self.clock = replace(self.clock, zone=zone_named(timezone))
+            return
+        if not isinstance(given, Mapping):
+            raise MdfError("Give a study, or frames by table, as in {'battery': frame}.")
+        if not timezone:
+            raise MdfError("Frames need the zone of local time, as in timezone='Europe/Rome'.")
+        self.frames = {name: _typed(self.schema(name), frame, timezone) for name, frame in given.items()}
+        self.clock = Clock(zone_named(timezone), self.frames.get("timezones"))
+
+    def schema(self, table: str) -> Table:
+        if self.study:
+            return self.study.schema(table)
+        if table not in TABLES:
+            raise unknown("table", table, TABLES)
+        return TABLES[table]
+
+    def sizes(self, table: str) -> dict[str, int]:
+        """Rows by participant."""
+        if self.study:
+            self.study.table(table, [])  # brings a derived table up to date
+            return self.study.manifest.rows_by_owner(table)
+        if table not in self.frames:
+            return {}
+        return dict(self.frames[table]["participant"].value_counts().rows())
+
+    def has(self, table: str) -> bool:
+        return bool(self.sizes(table)) if self.study else table in self.frames
+
+    def read(
+        self, table: str, columns: Sequence[str], participants: Collection[str] | None = None
+    ) -> pl.LazyFrame:
+        if self.study:
+            return self.study.table(table, participants).select(columns)
+        schema = self.schema(table)
+        rows = self.frames.get(table, schema.empty()).lazy()
+        if participants is not None:
+            rows = rows.filter(pl.col("participant").is_in(list(participants)))
+        present = rows.collect_schema()
+        lacking = (pl.lit(None, schema[name].dtype).alias(name) for name in columns if name not in present)
+        return rows.with_columns(lacking).select(columns)
+
+
+def _typed(table: Table, frame: Any, timezone: str) -> pl.DataFrame:
+    """A user's frame, checked as an imported file is."""
+    columns = [replace(c, required=False) if c.name == "participant" else c for c in table.columns]
+    sheet = read_table(frame, columns, conventions=Conventions(timezone))
+    rows = sheet.rows
+    if not set(rows.columns) & set(table.names) - {"participant", "time", "device"}:
+        wanted = ", ".join(name for name in table.names[:8] if name not in ("participant", "time", "device"))
+        raise MdfError(f"The {table.name} frame has none of that table's columns. Name them: {wanted}.")
+    if "participant" in table and "participant" not in rows.columns:
+        if people := [
+            name for name in sheet.unused if name.lower().startswith(("user", "subject", "pid", "uid"))
+        ]:
+            raise MdfError(
+                f"If {people[0]!r} tells people apart, rename it 'participant'. Otherwise drop it."
+            )
+        rows = rows.with_columns(participant=pl.lit(ONLY_PARTICIPANT))
+    rows = validate(table, rows)
+    if rows["_reason"].count():
+        reasons = ", ".join(
+            f"{n:,} with {why}" for why, n in rows["_reason"].drop_nulls().value_counts().rows()
+        )
+        warnings.warn(f"Rows of the {table.name} frame were left out: {reasons}.", stacklevel=5)
+        rows = rows.filter(pl.col("_reason").is_null())
+    if nulled := sum(sheet.nulled.values()) + rows["_nulled"].sum():
+        warnings.warn(
+            f"{nulled:,} impossible values of the {table.name} frame were taken as unknown.", stacklevel=5
+        )
+    return rows.select(name for name in table.names if name in rows.columns)

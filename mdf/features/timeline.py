@@ -1,0 +1,92 @@
+"""One integer axis for everyone's time, and sets of intervals on it.
+
+A position is a participant's number in its high bits and Unix milliseconds in the low ones. Participants lie
+centuries apart, so nothing spans two of them, and one sort or binary search serves a whole batch.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from mdf.schema import TIME
+
+Integers = NDArray[np.int64]
+
+MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
+LANE = 2**43  # milliseconds; each participant's stretch of the axis reaches the year 2248
+
+
+def position(who: pl.Expr, time: pl.Expr) -> pl.Expr:
+    return who.cast(pl.Int64) * LANE + time.dt.epoch("ms").clip(0, LANE - 1)
+
+
+def instant_of(at: pl.Expr) -> pl.Expr:
+    return (at & (LANE - 1)).cast(TIME)
+
+
+def ranges(first: Integers, after: Integers) -> tuple[Integers, Integers]:
+    """Every index from each `first` up to its `after`, as (which range, index)."""
+    lengths = np.maximum(after - first, 0)
+    which = np.repeat(np.arange(len(first)), lengths)
+    return which, np.arange(len(which)) + np.repeat(first - (np.cumsum(lengths) - lengths), lengths)
+
+
+def overlapping(start: Integers, end: Integers, low: Integers, high: Integers) -> tuple[Integers, Integers]:
+    """For each window [low, high), the range of the intervals, sorted by start, that may reach into it."""
+    reach = np.maximum.accumulate(np.maximum(end, start + 1))
+    return np.searchsorted(reach, low, "right"), np.searchsorted(start, high)
+
+
+@dataclass(frozen=True, eq=False)
+class Spans:
+    """A set of instants, as sorted, disjoint, half-open intervals."""
+
+    start: Integers
+    end: Integers
+
+    @classmethod
+    def of(cls, start: Integers, end: Integers) -> "Spans":
+        """The union of any intervals."""
+        if (start[1:] < start[:-1]).any():
+            order = np.argsort(start, kind="stable")
+            start, end = start[order], end[order]
+        if not len(start):
+            return cls(start, end)
+        reach = np.maximum.accumulate(end)
+        breaks = start[1:] > reach[:-1]
+        return cls(start[np.r_[True, breaks]], reach[np.r_[breaks, True]])
+
+    @classmethod
+    def union(cls, *sets: "Spans") -> "Spans":
+        nothing = np.empty(0, np.int64)
+        return cls.of(
+            np.concatenate([nothing, *(spans.start for spans in sets)]),
+            np.concatenate([nothing, *(spans.end for spans in sets)]),
+        )
+
+    def __and__(self, other: "Spans") -> "Spans":
+        theirs, ours = ranges(*overlapping(self.start, self.end, other.start, other.end))
+        return Spans(
+            np.maximum(self.start[ours], other.start[theirs]), np.minimum(self.end[ours], other.end[theirs])
+        )
+
+    def where(self, mask: NDArray[np.bool_]) -> "Spans":
+        return Spans(self.start[mask], self.end[mask])
+
+    def within(self, low: Integers, high: Integers) -> Integers:
+        """Milliseconds of the set inside each window."""
+        return self._before(high) - self._before(low)
+
+    def holds(self, at: Integers) -> NDArray[np.bool_]:
+        return np.searchsorted(self.start, at, "right") > np.searchsorted(self.end, at, "right")
+
+    @cached_property
+    def _totals(self) -> Integers:
+        return np.r_[0, np.cumsum(self.end - self.start)]
+
+    def _before(self, at: Integers) -> Integers:
+        begun = np.searchsorted(self.start, at, "right")
+        return self._totals[begun] - np.maximum(np.r_[0, self.end][begun] - at, 0)
