@@ -1,0 +1,97 @@
+"""The Copenhagen Networks Study (Sapiezynski et al., 2019): Bluetooth, calls, messages and Facebook."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+
+import polars as pl
+
+from mdf.errors import MdfError
+from mdf.readers.batch import Batch, Origin, ReadOptions, Skipped
+from mdf.readers.cells import Cells, read_cells, spelling
+from mdf.readers.relative import EARLIEST_EPOCH, from_both_sides, in_utc, instants
+from mdf.readers.tabular import Conventions, type_cells
+from mdf.schema import TABLES, Column, Privacy
+
+ANCHOR = datetime(2014, 1, 5)  # a Sunday, like the data's first day, whose date is not published
+EMPTY_SCAN, OUTSIDER, MISSED = -1, -2, -1
+# A file is the first of these whose columns it has. The two people come first.
+LAYOUTS = {
+    "bluetooth_scans": ("user_a", "user_b", "timestamp", "rssi"),
+    "calls": ("caller", "callee", "timestamp", "duration"),
+    "sms": ("sender", "recipient", "timestamp"),
+    "friendships": ("user_a", "user_b"),
+}
+NAMES = {name for layout in LAYOUTS.values() for name in layout}
+
+
+def read(paths: list[Path], options: ReadOptions) -> Iterator[Batch | Skipped]:
+    """Files are known by their columns. Calls, messages and sightings are stored from both sides."""
+    if strange := sorted(options.columns.keys() - NAMES):
+        raise MdfError(f"This format has no column {strange[0]!r}. Choose from: {', '.join(sorted(NAMES))}.")
+    for source in paths:
+        for path in sorted(source.glob("[!.]*")) if source.is_dir() else [source]:
+            if source.is_dir() and not (
+                path.is_file() and {".csv", ".tsv"} & {*map(str.lower, path.suffixes)}
+            ):
+                yield Skipped(Origin(path.name), "not a CSV file")
+                continue
+            cells = read_cells(path, [*NAMES, *options.columns.values()])
+            if table := _recognised(cells, options):
+                yield from _batches(cells, table, options)
+            else:
+                reason = "lacks the columns of Bluetooth, calls, messages or Facebook friends"
+                yield Skipped(Origin(path.name), reason, cells.places.height)
+
+
+def _recognised(cells: Cells, options: ReadOptions) -> str | None:
+    present = {name for name in NAMES if spelling(options.columns.get(name, name)) in cells.spellings}
+    table = next((table for table, layout in LAYOUTS.items() if present >= set(layout)), None)
+    # Sightings with a column missing must not pass for friendships.
+    return None if table == "friendships" and present & {"timestamp", "rssi"} else table
+
+
+def _batches(cells: Cells, table: str, options: ReadOptions) -> Iterator[Batch]:
+    first, second, *rest = layout = LAYOUTS[table]
+    columns = [Column(n, "int", Privacy.MEASURE, required=n not in ("rssi", "duration")) for n in layout]
+    mapping = {ours: theirs for ours, theirs in options.columns.items() if ours in layout}
+    conventions = Conventions(options=("--column",))
+    sheet = type_cells(cells, columns, mapping=mapping, conventions=conventions, synonyms={})
+    origin, nulled = Origin(sheet.name), sum(sheet.nulled.values())
+    rows = sheet.rows.with_columns(
+        participant=pl.col(first).cast(pl.String), other=pl.col(second).cast(pl.String)
+    )
+    if table == "friendships":
+        rows = from_both_sides(rows).filter(~pl.col("incoming"))
+        yield Batch(TABLES[table], rows.with_columns(friends=True, source=pl.lit("facebook")), [origin])
+        return
+    rows = rows.with_columns(time=instants(pl.col("timestamp"), ANCHOR, options.timezone))
+    if table == "bluetooth_scans":
+        sightings = from_both_sides(rows.filter(pl.col(second) >= 0))
+        rows = _scans(rows, sightings)
+        if not sightings.is_empty():
+            contacts = sightings.with_columns(source=pl.lit("bluetooth"), _lines=0)  # counted as scans
+            yield Batch(TABLES["contacts"], contacts.filter(pl.col("_reason").is_null()), [origin])
+    else:
+        rows = from_both_sides(rows)
+    if "duration" in rest:
+        missed = pl.col("duration") == MISSED
+        rows = rows.with_columns(missed=missed, duration=pl.when(missed).then(0).otherwise("duration"))
+    # Two messages can leave in one second.
+    yield Batch(TABLES[table], rows, [origin], keep_repeats=table != "calls", nulled=nulled)
+    if options.timezone is None and (rows["timestamp"] < EARLIEST_EPOCH).any():
+        yield in_utc(rows, ANCHOR, origin)
+
+
+def _scans(rows: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
+    """The source does not tell outside devices apart, so they are numbered within each scan."""
+    is_outsider = pl.col("user_b") == OUTSIDER
+    number = is_outsider.cum_sum().over("participant", "timestamp")
+    impossible = pl.when(~pl.col("user_b").is_in([EMPTY_SCAN, OUTSIDER])).then(pl.lit("impossible user_b"))
+    others = rows.filter((pl.col("user_b") < 0).fill_null(True)).with_columns(
+        pl.coalesce("_reason", impossible),
+        address=pl.when(is_outsider).then(pl.format("outsider {}", number)),
+        rssi=pl.when(is_outsider).then("rssi"),
+    )
+    seen = sightings.with_columns(address="user " + pl.col("other"))
+    return pl.concat([others, seen], how="diagonal").sort("_line", maintain_order=True)

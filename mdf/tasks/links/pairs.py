@@ -1,0 +1,45 @@
+"""Unordered pairs of people as single numbers: (0, 1), (0, 2), (1, 2), (0, 3) ... count from 0."""
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import minimum_spanning_tree
+
+NO_PAIRS = np.zeros(0, np.int64)
+
+
+def pair_count(people: int) -> int:
+    return people * (people - 1) // 2
+
+
+def numbered(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    higher = np.maximum(first, second).astype(np.int64)
+    return higher * (higher - 1) // 2 + np.minimum(first, second)
+
+
+def ends(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The lower and the higher end of each pair."""
+    higher = ((1 + np.sqrt(1 + 8 * pairs)) / 2).astype(np.int64)
+    return pairs - higher * (higher - 1) // 2, higher
+
+
+def drawn(pairs: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """`count` of these pairs, or all if there are fewer."""
+    return pairs[random.choice(len(pairs), min(count, len(pairs)), replace=False)]
+
+
+def drawn_outside(taken: np.ndarray, people: int, count: int, random: np.random.Generator) -> np.ndarray:
+    """`count` distinct pairs that are not in the sorted `taken`, or all if there are fewer.
+
+    The free pairs are drawn by their rank, so neither a huge graph nor a nearly complete one takes longer.
+    """
+    free = pair_count(people) - len(taken)
+    ranks = np.sort(random.choice(free, min(count, free), replace=False))
+    return ranks + np.searchsorted(taken - np.arange(len(taken)), ranks, "right")
+
+
+def removable(edges: np.ndarray, people: int, random: np.random.Generator) -> np.ndarray:
+    """The edges outside a random spanning forest: without them, whoever was connected still is."""
+    order = random.permutation(len(edges)) + 1.0
+    lower, higher = (end.astype(np.int32) for end in ends(edges))
+    forest = minimum_spanning_tree(csr_array((order, (lower, higher)), shape=(people, people)))
+    return edges[~np.isin(order.astype(np.int64), forest.data.astype(np.int64))]

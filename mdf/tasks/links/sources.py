@@ -1,0 +1,98 @@
+"""Reading the relation to predict from a study."""
+
+import numpy as np
+import polars as pl
+
+from mdf.errors import MdfError
+from mdf.graphs.sources import IS_TIE, UNORDERED
+from mdf.study.clock import Clock
+from mdf.study.study import Study
+from mdf.tasks.links.known import TICK_SECONDS, Known
+from mdf.tasks.links.layers import Layers
+from mdf.tasks.links.options import Options
+from mdf.tasks.links.pairs import numbered
+from mdf.tasks.options import known
+
+# What can be predicted, and the tables that hold it. By default it is the first that a study has.
+RELATIONS = {
+    "contacts": ("contacts",),
+    "edges": ("edges",),
+    "calls": ("calls", "sms"),
+    "friendships": ("friendships",),
+}
+
+
+def read_links(study: Study, options: Options) -> tuple[Known, list[str]]:
+    """The relation asked for, or with "auto" the first that the study has; and notes on it."""
+    asked = known("kind of links", options.links, ["auto", *RELATIONS])
+    wanted = list(RELATIONS) if asked == "auto" else [asked]
+    relation = next((name for name in wanted if _has_pairs(study, name)), None)
+    if relation is None:
+        raise MdfError(
+            f"{study.path} has no {' or '.join(wanted)} between participants. Contacts need each phone's "
+            "Bluetooth address, from its hardware log or the roster. Or add a graph with `mdf import edges`."
+        )
+    notes = ["Links are calls and messages between participants."] if relation == "calls" else []
+    clock = study.clock()
+    if relation in ("contacts", "calls"):
+        rows = _events(study, RELATIONS[relation])
+        if clock.zone is None:
+            placed = () if clock.intervals is None else clock.intervals["participant"]
+            if {*rows["participant"].unique()} - {*placed}:
+                notes.append("The study has no time zone, so days run from midnight UTC.")
+            clock = Clock("UTC", clock.intervals)
+        rows = rows.with_columns(day=clock.local(rows).dt.date().to_physical())
+    else:
+        rows = _ties(study, relation)
+
+    people = pl.concat([rows["participant"].unique(), rows["other"].unique()]).unique().sort()
+    position = (rows[end].cast(pl.Enum(people)).to_physical().to_numpy() for end in UNORDERED)
+    rows = rows.drop(*UNORDERED).with_columns(pair=numbered(*position))
+    layers = Layers(study, relation, people, clock, options.leave_out)
+    if options.graph == "combined":
+        layers.require_affinity()
+    if "time" in rows:
+        rows = rows.sort("day", "time", "pair")
+        tick = rows["time"].dt.epoch("s") // TICK_SECONDS
+        pair, amount, ticks, day = (c.to_numpy() for c in (rows["pair"], rows["amount"], tick, rows["day"]))
+        return Known(people, pair, amount.astype(np.float64), ticks, day, layers), notes
+    linked = rows.filter("linked").sort("pair")
+    if linked.is_empty():
+        raise MdfError(f"No pair in the table {relation!r} of {study.path} is linked. Check its labels.")
+    strangers = None
+    if linked.height < rows.height:
+        strangers = np.sort(rows.filter(~pl.col("linked"))["pair"].to_numpy())
+        notes.append(f"Non-edges are drawn from the {len(strangers):,} pairs that are listed as such.")
+    pair, amount = linked["pair"].to_numpy(), linked["amount"].to_numpy()
+    return Known(people, pair, amount, None, None, layers, strangers), notes
+
+
+def _has_pairs(study: Study, relation: str) -> bool:
+    found = (study.table(name).filter(IS_TIE).select("other").head(1) for name in RELATIONS[relation])
+    return any(rows.collect().height for rows in found)
+
+
+def _events(study: Study, tables: tuple[str, ...]) -> pl.DataFrame:
+    """Counts per pair and tick, from whichever side they were logged."""
+    pieces = [
+        pl.concat(study.table(name, batch).select("participant", "other", "time") for name in tables)
+        .filter(IS_TIE)
+        .group_by(pl.col("time").dt.truncate(f"{TICK_SECONDS}s"), **UNORDERED)
+        .agg(amount=pl.len())
+        .collect()
+        for batch in study.batches(*tables)
+    ]
+    return pl.concat(pieces).group_by("time", *UNORDERED).agg(pl.col("amount").sum())
+
+
+def _ties(study: Study, table: str) -> pl.DataFrame:
+    """Each pair once, `linked` if any of its rows says so. A row of weight 0 with no label is a non-edge."""
+    if table == "edges":
+        linked = pl.coalesce(pl.col("label") == 1, pl.col("weight") > 0, True)
+        weight = pl.col("weight").filter("linked", pl.col("weight") > 0).max()
+    else:
+        linked, weight = pl.col("friends").fill_null(True), pl.lit(1.0)
+    rows = study.table(table).filter(IS_TIE).with_columns(linked=linked)
+    ties = rows.group_by(**UNORDERED).agg(pl.col("linked").any(), amount=weight)
+    # An edge of unknown weight counts as the weakest.
+    return ties.with_columns(pl.col("amount").fill_null(pl.col("amount").min()).fill_null(1.0)).collect()
