@@ -18,7 +18,7 @@ from mdf.features.context_columns import (
     sensors_named,
 )
 from mdf.features.context_labels import with_label
-from mdf.features.context_sources import MOMENTS, Frames, Source, open_source, typed
+from mdf.features.context_sources import MOMENTS, Frames, Readings, open_source, read_moments
 from mdf.schema import TABLES, TIME
 from mdf.study.clock import Clock
 from mdf.study.study import Study
@@ -48,7 +48,7 @@ HEARTBEATS = {
 
 
 def context_at(
-    source: Source,
+    source: Readings,
     moments: Any,
     *,
     strictly_before: bool = False,
@@ -65,11 +65,7 @@ def context_at(
     sensors that the source has. `COLUMNS` declares each column.
     """
     readings, clock = open_source(source, timezone)
-    if isinstance(moments, pl.DataFrame) and set(KEYS) <= set(moments.columns):
-        moments = moments.select(KEYS)
-    asked = typed(MOMENTS, moments, clock.zone).select(KEYS)
-    if asked.null_count().sum_horizontal().item():
-        raise MdfError("Some moments have no participant or no readable time. Drop or correct those rows.")
+    asked = read_moments(moments, clock.zone, readings.participants)
     lookup = _Lookup(readings, clock, _chosen(readings, sensors, tolerances), strictly_before)
     numbered = asked.with_row_index("_row")
     pieces = []
@@ -99,13 +95,13 @@ def context_now(
     frames, clock = open_source(readings, timezone)
     if len(people := frames.participants) > 1:
         raise MdfError(f"The readings are of {len(people)} participants. Give one's, or use context_at.")
-    moment = {"participant": people or ["me"], "time": [at or datetime.now(UTC)]}
+    moment = read_moments(pl.DataFrame({"time": [at or datetime.now(UTC)]}), clock.zone, people)
     lookup = _Lookup(frames, clock, _chosen(frames, sensors, tolerances), strictly_before)
-    return lookup.at(typed(MOMENTS, moment, clock.zone)).drop(KEYS).row(0, named=True)
+    return lookup.at(moment).drop(KEYS).row(0, named=True)
 
 
 def context_table(
-    source: Source,
+    source: Readings,
     *,
     participants: Collection[str] | None = None,
     sensors: Collection[str] | None = None,
@@ -131,7 +127,7 @@ def context_table(
 
 
 def context_batches(
-    source: Source,
+    source: Readings,
     *,
     participants: Collection[str] | None = None,
     sensors: Collection[str] | None = None,

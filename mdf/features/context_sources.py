@@ -1,12 +1,13 @@
 """Where the context's readings come from: a study, or a caller's own frames."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import polars as pl
 
 from mdf.errors import MdfError, unknown
+from mdf.features.source import ONLY_PARTICIPANT, Source
 from mdf.loading.validation import validate
 from mdf.readers.tabular import Conventions, read_table
 from mdf.schema import TABLES, Table
@@ -14,9 +15,8 @@ from mdf.schema.columns import EVENT_TIME, PARTICIPANT
 from mdf.study.clock import Clock, zone_named
 from mdf.study.study import Study, StudyLike, open_study
 
-Source: TypeAlias = StudyLike | Mapping[str, Any]
+Readings: TypeAlias = StudyLike | Mapping[str, Any]
 MOMENTS = Table("moments", "The instants to describe", (PARTICIPANT, EVENT_TIME))
-SOLE_PARTICIPANT = "me"  # whose the rows of a frame with no `participant` are
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,47 +42,45 @@ class Frames:
         yield self.participants  # they are in memory already
 
 
-def open_source(
-    source: Source, timezone: str | None, owner: str = SOLE_PARTICIPANT
-) -> tuple[Study | Frames, Clock]:
-    """The readings and their clock. `timezone` overrides a study's; `owner` owns rows that name nobody."""
-    zone = zone_named(timezone) if timezone else None
-    if not isinstance(source, Mapping):
-        study = open_study(source)
-        return study, Clock(zone) if zone else study.clock()
+def open_source(given: Readings, timezone: str | None) -> tuple[Study | Frames, Clock]:
+    """The readings and their clock. Frames are checked as imported files are."""
+    if not isinstance(given, Mapping):
+        clock = Source(given, timezone).clock
+        return open_study(given), clock
     frames = {}
-    for name, rows in source.items():
+    for name, rows in given.items():
         if name not in TABLES:
             raise unknown("table", name, TABLES)
-        frames[name] = _valid(TABLES[name], typed(TABLES[name], rows, zone, owner))
-    return Frames(frames), Clock(zone, frames.get("timezones"))
+        if isinstance(rows, Mapping | list | tuple):
+            rows = pl.DataFrame(rows, infer_schema_length=None, strict=False)
+        if not isinstance(rows, pl.DataFrame) or not (rows.is_empty() or _is_stored_form(TABLES[name], rows)):
+            rows = Source({name: rows}, timezone).frames[name]
+        frames[name] = TABLES[name].conform(rows) if rows.height else TABLES[name].empty()
+    return Frames(frames), Clock(zone_named(timezone) if timezone else None, frames.get("timezones"))
 
 
-def typed(table: Table, rows: Any, zone: str | None, owner: str = SOLE_PARTICIPANT) -> pl.DataFrame:
-    """The columns of `table` that `rows` has: a polars or pandas frame, a list of dicts, or one dict."""
-    if isinstance(rows, Mapping | list | tuple):
-        rows = pl.DataFrame(rows, infer_schema_length=None, strict=False)
-    if isinstance(rows, pl.DataFrame) and rows.is_empty():
-        return table.empty()
-    given = rows.schema if isinstance(rows, pl.DataFrame) else {}
-    required = (c.name for c in table.columns if c.required and c.name != "participant")
-    if all(name in given for name in required) and all(
-        name in table and table[name].dtype == dtype for name, dtype in given.items()
+def read_moments(moments: Any, zone: str | None, everyone: Sequence[str]) -> pl.DataFrame:
+    """`participant` and `time`. A frame may leave out the first if there is only one of `everyone`."""
+    if isinstance(moments, pl.DataFrame) and set(MOMENTS.polars_schema.items()) <= set(
+        moments.schema.items()
     ):
-        frame = rows
+        rows = moments.select(MOMENTS.names)
     else:
-        columns = [replace(c, required=False) if c.name == "participant" else c for c in table.columns]
-        try:
-            frame = read_table(rows, columns, conventions=Conventions(zone)).rows
-        except MdfError as error:
-            raise MdfError(f"In {table.name!r}: {error}") from None
-        frame = frame.drop("_line", "_lines", "_reason")
-    if "participant" in table and "participant" not in frame:
-        frame = frame.with_columns(participant=pl.lit(owner))
-    return frame
+        columns = [replace(PARTICIPANT, required=len(everyone) > 1), EVENT_TIME]
+        rows = read_table(moments, columns, conventions=Conventions(zone)).rows
+        if "participant" not in rows.columns:
+            rows = rows.with_columns(participant=pl.lit(everyone[0] if everyone else ONLY_PARTICIPANT))
+        rows = rows.select(MOMENTS.names)
+    if any(column.has_nulls() for column in rows):
+        raise MdfError("Some moments have no participant or no readable time. Drop or correct those rows.")
+    return rows
 
 
-def _valid(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
-    """The rows as ingest would have stored them."""
+def _is_stored_form(table: Table, rows: pl.DataFrame) -> bool:
+    """Whether rows are as a study holds them, and so need no reading."""
+    if not set(rows.schema.items()) <= set(table.polars_schema.items()):
+        return False
+    if any(column.required and column.name not in rows.columns for column in table.columns):
+        return False
     checked = validate(table, rows.with_columns(_reason=pl.lit(None, pl.String)))
-    return table.conform(checked.filter(pl.col("_reason").is_null()))
+    return checked.select(rows.columns).equals(rows) and not checked["_reason"].count()

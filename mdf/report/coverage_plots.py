@@ -1,0 +1,134 @@
+"""Plots of how much was recorded."""
+
+from collections.abc import Sequence
+from datetime import date, timedelta
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from mdf.errors import unknown
+from mdf.features.data import PHONE
+from mdf.report.drawing import HALF, SHARE, WIDTH, literal, matrix, styled, words
+from mdf.report.facts import Subject, facts_of
+from mdf.report.health import Health
+
+MOST_NAMED = 60  # participants whose codes fit beside a plot
+
+
+@styled
+def plot_coverage(study: Subject, sensor: str = PHONE) -> Figure:
+    """Coverage by participant and day, of one sensor or of any. Days outside a person's data are blank."""
+    health = facts_of(study).measured()
+    if sensor not in (known := health.daily["sensor"].unique().to_list()):
+        raise unknown("sensor", sensor, known)
+    people, days = _people(health), _days(health)
+    figure = Figure(figsize=(WIDTH, 0.7 + _height(people)))
+    axes = figure.subplots()
+    image = _heat(axes, _grid(health, sensor, people, days))
+    _name_people(axes, people)
+    _name_days(axes, days, 9)
+    _scale(figure, image)
+    return figure
+
+
+@styled
+def plot_sensor_coverage(study: Subject) -> Figure:
+    """Coverage by participant and sensor, as the mean over each person's days."""
+    health = facts_of(study).measured()
+    people = _people(health)
+    means = health.daily.group_by("participant", "sensor").agg(pl.mean("coverage"))
+    figure = Figure(figsize=(WIDTH, 1.2 + _height(people)))
+    axes = figure.subplots()
+    image = _heat(axes, matrix(means, people, health.sensors))
+    _name_people(axes, people)
+    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if len(health.sensors) > 7 else {}
+    axes.set_xticks(range(len(health.sensors)), [words(name) for name in health.sensors], **slant)
+    _scale(figure, image)
+    return figure
+
+
+@styled
+def plot_sensor_days(study: Subject) -> Figure:
+    """`plot_coverage` in small, for each sensor."""
+    health = facts_of(study).measured()
+    people, days = _people(health), _days(health)
+    columns = min(len(health.sensors), 5 if len(health.sensors) > 9 else 3)
+    rows = -(-len(health.sensors) // columns)
+    figure = Figure(figsize=(WIDTH, rows * (0.35 + min(max(0.06 * len(people), 0.5), 1.6))))
+    for number, sensor in enumerate(health.sensors, 1):
+        axes = figure.add_subplot(rows, columns, number)
+        _heat(axes, _grid(health, sensor, people, days), ruled=False)
+        axes.set(title=words(sensor), xticks=[], yticks=[])
+    return figure
+
+
+@styled
+def plot_days_per_person(study: Subject) -> Figure:
+    """How many participants have how many days with data (Campana and Delmastro, 2021, figure 4)."""
+    days = facts_of(study).measured().people["days"].to_numpy()
+    step = int(days.max()) // 20 + 1
+    figure = Figure(figsize=(HALF, 2.4))
+    axes = figure.subplots()
+    axes.hist(days, (np.arange(0, days.max() + step + 1, step) - 0.5).tolist(), rwidth=0.85)
+    axes.set(xlabel="Days with data", ylabel="Participants")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator(6, integer=True))
+    return figure
+
+
+def _people(health: Health) -> list[str]:
+    """In order of code or, when they are too many to name, of first day and coverage."""
+    if health.people.height <= MOST_NAMED:
+        return health.people["participant"].to_list()
+    order = health.people.sort(
+        "first", "coverage", "participant", descending=[False, True, False], nulls_last=True
+    )
+    return order["participant"].to_list()
+
+
+def _days(health: Health) -> list[date]:
+    return health.daily.select(pl.date_range(pl.min("date"), pl.max("date"))).to_series().to_list()
+
+
+def _height(people: Sequence[str]) -> float:
+    return max(0.15 * len(people), 0.7) if len(people) <= MOST_NAMED else 6
+
+
+def _grid(health: Health, sensor: str, people: list[str], days: list[date]) -> np.ndarray:
+    return matrix(health.daily.filter(sensor=sensor).select("participant", "date", "coverage"), people, days)
+
+
+def _heat(axes: Axes, grid: np.ndarray, ruled: bool = True) -> AxesImage:
+    image = axes.imshow(grid, SHARE, vmin=0, vmax=1, aspect="auto", interpolation="none")
+    axes.spines[:].set_visible(False)
+    axes.tick_params(length=0)
+    rows, columns = grid.shape
+    if ruled and rows <= MOST_NAMED:
+        axes.hlines(np.arange(rows - 1) + 0.5, -0.5, columns - 0.5, "white", linewidth=1)
+        if columns <= 100:
+            axes.vlines(np.arange(columns - 1) + 0.5, -0.5, rows - 0.5, "white", linewidth=1)
+    return image
+
+
+def _name_people(axes: Axes, people: list[str]) -> None:
+    if len(people) <= MOST_NAMED:
+        axes.set_yticks(range(len(people)), [literal(person) for person in people], fontsize=8)
+    else:
+        axes.set(yticks=[], ylabel=f"{len(people):,} participants, by first day")
+
+
+def _name_days(axes: Axes, days: list[date], most: int) -> None:
+    shown = range(0, len(days), -(-len(days) // most))
+    year = " %Y" if days[-1] - days[0] > timedelta(days=300) else ""
+    axes.set_xticks(shown, [f"{days[at].day} {days[at]:%b{year}}" for at in shown])
+
+
+def _scale(figure: Figure, image: AxesImage) -> None:
+    length = min(1.6 / figure.get_figheight(), 1)
+    bar = figure.colorbar(image, shrink=length, aspect=12, pad=0.015, anchor=(0, 1), ticks=[0, 0.5, 1])
+    bar.ax.yaxis.set_major_formatter(PercentFormatter(1))
+    bar.ax.spines[:].set_visible(False)

@@ -1,0 +1,154 @@
+"""Whether a study is healthy: who was covered when, what fell silent, and whom a threshold excludes."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+import polars as pl
+
+from mdf.features.coverage import coverage
+from mdf.features.data import LOGGED, PHONE, SAMPLED
+from mdf.schema import SENSORS, TIME
+from mdf.study.clock import Clock
+from mdf.study.study import Study
+
+SILENT_AFTER = timedelta(days=2)
+SENSING_DAY = 0.25  # the coverage from which a day without some sensor is that sensor's fault
+PERIODIC = tuple(table.name for table in SENSORS if table.period)
+
+
+@dataclass(frozen=True, eq=False)
+class Health:
+    """Coverage by `participant`, `date` and `sensor` in `daily`, and each person's totals in `people`."""
+
+    daily: pl.DataFrame
+    people: pl.DataFrame  # participant, first, last (local dates), days, coverage, silent_days
+    sensors: list[str]
+    by_presence: bool  # nothing is sampled every few minutes, so a day with any record counts as covered
+
+    @property
+    def phone(self) -> pl.DataFrame:
+        return self.daily.filter(sensor=PHONE)
+
+    def exclusions(self, threshold: float) -> pl.DataFrame:
+        """`people` with their `valid_days`, and `excluded` if they have none or fall short of `threshold`."""
+        is_valid = (pl.col("coverage") >= threshold) & (pl.col("coverage") > 0)
+        valid = self.phone.group_by("participant").agg(valid_days=is_valid.sum())
+        return (
+            self.people.join(valid, on="participant", how="left", maintain_order="left")
+            .with_columns(pl.col("valid_days").fill_null(0))
+            .with_columns(excluded=(pl.col("coverage") < threshold) | (pl.col("valid_days") == 0))
+        )
+
+    def silent_phones(self) -> pl.DataFrame:
+        """Those of `people` who sent nothing, or stopped early. The longest silences come first."""
+        is_silent = pl.col("last").is_null() | (pl.col("silent_days") >= SILENT_AFTER.days)
+        return self.people.filter(is_silent).sort("silent_days", "participant", descending=[True, False])
+
+    def silent_sensors(self) -> pl.DataFrame:
+        """Sensors with nothing on whole `days` when the phone sensed. `problem`: stopped, never or gaps.
+
+        A sensor that most phones lack is not missed on them.
+        """
+        has_data = pl.col("coverage") > 0
+        sensing = self.phone.filter(pl.col("coverage") >= SENSING_DAY).select("participant", "date", on=True)
+        is_missed = pl.col("on").fill_null(False) & ~has_data
+        last = pl.col("date").filter(has_data).max()
+        watched = [name for name in self.sensors if name in (*PERIODIC, "display", "app_events")]
+        return (
+            self.daily.filter(pl.col("sensor").is_in(watched))
+            .join(sensing, on=["participant", "date"], how="left")
+            .group_by("participant", "sensor")
+            .agg(days=is_missed.sum(), last=last, last_missed=pl.col("date").filter(is_missed).max())
+            .filter(
+                pl.col("last").is_not_null() | (pl.col("last").is_not_null().mean().over("sensor") >= 0.5)
+            )
+            .filter(pl.col("days") > 0)
+            .with_columns(
+                problem=pl.when(pl.col("last").is_null())
+                .then(pl.lit("never"))
+                .when(pl.col("last_missed") > pl.col("last"))
+                .then(pl.lit("stopped"))
+                .otherwise(pl.lit("gaps"))
+            )
+            .sort("problem", "days", "participant", "sensor", descending=[True, True, False, False])
+            .drop("last_missed")
+        )
+
+
+def assess(study: Study, clock: Clock) -> Health | None:
+    """A study's health; None if it has no timed records from phones."""
+    tables = [
+        name for name in dict.fromkeys([*PERIODIC, *LOGGED]) if study.table(name).head(1).collect().height
+    ]
+    if not tables:
+        return None
+    by_presence = not set(tables) & set(SAMPLED)
+    spans = _spans(study, tables)
+    daily = (
+        coverage(study, timezone=clock.zone)
+        .filter(pl.col("sensor").is_in([PHONE, *tables]))
+        .join(spans, on="participant")
+        .filter(pl.col("end") > pl.col("first"), pl.col("start") <= pl.col("last"))
+    )
+    if by_presence:
+        any_sensor = pl.col("coverage").max().over("participant", "date")
+        share = pl.when(sensor=PHONE).then(any_sensor).otherwise("coverage")
+        daily = daily.with_columns(coverage=(share > 0).cast(pl.Float64))
+    # Other logs are too sparse to show a fault, and events derived from `running_apps` repeat it.
+    sensors = [name for name in tables if name in (*PERIODIC, "display", "app_events")]
+    if "running_apps" in sensors and not study.manifest.listed("app_events", derived=False):
+        sensors = [name for name in sensors if name != "app_events"]
+    people = _people(study, daily.filter(sensor=PHONE), spans)
+    daily = daily.select("participant", "date", "sensor", "coverage")
+    return Health(daily, people, sorted(sensors or tables), by_presence)
+
+
+def _spans(study: Study, tables: list[str]) -> pl.DataFrame:
+    """Each participant's `first` and `last` record."""
+    parts = [
+        (owner, part.first, part.last)
+        for table in tables
+        for owner, parts in study.manifest.parts[table].items()
+        for part in parts.values()
+    ]
+    spans = pl.DataFrame(parts, schema=["participant", "first", "last"], orient="row")
+    return spans.group_by("participant").agg(pl.min("first").cast(TIME), pl.max("last").cast(TIME))
+
+
+def _people(study: Study, days: pl.DataFrame, spans: pl.DataFrame) -> pl.DataFrame:
+    """Coverage is over the time from first to last record, and any more that the roster says was due."""
+
+    def seconds(start: pl.Expr, end: pl.Expr) -> pl.Expr:
+        return (end - start).dt.total_seconds(fractional=True).clip(0).fill_null(0)
+
+    last, (began, ended) = pl.col("last"), spans.select(pl.min("first"), pl.max("last")).row(0)
+    due = seconds(pl.max_horizontal("start", "first"), pl.min_horizontal("end", last + timedelta(minutes=1)))
+    covered = pl.min_horizontal(due, pl.col("coverage") * seconds(pl.col("start"), pl.col("end")))
+    totals = days.group_by("participant").agg(
+        due=due.sum(),
+        covered=covered.sum(),
+        days=(pl.col("coverage") > 0).sum(),
+        first_day=pl.min("date"),
+        last_day=pl.max("date"),
+    )
+    roster = (
+        study.table("roster")
+        .collect()
+        .group_by("participant")
+        .agg(
+            start=pl.when(~pl.col("start").has_nulls()).then(pl.min("start")).clip(began),
+            end=pl.when(~pl.col("end").has_nulls()).then(pl.max("end")).clip(None, ended),
+        )
+    )
+    everyone = pl.concat([spans.select("participant"), roster.select("participant")]).unique()
+    for known in (spans, totals, roster):
+        everyone = everyone.join(known, on="participant", how="left")
+    unmet = seconds(pl.col("start"), pl.col("first")) + seconds(last, pl.col("end"))
+    return everyone.sort("participant").select(
+        "participant",
+        first="first_day",
+        last="last_day",
+        days=pl.col("days").fill_null(0),
+        coverage=(pl.col("covered") / (pl.col("due") + unmet)).fill_null(0).round(9),
+        silent_days=(pl.col("end").fill_null(ended) - last).dt.total_days().clip(0),
+    )

@@ -1,0 +1,127 @@
+"""The study's health in plain words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from mdf.report.facts import Facts
+from mdf.report.health import SILENT_AFTER, Health
+
+Level = Literal["good", "warning", "bad"]
+WORRYING_LOSS = 0.01  # of the lines read
+GRAVE = 0.25  # of the participants, or of the lines
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Level
+    text: str
+    section: str  # the id of the section with the details
+
+
+@dataclass(frozen=True)
+class Verdict:
+    level: Level
+    headline: str
+    findings: list[Finding]
+
+    def __str__(self) -> str:
+        return "\n".join([self.headline, *(f"- {finding.text}" for finding in self.findings)])
+
+
+def judge(facts: Facts, threshold: float) -> Verdict:
+    """The worst finding sets the verdict."""
+    findings = _of_health(facts.health, threshold) if facts.health else []
+    findings += _of_ledger(facts)
+    if facts.health and facts.lacks_zone:
+        remedy = "Give `--timezone` to `mdf ingest`, or run `mdf places`."
+        findings.append(
+            Finding("warning", f"With no time zone, days and hours are in UTC. {remedy}", "coverage")
+        )
+    findings.sort(key=lambda finding: ("bad", "warning", "good").index(finding.level))
+    if not facts.health:
+        return Verdict("warning", "The study has no timed records from phones to judge.", findings)
+    headline = {
+        "good": "The study looks healthy.",
+        "warning": "The study is mostly healthy, with some things to check.",
+        "bad": "The study needs attention.",
+    }
+    return Verdict(findings[0].level, headline[findings[0].level], findings)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    """Whole percents, except that something is never 0%, nor nearly all 100%."""
+    if 0 < share < 0.005 or 0.995 <= share < 1:
+        return "<1%" if share < 0.5 else ">99%"
+    return f"{share:.0%}"
+
+
+def _of_health(health: Health, threshold: float) -> list[Finding]:
+    everyone, bar = health.people.height, f"{threshold * 100:g}% coverage"
+    excluded = health.exclusions(threshold).filter("excluded")["participant"].to_list()
+    text = f"Every participant reaches {bar}."
+    if excluded:
+        fall = "falls" if len(excluded) == 1 else "fall"
+        text = (
+            f"{len(excluded):,} of {count(everyone, 'participant')} {fall} short of {bar}: {_some(excluded)}."
+        )
+    findings = [Finding(_level(len(excluded) / everyone), text, "exclusion")]
+
+    phones = health.silent_phones()
+    absent = phones.filter(pl.col("last").is_null())["participant"].to_list()
+    early = phones.drop_nulls("last")["participant"].to_list()
+    if absent:
+        text = f"{count(len(absent), 'participant')} on the roster sent no data: {_some(absent)}."
+        findings.append(Finding(_level(len(absent) / everyone), text, "silences"))
+    if early:
+        when = f"{SILENT_AFTER.days} days or more before the end"
+        # Without end dates this may be staggered enrolment, so it is never grave by itself.
+        findings.append(
+            Finding(
+                "warning", f"{count(len(early), 'phone')} fell silent {when}: {_some(early)}.", "silences"
+            )
+        )
+
+    sensors = health.silent_sensors()
+    for problem, what in (
+        ("stopped", "stopped while the phone went on"),
+        ("never", "never reported"),
+        ("gaps", "missed whole days"),
+    ):
+        if (rows := sensors.filter(problem=problem)).height:
+            names = [f"{sensor} of {person}" for person, sensor in rows["participant", "sensor"].rows()]
+            findings.append(
+                Finding("warning", f"{count(rows.height, 'sensor')} {what}: {_some(names, 3)}.", "silences")
+            )
+    if phones.is_empty() and sensors.is_empty():
+        findings.append(Finding("good", "No phone or sensor has fallen silent.", "silences"))
+    return findings
+
+
+def _of_ledger(facts: Facts) -> list[Finding]:
+    lines = facts.study.manifest.lines
+    read, lost = sum(lines.values()), lines.get("set_aside", 0)
+    findings = []
+    if read:
+        text = f"{lost:,} of {count(read, 'line')} read could not be used ({percent(lost / read)})."
+        level = _level(lost / read) if lost / read >= WORRYING_LOSS else "good"
+        findings.append(Finding(level, text if lost else "Every line read could be used.", "ledger"))
+    whole = facts.study.table("ledger").filter(pl.col("line").is_null(), outcome="set_aside")
+    if files := whole.select(pl.col("archive").n_unique()).collect().item():
+        findings.append(Finding("warning", f"Parts of {count(files, 'file')} were not read.", "ledger"))
+    return findings
+
+
+def _level(share: float) -> Level:
+    return "bad" if share > GRAVE else "warning" if share else "good"
+
+
+def _some(names: Sequence[str], most: int = 5) -> str:
+    shown = ", ".join("".join(c if c.isprintable() else "?" for c in name) for name in names[:most])
+    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
