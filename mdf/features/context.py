@@ -1,27 +1,26 @@
 """The context of a moment: what each sensor last said. Training and serving share this code."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from mdf.errors import MdfError, unknown
 from mdf.features.context_columns import (
-    CLOCK,
     COLUMNS,
     MINUTE,
     SENSORS,
-    ContextSensor,
     as_numbers,
-    sensors_named,
 )
 from mdf.features.context_labels import with_label
+from mdf.features.context_lookup import KEYS, Lookup, chosen
 from mdf.features.context_sources import MOMENTS, Frames, Readings, open_source, read_moments
 from mdf.schema import TABLES, TIME
-from mdf.study.clock import Clock
 from mdf.study.study import Study
+
+if TYPE_CHECKING:
+    from mdf.places.model import PlaceModel
 
 __all__ = [
     "COLUMNS",
@@ -33,7 +32,6 @@ __all__ = [
     "context_table",
 ]
 
-KEYS = ["participant", "time"]
 SPAN = "60d"  # of readings held at once, so that one huge participant needs no more memory than many
 # Hourly logs say too little of any one minute, and `contacts` repeats the scans.
 HEARTBEATS = {
@@ -54,6 +52,7 @@ def context_at(
     strictly_before: bool = False,
     sensors: Collection[str] | None = None,
     tolerances: Mapping[str, timedelta] | None = None,
+    places: "PlaceModel | None" = None,
     timezone: str | None = None,
 ) -> pl.DataFrame:
     """The context at each of `moments`, a frame with `participant` and `time`: one row each, in their order.
@@ -62,18 +61,19 @@ def context_at(
     and null once that is older than the sensor's tolerance; `tolerances` changes these by sensor name. With
     `strictly_before`, a reading stamped with the moment itself is unseen, as it must be to predict an event.
     `sensors` fixes the columns, which are null where there is no data; by default they are those of the
-    sensors that the source has. `COLUMNS` declares each column.
+    sensors that the source has. `places`, fitted on earlier days, adds the sensor `place`. `COLUMNS` declares
+    each column.
     """
     readings, clock = open_source(source, timezone)
     asked = read_moments(moments, clock.zone, readings.participants)
-    lookup = _Lookup(readings, clock, _chosen(readings, sensors, tolerances), strictly_before)
+    lookup = Lookup(readings, clock, chosen(readings, sensors, tolerances, places), places, strictly_before)
     numbered = asked.with_row_index("_row")
     pieces = []
     for participants in readings.batches(*lookup.tables):
         is_theirs = numbered["participant"].is_in(participants)
         pieces += map(lookup.at, _spans(numbered.filter(is_theirs)))
         numbered = numbered.filter(~is_theirs)
-    if numbered.height or not pieces:
+    if numbered.height or not pieces:  # of people with no readings
         pieces.append(lookup.at(numbered))
     return pl.concat(pieces).sort("_row").drop("_row")
 
@@ -86,6 +86,7 @@ def context_now(
     strictly_before: bool = False,
     sensors: Collection[str] | None = None,
     tolerances: Mapping[str, timedelta] | None = None,
+    places: "PlaceModel | None" = None,
 ) -> dict[str, Any]:
     """One person's context at the instant `at` (default: now), as `context_at` gives it.
 
@@ -96,7 +97,7 @@ def context_now(
     if len(people := frames.participants) > 1:
         raise MdfError(f"The readings are of {len(people)} participants. Give one's, or use context_at.")
     moment = read_moments(pl.DataFrame({"time": [at or datetime.now(UTC)]}), clock.zone, people)
-    lookup = _Lookup(frames, clock, _chosen(frames, sensors, tolerances), strictly_before)
+    lookup = Lookup(frames, clock, chosen(frames, sensors, tolerances, places), places, strictly_before)
     return lookup.at(moment).drop(KEYS).row(0, named=True)
 
 
@@ -106,6 +107,7 @@ def context_table(
     participants: Collection[str] | None = None,
     sensors: Collection[str] | None = None,
     tolerances: Mapping[str, timedelta] | None = None,
+    places: "PlaceModel | None" = None,
     timezone: str | None = None,
     labelled_only: bool = False,
 ) -> pl.DataFrame:
@@ -120,6 +122,7 @@ def context_table(
             participants=participants,
             sensors=sensors,
             tolerances=tolerances,
+            places=places,
             timezone=timezone,
             labelled_only=labelled_only,
         )
@@ -132,12 +135,13 @@ def context_batches(
     participants: Collection[str] | None = None,
     sensors: Collection[str] | None = None,
     tolerances: Mapping[str, timedelta] | None = None,
+    places: "PlaceModel | None" = None,
     timezone: str | None = None,
     labelled_only: bool = False,
 ) -> Iterator[pl.DataFrame]:
     """`context_table` in consecutive pieces of bounded size. There is always one, if only an empty one."""
     readings, clock = open_source(source, timezone)
-    lookup = _Lookup(readings, clock, _chosen(readings, sensors, tolerances))
+    lookup = Lookup(readings, clock, chosen(readings, sensors, tolerances, places), places)
     wanted = _known(readings, participants)
     yield with_label(MOMENTS.empty(), TABLES["labels"].empty()).pipe(lookup.at).pipe(_label_last)
     for batch in readings.batches(*HEARTBEATS):
@@ -173,70 +177,6 @@ def sensing_minutes(readings: Study | Frames, participants: Collection[str]) -> 
         .sort(KEYS)
         .collect()
     )
-
-
-@dataclass(frozen=True, eq=False)
-class _Lookup:
-    readings: Study | Frames
-    clock: Clock
-    sensors: list[ContextSensor]
-    strictly_before: bool = False
-
-    @property
-    def tables(self) -> set[str]:
-        return {sensor.table for sensor in self.sensors if sensor.table}
-
-    def at(self, moments: pl.DataFrame) -> pl.DataFrame:
-        """`moments`, sorted, with the context beside them."""
-        moments = moments.sort(KEYS)
-        keys = moments.select(KEYS)
-        parts = pl.collect_all([self._latest(sensor, keys) for sensor in self.sensors], engine="in-memory")
-        return moments.hstack([column for part in parts for column in part])
-
-    def _latest(self, sensor: ContextSensor, moments: pl.DataFrame) -> pl.LazyFrame:
-        values = [column.value.cast(column.dtype).alias(column.name) for column in sensor.columns]
-        names = [column.name for column in sensor.columns]
-        if sensor.table is None:
-            return pl.LazyFrame({"local": self.clock.local(moments)}).select(values)
-        rows = self.readings.table(sensor.table, moments["participant"].unique().to_list())
-        if moments.height:
-            first, last = moments.select(first=pl.min("time"), last=pl.max("time")).row(0)
-            rows = rows.filter(pl.col("time").is_between(first - sensor.tolerance, last))
-        if TABLES[sensor.table].item:
-            rows = rows.group_by(*KEYS, "device").agg(values).drop("device")
-        else:
-            rows = rows.select(*KEYS, *values)
-        return (
-            moments.lazy()
-            .join_asof(
-                rows.sort(*KEYS, *names),  # values settle ties, so that the order of rows never matters
-                on="time",
-                by="participant",
-                tolerance=sensor.tolerance,
-                allow_exact_matches=not self.strictly_before,
-                check_sortedness=False,
-            )
-            .select(names)
-        )
-
-
-def _chosen(
-    readings: Study | Frames,
-    names: Collection[str] | None,
-    tolerances: Mapping[str, timedelta] | None,
-) -> list[ContextSensor]:
-    tolerances = tolerances or {}
-    sensors_named(tolerances)
-    for name, tolerance in tolerances.items():
-        if not isinstance(tolerance, timedelta) or not timedelta() <= tolerance <= timedelta(days=366):
-            raise MdfError(
-                f"The tolerance of {name!r} must be a timedelta from 0 to a year, not {tolerance!r}."
-            )
-    if names is None:
-        names = [
-            name for name, sensor in SENSORS.items() if sensor is CLOCK or sensor.table in readings.tables
-        ]
-    return [replace(s, tolerance=tolerances.get(s.name, s.tolerance)) for s in sensors_named(names)]
 
 
 def _known(readings: Study | Frames, participants: Collection[str] | None) -> set[str]:

@@ -9,6 +9,7 @@ import polars as pl
 
 from mdf.errors import unknown
 from mdf.schema import TABLES
+from mdf.schema.places import POI_CATEGORIES
 from mdf.schema.sensors import ACTIVITIES
 
 MINUTE, HOUR = timedelta(minutes=1), timedelta(hours=1)
@@ -184,17 +185,36 @@ _LOGGED = (
     ),
 )
 
+_PLACE_TYPE = (
+    pl.when("at_home").then(pl.lit("home")).when("at_work").then(pl.lit("workplace")).otherwise("type")
+)
+_PLACE_COLUMNS = (
+    ContextColumn(
+        "place_type",
+        pl.Enum(["home", "workplace", *POI_CATEGORIES]),
+        "Home, the place of work or study, or the likeliest venue's category",
+        _PLACE_TYPE,
+    ),
+    ContextColumn("at_home", pl.Boolean, "At the fitted home", pl.col("at_home")),
+    ContextColumn("at_work", pl.Boolean, "At the fitted place of work or study", pl.col("at_work")),
+    _number("distance_from_home", "From the fitted home", pl.col("distance_from_home"), "m"),
+    _number("poi_count", "Points of interest within 500 m", pl.col("pois")),
+)
+# Apart from `SENSORS`, because its readings are fixes as a fitted PlaceModel assigns them.
+PLACE = _sensor("place", "location", 30 * MINUTE, *(replace(c, label_source=True) for c in _PLACE_COLUMNS))
+
 SENSORS: dict[str, ContextSensor] = {sensor.name: sensor for sensor in (CLOCK, *_LOGGED)}
-COLUMNS: dict[str, ContextColumn] = {c.name: c for sensor in SENSORS.values() for c in sensor.columns}
+_EVERY = SENSORS | {PLACE.name: PLACE}
+COLUMNS: dict[str, ContextColumn] = {c.name: c for sensor in _EVERY.values() for c in sensor.columns}
 
 
 def sensors_named(names: Collection[str]) -> list[ContextSensor]:
     """The sensors of these names, in the table's order."""
     names = [names] if isinstance(names, str) else names
     for name in names:
-        if name not in SENSORS:
-            raise unknown("context sensor", name, SENSORS)
-    return [sensor for sensor in SENSORS.values() if sensor.name in names]
+        if name not in _EVERY:
+            raise unknown("context sensor", name, _EVERY)
+    return [sensor for sensor in _EVERY.values() if sensor.name in names]
 
 
 def as_numbers(context: pl.DataFrame) -> pl.DataFrame:

@@ -25,7 +25,7 @@ from mdf.report.facts import Facts, Subject, facts_of
 
 @styled
 def plot_labels_by_hour(study: Subject) -> Figure:
-    """Each label's share of the labelled sensing minutes, by local hour, on weekdays and weekends (figure 5)."""
+    """Each label's share of the labelled minutes, by local hour, on weekdays and weekends (figure 5)."""
     facts = facts_of(study)
     if not facts.has_labels:
         raise NothingToShow(
@@ -82,7 +82,7 @@ def plot_app_categories(study: Subject) -> Figure:
     bars = axes.barh(range(len(categories)), [totals[category] for category in categories], color=colours)
     axes.bar_label(bars, fmt="{:,.0f}", padding=3, fontsize=8)
     axes.set_yticks(range(len(categories)), [words(category) for category in categories])
-    axes.set(ylim=(len(categories) - 0.5, -0.5), xticks=[], xlabel="Uses")
+    axes.set(ylim=(len(categories) - 0.5, -0.5), xticks=[])
     axes.margins(x=0.15)
     axes.spines["bottom"].set_visible(False)
     return figure
@@ -99,7 +99,7 @@ def plot_apps_by_context(study: Subject) -> Figure:
     counts, contexts = _by_context(apps, "uses")
     counts, categories = commonest(counts, "category", "uses", 7)
     cells = counts.group_by("label", "category").agg(pl.sum("uses"))
-    return stacked_bars(matrix(cells, contexts, categories), contexts, palette(categories), HALF)
+    return stacked_bars(matrix(cells, contexts, categories), contexts, palette(categories))
 
 
 @styled
@@ -128,7 +128,7 @@ def _states(facts: Facts, column: str, colours: dict[str, str]) -> Figure:
         raise NothingToShow(f"No reading has a {words(column)}. Import that column with the others.")
     cells = counts.group_by("label", column).agg(pl.sum("minutes"))
     colours = {state: colour for state, colour in colours.items() if state in cells[column]}
-    return stacked_bars(matrix(cells, contexts, list(colours)), contexts, colours, HALF)
+    return stacked_bars(matrix(cells, contexts, list(colours)), contexts, colours)
 
 
 def _cumulative(facts: Facts, table: str, kind: str, what: str, measure: str) -> Figure:
@@ -139,10 +139,10 @@ def _cumulative(facts: Facts, table: str, kind: str, what: str, measure: str) ->
     figure, colours = Figure(figsize=(HALF, 2.8)), palette(kinds)
     axes = figure.subplots()
     for values, colour in zip(grid.T, colours.values(), strict=True):
-        axes.ecdf(values, color=colour, compress=True)
+        axes.ecdf(values, color=colour)
     axes.set(xlabel=measure, ylabel="Participants with at most that", ylim=(0, 1.02))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    legend(figure, colours, 4)
+    legend(figure, colours, 3)
     return figure

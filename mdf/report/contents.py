@@ -48,7 +48,7 @@ def app_counts(study: Study, clock: Clock) -> pl.DataFrame:
 
 
 def commonest(counts: pl.DataFrame, name: str, weight: str, most: int) -> tuple[pl.DataFrame, list[str]]:
-    """`counts` with all but the `most` commonest values of `name` called `other`, and those values in order."""
+    """`counts` with all but the `most` commonest values of `name` called `other`, and those in order."""
     counts = counts.drop_nulls(name)
     totals = counts.group_by(name).agg(pl.sum(weight)).sort(weight, name, descending=[True, False])
     kept = [value for value in totals[name] if value != "other"][:most]

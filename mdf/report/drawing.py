@@ -25,7 +25,7 @@ INK, FAINT = "#2b3440", "#c9ced6"
 # Paul Tol's colours, which stay apart under the common kinds of colour blindness.
 COLOURS = ("#4477aa", "#ee7733", "#228833", "#aa3377", "#ccbb44", "#66ccee", "#882255", "#44aa99", "#332288")
 SHARE = LinearSegmentedColormap.from_list("share", ["#f6d9c9", "#dfe6ec", "#86aed1", "#2f6299"])
-LONGEST = 24  # characters of a name
+LONGEST = 26  # characters of a name
 STYLE = {
     "figure.constrained_layout.use": True,
     "font.size": 9,
@@ -101,10 +101,10 @@ def shares(counts: np.ndarray) -> np.ndarray:
     return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-12)
 
 
-def stacked_bars(counts: np.ndarray, rows: Sequence[str], colours: dict[str, str], width: float) -> Figure:
+def stacked_bars(counts: np.ndarray, rows: Sequence[str], colours: dict[str, str]) -> Figure:
     """One bar per row, split by the shares of its columns."""
-    columns = 4 if width == HALF else 5
-    figure = Figure(figsize=(width, 0.75 + 0.3 * len(rows) + 0.2 * -(-len(colours) // columns)))
+    columns = 4 if len(colours) <= 4 else 3
+    figure = Figure(figsize=(HALF, 0.75 + 0.3 * len(rows) + 0.2 * -(-len(colours) // columns)))
     axes: Axes = figure.subplots()
     left = np.zeros(len(rows))
     for part, colour in zip(shares(counts).T, colours.values(), strict=True):

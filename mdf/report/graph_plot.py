@@ -31,10 +31,10 @@ def plot_contact_graph(study: Subject) -> Figure:
     opened = facts_of(study).study
     if opened.table("contacts").head(1).collect().is_empty():
         raise NothingToShow(
-            "No participant was seen near another. That takes Bluetooth or Wi-Fi Direct scans and the phones' "
-            "addresses (`mdf ingest --roster`), or `mdf import contacts`."
+            "No participant was seen near another. That takes Bluetooth or Wi-Fi Direct scans and the "
+            "phones' addresses (`mdf ingest --roster`), or `mdf import contacts`."
         )
-    met = graph(opened)
+    met = graph(opened, "physical")
     edges = heapq.nlargest(MOST_CLUSTERED, met.edges(data="weight", default=1), key=lambda edge: edge[2])
     strongest = nx.Graph()
     strongest.add_nodes_from(sorted(met))
@@ -43,11 +43,11 @@ def plot_contact_graph(study: Subject) -> Figure:
     communities = [members for members in found if len(members) > 1]
     alone = [members[0] for members in found if len(members) == 1]
 
-    groups = dict(opened.table("participants").select("participant", "group").drop_nulls().collect().rows())
-    if not groups.keys() & set(met):
+    groups = nx.get_node_attributes(met, "group")
+    if not groups:
         groups = {person: f"community {n}" for n, members in enumerate(communities, 1) for person in members}
     common = Counter(groups[person] for person in sorted(met) if person in groups).most_common(len(COLOURS))
-    colours = palette(name for name, _ in common)
+    colours = palette(sorted(name for name, _ in common))
     clusters = [
         sorted(members, key=lambda person: groups.get(person, "")) for members in (*communities, alone)
     ]
@@ -75,7 +75,7 @@ def _layout(clusters: list[list[str]]) -> dict[str, Any]:
     """Clusters side by side on a circle, each as a ring of its members or, if large, a filled disc."""
     radii = np.sqrt([len(members) for members in clusters])
     turns = 2 * np.pi * (np.cumsum(radii) - radii / 2) / radii.sum()
-    distance = max(0.5 * radii.sum(), 1.5 * radii.max()) if len(clusters) > 1 else 0
+    distance = max(0.6 * radii.sum(), 1.9 * radii.max()) if len(clusters) > 1 else 0
     at = {}
     for members, radius, turn in zip(clusters, radii, turns - turns[0] + np.pi, strict=True):
         order = np.arange(len(members))

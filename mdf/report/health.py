@@ -1,5 +1,6 @@
 """Whether a study is healthy: who was covered when, what fell silent, and whom a threshold excludes."""
 
+import math
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -12,8 +13,10 @@ from mdf.study.clock import Clock
 from mdf.study.study import Study
 
 SILENT_AFTER = timedelta(days=2)
+ENDED = 0.75  # a study has ended once this share of its phones have sent their last
 SENSING_DAY = 0.25  # the coverage from which a day without some sensor is that sensor's fault
-PERIODIC = tuple(table.name for table in SENSORS if table.period)
+PERIODIC = {table.name: table.period for table in SENSORS if table.period}
+WATCHED = (*PERIODIC, "display", "app_events")  # other logs are too sparse to show a fault
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +52,13 @@ class Health:
 
         A sensor that most phones lack is not missed on them.
         """
-        has_data = pl.col("coverage") > 0
+        # A reading taken just before midnight covers part of a period of the next day.
+        period = pl.col("sensor").replace_strict(PERIODIC, default=0)
+        has_data = pl.col("coverage") > period / timedelta(days=1).total_seconds()
         sensing = self.phone.filter(pl.col("coverage") >= SENSING_DAY).select("participant", "date", on=True)
         is_missed = pl.col("on").fill_null(False) & ~has_data
         last = pl.col("date").filter(has_data).max()
-        watched = [name for name in self.sensors if name in (*PERIODIC, "display", "app_events")]
+        watched = [name for name in self.sensors if name in WATCHED]
         return (
             self.daily.filter(pl.col("sensor").is_in(watched))
             .join(sensing, on=["participant", "date"], how="left")
@@ -94,10 +99,9 @@ def assess(study: Study, clock: Clock) -> Health | None:
         any_sensor = pl.col("coverage").max().over("participant", "date")
         share = pl.when(sensor=PHONE).then(any_sensor).otherwise("coverage")
         daily = daily.with_columns(coverage=(share > 0).cast(pl.Float64))
-    # Other logs are too sparse to show a fault, and events derived from `running_apps` repeat it.
-    sensors = [name for name in tables if name in (*PERIODIC, "display", "app_events")]
+    sensors = [name for name in tables if name in WATCHED]
     if "running_apps" in sensors and not study.manifest.listed("app_events", derived=False):
-        sensors = [name for name in sensors if name != "app_events"]
+        sensors = [name for name in sensors if name != "app_events"]  # they only repeat it
     people = _people(study, daily.filter(sensor=PHONE), spans)
     daily = daily.select("participant", "date", "sensor", "coverage")
     return Health(daily, people, sorted(sensors or tables), by_presence)
@@ -121,7 +125,9 @@ def _people(study: Study, days: pl.DataFrame, spans: pl.DataFrame) -> pl.DataFra
     def seconds(start: pl.Expr, end: pl.Expr) -> pl.Expr:
         return (end - start).dt.total_seconds(fractional=True).clip(0).fill_null(0)
 
-    last, (began, ended) = pl.col("last"), spans.select(pl.min("first"), pl.max("last")).row(0)
+    last = pl.col("last")
+    # The few phones that log on after a study do not make the others silent.
+    began, ended = spans["first"].min(), spans["last"].sort()[math.ceil(ENDED * (spans.height - 1))]
     due = seconds(pl.max_horizontal("start", "first"), pl.min_horizontal("end", last + timedelta(minutes=1)))
     covered = pl.min_horizontal(due, pl.col("coverage") * seconds(pl.col("start"), pl.col("end")))
     totals = days.group_by("participant").agg(

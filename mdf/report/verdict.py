@@ -6,6 +6,7 @@ from typing import Literal
 
 import polars as pl
 
+from mdf.loading.ownership import AFTER_LEAVING, BEFORE_ENROLMENT
 from mdf.report.facts import Facts
 from mdf.report.health import SILENT_AFTER, Health
 
@@ -105,16 +106,18 @@ def _of_health(health: Health, threshold: float) -> list[Finding]:
 
 
 def _of_ledger(facts: Facts) -> list[Finding]:
-    lines = facts.study.manifest.lines
-    read, lost = sum(lines.values()), lines.get("set_aside", 0)
+    """Lines from outside a participant's enrolment are left out on purpose, and so are no loss."""
+    is_loss = ~pl.col("reason").is_in([BEFORE_ENROLMENT, AFTER_LEAVING])
+    losses = facts.study.table("ledger").filter(is_loss, outcome="set_aside")
+    unread = pl.col("archive").filter(pl.col("line").is_null())
+    lost, files = losses.select(pl.sum("lines"), unread.n_unique()).collect().row(0)
     findings = []
-    if read:
+    if read := sum(facts.study.manifest.lines.values()):
         text = f"{lost:,} of {count(read, 'line')} read could not be used ({percent(lost / read)})."
         level = _level(lost / read) if lost / read >= WORRYING_LOSS else "good"
-        findings.append(Finding(level, text if lost else "Every line read could be used.", "ledger"))
-    whole = facts.study.table("ledger").filter(pl.col("line").is_null(), outcome="set_aside")
-    if files := whole.select(pl.col("archive").n_unique()).collect().item():
-        findings.append(Finding("warning", f"Parts of {count(files, 'file')} were not read.", "ledger"))
+        findings.append(Finding(level, text if lost else "No line was lost to damage.", "ledger"))
+    if files:
+        findings.append(Finding("warning", f"All or part of {count(files, 'file')} went unread.", "ledger"))
     return findings
 
 
