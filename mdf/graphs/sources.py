@@ -55,13 +55,16 @@ class View:
 
     def so_far(self, table: str, participants: list[str] | None = None) -> pl.LazyFrame:
         """The events before the window's end."""
-        rows = self.whole(table, participants)
-        return rows.filter(pl.col("time") < self.end) if self.end else rows
+        return self.whole(table, participants).filter(self.has_not_ended)
 
     @property
     def has_begun(self) -> pl.Expr:
         """Whether an event is at or after the window's start."""
         return pl.col("time") >= self.start if self.start else pl.col("time").is_not_null()
+
+    @property
+    def has_not_ended(self) -> pl.Expr:
+        return pl.col("time") < self.end if self.end else pl.col("time").is_not_null()
 
     def holds(self, table: str) -> bool:
         return not self.whole(table).head(1).collect().is_empty()

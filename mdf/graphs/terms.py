@@ -8,6 +8,7 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from mdf.errors import MdfError, unknown
+from mdf.features.app_categories import task_events
 from mdf.graphs.sources import IS_TIE, PAIR, UNORDERED, Moment, Source, View
 from mdf.study.identities import SCANS
 
@@ -160,7 +161,15 @@ def _friendship(view: View) -> _Layer | None:
 
 
 def _preferences(view: View, top_apps: int, pairs: pl.DataFrame | None) -> _Layer | None:
-    uses = view.so_far("app_events").filter(view.has_begun).group_by("participant", "app").len()
+    if not view.study:
+        return None
+    # Everyone's launcher would be a shared favourite.
+    uses = (
+        task_events(view.study)
+        .filter(view.has_begun, view.has_not_ended)
+        .group_by("participant", "app")
+        .len()
+    )
     favourites = (
         uses.collect(engine="streaming")
         .sort("participant", "len", "app", descending=[False, True, False])

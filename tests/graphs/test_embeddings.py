@@ -1,0 +1,63 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.sparse import csr_array, save_npz
+from sklearn.metrics import roc_auc_score
+
+from mdf import MdfError
+from mdf.graphs.adjacency import from_pairs
+from mdf.graphs.embeddings import EmbeddingSettings, embed
+
+SMALL = EmbeddingSettings(dimensions=16, walk_length=30, walks=20, window=3)
+LEFT, RIGHT = np.triu_indices(60, 1)
+TOGETHER = LEFT % 3 == RIGHT % 3
+
+
+def separation(vectors):
+    """How well similarity tells pairs within a group from the others."""
+    centred = vectors - vectors.mean(axis=0)
+    return roc_auc_score(TOGETHER, (centred[LEFT] * centred[RIGHT]).sum(axis=1))
+
+
+def groups():
+    return from_pairs(
+        60, LEFT, RIGHT, np.random.default_rng(0).random(len(LEFT)) < np.where(TOGETHER, 0.5, 0.03)
+    )
+
+
+@pytest.mark.parametrize("changes", [{"weighted": False}, {"p": 50, "q": 50}, {"q": 0.5, "epochs": 2}])
+def test_vectors_recover_communities(changes):
+    vectors = embed(groups(), replace(SMALL, **changes))
+    assert (vectors.shape, vectors.dtype) == ((60, 16), np.float32)
+    assert separation(vectors) > 0.95
+
+
+def test_node2vec_sees_groups_that_only_weights_show_and_deepwalk_does_not():
+    complete = from_pairs(60, LEFT, RIGHT, np.where(TOGETHER, 30, 1))
+    assert separation(embed(complete, SMALL)) > 0.95
+    assert separation(embed(complete, replace(SMALL, weighted=False))) < 0.6
+
+
+def test_one_seed_gives_the_same_vectors_in_a_new_process(tmp_path):
+    save_npz(tmp_path / "graph.npz", groups())
+    script = (
+        "import numpy, scipy.sparse; from mdf.graphs.embeddings import *;"
+        f"numpy.save('vectors', embed(scipy.sparse.load_npz('graph.npz'), {SMALL!r}, 5))"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert np.array_equal(embed(groups(), SMALL, 5), np.load(tmp_path / "vectors.npy"))
+    assert not np.array_equal(embed(groups(), SMALL, 6), np.load(tmp_path / "vectors.npy"))
+
+
+def test_a_node_with_no_edge_has_a_zero_vector():
+    assert embed(from_pairs(4, [3], [1]), SMALL).any(axis=1).tolist() == [False, True, False, True]
+    assert not embed(csr_array((3, 3)), SMALL).any()
+
+
+@pytest.mark.parametrize("changes", [{"dimensions": 0}, {"window": 2.5}, {"walk_length": 10**6}])
+def test_impossible_settings_are_refused(changes):
+    with pytest.raises(MdfError, match=r"whole number|at most"):
+        EmbeddingSettings(**changes)
