@@ -1,4 +1,4 @@
-"""Writing tables out as CSV or Parquet."""
+"""Writing tables out as CSV, Parquet or GeoPackage."""
 
 from pathlib import Path
 
@@ -16,9 +16,26 @@ CHUNK_CELLS = 2_000_000
 
 
 def export(study: StudyLike, table: str, out: PathLike) -> int:
-    """Write a study's table to a .csv or .parquet file, as `write_frame` does. Returns the number of rows."""
-    opened = open_study(study)
-    return write_frame(opened.table(table), out, opened.clock())
+    """Write a study's table to a .csv or .parquet file, as `write_frame` does. Returns the number of rows.
+
+    A table with positions, such as stays or places, can also go to a .gpkg file, as points with times in UTC.
+    """
+    opened, suffix = open_study(study), Path(out).suffix.lower()
+    if suffix == ".gpkg":
+        return _write_geopackage(opened.table(table), table, out)
+    clock = opened.clock() if suffix == ".csv" else None
+    return write_frame(opened.table(table), out, clock)
+
+
+def _write_geopackage(rows: pl.LazyFrame, layer: str, out: PathLike) -> int:
+    from mdf.places.layers import to_geodataframe
+
+    path, points = check_destination(out, (".gpkg",)), to_geodataframe(rows)
+    with replacing(path) as scratch:
+        scratch.touch()  # so that a folder that cannot be written to gives the usual message, not GDAL's
+        scratch.unlink()
+        points.to_file(scratch, layer=layer, driver="GPKG", geometry_type="Point")
+    return len(points)
 
 
 def write_frame(frame: pl.DataFrame | pl.LazyFrame, out: PathLike, clock: Clock | None = None) -> int:
@@ -39,11 +56,13 @@ def write_frame(frame: pl.DataFrame | pl.LazyFrame, out: PathLike, clock: Clock 
     return rows.select(pl.len()).collect().item()
 
 
-def check_destination(out: PathLike) -> Path:
+def check_destination(out: PathLike, suffixes: tuple[str, ...] = (".csv", ".parquet")) -> Path:
     """Refuse a file that `write_frame` would refuse. Call it before long work."""
     path = Path(out)
-    if path.suffix.lower() not in (".csv", ".parquet"):
-        raise MdfError(f"Cannot tell how to write {path}. Give it a name that ends in .csv or .parquet.")
+    if path.suffix.lower() not in suffixes:
+        raise MdfError(
+            f"Cannot tell how to write {path}. Give it a name that ends in {' or '.join(suffixes)}."
+        )
     for folder in path.absolute().parent.resolve().joinpath(path.name).parents:
         if (folder / MANIFEST).is_file() and b'"phone_region"' in (folder / MANIFEST).read_bytes():  # ours
             raise MdfError(

@@ -1,0 +1,107 @@
+"""Kernels that pick the trustworthy fixes of one participant, given in order of time."""
+
+import numpy as np
+from numba import njit
+
+from mdf.places.settings import ASSUMED_ACCURACY, HOUR, MINUTE
+from mdf.places.sphere import is_within, metres
+
+NO_TIME = np.iinfo(np.int64).min
+STALE = 10 * MINUTE
+JUMP, RETURN = 500.0, 200.0  # m: a step that may be a jump, and how near its origin a lone one comes back
+ON_FOOT, ON_LAND, IN_THE_AIR = 2.5, 70.0, 350.0  # m/s, at most
+FEW, LOOK_AHEAD = 3, 1000  # fixes
+
+
+@njit(cache=True, nogil=True)
+def date_fixes(time: np.ndarray, taken: np.ndarray, lat: np.ndarray, lon: np.ndarray) -> None:
+    """Move each last-known fix back to when it was `taken`. One that tells nothing new gets NO_TIME."""
+    # If even the freshest of many fixes is old, the receiver's clock is off.
+    skew, changes = -(NO_TIME + 1), 0
+    for row in range(len(time)):
+        if taken[row] > 0:
+            skew = min(skew, time[row] - taken[row])
+            changes += row > 0 and taken[row] != taken[row - 1]
+    if skew < STALE or changes < 10:
+        skew = 0
+    previous = NO_TIME
+    for row in range(len(time)):
+        logged, age = time[row], time[row] - taken[row] - skew
+        if taken[row] > 0 and age > MINUTE:
+            if row and taken[row] == taken[row - 1] and lat[row] == lat[row - 1] and lon[row] == lon[row - 1]:
+                time[row] = NO_TIME
+            elif row and logged - age > previous:
+                time[row] = logged - age
+            elif age > STALE:
+                time[row] = NO_TIME
+        previous = logged
+
+
+@njit(cache=True, nogil=True)
+def screen(
+    time: np.ndarray,
+    lat: np.ndarray,
+    lon: np.ndarray,
+    accuracy: np.ndarray,
+    max_accuracy: float,
+    out: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
+) -> int:
+    """Copy the sound fixes to `out`, one per instant and with no jumps. Returns how many."""
+    times, lats, lons, errors = out
+    count = 0
+    for row in range(len(time)):
+        error = accuracy[row] if accuracy[row] > 0 else ASSUMED_ACCURACY
+        on_earth = abs(lat[row]) <= 90 and abs(lon[row]) <= 180 and abs(lat[row]) + abs(lon[row]) > 1e-4
+        if not on_earth or time[row] == NO_TIME or accuracy[row] > max_accuracy:
+            continue
+        if count and time[row] == times[count - 1]:
+            # Of two fixes at one instant the one that goes on from the last wins, in whatever order they came.
+            held, last = count - 1, max(count - 2, 0)
+            new = metres(lats[last], lons[last], lat[row], lon[row]) if held else 0.0
+            old = metres(lats[last], lons[last], lats[held], lons[held]) if held else 0.0
+            if (new, error, lat[row], lon[row]) >= (old, errors[held], lats[held], lons[held]):
+                continue
+            count -= 1
+        times[count], lats[count], lons[count], errors[count] = time[row], lat[row], lon[row], error
+        count += 1
+
+    kept = steady = row = 0  # `steady` counts the fixes kept since the last impossible step
+    while row < count:
+        if kept and not is_within(lats[kept - 1], lons[kept - 1], lats[row], lons[row], JUMP):
+            speed = _speed(times, lats, lons, kept - 1, row)
+            after = _end_of_jump(times[:count], lats, lons, kept - 1, row, speed, steady)
+            if after > row:
+                row = after
+                continue
+            if speed > IN_THE_AIR and kept <= FEW and kept < count - row:
+                kept = 0  # the track began with a jump
+            if speed > ON_LAND:
+                steady = 0
+        times[kept], lats[kept], lons[kept], errors[kept] = times[row], lats[row], lons[row], errors[row]
+        kept, steady, row = kept + 1, steady + 1, row + 1
+    return kept
+
+
+@njit(cache=True)
+def _speed(time: np.ndarray, lat: np.ndarray, lon: np.ndarray, first: int, second: int) -> float:
+    return 1000 * metres(lat[first], lon[first], lat[second], lon[second]) / (time[second] - time[first])
+
+
+@njit(cache=True)
+def _end_of_jump(
+    time: np.ndarray, lat: np.ndarray, lon: np.ndarray, origin: int, row: int, speed: float, steady: int
+) -> int:
+    """The first fix after a jump that starts at `row`, or `row` itself if that is a real move."""
+    near = max(RETURN, metres(lat[origin], lon[origin], lat[row], lon[row]) / 4)
+    patience = HOUR if speed > ON_LAND else 2 * MINUTE
+    for back in range(row + 1, min(row + LOOK_AHEAD, len(time))):
+        span = time[back - 1] - time[row]
+        if back - row > FEW and (span > patience or back - row > steady):
+            break
+        missed_by = metres(lat[origin], lon[origin], lat[back], lon[back])
+        if missed_by <= near:
+            speed_back = _speed(time, lat, lon, back - 1, back)
+            is_blip = span <= 2 * MINUTE and missed_by <= RETURN and min(speed, speed_back) > ON_FOOT
+            return back if is_blip or max(speed, speed_back) > ON_LAND else row
+    left = len(time) - row
+    return len(time) if speed > IN_THE_AIR and left <= FEW and left < steady else row

@@ -1,0 +1,59 @@
+"""Weighted points into clusters of bounded radius."""
+
+import numpy as np
+from numba import njit
+
+from mdf.places.settings import PLACE_RADIUS
+from mdf.places.sphere import DEGREE, is_within, wrapped
+
+SHIFTS = 4
+
+
+def cluster(
+    owner: np.ndarray, lat: np.ndarray, lon: np.ndarray, weight: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each point's cluster, and that cluster's latitude and longitude. Owners share no cluster.
+
+    The heaviest free point shifts to the weighted mean of those within 50 m, and claims them. Unlike DBSCAN
+    this does not chain a street or a campus into one place.
+    """
+    height = owner * 360.0 + lat  # sorting by this puts each owner's neighbours side by side
+    order = np.argsort(height, kind="stable")
+    weights = weight[order].astype(np.float64)
+    found = _claim(height[order], lat[order], lon[order], weights, np.argsort(-weights, kind="stable"))
+    back = np.argsort(order)
+    return found[0][back], found[1][back], found[2][back]
+
+
+@njit(cache=True, nogil=True)
+def _claim(
+    height: np.ndarray, lat: np.ndarray, lon: np.ndarray, weight: np.ndarray, seeds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    member, lats, lons = np.full(len(lat), -1), lat.copy(), lon.copy()
+    band = 2 * PLACE_RADIUS / DEGREE
+    for seed in seeds:
+        if member[seed] >= 0:
+            continue
+        low = high = seed
+        while low and height[seed] - height[low - 1] <= band:
+            low -= 1
+        while high < len(lat) and height[high] - height[seed] <= band:
+            high += 1
+        centre_lat, centre_lon = lat[seed], lon[seed]
+        for _ in range(SHIFTS):
+            total = north = east = 0.0
+            for row in range(low, high):
+                if member[row] < 0 and is_within(centre_lat, centre_lon, lat[row], lon[row], PLACE_RADIUS):
+                    total += weight[row]
+                    north += weight[row] * (lat[row] - lat[seed])
+                    east += weight[row] * wrapped(lon[row] - lon[seed])
+            next_lat, next_lon = lat[seed] + north / total, wrapped(lon[seed] + east / total)
+            if next_lat == centre_lat or not is_within(
+                next_lat, next_lon, lat[seed], lon[seed], PLACE_RADIUS
+            ):
+                break
+            centre_lat, centre_lon = next_lat, next_lon
+        for row in range(low, high):
+            if member[row] < 0 and is_within(centre_lat, centre_lon, lat[row], lon[row], PLACE_RADIUS):
+                member[row], lats[row], lons[row] = seed, centre_lat, centre_lon
+    return member, lats, lons

@@ -1,0 +1,184 @@
+"""From a frame of fixes to clean tracks."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from mdf.errors import MdfError
+from mdf.places.cleaning import NO_TIME, date_fixes, screen
+from mdf.places.settings import DAY, HOUR, MINUTE, Settings
+from mdf.schema import TABLES, TIME
+
+if TYPE_CHECKING:
+    from mdf.readers.cells import Source
+
+COLUMNS = ("participant", "time", "latitude", "longitude", "accuracy", "fix_time", "device")
+LONGEST_PERIOD, SHORTEST_GAP, PERIODS_IN_GAP = 2 * HOUR, 30 * MINUTE, 3.5
+
+
+@dataclass(frozen=True, eq=False)
+class Tracks:
+    """Clean fixes in order of time (epoch ms). Those of `names[k]` are rows `bounds[k]` to `bounds[k + 1]`."""
+
+    names: pl.Series
+    bounds: np.ndarray
+    time: np.ndarray
+    latitude: np.ndarray
+    longitude: np.ndarray
+    accuracy: np.ndarray
+
+    @cached_property
+    def periods(self) -> np.ndarray:
+        """Each participant's median time between fixes, in ms."""
+        periods = np.full(len(self.names), 5 * MINUTE)
+        for track, (first, stop) in enumerate(pairwise(self.bounds.tolist())):
+            if stop - first > 1:
+                sample = np.arange(first, stop - 1, (stop - first) // 2000 | 1)
+                steps = np.sort(self.time[sample + 1] - self.time[sample])
+                periods[track] = min(steps[(len(steps) - 1) // 2], LONGEST_PERIOD)
+        return periods
+
+    def max_gaps(self, settings: Settings) -> np.ndarray:
+        """Each participant's longest silence that still counts as observed, in ms."""
+        if settings.max_gap:
+            return np.full(len(self.names), int(settings.max_gap * MINUTE))
+        return np.maximum(PERIODS_IN_GAP * self.periods, SHORTEST_GAP).astype(np.int64)
+
+    def track_of(self, rows: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.bounds, rows, side="right") - 1
+
+    def frame(self, rows: np.ndarray | None = None) -> pl.DataFrame:
+        rows = np.arange(len(self.time)) if rows is None else rows
+        return pl.DataFrame(
+            {
+                "participant": self.names.gather(self.track_of(rows)),
+                "time": pl.Series(self.time[rows]).cast(TIME),
+                **{name: getattr(self, name)[rows] for name in ("latitude", "longitude", "accuracy")},
+            }
+        )
+
+
+def clean_fixes(fixes: "Source", *, max_accuracy: float = Settings.max_accuracy) -> pl.DataFrame:
+    """The trustworthy fixes of a frame: participant, time, latitude, longitude and accuracy (m).
+
+    It drops fixes that are stale, at (0, 0), less accurate than `max_accuracy`, part of a jump, or from a
+    second phone that was left behind. A missing accuracy becomes 25 m.
+    """
+    given = as_fixes(fixes)
+    return like(given, to_tracks(given, max_accuracy).frame().sort("participant", maintain_order=True))
+
+
+def as_fixes(fixes: "Source", timezone: str | None = None) -> pl.DataFrame:
+    """The columns that matter, typed. A frame that has them already is not copied."""
+    frame: Any = fixes.collect() if isinstance(fixes, pl.LazyFrame) else fixes
+    if {"time", "latitude", "longitude"} <= set(getattr(frame, "columns", ())):
+        frame = frame[[name for name in COLUMNS if name in frame.columns]]
+        frame = frame if isinstance(frame, pl.DataFrame) else pl.from_pandas(frame)
+        times = frame.select(pl.col("^(fix_)?time$")).dtypes
+        numbers = frame.select(pl.col("^(latitude|longitude|accuracy)$")).dtypes
+        if all(kind == pl.Datetime for kind in times) and all(kind.is_numeric() for kind in numbers):
+            return frame
+    from dataclasses import replace
+
+    from mdf.readers.tabular import Conventions, read_table
+
+    columns = [TABLES["location"][name] for name in COLUMNS]
+    columns[0] = replace(columns[0], required=False)
+    rows = read_table(frame, columns, conventions=Conventions(timezone)).rows
+    return rows.filter(pl.col("_reason").is_null()).drop("^_.*$")
+
+
+def like(given: pl.DataFrame, result: pl.DataFrame) -> pl.DataFrame:
+    """`result` with times in the zone of the `given` fixes, and a participant only if they had one."""
+    zone, times = getattr(given.schema["time"], "time_zone", None), pl.col(TIME)
+    result = result.with_columns(
+        times.dt.convert_time_zone(zone) if zone else times.dt.replace_time_zone(None)
+    )
+    return result if "participant" in given.columns else result.drop("participant")
+
+
+def to_tracks(fixes: pl.DataFrame, max_accuracy: float) -> Tracks:
+    """Sort and clean what `as_fixes` returns."""
+    if "participant" not in fixes.columns:
+        fixes = fixes.with_columns(participant=pl.lit(0))
+    if fixes["participant"].has_nulls():
+        raise MdfError("Some fixes have no participant. Fill in that column, or drop those rows.")
+    fixes = fixes.with_columns(pl.col("^(fix_)?time$").dt.epoch("ms"))
+    fixes = _one_phone(fixes.drop_nulls("time") if fixes["time"].has_nulls() else fixes)
+    people = fixes["participant"].rle().struct.unnest()
+    bounds = np.append(0, people["len"].to_numpy().cumsum(dtype=np.int64))
+    steps_back = np.flatnonzero(np.diff(fixes["time"].to_numpy()) < 0) + 1
+    if people["value"].n_unique() < people.height or not np.isin(steps_back, bounds).all():
+        order = pl.col("participant")
+        order = (
+            order.cast(pl.Categorical).to_physical() if fixes.schema["participant"] == pl.String else order
+        )
+        fixes = fixes.sort(order, "time")
+        people = fixes["participant"].rle().struct.unnest()
+        bounds = np.append(0, people["len"].to_numpy().cumsum(dtype=np.int64))
+
+    def read(name: str) -> np.ndarray:
+        if name in fixes.columns:
+            return _read_only(fixes[name].cast(pl.Float64).to_numpy())
+        return _read_only(np.zeros(fixes.height))
+
+    time, lat, lon = fixes["time"].to_numpy(writable=True), read("latitude"), read("longitude")
+    accuracy, is_dated = read("accuracy"), "fix_time" in fixes.columns and fixes["fix_time"].count()
+    taken = _read_only(fixes["fix_time"].fill_null(NO_TIME // 2).to_numpy()) if is_dated else None
+    out = (np.empty_like(time), np.empty(len(time)), np.empty(len(time)), np.empty(len(time)))
+    ends = [0]
+    for rows in map(slice, bounds[:-1].tolist(), bounds[1:].tolist()):
+        if taken is not None:
+            date_fixes(time[rows], taken[rows], lat[rows], lon[rows])
+        free: Any = tuple(column[ends[-1] :] for column in out)
+        ends.append(
+            ends[-1] + screen(time[rows], lat[rows], lon[rows], accuracy[rows], max_accuracy + 0.0, free)
+        )
+    names = people["value"].alias("participant")
+    names = names.cast(pl.String) if names.dtype in (pl.Categorical, pl.Enum) else names
+    return Tracks(names, np.array(ends), *(column[: ends[-1]] for column in out))
+
+
+def _read_only(values: np.ndarray) -> np.ndarray:
+    """numba compiles once for writable arrays and again for others, and polars gives both kinds."""
+    view = values.view()
+    view.flags.writeable = False
+    return view
+
+
+def _one_phone(fixes: pl.DataFrame) -> pl.DataFrame:
+    """Where a participant's phones overlap within a day, keep the one that got about most."""
+    if "device" not in fixes.columns:
+        return fixes
+    changes = (pl.col("device") != pl.col("device").shift()).any()
+    if not fixes.select(changes).item():
+        return fixes.drop("device")
+    day, keys = (pl.col("time") // DAY).alias("day"), ["participant", "day"]
+    spans = fixes.lazy().group_by("participant", day, "device")
+    phones = spans.agg(first=pl.min("time"), last=pl.max("time")).collect(engine="streaming")
+    shared = phones.filter(pl.len().over(keys) > 1)
+    if shared.is_empty():
+        return fixes.drop("device")
+    rows = fixes.lazy().with_row_index().with_columns(day).join(shared.lazy(), on=keys, how="semi").collect()
+    cell = pl.struct((pl.col("latitude", "longitude") * 200).floor())  # about 500 m
+    carried = (
+        rows.group_by(*keys, "device")
+        .agg(cells=cell.n_unique(), fixes=pl.len(), first=pl.min("time"), last=pl.max("time"))
+        .with_columns(pl.sum("cells", "fixes").over("participant", "device").name.prefix("all_"))
+        # Noise alone moves a still phone through up to four cells.
+        .sort(pl.when(pl.col("cells") > 4).then("cells").otherwise(0), "all_cells", "all_fixes", "device")
+        .unique(keys, keep="last")
+        .select(*keys, "first", "last", carried="device")
+    )
+    overlaps = pl.col("time").is_between(pl.col("first") - SHORTEST_GAP, pl.col("last") + SHORTEST_GAP)
+    is_rival = (pl.min("time") <= pl.col("last")) & (pl.max("time") >= pl.col("first"))
+    left_behind = rows.join(carried, on=keys).filter(
+        pl.col("device").ne_missing(pl.col("carried")), overlaps, is_rival.over(*keys, "device")
+    )
+    keep = np.ones(fixes.height, dtype=bool)
+    keep[left_behind["index"].to_numpy()] = False
+    return fixes.drop("device").filter(keep)

@@ -1,0 +1,229 @@
+"""Where each participant lives and works, period by period."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from mdf.places.clustering import cluster
+from mdf.places.fixes import Tracks
+from mdf.places.intervals import subtract
+from mdf.places.settings import DAY, HOUR, PLACE_RADIUS, Settings
+from mdf.places.sphere import distance
+from mdf.schema import TABLES, TIME
+from mdf.study.clock import Clock
+
+HOMES = TABLES["homes"]
+FEWEST_DAYS = 3
+MOVE_COST = 6.5  # in days that disagree: a new home must win seven more nights than the old
+LONGEST_ABSENCE = 28  # days; whoever is back by then was away, and had not moved
+
+
+@dataclass(frozen=True)
+class Routine:
+    """The hours in which a kind of place is looked for, and how much of them it must hold."""
+
+    kind: str
+    days: str
+    hours: tuple[int, int]
+    least_time: int
+    least_share: float
+
+
+NIGHTS = Routine("home", "nights", (0, 6), HOUR, 0.4)
+WEEKDAYS = Routine("work", "weekdays", (8, 17), 2 * HOUR, 0.3)
+
+
+def find_homes(
+    tracks: Tracks,
+    stays: pl.DataFrame,
+    places: pl.DataFrame,
+    known: pl.DataFrame,
+    clock: Clock,
+    settings: Settings,
+) -> pl.DataFrame:
+    """Rows of the `homes` table, with `is_school` where the researcher said which kind of work it is.
+
+    Each participant's periods of one kind cover all their fixes. `known` rows replace what was inferred.
+    """
+    spans = _spans(tracks)
+    visits = stays.select(
+        "participant", "start", "end", "place", latitude="place_latitude", longitude="place_longitude"
+    )
+    if settings.home_method == "paper":
+        homes = _largest_night_cluster(tracks, spans, clock)
+    else:
+        homes = _by_routine(visits, spans, clock, NIGHTS)
+    homes = _overridden(homes, known.filter(kind="home"), spans, "home")
+    from_home = distance_to(homes, visits)
+    away = visits.with_columns(place=pl.when(~pl.Series(from_home <= 2 * PLACE_RADIUS)).then("place"))
+    work = _by_routine(away, spans, clock, WEEKDAYS)
+    # With no home, the place of most weekdays may well be the home.
+    housed = pl.col("participant").is_in(homes.drop_nulls("latitude")["participant"].implode())
+    unhoused = spans.filter(~housed).with_columns(reason=pl.lit("no home to tell it from"))
+    work = pl.concat([work.filter(housed), HOMES.conform(unhoused)])
+    work = _overridden(work, known.filter(pl.col("kind") != "home"), spans, "work")
+    return _with_places(pl.concat([homes, work]), places).sort("participant", "kind", "start")
+
+
+def period_at(periods: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    """For each row, the period of its participant that was the last to begin by its `start`."""
+    timed = rows.select("participant", "start").with_row_index().sort("start")
+    found = timed.join_asof(periods.sort("start"), on="start", by="participant", check_sortedness=False)
+    return found.sort("index")
+
+
+def distance_to(periods: pl.DataFrame, rows: pl.DataFrame) -> np.ndarray:
+    """Metres from each row to the position of its period; NaN where that has none."""
+    ends = (
+        frame[axis].to_numpy()
+        for frame in (period_at(periods, rows), rows)
+        for axis in ("latitude", "longitude")
+    )
+    return distance(*ends)
+
+
+def _spans(tracks: Tracks) -> pl.DataFrame:
+    has_fixes = np.diff(tracks.bounds) > 0
+    start, end = tracks.time[tracks.bounds[:-1][has_fixes]], tracks.time[tracks.bounds[1:][has_fixes] - 1]
+    times = {"start": start, "end": end + np.maximum(tracks.periods[has_fixes] // 2, 1)}
+    return pl.DataFrame({"participant": tracks.names.filter(has_fixes), **times}).cast(
+        {"start": TIME, "end": TIME}
+    )
+
+
+def _votes(visits: pl.DataFrame, clock: Clock, routine: Routine) -> pl.DataFrame:
+    """For each observed day, the place that holds most of the routine's hours; null if none holds enough."""
+    opens, closes = (pl.col("day") * DAY + hour * HOUR for hour in routine.hours)
+    hours = (
+        visits.with_columns(
+            arrives=clock.local(visits, "start").dt.epoch("ms"),
+            leaves=clock.local(visits, "end").dt.epoch("ms"),
+        )
+        .with_columns(day=pl.int_ranges(pl.col("arrives") // DAY, pl.col("leaves") // DAY + 1))
+        .explode("day", empty_as_null=False)
+        .with_columns(held=pl.min_horizontal("leaves", closes) - pl.max_horizontal("arrives", opens))
+        .filter(
+            pl.col("held") > 0, (routine is NIGHTS) | ((pl.col("day") + 3) % 7 < 5)
+        )  # day 0 was a Thursday
+    )
+    is_enough = pl.col("held") >= routine.least_time
+    return (
+        hours.group_by("participant", "day", "place")
+        .agg(pl.sum("held"), pl.max("end"))
+        .filter(pl.sum("held").over("participant", "day") >= routine.least_time)
+        .with_columns(place=pl.when(is_enough).then("place"))
+        .sort("participant", "day", pl.col("place").is_not_null(), "held", "place")
+        .unique(["participant", "day"], keep="last", maintain_order=True)
+        .select("participant", "day", pl.col("place").fill_null(-1), pl.col("end").dt.epoch("ms"))
+    )
+
+
+def _by_routine(visits: pl.DataFrame, spans: pl.DataFrame, clock: Clock, routine: Routine) -> pl.DataFrame:
+    votes = _votes(visits, clock, routine).partition_by("participant", as_dict=True)
+    arrivals = visits.with_columns(pl.col("start").dt.epoch("ms")).partition_by("participant", as_dict=True)
+    rows: list[dict[str, Any]] = []
+    for participant, start, end in spans.with_columns(pl.col(TIME).dt.epoch("ms")).iter_rows():
+        own = votes.get((participant,))
+        if own is None or own.height < FEWEST_DAYS:
+            reason = f"stays on fewer than {FEWEST_DAYS} {routine.days}"
+            reason = f"no stays on {routine.days}" if own is None else reason
+            rows.append({"participant": participant, "start": start, "end": end, "reason": reason})
+            continue
+        days, voted, left = (own[name].to_numpy() for name in ("day", "place", "end"))
+        stays = arrivals[participant,]
+        visited, arrived = stays["place"].to_numpy(), stays["start"].to_numpy()
+        path = _steadiest_path(voted, days)
+        edges = [0, *(np.flatnonzero(np.diff(path)) + 1), len(path)]
+        for first, stop in zip(edges[:-1], edges[1:], strict=True):
+            place, row = int(path[first]), {"participant": participant, "start": start, "end": end}
+            if first:  # the move is the first arrival after the last day at the old place
+                last_old = left[np.flatnonzero(voted[:first] == path[first - 1])[-1]]
+                later = arrived[(visited == place) & (arrived >= last_old)]
+                rows[-1]["end"] = row["start"] = int(later[0] if len(later) else last_old)
+            agreeing = int((voted[first:stop] == place).sum()) if place >= 0 else 0
+            if agreeing < max(FEWEST_DAYS, routine.least_share * (stop - first)):
+                other = " away from home" if routine is WEEKDAYS else ""
+                row["reason"] = f"no place{other} holds enough {routine.days}"
+            else:
+                at = int(np.argmax(visited == place))
+                row |= {axis: stays[axis][at] for axis in ("latitude", "longitude")}
+                row["confidence"] = agreeing / (stop - first + 1)
+            rows.append(row)
+    return pl.DataFrame(rows, schema=HOMES.polars_schema)
+
+
+def _steadiest_path(voted: np.ndarray, days: np.ndarray) -> np.ndarray:
+    """The place in force on each day, such that days that disagree and moves cost least (Viterbi)."""
+    places, counts = np.unique(voted[voted >= 0], return_counts=True)
+    candidates = places[counts > MOVE_COST]
+    if len(candidates) < 2:
+        return np.full(len(voted), places[counts.argmax()] if len(places) else -1)
+    costs = np.zeros((len(voted) + 1, len(candidates)))
+    for day, place in enumerate(voted):
+        costs[day + 1] = np.minimum(costs[day], costs[day].min() + MOVE_COST) + (candidates != place)
+    path, state = np.empty_like(voted), costs[-1].argmin()
+    for day in reversed(range(len(voted))):
+        path[day] = candidates[state]
+        if costs[day, state] > costs[day].min() + MOVE_COST:
+            state = costs[day].argmin()
+    for leaves in np.flatnonzero(np.diff(path)):
+        back = leaves + 1 + np.argmax(path[leaves + 1 :] == path[leaves])
+        if path[back] == path[leaves] and days[back] - days[leaves] <= LONGEST_ABSENCE:
+            path[leaves:back] = path[leaves]
+    return path
+
+
+def _largest_night_cluster(tracks: Tracks, spans: pl.DataFrame, clock: Clock) -> pl.DataFrame:
+    """Campana and Delmastro (2021), section 3.2. They name no hours or radius: these are 00-06 and 50 m."""
+    fixes, position = tracks.frame(), pl.col("latitude", "longitude")
+    cells = (
+        fixes.filter(clock.local(fixes).dt.hour() < NIGHTS.hours[1])
+        .group_by("participant", position.round(4).name.prefix("cell_"), maintain_order=True)
+        .agg(position.mean(), pl.len())
+    )
+    arrays = cells.select(pl.col("participant").rle_id(), position, "len")
+    _, latitude, longitude = cluster(*(column.to_numpy() for column in arrays))
+    largest = (
+        cells.with_columns(latitude=latitude, longitude=longitude)
+        .group_by("participant", position)
+        .agg(pl.sum("len"))
+        .with_columns(confidence=pl.col("len") / pl.sum("len").over("participant"))
+        .sort("len", "latitude")
+        .unique("participant", keep="last")
+    )
+    reason = pl.when(pl.col("latitude").is_null()).then(pl.lit("no fixes at night"))
+    return HOMES.conform(spans.join(largest, on="participant", how="left").with_columns(reason=reason))
+
+
+def _overridden(inferred: pl.DataFrame, known: pl.DataFrame, spans: pl.DataFrame, kind: str) -> pl.DataFrame:
+    given = (
+        known.join(spans, on="participant", suffix="_of_fixes")
+        .with_columns(
+            start=pl.max_horizontal("start", "start_of_fixes"),
+            end=pl.min_horizontal("end", "end_of_fixes"),
+            confidence=pl.when(pl.col("latitude").is_not_null()).then(1.0),
+            reason=pl.when(pl.col("latitude").is_null()).then(pl.lit("the researcher gave none")),
+            inferred=False,
+        )
+        .filter(pl.col("start") < pl.col("end"))
+    )
+    is_school = given["kind"].replace_strict(
+        {"school": True, "workplace": False}, default=None, return_dtype=pl.Boolean
+    )
+    rows = [
+        subtract(inferred, given).with_columns(inferred=True),
+        HOMES.conform(given).with_columns(is_school=is_school),
+    ]
+    return pl.concat(rows, how="diagonal").with_columns(kind=pl.lit(kind))
+
+
+def _with_places(homes: pl.DataFrame, places: pl.DataFrame) -> pl.DataFrame:
+    """Each position's place: the nearest, if one lies within 100 m."""
+    spots = places.select("participant", "place", lat="latitude", lon="longitude")
+    pairs = homes.drop("place").with_row_index().join(spots, on="participant")
+    apart = distance(*pairs.select("latitude", "longitude", "lat", "lon").to_numpy().T)
+    nearest = pairs.with_columns(apart=apart).filter(apart <= 2 * PLACE_RADIUS).sort("apart", "place")
+    found = nearest.unique("index", keep="first").select("index", "place")
+    return homes.drop("place").with_row_index().join(found, on="index", how="left").drop("index")

@@ -1,0 +1,105 @@
+"""Context labels from where each stay and passing fix lies."""
+
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from mdf.places.fixes import Tracks
+from mdf.places.homes import period_at
+from mdf.places.settings import PLACE_RADIUS, SECOND, Settings
+from mdf.places.sphere import distance
+from mdf.places.zones import Zones
+from mdf.schema import TIME
+
+PASSING = 2.5  # m/s: whoever comes and goes faster than this is going past
+STAY_REACH = 1.5 * PLACE_RADIUS
+CHUNK = 500_000
+
+
+def label_stays(stays: pl.DataFrame, anchors: pl.DataFrame, zones: Zones, settings: Settings) -> pl.Series:
+    """The label of each stay. `anchors` has rows of kind `home`, `work` and `base`, each with its `label`."""
+    return _label(stays.with_columns(reach=pl.lit(STAY_REACH), stopped=True), anchors, zones, settings)
+
+
+def find_labels(
+    tracks: Tracks, stays: pl.DataFrame, anchors: pl.DataFrame, zones: Zones, settings: Settings
+) -> pl.DataFrame:
+    """Intervals from labelled `stays` and the fixes outside them. A silence longer than `max_gap` has none."""
+    in_stay = np.zeros(len(tracks.time) + 1, dtype=np.int8)
+    in_stay[stays["first"].to_numpy()] += 1
+    in_stay[stays["last"].to_numpy() + 1] -= 1
+    loose = np.flatnonzero(in_stay.cumsum(dtype=np.int8)[:-1] == 0)
+    columns, limits = ["track", "first", "last", "start", "end", "label"], tracks.max_gaps(settings)
+    _, stay_ends, _ = _extent(tracks, stays["last"].to_numpy(), limits)
+    lasting = stays.with_columns(end=pl.max_horizontal("end", pl.Series(stay_ends).cast(TIME)))
+    pieces = [lasting.select(columns)]
+    for low, high in pairwise([*range(0, len(loose), CHUNK), len(loose)]):
+        rows = loose[low:high]
+        start, end, speed = _extent(tracks, rows, limits)
+        fixes = tracks.frame(rows).with_columns(
+            pl.DataFrame({"start": start, "end": end}).cast(TIME).get_columns(),
+            track=tracks.track_of(rows),
+            first=rows,
+            last=rows,
+            reach=PLACE_RADIUS + pl.col("accuracy"),
+            stopped=speed <= PASSING,
+        )
+        pieces.append(_joined(fixes.with_columns(label=_label(fixes, anchors, zones, settings)), limits))
+    labels = _joined(pl.concat(pieces).sort("first"), limits)
+    next_start = pl.col("start").shift(-1).over("track")
+    return labels.select(
+        tracks.names.gather(labels["track"]),
+        "start",
+        pl.min_horizontal("end", next_start).alias("end"),
+        "label",
+    ).filter(pl.col("start") < pl.col("end"), pl.col("label").is_not_null())
+
+
+def _extent(
+    tracks: Tracks, rows: np.ndarray, limits: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The time that each fix stands for, and the lower of its speeds (m/s) from and to its neighbours."""
+    track, time = tracks.track_of(rows), tracks.time[rows]
+    period, halves, speeds = tracks.periods[track], [], []
+    for other in (
+        np.maximum(rows - 1, tracks.bounds[track]),
+        np.minimum(rows + 1, tracks.bounds[track + 1] - 1),
+    ):
+        gap = np.abs(tracks.time[other] - time)
+        halves.append(np.where((gap > 0) & (gap <= limits[track]), np.minimum(gap, period) // 2, 0))
+        moved = distance(*(axis[at] for at in (rows, other) for axis in (tracks.latitude, tracks.longitude)))
+        speeds.append(SECOND * moved / np.maximum(gap, 1))
+    before_silence = np.maximum(np.minimum(period, limits[track]) // 2, 1)
+    return time - halves[0], time + np.where(halves[1], halves[1], before_silence), np.minimum(*speeds)
+
+
+def _joined(pieces: pl.DataFrame, limits: np.ndarray) -> pl.DataFrame:
+    """Merge consecutive pieces of one label, unless a stay, a fix or a silence comes between."""
+    silence = (pl.col("start") - pl.col("end").shift()).dt.total_milliseconds()
+    goes_on = (
+        (pl.col("track") == pl.col("track").shift())
+        & (pl.col("label") == pl.col("label").shift())
+        & (pl.col("first") == pl.col("last").shift() + 1)
+        & (silence <= pl.Series(limits[pieces["track"].to_numpy()]))
+    )
+    opens = pieces.select(~goes_on.fill_null(False)).to_series()
+    closing = pieces.select("last", "end").filter(opens.shift(-1, fill_value=True))
+    return pieces.filter(opens).select("track", "first", closing["last"], "start", closing["end"], "label")
+
+
+def _label(rows: pl.DataFrame, anchors: pl.DataFrame, zones: Zones, settings: Settings) -> pl.Series:
+    """Home comes first, then the smallest zone, then work, then the region."""
+    lat, lon = rows["latitude"].to_numpy(), rows["longitude"].to_numpy()
+    away, named = {}, {}
+    for kind in ("home", "work", "base"):
+        period = period_at(anchors.filter(kind=kind), rows)
+        away[kind] = distance(lat, lon, period["latitude"].to_numpy(), period["longitude"].to_numpy())
+        named[kind] = pl.when(pl.Series(away[kind] <= rows["reach"].to_numpy())).then(period["label"])
+    in_region = zones.in_region(lat, lon)
+    if in_region is None:
+        centre = np.where(np.isnan(away["home"]), away["base"], away["home"])
+        in_region = pl.Series(np.fmin(centre, away["work"])).fill_nan(None) <= settings.region_radius
+    place = pl.coalesce(named["home"], zones.at(lat, lon)["label"], named["work"])
+    elsewhere = in_region.replace_strict({True: "free_time", False: "holiday"}, return_dtype=pl.String)
+    return rows.select(label=pl.coalesce(pl.when("stopped").then(place), elsewhere)).to_series()

@@ -1,0 +1,19 @@
+"""A study's fixes as tracks."""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from mdf.places.fixes import COLUMNS, Tracks, to_tracks
+from mdf.study.study import Study
+
+Narrowing = Callable[[pl.LazyFrame], pl.LazyFrame]
+
+
+def read_tracks(
+    study: Study, participants: list[str], max_accuracy: float, narrow: Narrowing = pl.LazyFrame.lazy
+) -> Tracks:
+    """The clean fixes of some participants, from the rows that `narrow` keeps."""
+    rows = narrow(study.table("location", participants).select(COLUMNS))
+    compact = rows.with_columns(pl.col("participant", "device").cast(pl.Categorical))
+    return to_tracks(compact.collect(engine="streaming"), max_accuracy)

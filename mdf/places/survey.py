@@ -1,0 +1,44 @@
+"""Stays, places and homes of a group of participants, for both the tables and the causal model."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from mdf.places import bridging
+from mdf.places.fixes import Tracks
+from mdf.places.homes import find_homes
+from mdf.places.settings import Settings
+from mdf.places.source import Narrowing, read_tracks
+from mdf.places.stays import detect, places_of
+from mdf.study.clock import Clock
+from mdf.study.study import Study
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    tracks: Tracks
+    stays: pl.DataFrame
+    places: pl.DataFrame
+    homes: pl.DataFrame
+
+
+def survey(
+    tracks: Tracks, stays: pl.DataFrame, known: pl.DataFrame, clock: Clock, settings: Settings
+) -> Survey:
+    places = places_of(stays)
+    return Survey(tracks, stays, places, find_homes(tracks, stays, places, known, clock, settings))
+
+
+def survey_study(
+    study: Study,
+    participants: list[str],
+    clock: Clock,
+    settings: Settings,
+    narrow: Narrowing = pl.LazyFrame.lazy,
+) -> Survey:
+    """The survey of some participants, from the rows that `narrow` keeps of every sensor."""
+    tracks = read_tracks(study, participants, settings.max_accuracy, narrow)
+    holds = bridging.find_holds(tracks, settings, lambda table: narrow(study.table(table, participants)))
+    return survey(
+        tracks, detect(tracks, settings, holds), study.table("known_homes").collect(), clock, settings
+    )

@@ -1,0 +1,49 @@
+"""Time zones from fixes, for a study that was given none."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from mdf.places.fixes import Tracks
+from mdf.places.settings import HOUR, MINUTE
+from mdf.places.source import read_tracks
+from mdf.schema import TABLES
+from mdf.study.writer import Writer
+
+COARSEST = 10_000.0  # m; a cell tower's fix is enough
+SAMPLE_EVERY, SHORTEST_VISIT = 5 * MINUTE, HOUR
+
+
+def infer_zones(tracks: Tracks) -> pl.DataFrame:
+    """Rows of the `timezones` table. A zone starts at the first fix in it, unless that visit is brief."""
+    from tzfpy import get_tz
+
+    is_sampled = np.diff(tracks.time // SAMPLE_EVERY, prepend=-1) != 0
+    is_sampled[tracks.bounds[:-1][np.diff(tracks.bounds) > 0]] = True
+    fixes = tracks.frame(np.flatnonzero(is_sampled)).with_columns(pl.col("latitude", "longitude").round(2))
+    cells = fixes.select("longitude", "latitude").unique()
+    names = pl.Series([get_tz(*cell) or None for cell in cells.iter_rows()], dtype=pl.String)
+    zone, who = pl.col("zone"), "participant"
+    located = fixes.join(cells.with_columns(zone=names), on=cells.columns, maintain_order="left")
+    at_sea = zone.str.starts_with("Etc/")
+    visits = (
+        # On a flight or a ferry, people keep the time that they left with.
+        located.drop_nulls("zone")
+        .filter(~at_sea | at_sea.all().over(who))
+        .group_by(pl.struct(who, "zone").rle_id().alias("visit"), maintain_order=True)
+        .agg(pl.first(who, "zone"), start=pl.min("time"), span=pl.max("time") - pl.min("time"))
+    )
+    span = pl.col("span").dt.total_milliseconds()
+    lasting = visits.filter((span >= SHORTEST_VISIT) | (span == span.max().over(who)))
+    return TABLES["timezones"].conform(lasting.filter(zone.ne_missing(zone.shift().over(who))))
+
+
+def build(writer: Writer, settings: dict[str, Any]) -> None:
+    if writer.manifest.timezone:
+        return
+    given = {owner for owner, _ in writer.manifest.listed("timezones", derived=False)}
+    for batch in writer.batches("location"):
+        if participants := sorted(set(batch) - given):
+            zones = infer_zones(read_tracks(writer, participants, COARSEST))
+            writer.replace("timezones", zones, participants, derived=True)
