@@ -31,6 +31,17 @@ def import_table(
     ignore: Annotated[
         list[str] | None, Option(metavar="THEIRS", help="Leave a column of the file out.")
     ] = None,
+    privacy: Annotated[
+        list[str] | None,
+        Option(
+            metavar="COLUMN=CLASS",
+            help="For a table of your own: measure, private, identifier, location, app, time or participant.",
+        ),
+    ] = None,
+    types: Annotated[
+        list[str] | None,
+        Option("--type", metavar="COLUMN=TYPE", help="string, int, float, bool or time. Default: inferred."),
+    ] = None,
     participant: Annotated[
         str | None, Option(metavar="CODE", help="Whose the file is, if no column says so.")
     ] = None,
@@ -43,13 +54,15 @@ def import_table(
     key: Key = None,
     as_json: Json = False,
 ) -> None:
-    """Add a CSV or Parquet file to a table of a study."""
+    """Add a CSV or Parquet file to a table of a study: one of mdf's, or your own."""
     summary = mdf.import_table(
         table,
         file,
         study,
         columns=pairs("--column", column),
         ignore=ignore or (),
+        privacy=pairs("--privacy", privacy),
+        types=pairs("--type", types),
         participant=participant,
         timezone=timezone,
         date_order=date_order,

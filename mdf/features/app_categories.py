@@ -18,12 +18,12 @@ MARKED = {
         r"^android$|^com\.(google\.)?android\.(providers|internal|server|overlay)\.|^com\.(qualcomm|mediatek)\."
         r"|\.(systemui|packageinstaller|permissioncontroller|setupwizard|keyguard|incallui|inputmethod)(\.|$)"
     ),
-    "sensing": r"^com\.aware(\.|$)|^edu\.mit\.media\.funf|^org\.(beiwe|radarcns|radarbase)\.|contextkit|^it\.cnr\.iit\.",
+    "sensing": r"^com\.aware(\.|$)|^edu\.mit\.media\.funf|^org\.(beiwe|radarcns|radarbase)\.|contextkit",
 }
 
 
 def app_categories(study: StudyLike | None = None) -> pl.DataFrame:
-    """`app, category, is_system` for every package in the built-in table or in the study's, which overrides it.
+    """`app, category, is_system` for the built-in table, overlaid by the study's own.
 
     The built-in table is model-labelled. Categories are lower case with underscores, so that `Travel & Local`
     and `TRAVEL_AND_LOCAL` are both `travel_and_local`. `is_system` marks launchers, system packages and

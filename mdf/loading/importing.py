@@ -1,28 +1,26 @@
 """`mdf import`: one table from a user's file or frame."""
 
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from dataclasses import replace
 
 import polars as pl
 
 from mdf.errors import MdfError, unknown
 from mdf.files import PathLike
+from mdf.loading import table_rules
 from mdf.loading.intake import intake
 from mdf.loading.ledger import Summary
+from mdf.loading.own_tables import HOW_TO_CLASS, read_own, redeclare
 from mdf.readers.batch import Batch, Origin
 from mdf.readers.cells import Source
 from mdf.readers.matching import listed
-from mdf.readers.tabular import Conventions, Sheet, read_table
-from mdf.readers.values import MISSING
+from mdf.readers.tabular import SYNONYMS, Conventions, Sheet, read_table
 from mdf.schema import TABLES, Table
-from mdf.study.clock import zone_named
 from mdf.study.study import Study, StudyLike
 
 OPTIONS = ("--column", "--ignore", "--date-order", "--decimal")
 # Here equal lines of one file are distinct things: two uses in one second, two cells of unknown id.
 REPEATING = ("app_events", "app_usage", "calendar", "cells", "multimedia")
-_CONTACT_DETAIL = r"^\+\d[\d ()./-]{6,}$|^\S+@\S+\.\w+$|^([[:xdigit:]]{2}[:-]){5}[[:xdigit:]]{2}$"
 
 
 def import_table(
@@ -32,6 +30,8 @@ def import_table(
     *,
     columns: Mapping[str, str] | None = None,
     ignore: Collection[str] = (),
+    privacy: Mapping[str, str] | None = None,
+    types: Mapping[str, str] | None = None,
     participant: str | None = None,
     timezone: str | None = None,
     date_order: str | None = None,
@@ -45,26 +45,41 @@ def import_table(
     `participant` is the code of the one person whose file has no such column. `timezone` (default: the
     study's) places times that have no offset; `date_order` (dmy, mdy, ymd) and `decimal` (point, comma)
     settle what the source leaves open. Participant codes are kept, and identifiers pseudonymised.
+
+    A `table` that mdf does not know is declared in the study: `privacy` gives each column's class, and
+    `types` any type that is not to be inferred. In both, and then in `ignore`, * stands for any text.
     """
     with intake(study, timezone=timezone, phone_region=phone_region, key=key, sets_zone=False) as loader:
-        declared = _importable(loader.writer, table)
-        sheet = read_table(
-            source,
-            [replace(c, required=False) if c.name == "participant" else c for c in declared.columns],
-            mapping=columns,
-            conventions=Conventions(
-                timezone or loader.writer.manifest.timezone, date_order, decimal, OPTIONS
-            ),
-            ignore=[ignore] if isinstance(ignore, str) else ignore,
-        )
+        conventions = Conventions(timezone or loader.writer.manifest.timezone, date_order, decimal, OPTIONS)
+        ignore = [ignore] if isinstance(ignore, str) else ignore
+        _check_name(loader.writer, table, declares=bool(privacy or types))
+        if table in TABLES:
+            declared = TABLES[table]
+            sheet = read_table(
+                source,
+                [table_rules.as_read(declared, column) for column in declared.columns],
+                mapping=columns,
+                conventions=conventions,
+                synonyms={**SYNONYMS, **table_rules.SYNONYMS.get(table, {})},
+                ignore=ignore,
+                headless=("app", "category") if table == "app_categories" else (),
+            )
+        else:
+            declared, sheet = read_own(
+                loader,
+                table,
+                source,
+                mapping=columns or {},
+                ignore=ignore,
+                privacy=privacy or {},
+                types=types or {},
+                conventions=conventions,
+            )
         _require_values(declared, sheet)
-        rows = _with_owner(declared, sheet, participant)
-        if "other" in declared and "other" in rows.columns:
-            rows = _with_other(sheet.name, rows, loader.writer)
-        if table == "timezones":
-            rows = _with_zones(rows)
-        if table == "participants":
-            rows = _with_one_group(rows, loader.writer)
+        sheet = replace(sheet, rows=_with_owner(declared, sheet, participant))
+        rows = table_rules.apply_rules(declared, sheet, loader)
+        if table not in TABLES:
+            redeclare(loader, declared, rows)
 
         loader.notes += _lookalikes(rows, loader.writer)
         if sheet.unused:
@@ -80,14 +95,20 @@ def import_table(
         return loader.finish(repeatable=True)
 
 
-def _importable(study: Study, name: str) -> Table:
+def _check_name(study: Study, name: str, declares: bool) -> None:
     names = [*(table.name for table in TABLES.values() if not table.internal), *study.manifest.declared]
     if name in TABLES and name not in names:
         remedy = "Give the file to `mdf ingest --roster`." if name == "roster" else "Import another table."
         raise MdfError(f"The table {name!r} is written by mdf alone. {remedy}")
-    if name not in names:
-        raise unknown("table", name, names)
-    return study.schema(name)
+    if name in TABLES and declares:
+        raise MdfError(
+            f"{name!r} is one of mdf's tables, whose classes and types are fixed. "
+            "Drop --privacy and --type, or choose another name."
+        )
+    if name not in names and not declares:
+        raise MdfError(
+            f"{unknown('table', name, names)} For a table of your own, class its columns. {HOW_TO_CLASS}."
+        )
 
 
 def _require_values(table: Table, sheet: Sheet) -> None:
@@ -117,45 +138,7 @@ def _with_owner(table: Table, sheet: Sheet, participant: str | None) -> pl.DataF
             f"{sheet.name} has no column for participant.{others} "
             "Give --column participant=THEIRS or, if it is one person's, --participant CODE."
         )
-    return _refusing(rows, pl.col("device").is_null(), "no device")
-
-
-def _with_other(name: str, rows: pl.DataFrame, study: Study) -> pl.DataFrame:
-    """`other` is a study code, and so is stored as given."""
-    other = pl.col("other")
-    codes = study.participants
-    if "participant" in rows.columns:
-        codes += rows["participant"].drop_nulls().unique().to_list()
-        rows = _refusing(rows, other == pl.col("participant"), "the other party is the participant")
-    strangers = rows.filter(~other.is_in(codes))
-    if (exposed := strangers.filter(other.str.contains(_CONTACT_DETAIL))).height:
-        raise MdfError(
-            f"{name}, line {exposed['_line'][0]}: `other` holds a phone number or an address, which would be "
-            "stored in clear. It takes study codes. Import numbers as `number`, and addresses as scans."
-        )
-    blanks = strangers.filter(other.str.contains(MISSING))["other"].unique()
-    rows = rows.with_columns(pl.when(~other.is_in(blanks.implode())).then(other))
-    if "number" in rows.columns:  # mdf would work `other` out afresh from the number, and so lose the code
-        rows = rows.with_columns(pl.when(other.is_null()).then("number"))
-    return rows
-
-
-def _with_zones(rows: pl.DataFrame) -> pl.DataFrame:
-    names = {}
-    for given in rows["zone"].drop_nulls().unique().head(2000):
-        with suppress(MdfError):
-            names[given] = zone_named(given)
-    rows = rows.with_columns(pl.col("zone").replace_strict(names, default=None, return_dtype=pl.String))
-    return _refusing(rows, pl.col("zone").is_null(), "zone is not an IANA name, such as Europe/Rome")
-
-
-def _with_one_group(rows: pl.DataFrame, study: Study) -> pl.DataFrame:
-    rows = _refusing(rows, pl.col("group").is_null(), "no group")
-    stated = [study.table("participants").collect(), rows.filter(pl.col("_reason").is_null())]
-    first = pl.concat([frame.select("participant", "group") for frame in stated]).drop_nulls()
-    first = first.unique("participant", keep="first")
-    group = pl.col("participant").replace_strict(first["participant"], first["group"], default=None)
-    return _refusing(rows, pl.col("group") != group, "the participant is already in another group")
+    return table_rules.refusing(rows, pl.col("device").is_null(), "no device")
 
 
 def _lookalikes(rows: pl.DataFrame, study: Study) -> list[str]:
@@ -168,7 +151,3 @@ def _lookalikes(rows: pl.DataFrame, study: Study) -> list[str]:
         alike.setdefault(code.casefold().lstrip("0"), []).append(code)
     pairs = [codes for codes in alike.values() if len(codes) > 1 and set(codes) & set(new)]
     return [f"Kept as different participants: {listed(codes)}." for codes in pairs[:5]]
-
-
-def _refusing(rows: pl.DataFrame, is_bad: pl.Expr, reason: str) -> pl.DataFrame:
-    return rows.with_columns(pl.coalesce("_reason", pl.when(is_bad).then(pl.lit(reason))))

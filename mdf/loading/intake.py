@@ -9,6 +9,7 @@ from mdf.errors import MdfError
 from mdf.files import PathLike
 from mdf.loading import ledger
 from mdf.loading.ledger import Summary
+from mdf.loading.outsiders import recognise_newcomers
 from mdf.loading.ownership import BEFORE_ENROLMENT, Ownership
 from mdf.loading.validation import validate
 from mdf.privacy.key import key_for
@@ -60,8 +61,11 @@ class Intake:
             refused, rows = rows.filter(is_refused), rows.filter(~is_refused)
         gained = self.writer.append(table.name, rows, rows["_origin" if batch.keep_repeats else "_record"])
 
-        lines = pl.concat([_by_line(rows, gained), _by_line(refused, False)])
-        self._unrecorded.append(ledger.entries(batch, lines.sort("_origin", "_line"), owners))
+        if batch.counted:
+            lines = pl.concat([_by_line(rows, gained), _by_line(refused, False)])
+            self._unrecorded.append(ledger.entries(batch, lines.sort("_origin", "_line"), owners))
+        if batch.note and batch.note not in self.notes:
+            self.notes.append(batch.note)
         return refused
 
     def skip(self, skipped: list[Skipped]) -> None:
@@ -100,6 +104,7 @@ class Intake:
             raise MdfError("\n".join(["Nothing could be read:", *causes, *self.notes]))
         if repeatable and not summary.kept:
             self._unrecorded.clear()
+        recognise_newcomers(self.writer, self.pseudonyms)
         for name, step in STEPS.items():
             if step.automatic and is_stale(self.writer.manifest, name):
                 self.writer.derive(name)

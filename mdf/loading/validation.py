@@ -35,7 +35,7 @@ def validate(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
             )
         else:
             nulled.append((~possible).cast(pl.UInt32))
-    if "start" in present and "end" in present:
+    if all(name in present and name in table and table[name].kind == "time" for name in ("start", "end")):
         reasons.append(pl.when(pl.col("end") < pl.col("start")).then(pl.lit("ends before it starts")))
     return rows.with_columns(*cleaned, _reason=pl.coalesce(reasons), _nulled=pl.sum_horizontal(nulled))
 

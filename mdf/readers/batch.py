@@ -34,6 +34,8 @@ class Batch:
     keep_repeats: bool = False  # equal lines of one file are distinct samples
     dumps_history: bool = False  # rows from before enrolment are set aside
     nulled: int = 0  # unreadable secondary values that the reader made null
+    counted: bool = True  # False if another batch accounts for the same lines in the ledger
+    note: str | None = None  # for the summary, which shows it once
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -42,6 +42,7 @@ class Cells:
     columns: list[pl.Series]
     places: pl.DataFrame
     separator: str | None = None  # None unless the source is text
+    header_line: int = 0  # from 1; 0 if the names come from elsewhere
 
     @cached_property
     def spellings(self) -> list[str]:
@@ -56,11 +57,19 @@ def spelling(name: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def read_cells(source: Source, expected: Collection[str] = (), *, short_rows: bool = False) -> Cells:
+def column_name(header: str) -> str:
+    """A file's name for a column as mdf would write it: `PHQ-9 total` is `phq_9_total`."""
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", header).casefold()).strip("_")
+
+
+def read_cells(
+    source: Source, expected: Collection[str] = (), *, short_rows: bool = False, headless: Sequence[str] = ()
+) -> Cells:
     """Read delimited UTF-8 text (gzipped or not), Parquet, or a polars or pandas frame.
 
     The header is the line with most of the `expected` names or, failing that, the first as wide as the table.
-    With `short_rows`, a line may leave out its last cells, as in a file typed by hand.
+    With `short_rows`, a line may leave out its last cells, as in a file typed by hand. `headless` names the
+    columns of a file that has that many, and no header.
     """
     if not isinstance(source, str | PathLike):
         return _from_frame("the frame", _as_polars(source))
@@ -82,7 +91,14 @@ def read_cells(source: Source, expected: Collection[str] = (), *, short_rows: bo
     content = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", errors="replace").read().encode()
     lines = pl.read_lines(content or b"\n").to_series()
     del content
-    return _from_lines(path.name, lines, {spelling(name) for name in expected}, short_rows)
+    return _from_lines(path.name, lines, {spelling(name) for name in expected}, short_rows, headless)
+
+
+def cells_of_text(name: str, content: bytes, expected: Collection[str]) -> Cells:
+    """As `read_cells`, for valid UTF-8 that is already in memory."""
+    if b"\0" in content[:8]:
+        raise MdfError(f"{name} is not UTF-8 text. Save it as CSV (UTF-8).")
+    return _from_lines(name, pl.read_lines(content).to_series(), set(map(spelling, expected)), False)
 
 
 def _content(path: Path) -> bytes:
@@ -152,14 +168,19 @@ def _find_header(name: str, top: list[str], expected: set[str]) -> tuple[int, st
     return next((c for c in candidates if sum(map(bool, c[2])) > width / 2), candidates[0])
 
 
-def _from_lines(name: str, lines: pl.Series, expected: set[str], short_rows: bool) -> Cells:
+def _from_lines(
+    name: str, lines: pl.Series, expected: set[str], short_rows: bool, headless: Sequence[str] = ()
+) -> Cells:
     at, separator, header = _find_header(name, lines.head(HEADER_WITHIN).to_list(), expected)
     while not header[-1]:
         header.pop()
+    header_text = lines[at]
+    if len(header) == len(headless) and not expected.intersection(map(spelling, header)):
+        at, header, header_text = at - 1, list(headless), ""
     line, mark, width = pl.col("line"), re.escape(separator), len(header)
     rows = pl.DataFrame({"line": lines}).with_row_index("_line", 1).slice(at + 1)
     rows = rows.with_columns(pl.col("_line").cast(pl.Int64), _lines=pl.lit(1, pl.Int64))
-    rows = rows.with_columns(_reason=pl.when(line == lines[at]).then(pl.lit("repeats the header")))
+    rows = rows.with_columns(_reason=pl.when(line == header_text).then(pl.lit("repeats the header")))
     unquoted = line
     if rows["line"].str.contains('"', literal=True).any():
         rows = _requoted(rows, separator, width)
@@ -184,7 +205,7 @@ def _from_lines(name: str, lines: pl.Series, expected: set[str], short_rows: boo
     sound = rows.select(pl.when(pl.col("_reason").is_null()).then(line).otherwise(pl.lit('""')))
     sound.write_csv(body, include_header=False, quote_style="never")
     frame = pl.read_csv(body.getvalue(), separator=separator, infer_schema=False, truncate_ragged_lines=True)
-    return Cells(name, header, frame.get_columns(), rows.drop("line"), separator)
+    return Cells(name, header, frame.get_columns(), rows.drop("line"), separator, at + 1)
 
 
 def _requoted(rows: pl.DataFrame, separator: str, width: int) -> pl.DataFrame:

@@ -67,16 +67,18 @@ def read_table(
     synonyms: Mapping[str, Sequence[str]] = SYNONYMS,
     ignore: Collection[str] = (),
     strict: bool = False,
+    headless: Sequence[str] = (),
 ) -> Sheet:
     """Read `columns` from a CSV, TSV or Parquet file, or a frame.
 
     `mapping` (ours -> theirs) comes before our own names, and those before `synonyms`; `ignore` names columns
     of the file to leave unread. `strict` suits short files typed by hand: a line may leave out its last
     cells, and any bad line or value is an error. A bare date in a column named `end` includes that whole day.
+    `headless` names the columns of a file that may come with no header.
     """
     names = [name for column in columns for name in (column.name, *synonyms.get(column.name, ()))]
     mapped = [part for theirs in (mapping or {}).values() for part in (theirs, *theirs.split("+"))]
-    cells = read_cells(source, [*names, *mapped], short_rows=strict)
+    cells = read_cells(source, [*names, *mapped], short_rows=strict, headless=headless)
     return type_cells(
         cells,
         columns,

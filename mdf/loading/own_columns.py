@@ -1,0 +1,107 @@
+"""Which of a file's columns is which, in a table that the researcher declares."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from fnmatch import fnmatchcase
+
+import polars as pl
+
+from mdf.errors import MdfError
+from mdf.readers.cells import Cells, column_name, spelling
+from mdf.readers.matching import describe_header, match_columns
+from mdf.readers.tabular import SYNONYMS
+from mdf.schema import Column, Privacy, Table
+from mdf.schema.columns import DEVICE, EVENT_TIME, PARTICIPANT
+
+KEYS = {column.name: column for column in (PARTICIPANT, EVENT_TIME, DEVICE)}
+KEY_SYNONYMS = {"participant": SYNONYMS["participant"], "time": SYNONYMS["time"], "device": ("device_id",)}
+
+
+def find(cells: Cells, name: str) -> list[int]:
+    """The one column of that name, in a list."""
+    wanted = Column(name, "string", Privacy.PRIVATE)
+    return match_columns(cells, [wanted], {name: name}, {}, (), can_map=False)[name]
+
+
+def key_columns(
+    cells: Cells, mapping: Mapping[str, str], ignored: set[str], privacy: Mapping[str, str], old: Table | None
+) -> dict[str, list[str]]:
+    """The file's names for the columns that say whose a row is, and when."""
+    wanted = [replace(c, required=False) for c in KEYS.values() if not old or _is_key(old, c.name)]
+    given = {
+        c.name: old[c.name].description
+        for c in wanted
+        if old and all(spelling(part) in cells.spellings for part in old[c.name].description.split("+"))
+    }
+    given |= {spelling(ours): theirs for ours, theirs in mapping.items() if spelling(ours) in KEYS}
+    mapped = {cells.header[i] for o, t in mapping.items() if spelling(o) not in KEYS for i in find(cells, t)}
+    found = match_columns(cells, wanted, given, KEY_SYNONYMS, ignored | mapped, can_map=True)
+    # Failing the usual names, the one column of its class is meant; a `date` is, unless it is given a class.
+    codes = [n for n, chosen in privacy.items() if chosen.lower() == "participant" and "*" not in n]
+    if "participant" not in found and len(codes) == 1:
+        found["participant"] = find(cells, codes[0])
+    dates = [i for i, n in enumerate(cells.header) if spelling(n) == "date" and n not in ignored | mapped]
+    if len(dates) == 1 and (not old or _is_key(old, "time")) and "time" not in given:
+        clocks = [cells.columns[i].cast(pl.String).drop_nulls() for i in found.get("time", [])]
+        if all(clock.str.contains(r"^\s*\d\d?:\d\d").all() for clock in clocks):
+            found["time"] = dates + found.get("time", [])
+    if "participant" in found and not old:
+        found.pop("device", None)
+    return {key: [cells.header[index] for index in found[key]] for key in KEYS if key in found}
+
+
+def _is_key(table: Table, name: str) -> bool:
+    return name in table and replace(table[name], description="") == replace(KEYS[name], description="")
+
+
+def other_columns(
+    cells: Cells,
+    mapping: Mapping[str, str],
+    ignored: set[str],
+    keys: dict[str, list[str]],
+    known: dict[str, Column],
+) -> dict[str, int]:
+    """Our name for each remaining column, and its place in the header."""
+    taken = ignored.union(*keys.values())
+    chosen = {find(cells, t)[0]: column_name(o) for o, t in mapping.items() if spelling(o) not in KEYS}
+    earlier = {column_name(column.description): name for name, column in known.items() if name not in KEYS}
+    places: dict[str, int] = {}
+    for index, theirs in enumerate(cells.header):
+        if theirs in taken or not (name := column_name(theirs)):
+            continue
+        alike = [
+            n for n in known if spelling(n) == spelling(name) and n not in map(column_name, cells.header)
+        ]
+        ours = chosen.get(index) or earlier.get(name) or (alike[0] if len(alike) == 1 else name)
+        if ours in places or ours in keys or ours in ("participant", "time"):
+            raise MdfError(
+                f"{cells.name}: column {theirs!r} cannot be named {ours!r}, which is taken. "
+                "Rename it with --column OURS=THEIRS, or leave it out with --ignore."
+            )
+        places[ours] = index
+    return places
+
+
+def by_column(
+    cells: Cells, places: dict[str, int], keys: dict[str, list[str]], given: Mapping[str, str]
+) -> dict[str, str]:
+    """What `given` says of each column: by name, or else by the longest pattern that fits."""
+    found = {}
+    for text in sorted(given, key=lambda text: ("*" not in text, len(text))):
+        value = given[text].strip().lower()
+        pattern = "*".join(map(column_name, text.split("*")))
+        names = [
+            n
+            for n, i in places.items()
+            if fnmatchcase(n, pattern) or fnmatchcase(column_name(cells.header[i]), pattern)
+        ]
+        key = next((k for k, theirs in keys.items() if pattern in (k, *map(column_name, theirs))), None)
+        if key and not names and value not in (KEYS[key].privacy, KEYS[key].kind):
+            raise MdfError(
+                f"{cells.name}: {text!r} is the row's {key}, so it cannot be {value}. "
+                "If it is something else, rename it with --column OURS=THEIRS."
+            )
+        if not (names or key or "*" in text or pattern == "participant"):
+            raise MdfError(f"{cells.name} has no column {text!r} to be read. {describe_header(cells)}")
+        found |= dict.fromkeys(names, value)
+    return found

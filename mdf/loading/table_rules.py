@@ -1,0 +1,194 @@
+"""What `mdf import` does for particular tables, between reading a file and storing its rows."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import polars as pl
+
+from mdf.errors import MdfError
+from mdf.loading import outsiders
+from mdf.loading.intake import Intake
+from mdf.readers.tabular import Sheet
+from mdf.readers.values import MISSING
+from mdf.schema import Column, Privacy, Table
+from mdf.study.clock import zone_named
+
+CONTACT_DETAIL = r"^\+\d[\d ()./-]{6,}$|^\S+@\S+\.\w+$|^([[:xdigit:]]{2}[:-]){5}[[:xdigit:]]{2}$"
+SYNONYMS: Mapping[str, Mapping[str, Sequence[str]]] = {
+    "app_categories": {"app": ("package", "package_name"), "category": ("genre", "app_category")},
+    "friendships": {"other": ("friend", "friend_id")},
+    "posts": {"post": ("post_id",), "kind": ("type",)},
+    "reactions": {"other": ("author", "author_id"), "post": ("post_id",), "kind": ("type",)},
+    "page_likes": {"page": ("page_id",)},
+    "edges": {
+        "participant": ("participant_id", "source", "from", "node1", "user1", "user_a", "u"),
+        "other": ("target", "to", "node2", "user2", "user_b", "v"),
+    },
+}
+_KINDS = {
+    "posts": {
+        "post": ("post", "status", "text", "link", "share"),
+        "photo": ("photo", "image", "picture"),
+        "video": ("video",),
+    },
+    "reactions": {
+        "comment": ("comment", "reply"),
+        "reaction": ("reaction", "like", "love", "care", "haha", "wow", "sad", "angry"),
+    },
+}
+_PACKAGE = r"^[A-Za-z]\w*(\.\w+)+$"
+
+
+def as_read(table: Table, column: Column) -> Column:
+    """A column as a file may give it."""
+    if column.name == "participant":
+        return replace(column, required=False)
+    if column.name == "other" and table.name in outsiders.TABLES:
+        return replace(
+            column, privacy=Privacy.IDENTIFIER
+        )  # so that ids that a spreadsheet rounded are noticed
+    if (table.name, column.name) == ("edges", "label"):
+        return replace(column, kind="bool", valid=None)
+    return column
+
+
+def apply_rules(table: Table, sheet: Sheet, loader: Intake) -> pl.DataFrame:
+    """The sheet's rows as they are to be stored, with a `_reason` on those that are not."""
+    if table.name in outsiders.TABLES:
+        sheet = replace(sheet, rows=_with_accounts(sheet.rows, loader))
+    elif "other" in sheet.rows.columns and table["other"].privacy is Privacy.PARTICIPANT:
+        sheet = replace(sheet, rows=_with_other(sheet, loader))
+    return _RULES[table.name](table.name, sheet, loader) if table.name in _RULES else sheet.rows
+
+
+def refusing(rows: pl.DataFrame, is_bad: pl.Expr, reason: str) -> pl.DataFrame:
+    return rows.with_columns(pl.coalesce("_reason", pl.when(is_bad).then(pl.lit(reason))))
+
+
+def _not_oneself(rows: pl.DataFrame) -> pl.DataFrame:
+    return refusing(rows, pl.col("other") == pl.col("participant"), "the other party is the participant")
+
+
+def _with_other(sheet: Sheet, loader: Intake) -> pl.DataFrame:
+    """`other` is a study code, and so is stored as given."""
+    rows, other, codes = sheet.rows, pl.col("other"), loader.writer.participants
+    if "participant" in rows.columns:
+        codes += rows["participant"].drop_nulls().unique().to_list()
+        rows = _not_oneself(rows)
+    strangers = rows.filter(~other.is_in(codes))
+    if (exposed := strangers.filter(other.str.contains(CONTACT_DETAIL))).height:
+        raise MdfError(
+            f"{sheet.name}, line {exposed['_line'][0]}: `other` holds a phone number or an address, which "
+            "would be stored in clear. It takes study codes. Import numbers as `number`, and addresses as "
+            "scans."
+        )
+    blanks = strangers.filter(other.str.contains(MISSING))["other"].unique()
+    rows = rows.with_columns(pl.when(~other.is_in(blanks.implode())).then(other))
+    if "number" in rows.columns:  # mdf would work `other` out afresh from the number, and so lose the code
+        rows = rows.with_columns(pl.when(other.is_null()).then("number"))
+    return rows
+
+
+def _with_owners_codes(rows: pl.DataFrame, loader: Intake) -> pl.DataFrame:
+    """A platform's export may name the participant, too, by their account."""
+    known = outsiders.aliases(loader.writer, loader.pseudonyms, [])
+    alias = outsiders.as_outsiders(rows["participant"], loader.pseudonyms)
+    owner = alias.replace_strict(known, default=None, return_dtype=pl.String)
+    is_code = pl.col("participant").is_in(outsiders.known_codes(loader.writer))
+    return rows.with_columns(pl.coalesce(pl.when(is_code).then("participant"), owner, "participant"))
+
+
+def _with_accounts(rows: pl.DataFrame, loader: Intake) -> pl.DataFrame:
+    """`other` is kept if it is a study code, becomes one if the roster knows the account, or is hidden."""
+    rows = _with_owners_codes(rows, loader)
+    if "other" not in rows.columns:
+        return rows
+    codes = sorted({*outsiders.known_codes(loader.writer), *rows["participant"].drop_nulls().unique()})
+    hidden = outsiders.as_outsiders(rows["other"], loader.pseudonyms)
+    resolved = hidden.replace(outsiders.aliases(loader.writer, loader.pseudonyms, codes))
+    other = pl.col("other")
+    rows = rows.with_columns(
+        other=pl.when(other.is_in(codes)).then(other).when(~other.str.contains(MISSING)).then(resolved)
+    )
+    if strangers := rows["other"].filter(~rows["other"].is_in(codes)).drop_nulls().n_unique():
+        loader.notes.append(
+            f"Pseudonymised as outsiders: {strangers:,} of the people in `other`. "
+            "If some take part, give their accounts in the roster's `account` column."
+        )
+    return rows
+
+
+def _friendships(table: str, sheet: Sheet, loader: Intake) -> pl.DataFrame:
+    if "friends" in sheet.nulled:  # null would make them friends
+        raise MdfError(f"{sheet.name}: `friends` has values that are neither true nor false. Correct them.")
+    return _not_oneself(sheet.rows)
+
+
+def _online_items(table: str, sheet: Sheet, loader: Intake) -> pl.DataFrame:
+    rows = _with_owners_codes(sheet.rows, loader)
+    # The prefix keeps post 0 from passing for a phone's placeholder, and page 1 from joining post 1.
+    rows = rows.with_columns((f"{n}:" + pl.col(n)).alias(n) for n in ("post", "page") if n in rows.columns)
+    if "kind" not in rows.columns:
+        return rows
+    words = {word: kind for kind, spellings in _KINDS[table].items() for word in spellings}
+    kinds = rows["kind"].str.to_lowercase().replace_strict(words, default=None, return_dtype=pl.String)
+    if lost := kinds.null_count() - rows["kind"].null_count():
+        loader.notes.append(f"Made null, as none of {', '.join(_KINDS[table])}: kind ({lost:,}).")
+    return rows.with_columns(kinds)
+
+
+def _edges(table: str, sheet: Sheet, loader: Intake) -> pl.DataFrame:
+    if "label" not in sheet.rows.columns or not (sheet.rows["label"].count() or "label" in sheet.nulled):
+        return sheet.rows.drop("label", strict=False)
+    rows = refusing(sheet.rows, pl.col("label").is_null(), "label is not 0 or 1")  # null would be an edge
+    return rows.with_columns(pl.col("label").cast(pl.Int64))
+
+
+def _app_categories(table: str, sheet: Sheet, loader: Intake) -> pl.DataFrame:
+    """An app has one row: that of its last line in the latest import."""
+    declared, app = loader.writer.schema(table), pl.col("app")
+    rows = declared.conform(sheet.rows).hstack(sheet.rows.select("_line", "_lines", "_reason"))
+    if rows["category"].str.contains(_PACKAGE).sum() > rows["app"].str.contains(_PACKAGE).sum():
+        raise MdfError(f"{sheet.name} has its categories first. Give it the header: category,app.")
+    rows = refusing(rows, pl.col("category").is_null() & pl.col("is_system").is_null(), "no category")
+    name, says = app.str.to_lowercase().alias("_name"), pl.struct(declared.names)
+    is_overridden = says != says.last().over(name, pl.col("_reason").is_null())
+    rows = refusing(rows, is_overridden, "a later line lists the app otherwise")
+    new, stored = rows.filter(pl.col("_reason").is_null()), loader.writer.stored(table).collect()
+    same = stored.join(new, on=declared.names, how="semi", nulls_equal=True)
+    untouched = stored.filter(~name.is_in(new.select(name).to_series().implode()))
+    if overridden := stored.height - same.height - untouched.height:
+        loader.writer.replace(table, pl.concat([untouched, same]))
+        loader.notes.append(f"Apps whose earlier entry this overrides: {overridden:,}.")
+    return rows
+
+
+def _timezones(table: str, sheet: Sheet, loader: Intake) -> pl.DataFrame:
+    names = {}
+    for given in sheet.rows["zone"].drop_nulls().unique().head(2000):
+        with suppress(MdfError):
+            names[given] = zone_named(given)
+    rows = sheet.rows.with_columns(pl.col("zone").replace_strict(names, default=None, return_dtype=pl.String))
+    return refusing(rows, pl.col("zone").is_null(), "zone is not an IANA name, such as Europe/Rome")
+
+
+def _participants(table: str, sheet: Sheet, loader: Intake) -> pl.DataFrame:
+    rows = refusing(sheet.rows, pl.col("group").is_null(), "no group")
+    stated = [loader.writer.table(table).collect(), rows.filter(pl.col("_reason").is_null())]
+    first = pl.concat([frame.select("participant", "group") for frame in stated]).drop_nulls()
+    first = first.unique("participant", keep="first")
+    group = pl.col("participant").replace_strict(first["participant"], first["group"], default=None)
+    return refusing(rows, pl.col("group") != group, "the participant is already in another group")
+
+
+_RULES: dict[str, Callable[[str, Sheet, Intake], pl.DataFrame]] = {
+    "app_categories": _app_categories,
+    "edges": _edges,
+    "friendships": _friendships,
+    "page_likes": _online_items,
+    "participants": _participants,
+    "posts": _online_items,
+    "reactions": _online_items,
+    "timezones": _timezones,
+}

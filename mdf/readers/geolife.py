@@ -1,0 +1,65 @@
+"""GeoLife GPS trajectories (Zheng et al.): `<user>/Trajectory/*.plt`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from mdf.batching import up_to
+from mdf.errors import MdfError
+from mdf.readers.batch import Batch, Origin, ReadOptions, Skipped
+from mdf.readers.pieces import files_in
+from mdf.schema import TABLES, TIME
+
+HEADER_LINES = 6
+FOOT = 0.3048  # m
+UNKNOWN_ALTITUDE = -777
+BATCH_BYTES = 2**25
+_FIELDS = ["latitude", "longitude", "zero", "altitude", "days", "date", "clock"]
+
+
+def read(paths: list[Path], options: ReadOptions) -> Iterator[Batch | Skipped]:
+    """Fixes for `location`. A user's folder gives their code; times are GMT, and altitudes become metres."""
+    if options.columns:
+        raise MdfError("GeoLife's files have no column names, so --column does not apply.")
+    tracks = []
+    for path, name in files_in(paths):
+        if path.suffix.lower() == ".plt":
+            tracks.append((path, name))
+        else:
+            yield Skipped(Origin(name), "not a .plt trajectory" + "; unpack it" * (path.suffix == ".zip"))
+    for group in up_to(BATCH_BYTES, tracks, lambda track: track[0].stat().st_size):
+        lines = pl.concat(_lines(path, origin) for origin, (path, _) in enumerate(group))
+        if (fixes := _fixes(lines)).height:
+            yield Batch(TABLES["location"], fixes, [Origin(name) for _, name in group])
+
+
+def _lines(path: Path, origin: int) -> pl.DataFrame:
+    folder = path.absolute().parent
+    user = (folder.parent if folder.name.lower() == "trajectory" else folder).name
+    lines = pl.read_lines(path.read_text("utf-8-sig", errors="replace").encode() or b"\n", name="line")
+    return lines.with_row_index("_line", 1).with_columns(
+        participant=pl.lit(user), _origin=pl.lit(origin, pl.UInt32)
+    )
+
+
+def _fixes(lines: pl.DataFrame) -> pl.DataFrame:
+    line = pl.col("line")
+    time = pl.col("date").str.strip_chars() + " " + pl.col("clock").str.strip_chars()
+    numbers = pl.col("latitude", "longitude", "altitude").str.strip_chars().cast(pl.Float64, strict=False)
+    is_malformed = (line.str.count_matches(",", literal=True) != len(_FIELDS) - 1) | pl.col("time").is_null()
+    return (
+        lines.lazy()
+        .filter(line.str.strip_chars() != "")
+        .with_columns(fields=line.str.split_exact(",", len(_FIELDS) - 1).struct.rename_fields(_FIELDS))
+        .unnest("fields")
+        .with_columns(numbers, time=time.str.to_datetime("%Y-%m-%d %H:%M:%S", strict=False).cast(TIME))
+        # A file whose header was trimmed keeps its first fixes.
+        .filter((pl.col("_line") > HEADER_LINES) | ~is_malformed)
+        .select(
+            *("participant", "time", "latitude", "longitude", "_origin", "_line"),
+            altitude=pl.when(pl.col("altitude") != UNKNOWN_ALTITUDE).then(pl.col("altitude") * FOOT),
+            _reason=pl.when(is_malformed).then(pl.lit("malformed line")),
+        )
+        .collect()
+    )

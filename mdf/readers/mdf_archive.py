@@ -1,0 +1,213 @@
+"""The published MDF archive (Campana and Delmastro, 2021): `user_N/<sensor>.csv`, tarred or not."""
+
+import re
+import tarfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+import polars as pl
+
+from mdf.errors import MdfError
+from mdf.readers.batch import Batch, Origin, ReadOptions, Skipped
+from mdf.readers.cells import Cells, column_name, spelling
+from mdf.readers.inference import inferred_kind
+from mdf.readers.mdf_layout import FILES, INPUTS, NOT_READ, SYNONYMS, in_our_terms
+from mdf.readers.pieces import files_in, read_pieces
+from mdf.readers.tabular import Conventions, Sheet, type_cells
+from mdf.schema import TABLES, Column, Privacy, Table
+from mdf.schema.columns import EVENT_TIME, PARTICIPANT
+
+LABEL_LASTS = pl.duration(minutes=10)  # after a fix, unless another comes first: two sampling periods
+KEPT_TEXT = ("label", "place_type", "category")
+_LONG_NUMBER = 1e6  # a whole number this large may be a phone number or a cell's id
+_MAY_IDENTIFY = (
+    r"name|ssid|title|addr|mac|number|phone|imei|imsi|serial|mail|token|account|contact|calle[er]|sender|"
+    r"recipient|cell|user|^unnamed|^index$|id$|(^|_)(lac|tac|ci|ip|from|to|tel)(_|$)"
+)
+
+
+def read(paths: list[Path], options: ReadOptions) -> Iterator[Batch | Skipped]:
+    """Columns are matched by name, and a file's folder gives the participant's code.
+
+    Unrecognised numbers go into a table `mdf_<file>`, as `private`. Unrecognised text, and whatever may
+    identify someone, is reported and not stored.
+    """
+    reader = _Reader(options)
+    histories = []  # the other logs show when a person joined, so calls and messages come last
+    for path, name in files_in(paths):
+        for result in reader.source(path, name):
+            if isinstance(result, Batch) and result.dumps_history:
+                histories.append(result)
+            else:
+                yield result
+    yield from histories
+    if unused := sorted(options.columns.keys() - reader.mapped):
+        raise MdfError(
+            f"--column {unused[0]}={options.columns[unused[0]]} fits no file. mdf's name comes first, "
+            "and both must belong to the same sensor."
+        )
+
+
+class _Reader:
+    """Holds the tables of unrecognised columns, which the first file of each name declares."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self.mapping = options.columns
+        self.conventions = Conventions(options.timezone, options=("--column",))
+        self.mapped: set[str] = set()
+        self.extras: dict[str, Table] = {}
+
+    def source(self, path: Path, name: str) -> Iterator[Batch | Skipped]:
+        with path.open("rb") as stream:
+            if not re.search(r"(?i)\.(tar(\.\w+)?|tgz)$", path.name):
+                yield from self.file(name, path.absolute().parent.name, stream)
+                return
+            if stream.peek().startswith(b"version https://git-lfs"):
+                raise MdfError(f"{path} is a Git LFS pointer, not the archive. Fetch it with `git lfs pull`.")
+            try:
+                # Members are read in their order and never written out, so their paths can do no harm.
+                with tarfile.open(fileobj=stream) as archive:
+                    for member in archive:
+                        inside = PurePosixPath(member.name)
+                        if member.isfile() and not inside.name.startswith("."):
+                            content = archive.extractfile(member)
+                            yield from self.file(f"{name}/{inside}", inside.parent.name, content)  # type: ignore[arg-type]
+                        elif member.issym() or member.islnk():
+                            yield Skipped(Origin(name, member.name), "a link, which is not followed")
+            except (tarfile.TarError, EOFError, zlib.error, OSError) as error:
+                raise MdfError(f"{path} is a damaged or cut tar file. Download or copy it again.") from error
+
+    def file(self, name: str, user: str, stream: IO[bytes]) -> Iterator[Batch | Skipped]:
+        folder, _, file = name.rpartition("/")
+        origin = Origin(folder, file) if folder else Origin(file)
+        stem = re.sub(r"\.(csv|tsv)(\.gz)?$", "", file.lower())
+        if stem == file.lower() or stem == "osn_accounts":
+            yield Skipped(
+                origin, "holds accounts and access tokens" if "osn_acc" in stem else "not a CSV file"
+            )
+            return
+        if user in ("", ".."):
+            yield Skipped(origin, "not in a participant's folder")
+            return
+        reported = set()
+        try:
+            for cells in read_pieces(file, stream, ["time", "timestamp", *self.mapping.values()]):
+                for result in self.piece(cells, stem, user, origin) if cells.places.height else ():
+                    if isinstance(result, Batch) or result not in reported:
+                        reported |= {result} if isinstance(result, Skipped) else set()
+                        yield result
+        except MdfError as error:
+            yield Skipped(origin, str(error).removeprefix(file).strip(" ,:"))
+
+    def piece(self, cells: Cells, stem: str, user: str, origin: Origin) -> Iterator[Batch | Skipped]:
+        table = TABLES[FILES[stem]] if stem in FILES else None
+        sheet = self.typed(cells, _readable(table) if table else [EVENT_TIME])
+        rows = sheet.rows.with_columns(participant=pl.lit(user))
+        has_values = len(set(sheet.rows.columns) - {"time", "_line", "_lines", "_reason"}) > 0
+        if table and table.item and table.item not in rows.columns and table.name != "calendar":
+            has_values = False  # every line would pass for an empty scan
+        is_read = bool(table and (has_values or table.name in ("calendar", "multimedia")))
+        if table and is_read:
+            yield Batch(
+                table,
+                in_our_terms(table.name, rows),
+                [origin],
+                keep_repeats=table.name in ("cells", "calendar", "app_usage"),
+                dumps_history=table.name in ("calls", "sms"),
+                nulled=sum(sheet.nulled.values()),
+            )
+        rest = {column_name(name): cells.columns[cells.header.index(name)] for name in sheet.unused}
+        extra = self.extras.get(stem) or _extra_table(stem, rest)
+        kept = [name for name in rest if name in extra and name not in ("participant", "time")]
+        if kept and not (table and table.name in ("calls", "sms", "hardware")):
+            self.extras[stem] = extra
+            values = rows.select("participant", "time", "_line", "_lines", "_reason").with_columns(
+                _extra_values(rest[name], extra[name]) for name in kept
+            )
+            note = f"Not recognised, and kept as private in {extra.name!r}: {', '.join(kept[:12])}"
+            yield Batch(
+                extra, values, [origin], counted=not is_read, note=note + ", ..." * (len(kept) > 12) + "."
+            )
+            if stem == "location" and "label" in kept:
+                yield Batch(TABLES["labels"], _intervals(values), [origin], counted=False)
+        else:
+            kept = []
+            if not is_read:
+                yield Skipped(origin, "no column is recognised; see --column", int(rows["_lines"].sum()))
+        for name in (name for name in rest if name and name not in kept):
+            place = Origin(origin.archive, f"{origin.file}, column {name[:60]!r}")
+            yield Skipped(place, "not recognised and may identify someone, so not stored")
+
+    def typed(self, cells: Cells, columns: list[Column]) -> Sheet:
+        """The columns that are what their names say. One in another unit or spelling is left unrecognised."""
+
+        def attempt(chosen: list[Column]) -> Sheet:
+            mapping = {
+                ours: theirs
+                for ours, theirs in self.mapping.items()
+                if spelling(theirs) in cells.spellings and any(column.name == ours for column in chosen)
+            }
+            self.mapped |= mapping.keys()
+            return type_cells(cells, chosen, mapping=mapping, conventions=self.conventions, synonyms=SYNONYMS)
+
+        try:
+            return attempt(columns)
+        except MdfError:
+            sound = [column for column in columns if column.required]
+            attempt(sound)
+        for column in (column for column in columns if not column.required):
+            try:
+                attempt([column])
+            except MdfError:
+                continue
+            sound.append(column)
+        return attempt(sound)
+
+
+def _readable(table: Table) -> list[Column]:
+    left_out = ("participant", "device", *NOT_READ.get(table.name, ()))
+    return [*(column for column in table.columns if column.name not in left_out), *INPUTS.get(table.name, ())]
+
+
+def _extra_table(stem: str, rest: dict[str, pl.Series]) -> Table:
+    columns = []
+    for name, cells in sorted(rest.items()):
+        if name in KEPT_TEXT:
+            columns.append(Column(name, "string", Privacy.PRIVATE, "As in the archive"))
+        elif name not in ("", "participant", "time", "device") and not re.search(_MAY_IDENTIFY, name):
+            column = Column(name, "float", Privacy.PRIVATE, "As in the archive")
+            if inferred_kind(cells.head(10_000)) != "string" and _extra_values(cells, column).count():
+                columns.append(column)
+    name = "mdf_" + re.sub(r"[^a-z0-9]+", "_", stem)[:50]
+    return Table(
+        name, "Columns of the MDF archive that mdf does not know", (PARTICIPANT, EVENT_TIME, *columns)
+    )
+
+
+def _extra_values(cells: pl.Series, column: Column) -> pl.Series:
+    text = cells.str.strip_chars().alias(column.name)
+    if column.kind == "string":
+        return text.set(text.str.to_lowercase().is_in(["", "null", "nan"]).fill_null(False), None)
+    numbers = text.str.to_lowercase().replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
+    return numbers.set(
+        ((numbers.abs() >= _LONG_NUMBER) & (numbers == numbers.round())).fill_null(False), None
+    )
+
+
+def _intervals(fixes: pl.DataFrame) -> pl.DataFrame:
+    """Labels of fixes as intervals, which do not span gaps."""
+    time, label = pl.col("time"), pl.col("label")
+    is_new = (label.ne_missing(label.shift()) | (time > pl.col("end").shift())).fill_null(True)
+    return (
+        fixes.filter(pl.col("_reason").is_null())
+        .sort("time")
+        .with_columns(
+            label.str.to_lowercase().str.replace_all(r"\s+", "_"),
+            end=pl.min_horizontal(time.shift(-1), time + LABEL_LASTS),
+        )
+        .group_by(is_new.cum_sum().alias("run"), maintain_order=True)
+        .agg(pl.col("participant", "label", "_line").first(), start=time.first(), end=pl.col("end").last())
+        .filter(label.is_not_null(), pl.col("end") > pl.col("start"))
+    )
