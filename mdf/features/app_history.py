@@ -71,7 +71,7 @@ class AppHistory:
         limit: int | None = None,
         horizon: float = HORIZON,
     ) -> Description:
-        """The `limit` likeliest apps (default: all) at one moment. `horizon` is a slot's length in seconds."""
+        """The `limit` likeliest apps (default: all) at a moment. `horizon` is a slot in seconds."""
         asked = moments(time, local, contexts)
         apps, features, moment = self.replay(_NO_APPS, _NO_MOMENTS, asked, limit=limit, horizon=horizon)
         count = np.count_nonzero(apps >= 0)

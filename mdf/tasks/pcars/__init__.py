@@ -1,5 +1,6 @@
 """Pervasive context-aware recommendation: which app will someone open now?"""
 
+from mdf.tasks.pcars.data import Options
 from mdf.tasks.pcars.protocols import LEAKS, prepare
 from mdf.tasks.task import Task
 
@@ -10,5 +11,11 @@ TASK = Task(
         "popular": "mdf.tasks.pcars.baselines:Popular",
         "frequent": "mdf.tasks.pcars.baselines:Frequent",
         "recent": "mdf.tasks.pcars.baselines:Recent",
+        "lightgbm": "mdf.tasks.pcars.ranker:Ranker",
+        "fm": "mdf.tasks.pcars.factors:FactorisationMachine",
+        "tree": "mdf.tasks.pcars.tree:PaperTree",
+        "network": "mdf.tasks.pcars.network:PaperNetwork",
     },
+    slow=("fm", "tree", "network"),
+    options=Options,
 )

@@ -1,0 +1,121 @@
+"""A study's app uses and their context, as named rows."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+import polars as pl
+
+from mdf.errors import MdfError, unknown
+from mdf.features.app_categories import categorise, task_events
+from mdf.study.clock import Clock
+from mdf.study.study import Study
+from mdf.tasks.pcars.situations import PAPER_CONTEXT, situations, sources_of
+from mdf.tasks.pcars.vocabulary import FIXED
+
+EVENTS, SAMPLES = "app_events", "app_samples"
+MOST_LEVELS = 24  # numbers with more distinct values than this are readings, not codes
+MOST_TRIALS = 10_000
+
+
+@dataclass(frozen=True)
+class Options:
+    table: str = ""  # default: app_events or, if there are none, app_samples
+    context: bool = True  # false gives the paper's BASE variants
+    leave_out: tuple[str, ...] = ()  # context columns, with * as a wildcard
+    search: int = 0  # points of the paper's table 4 that the tree and the network try
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.search <= MOST_TRIALS:
+            raise MdfError(f"The option search takes a number of trials from 0 to {MOST_TRIALS}.")
+
+
+def table_of(study: Study, asked: str) -> str:
+    if asked:
+        if asked != EVENTS and not {"participant", "app"} <= set(study.schema(asked).names):
+            raise MdfError(
+                f"The table {asked!r} needs the columns participant and app. Import it with --column."
+            )
+        return asked
+    return SAMPLES if SAMPLES in study.tables and study.table(EVENTS).head(1).collect().is_empty() else EVENTS
+
+
+def read_rows(study: Study, options: Options, *, paper: bool = False) -> tuple[pl.DataFrame, list[str]]:
+    """The rows to learn from, and notes on what was left out. `paper` keeps to the paper's context."""
+    table, notes = table_of(study, options.table), []
+    if table == EVENTS:
+        rows = uses_in(study)
+        clock = clock_of(study, notes)
+        sources = ["label"] if paper else sources_of(study)
+        rows = rows.hstack(
+            situations(study, clock, rows, sources if options.context else [], hindsight=paper)
+        )
+        if paper and options.context and not rows[PAPER_CONTEXT[0]].count():
+            notes.append("No use has a label, so the context is part of day and day type. See `mdf places`.")
+        if not paper and study.manifest.listed("labels", derived=True):
+            notes.append(
+                "Labels inferred with hindsight are no input. The last location fix stands in for them."
+            )
+    else:
+        rows = samples_in(study, table)
+        rows = rows.with_columns(as_text(s) for s in rows if s.name not in FIXED and _holds_codes(s))
+    rows = with_categories(rows, study)
+    context = [name for name in rows.columns if name not in FIXED and name[0] != "_"]
+    for pattern in options.leave_out:
+        if not (matching := [name for name in context if fnmatchcase(name, pattern.lower())]):
+            raise unknown("context column", pattern, context)
+        rows = rows.drop(matching, strict=False)
+    return (rows if options.context else rows.drop(*context, "category", strict=False)), notes
+
+
+def uses_in(study: Study) -> pl.DataFrame:
+    rows = task_events(study).select("participant", "time", "app").collect().sort(pl.all())
+    if rows.is_empty():
+        raise MdfError(
+            f"{study.path} has no app uses, which the pcars task needs. Ingest uploads with running-apps "
+            f"logs, or load a table with `mdf import {EVENTS}` or `mdf import {SAMPLES}`."
+        )
+    return rows
+
+
+def samples_in(study: Study, table: str) -> pl.DataFrame:
+    """A ready-made table, with `used` filled in. Any times in it are passed over."""
+    rows = study.table(table).collect().drop_nulls(["participant", "app"])
+    rows = rows.select(series for series in rows if not series.dtype.is_temporal() and series.name != "time")
+    if "used" in rows.columns and rows["used"].dtype == pl.String:
+        raise MdfError(f"In {table!r}, `used` holds text. Give 1 for a use and 0 for a negative sample.")
+    used = (pl.col("used").cast(pl.Float64) > 0).fill_null(True) if "used" in rows.columns else pl.lit(True)
+    rows = rows.with_columns(as_text(rows["app"]), used=used).drop("count", "device", strict=False)
+    if not rows["used"].any():
+        raise MdfError(f"{study.path} has no app uses in {table!r}. Load some with `mdf import {table}`.")
+    # One-hot categories describe the app, and as context they would give the answer away.
+    if flags := [s.name for s in rows if s.name.startswith("category_") and s.dtype != pl.String]:
+        named = (pl.when(pl.col(name).cast(pl.Float64) > 0).then(pl.lit(name[9:])) for name in flags)
+        rows = rows.with_columns(category=pl.coalesce(named)).drop(flags)
+    return rows.with_columns(as_text(s) for s in rows if s.name == "category").sort(pl.all())
+
+
+def with_categories(rows: pl.DataFrame, study: Study | None) -> pl.DataFrame:
+    """With each app's category: the one in its row, or else the study's or mdf's."""
+    known = categorise(rows["app"], study)
+    filed = pl.col("app").replace_strict(
+        known["app"], known["category"], default=None, return_dtype=pl.String
+    )
+    return rows.with_columns(category=pl.coalesce("category", filed) if "category" in rows.columns else filed)
+
+
+def clock_of(study: Study, notes: list[str]) -> Clock:
+    clock = study.clock()
+    if clock.zone is None and study.table("timezones").head(1).collect().is_empty():
+        notes.append("The study has no time zone, so times of day are in UTC.")
+        return Clock("UTC")
+    return clock
+
+
+def as_text(values: pl.Series) -> pl.Series:
+    """Codes spelt alike, whether they were stored as whole numbers, floats or text."""
+    text = values.cast(pl.String)
+    return text.str.strip_suffix(".0") if values.dtype.is_float() else text
+
+
+def _holds_codes(values: pl.Series) -> bool:
+    return not values.dtype.is_numeric() or values.n_unique() <= MOST_LEVELS

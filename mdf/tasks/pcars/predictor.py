@@ -1,0 +1,192 @@
+"""A trained recommender at work: on a study, or at one live moment."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from mdf.errors import MdfError, unknown
+from mdf.features.app_history import APP_FEATURES
+from mdf.features.context_sources import MOMENTS, SOLE_PARTICIPANT, open_source, typed
+from mdf.readers.matching import listed
+from mdf.study.study import Study
+from mdf.tasks.pcars.data import EVENTS, as_text, clock_of, samples_in, uses_in, with_categories
+from mdf.tasks.pcars.recommender import Recommender, Uses, blocks
+from mdf.tasks.pcars.situations import KEYS, situations
+from mdf.tasks.pcars.vocabulary import Vocabulary
+from mdf.tasks.task import Predictions
+
+
+@dataclass(frozen=True)
+class PredictOptions:
+    top: int = 5  # apps to name each time
+    at: str = ""  # one instant for every participant; default: each use
+    table: str = ""  # for a model of samples; default: the table that it learnt from
+
+    def __post_init__(self) -> None:
+        if self.top < 1:
+            raise MdfError("The option top takes a number of apps from 1.")
+
+
+@dataclass(frozen=True, eq=False)
+class AppPredictor:
+    """A model with all that turns names and readings into its inputs."""
+
+    model: Recommender
+    vocabulary: Vocabulary
+    table: str
+    sources: list[str]  # of context, for a model of timed uses
+    popularity: list[int]  # by app; settles ties
+    study_key: str | None  # a participant's code names the same person in this study only
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        self.model.save(folder)
+        plain = {name: getattr(self, name) for name in ("table", "sources", "popularity", "study_key")}
+        return plain | {"vocabulary": asdict(self.vocabulary), "history_features": list(APP_FEATURES)}
+
+    def predict(self, study: Study, options: PredictOptions) -> Predictions:
+        """The top apps just before each use, at one instant, or for each participant and context in a table."""
+        notes: list[str] = []
+        if self.vocabulary.timed:
+            rows, clock = uses_in(study).with_columns(_asked=not options.at), clock_of(study, notes)
+            if options.at:
+                asked = {"participant": study.participants, "time": options.at}
+                rows = _asking(rows, typed(MOMENTS, asked, clock.zone))
+            rows = rows.hstack(situations(study, clock, rows, self.sources))
+            shown = KEYS if options.at else [*KEYS, "used"]
+            rows = rows.with_columns(used="app")
+        else:
+            if options.at:
+                raise MdfError("This model learnt from samples with no times. Drop the option at.")
+            rows = samples_in(study, options.table or self.table).filter("used")
+            rows = self._typed(rows)
+            shown = ["participant", *(name for name in self.vocabulary.columns if name in rows.columns)]
+            rows = _after(rows, rows.select(shown).unique(maintain_order=True))
+        is_same_study = study.manifest.key_fingerprint == self.study_key
+        found = self._ranked(with_categories(rows, study), shown, options.top, is_same_study)
+        return replace(found, notes=notes + found.notes)
+
+    def recommend(
+        self,
+        readings: Mapping[str, Any] | None = None,
+        at: datetime | str | None = None,
+        *,
+        timezone: str | None = None,
+        participant: str | None = None,
+        context: Mapping[str, Any] | None = None,
+        apps: Iterable[str] = (),
+        top: int = 5,
+    ) -> Predictions:
+        """One person's `top` apps at the instant `at` (default: now), as `rank`, `app` and `score`.
+
+        `readings` holds their rows by table name, as frames or lists of dicts: `app_events` or `app_samples`
+        for their history, and any sensors. `context` sets context columns directly, such as `label`.
+        `participant` is their code in the training study, if they have one. `apps` adds candidates.
+        """
+        PredictOptions(top)
+        for name in context or ():
+            if name not in self.vocabulary.columns:
+                raise unknown("context column", name, self.vocabulary.columns)
+        frames, clock = open_source(readings or {}, timezone, participant or SOLE_PARTICIPANT)
+        people = sorted({*frames.participants, *filter(None, [participant])}) or [SOLE_PARTICIPANT]
+        if len(people) > 1:
+            raise MdfError(f"A live moment is one person's, and this names several: {listed(people)}.")
+        if self.vocabulary.timed:
+            if clock.zone is None:
+                raise MdfError("This model reads the time of day. Give a timezone, such as Europe/Rome.")
+            moment = typed(MOMENTS, {"participant": people, "time": [at or datetime.now(UTC)]}, clock.zone)
+            rows = _asking(frames.table(EVENTS, people).select(*KEYS, "app").collect(), moment)
+            rows = rows.hstack(situations(frames, clock, rows, self.sources))
+        else:
+            rows = frames.table("app_samples", people).filter(pl.col("used").fill_null(True)).collect()
+            rows = _after(rows, pl.DataFrame({"participant": people}))
+        given = self._typed(pl.DataFrame({name: [value] for name, value in (context or {}).items()}))
+        rows = rows.with_columns(
+            pl.when("_asked")
+            .then(pl.lit(s[0], s.dtype))
+            .otherwise(s.name if s.name in rows else None)
+            .alias(s.name)
+            for s in given
+        )
+        more = with_categories(pl.DataFrame({"app": list(apps)}, {"app": pl.String}), None)
+        return self._ranked(with_categories(rows, None), [], top, participant is not None, more)
+
+    def _typed(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.with_columns(
+            as_text(series) for series in rows if series.name in self.vocabulary.contexts
+        )
+
+    def _ranked(
+        self,
+        rows: pl.DataFrame,
+        shown: list[str],
+        top: int,
+        knows_people: bool,
+        more: pl.DataFrame | None = None,
+    ) -> Predictions:
+        trained = self.vocabulary
+        if not knows_people:  # their numbers stay taken, under names that no code can have
+            trained = replace(trained, participants=[f"\0{code}" for code in trained.participants])
+        vocabulary = trained.extended(
+            rows if more is None else pl.concat([rows, more], how="diagonal_relaxed")
+        )
+        rows, uses = vocabulary.encode(rows)
+        asked = np.flatnonzero(rows["_asked"].to_numpy())
+        apps, scores = self._best(uses, asked, min(top, uses.app_count))
+        ranked = {
+            "rank": np.tile(np.arange(1, apps.shape[1] + 1), len(asked)),
+            "app": pl.Series(vocabulary.apps)[apps.ravel()],
+            "score": scores.ravel(),
+        }
+        keys = rows.select(shown)[np.repeat(asked, apps.shape[1])].get_columns() if shown else []
+        return Predictions(
+            pl.DataFrame(keys).hstack(pl.DataFrame(ranked)), _news(trained, vocabulary, rows[asked])
+        )
+
+    def _best(self, uses: Uses, asked: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
+        popularity = np.pad(self.popularity, (0, uses.app_count - len(self.popularity)))
+        by_popularity = np.argsort(-popularity, kind="stable")
+        apps, scores = [], []
+        for history, theirs in uses.by_participant(asked):
+            for block in self.model.scores(history, theirs):
+                values = np.broadcast_to(block.values, (block.uses, len(block.apps)))
+                for rows in blocks(np.arange(block.uses), uses.app_count):
+                    every = np.zeros((len(rows), uses.app_count))
+                    every[:, block.apps] = values[rows]
+                    apps.append(
+                        by_popularity[np.argsort(-every[:, by_popularity], axis=1, kind="stable")[:, :top]]
+                    )
+                    scores.append(np.take_along_axis(every, apps[-1], 1))
+        return np.concatenate(apps), np.concatenate(scores)
+
+
+def _asking(uses: pl.DataFrame, moments: pl.DataFrame) -> pl.DataFrame:
+    """The uses before `moments`, which share one instant, and then those."""
+    if moments["time"].has_nulls():
+        raise MdfError("The time asked about cannot be read. Write it like 2024-03-04T09:30:00+01:00.")
+    return _after(uses.filter(pl.col("time") < moments["time"].min()), moments.select(KEYS)).sort(KEYS)
+
+
+def _after(known: pl.DataFrame, asked: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat([known.with_columns(_asked=False), asked.with_columns(_asked=True)], how="diagonal")
+
+
+def _news(trained: Vocabulary, now: Vocabulary, asked: pl.DataFrame) -> list[str]:
+    """What training never saw, and what it saw that is missing now."""
+    kinds = {
+        "participants": "participants",
+        "apps": "apps",
+        "categories": "app categories",
+        "values": "context values",
+    }
+    notes = []
+    for field, words in kinds.items():
+        if new := getattr(now, field)[len(getattr(trained, field)) :]:
+            notes.append(f"New to the model, {len(new):,} of the {words}: {listed(new, 5)}.")
+    if missing := [name for name in trained.columns if not asked[name].count()]:
+        notes.append(f"Missing context, taken as unknown: {', '.join(missing)}.")
+    return notes

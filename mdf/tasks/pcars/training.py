@@ -1,0 +1,43 @@
+"""`mdf train pcars`."""
+
+import pkgutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mdf.errors import MdfError
+from mdf.features.app_history import APP_FEATURES
+from mdf.tasks.pcars import TASK
+from mdf.tasks.pcars.data import EVENTS, Options, read_rows, table_of
+from mdf.tasks.pcars.predictor import AppPredictor, PredictOptions
+from mdf.tasks.pcars.protocols import fitted
+from mdf.tasks.pcars.situations import sources_of
+from mdf.tasks.pcars.vocabulary import Vocabulary
+from mdf.tasks.task import Trainer, Training
+
+
+def fit(training: Training) -> AppPredictor:
+    study, options = training.study, training.options
+    table = table_of(study, options.table)
+    rows, _ = read_rows(study, options)
+    rows = rows if table == EVENTS else rows.filter("used").with_columns(_asked=False)
+    vocabulary = Vocabulary.of(rows)
+    _, uses = vocabulary.encode(rows)
+    model = fitted(pkgutil.resolve_name(TASK.models[training.model]), uses, training.seed, options)
+    sources = sources_of(study) if table == EVENTS and options.context else []
+    popularity = np.bincount(uses.app).tolist()
+    return AppPredictor(model, vocabulary, table, sources, popularity, study.manifest.key_fingerprint)
+
+
+def load(folder: Path, model: str, definition: dict[str, Any]) -> AppPredictor:
+    if definition["history_features"] != list(APP_FEATURES):
+        raise MdfError("This model was trained on the features of another version of mdf. Train it again.")
+    return AppPredictor(
+        pkgutil.resolve_name(TASK.models[model]).load(folder),
+        Vocabulary(**definition["vocabulary"]),
+        *(definition[name] for name in ("table", "sources", "popularity", "study_key")),
+    )
+
+
+TRAINER = Trainer(fit, load, tuple(dict.fromkeys(("lightgbm", *TASK.models))), Options, PredictOptions)

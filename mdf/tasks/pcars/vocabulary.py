@@ -1,0 +1,111 @@
+"""From named rows to numbered uses."""
+
+from dataclasses import dataclass, field, replace
+from zlib import crc32
+
+import numpy as np
+import polars as pl
+
+from mdf.tasks.pcars.recommender import Uses
+from mdf.tasks.pcars.situations import WHEREABOUTS, state
+
+FIXED = ("participant", "time", "app", "used", "count", "category", "device")
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The columns that a model reads and the names that it has numbered, as plain values."""
+
+    timed: bool
+    contexts: list[str]
+    whereabouts: list[str]
+    readings: list[str]
+    participants: list[str] = field(default_factory=list)
+    apps: list[str] = field(default_factory=list)
+    app_categories: list[int] = field(default_factory=list)  # by app
+    categories: list[str] = field(default_factory=list)
+    values: list[str] = field(default_factory=list)  # "column=value"
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame) -> "Vocabulary":
+        """Beside the `FIXED` columns, text is a context and numbers are readings. Empty columns are neither."""
+        timed = "time" in rows.columns
+        names = [s.name for s in rows if s.name not in FIXED and s.name[0] != "_" and s.count()]
+        whereabouts = [name for name in names if timed and name in WHEREABOUTS]
+        contexts = [name for name in names if rows[name].dtype == pl.String and name not in whereabouts]
+        readings = [name for name in names if rows[name].dtype != pl.String]
+        return cls(timed, contexts, whereabouts, readings).extended(rows)
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.contexts, *self.whereabouts, *self.readings]
+
+    def extended(self, rows: pl.DataFrame) -> "Vocabulary":
+        """With the new names in `rows` numbered after the known ones."""
+        rows = self._completed(rows)
+        apps = _appended(self.apps, rows["app"])
+        new = rows.filter(pl.col("app").is_in(apps[len(self.apps) :]))
+        filed = new.group_by("app").agg(pl.col("category").drop_nulls().mode().min()).sort("app")["category"]
+        categories = _appended(self.categories, filed)
+        values = [f"{name}=" + rows[name].unique() for name in self.contexts]
+        return replace(
+            self,
+            participants=_appended(self.participants, rows["participant"]),
+            apps=apps,
+            app_categories=self.app_categories + _numbers(filed, categories).tolist(),
+            categories=categories,
+            values=_appended(self.values, pl.concat([pl.Series(dtype=pl.String), *values])),
+        )
+
+    def encode(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, Uses]:
+        """`rows` in the order of their uses, and those. Rows with no times need `_asked`.
+
+        A row with no app is a question, and must come after every use of its participant.
+        """
+        rows = self._completed(rows).with_columns(_number=_numbers(rows["participant"], self.participants))
+        rows = rows.sort("_number", "time" if self.timed else "_asked", maintain_order=True)
+        clocks = (
+            [rows[name].dt.epoch("ms") for name in ("time", "_local")] if self.timed else [rows["_asked"]] * 2
+        )
+        time, local = (clock.cast(pl.Int64).to_numpy() for clock in clocks)
+        context = [_numbers(f"{name}=" + rows[name], self.values) for name in self.contexts]
+        personal = rows.with_columns(state(self.contexts))[[*self.whereabouts, "state"] if self.timed else []]
+        return rows, Uses(
+            rows["_number"].to_numpy(),
+            time,
+            local,
+            _numbers(rows["app"], self.apps).clip(0),
+            _side_by_side(context, rows.height, np.int32),
+            _side_by_side([_hashed(column) for column in personal], rows.height, np.int64),
+            _side_by_side([rows[name].to_numpy() for name in self.readings], rows.height, np.float32),
+            np.array(self.app_categories, np.int64),
+            len(self.values),
+            self.timed,
+        )
+
+    def _completed(self, rows: pl.DataFrame) -> pl.DataFrame:
+        texts = dict.fromkeys(("category", *self.contexts, *self.whereabouts), pl.String())
+        kinds: dict[str, pl.DataType] = {**texts, **dict.fromkeys(self.readings, pl.Float32())}
+        return rows.with_columns(
+            (pl.col(name) if name in rows.columns else pl.lit(None)).cast(kind, strict=False).alias(name)
+            for name, kind in kinds.items()
+        )
+
+
+def _appended(known: list[str], names: pl.Series) -> list[str]:
+    return known + sorted(set(names.drop_nulls().unique()).difference(known))
+
+
+def _numbers(names: pl.Series, known: list[str]) -> np.ndarray:
+    numbered = names.cast(pl.Enum(known), strict=False).to_physical()
+    return numbered.cast(pl.Int64).fill_null(-1).to_numpy()
+
+
+def _hashed(names: pl.Series) -> np.ndarray:
+    """Numbers that depend on nothing but the name, so that no other row can change them."""
+    distinct = names.drop_nulls().unique().to_list()
+    return np.array([*(crc32(name.encode()) for name in distinct), -1])[_numbers(names, distinct)]
+
+
+def _side_by_side(columns: list[np.ndarray], rows: int, dtype: type) -> np.ndarray:
+    return np.ascontiguousarray(np.array(columns, dtype).reshape(len(columns), rows).T)
