@@ -1,4 +1,90 @@
 """`mdf features`."""
 
+import runpy
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
 
-def features() -> None: ...
+from typer import Option
+
+import mdf
+from mdf.cli.options import Out, StudyArgument
+from mdf.errors import MdfError
+
+SEGMENTS = "day (default), week, weekdays, weekends, 30m, 1h, 3d, last7d, night=22:00-06:00, label or all."
+
+
+def features(
+    study: StudyArgument,
+    out: Out,
+    segment: Annotated[list[str] | None, Option(metavar="SPEC", help=f"One or more of: {SEGMENTS}")] = None,
+    sensors: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Only these, such as screen,location.")
+    ] = None,
+    participants: Annotated[str | None, Option(metavar="A,B", help="Only these participants.")] = None,
+    apps: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Packages that get columns of their own.")
+    ] = None,
+    min_coverage: Annotated[
+        float, Option(metavar="SHARE", help="Null a sensor's features where it covered less.")
+    ] = 0.0,
+    custom: Annotated[
+        Path | None, Option(metavar="FILE.py", help="Run this file and add the features that it declares.")
+    ] = None,
+    join: Annotated[
+        str | None, Option(metavar="TABLE|FILE", help="A row per survey answer, with the features before it.")
+    ] = None,
+    window: Annotated[
+        str | None, Option(metavar="LENGTH", help="With --join: how long before. Default: 24h.")
+    ] = None,
+    after: Annotated[
+        str | None, Option(metavar="LENGTH", help="With --join: also look this far past the answer.")
+    ] = None,
+    date_order: Annotated[
+        str | None, Option(metavar="dmy|mdy|ymd", help="With --join: how to read 01/02/2024.")
+    ] = None,
+) -> None:
+    """Write features as .csv or .parquet, one row per participant and segment."""
+    from mdf.study.export import check_destination, write_frame
+
+    if join and (segment or participants):
+        raise MdfError("--join takes its rows from the table. Leave --segment and --participants out.")
+    if not join and (window or after or date_order):
+        raise MdfError("--window, --after and --date-order need --join TABLE.")
+    if join and Path(join).resolve() == out.resolve():
+        raise MdfError(f"--out would overwrite {join}. Name another file.")
+    check_destination(out)
+    opened = mdf.open(study)
+    shared = {
+        "sensors": sensors,
+        "apps": apps or (),
+        "custom": _declared_in(custom),
+        "min_coverage": min_coverage,
+    }
+    with warnings.catch_warnings(record=True) as notes:
+        warnings.simplefilter("always", UserWarning)
+        if join:
+            table = Path(join) if Path(join).suffix else join
+            rows = mdf.join_features(
+                opened, table, window or "24h", after=after, date_order=date_order, **shared
+            )
+        else:
+            rows = mdf.compute_features(opened, segment or "day", participants=participants, **shared)
+    for note in notes:
+        print(note.message, file=sys.stderr)
+    write_frame(rows, out, opened.clock())
+    print(f"Wrote {rows.height:,} row{'s' * (rows.height != 1)} of {rows.width} columns to {out}.")
+
+
+def _declared_in(file: Path | None) -> list[Any]:
+    from mdf.features.declaration import Custom
+
+    if file is None:
+        return []
+    found = [value for value in runpy.run_path(str(file)).values() if isinstance(value, Custom)]
+    if not found:
+        raise MdfError(
+            f"{file} declares no feature. Put @feature(TABLE) above a function, as docs/features.md shows."
+        )
+    return found

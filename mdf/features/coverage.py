@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from mdf.batching import up_to
-from mdf.errors import unknown
 from mdf.features.data import LOGGED, ONLINE, PHONE, SAMPLED, Data
 from mdf.features.segments import MAX_CELLS, Segment, Windows, parse_segments, windows
 from mdf.features.source import Source
@@ -62,16 +61,7 @@ def segmented(
     tables: Collection[str] = (),
 ) -> Iterator[tuple[Data, Windows]]:
     """Batches of participants with their segments. There is always one, so that results are typed."""
-    sizes: Counter[str] = Counter()
-    for table in {*SAMPLED, *LOGGED, *ONLINE, *tables}:
-        sizes |= Counter(source.sizes(table))
-    if participants is not None:
-        known = source.study.participants if source.study else sizes
-        if strangers := sorted(set(participants) - set(known)):
-            raise unknown("participant", strangers[0], known)
-    everyone = sorted(sizes if participants is None else set(participants))
-    least = BATCH_ROWS // BATCH_PARTICIPANTS
-    groups = list(up_to(BATCH_ROWS, everyone, lambda participant: max(sizes[participant], least))) or [[]]
+    groups = batches(source, participants, tables)
     room = MAX_CELLS // columns
     for number, group in enumerate(track(groups, "Features")):
         data = Data(source, group, tables)
@@ -79,3 +69,13 @@ def segmented(
         cut = windows(data, segments, min(room, 2 * room // (len(groups) - number)))
         room -= cut.table.height
         yield data, cut
+
+
+def batches(source: Source, participants: Collection[str] | None, tables: Collection[str]) -> list[list[str]]:
+    """Groups of participants whose rows fit in memory together; one at least."""
+    sizes: Counter[str] = Counter()
+    for table in {*SAMPLED, *LOGGED, *ONLINE, *tables}:
+        sizes |= Counter(source.sizes(table))
+    everyone = sorted(sizes if participants is None else set(participants))
+    least = BATCH_ROWS // BATCH_PARTICIPANTS
+    return list(up_to(BATCH_ROWS, everyone, lambda participant: max(sizes[participant], least))) or [[]]

@@ -1,24 +1,24 @@
 """A batch of participants' rows on the timeline: sorted, without repeats, and with when each sensor worked."""
 
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
-from mdf.features.sampling import listening, one_phone
+from mdf.features.sampling import listening, one_phone, sampled_spans
 from mdf.features.source import Source
 from mdf.features.timeline import LANE, MINUTE, Integers, Spans, instant_of, position
 from mdf.loading.validation import is_possible_time
-from mdf.schema import SENSORS, TABLES
+from mdf.schema import SENSORS
 
 Result = TypeVar("Result")
 
 PHONE = "phone"  # stands for every sensor together
+SAMPLERS = "samplers"  # and for those that sample on a timer
 SAMPLED = tuple(table.name for table in SENSORS if table.period and table.period <= 600)
 LOGGED = ("display", "app_events", "calls", "sms", "multimedia", "bluetooth_connections", "contacts")
-ONLINE = tuple(name for name in ("posts", "reactions") if name in TABLES)  # they need no phone
+ONLINE = ("posts", "reactions")  # they need no phone
 # These tables are derived from scans, which tell exactly when there could have been a row.
 WITNESSES = {"app_events": ("running_apps",), "contacts": ("bluetooth_scans", "wifi_p2p_scans")}
 
@@ -26,7 +26,9 @@ WITNESSES = {"app_events": ("running_apps",), "contacts": ("bluetooth_scans", "w
 class Data:
     """The rows of some participants. `at` is a row's position on the timeline, and `at // LANE` its owner."""
 
-    hindsight = True  # whether tables that were derived from the whole study may be used
+    horizon: Integers | None = (
+        None  # where the future is hidden: per participant, the position of the present
+    )
 
     def __init__(self, source: Source, participants: Sequence[str], tables: Collection[str] = ()) -> None:
         self.source, self.participants, self.clock = source, list(participants), source.clock
@@ -38,6 +40,9 @@ class Data:
         if (key := (make, *arguments)) not in self._kept:
             self._kept[key] = make(self, *arguments)
         return self._kept[key]
+
+    def forget_rows(self) -> None:
+        self._kept = {key: kept for key, kept in self._kept.items() if not isinstance(kept, pl.DataFrame)}
 
     @property
     def who(self) -> pl.Expr:
@@ -51,8 +56,11 @@ class Data:
 
     def load(self, table: str, columns: Sequence[str]) -> pl.DataFrame:
         """Sorted `at` and `columns`; and, if anyone had several phones, each one's `rank` by rows."""
-        schema = self.source.schema(table)
-        device = ["device"] if "device" in schema else []
+        return ranked(self.read(table, tuple(columns)))
+
+    def read(self, table: str, columns: tuple[str, ...]) -> pl.DataFrame:
+        """Sorted `at` and `columns`; and `device`, if anyone had several phones."""
+        device = ["device"] if "device" in self.source.schema(table) else []
         rows = (
             self.source.read(table, ["participant", "time", *columns, *device], self.participants)
             .filter(is_possible_time(pl.col("time")))
@@ -61,69 +69,82 @@ class Data:
         )
         if not rows["at"].is_sorted():
             rows = rows.sort("at")
-        return _ranked(rows).drop("device") if device else rows
+        if not device:
+            return rows
+        at, phone = pl.col("at"), pl.col("device")
+        switches = phone.ne_missing(phone.shift()) & (at // LANE == at.shift() // LANE)
+        return rows if rows.select(switches.any()).item() else rows.drop("device")
 
     def rows(self, table: str, *columns: str) -> pl.DataFrame:
         """A table's distinct rows. Those of a sampled one are from one phone at a time, and have an `end`."""
         schema = self.source.schema(table)
         rows = self.load(table, columns)
-        if schema.period:
-            is_single = schema.item is None or not columns
-            if is_single:
-                rows = _distinct(rows, [], columns)
-            elif not self.source.study:  # a study holds no row twice
-                rows = _distinct(rows, [schema.item] if schema.item in columns else columns, columns)
-            return one_phone(rows, schema.period * 1000)
-        return _distinct(rows, columns, ())
+        if not schema.period:
+            return _distinct(rows.drop("rank", strict=False), columns, ())
+        if schema.item is None or not columns:
+            rows = _distinct(rows, [], columns)
+        elif not self.source.study:  # a study holds no row twice
+            rows = _distinct(rows, [schema.item] if schema.item in columns else columns, columns)
+        rows = one_phone(rows, schema.period * 1000)
+        if (key := (Data._sampled, table)) not in self._kept:  # saves reading the table again for coverage
+            self._kept[key] = sampled_spans(rows["at"].to_numpy(), rows["end"].to_numpy())
+        return rows
 
-    def sensed(self, table: str) -> Spans:
-        """When `table` was being recorded, so that no row means that nothing happened."""
-        return self.once(Data._sensed, table)
+    def sensed(self, table: str, tails: bool = True) -> Spans:
+        """When `table` was being recorded, so that no row means that nothing happened.
 
-    @cached_property
-    def extent(self) -> Spans:
+        A tail is the period after the last sample before a gap. It counts as covered, but proves nothing.
+        """
+        return self.once(Data._sensed, table, tails)
+
+    def extent(self, tails: bool = False) -> Spans:
         """When anything is known of each participant."""
         others = filter(self.source.has, {*ONLINE, *self.tables} - {*SAMPLED, *LOGGED})
-        return Spans.union(self.sensed(PHONE), *map(self._instants, others))
+        return Spans.union(self.sensed(PHONE, tails), *(self._instants(table, tails) for table in others))
 
-    def _sensed(self, table: str) -> Spans:
+    def _sensed(self, table: str, tails: bool) -> Spans:
+        if table == SAMPLERS:
+            return Spans.union(*(self.sensed(name, tails) for name in SAMPLED))
         if table == PHONE:
-            sampled = map(self.sensed, filter(self.source.has, SAMPLED))
-            return Spans.union(*sampled, *map(self._instants, filter(self.source.has, LOGGED)))
-        if not self.source.has(table) and table not in WITNESSES:
-            return Spans.union()
+            logs = (self._instants(name, tails) for name in filter(self.source.has, LOGGED))
+            return Spans.union(self.sensed(SAMPLERS, tails), *logs)
+        scans = Spans.union(*(self.sensed(name, tails) for name in WITNESSES.get(table, ())))
+        if not self.source.has(table):
+            return scans
         if self.source.schema(table).period:
-            rows = self.rows(table)
-            return Spans.of(rows["at"].to_numpy(), rows["end"].to_numpy())
-        instants = self._instants(table)
-        scans = Spans.union(*map(self.sensed, WITNESSES.get(table, ())))
-        log = listening(
-            self.once(Data._times, table),
-            Spans.union(self.extent if table in ONLINE else self.sensed(PHONE), instants),
-        )
+            return self.once(Data._sampled, table)[tails]
+        instants = self._instants(table, tails)
+        log = listening(self.once(Data._times, table), Spans.union(self.sensed(PHONE, tails), instants))
         return Spans.union(scans, instants, log.where(~np.isin(log.start // LANE, scans.start // LANE)))
 
+    def _sampled(self, table: str) -> tuple[Spans, Spans]:
+        self.rows(table)
+        return self._kept[Data._sampled, table]
+
     def _times(self, table: str) -> Integers:
-        return self.load(table, ())["at"].unique(maintain_order=True).to_numpy()
+        at = self.load(table, ())["at"].to_numpy()
+        return at[np.diff(at, prepend=-1) > 0]
 
-    def _instants(self, table: str) -> Spans:
-        """An event shows that the phone was on for that minute of the clock."""
-        minute = (at := self.once(Data._times, table)) - at % LANE % MINUTE
-        return Spans.of(minute, minute + MINUTE)
+    def _instants(self, table: str, tails: bool) -> Spans:
+        """An event shows that the phone was on; with `tails`, for that whole minute of the clock."""
+        at = self.once(Data._times, table)
+        start = at - at % LANE % MINUTE if tails else at
+        return Spans.of(start, start + (MINUTE if tails else 1))
 
 
-def _ranked(rows: pl.DataFrame) -> pl.DataFrame:
-    at, device = pl.col("at"), pl.col("device")
-    if not rows.select((device.ne_missing(device.shift()) & (at // LANE == at.shift() // LANE)).any()).item():
+def ranked(rows: pl.DataFrame) -> pl.DataFrame:
+    if "device" not in rows.columns:
         return rows
-    rows = rows.with_columns(who=at // LANE)
+    rows = rows.with_columns(who=pl.col("at") // LANE)
     ranks = (
         rows.group_by("who", "device")
         .len()
         .sort("len", "device", descending=[True, False])
         .select("who", "device", rank=pl.int_range(pl.len()).over("who"))
     )
-    return rows.join(ranks, on=["who", "device"], nulls_equal=True, maintain_order="left").drop("who")
+    return rows.join(ranks, on=["who", "device"], nulls_equal=True, maintain_order="left").drop(
+        "who", "device"
+    )
 
 
 def _distinct(rows: pl.DataFrame, identity: Sequence[str], others: Sequence[str]) -> pl.DataFrame:

@@ -34,6 +34,12 @@ def held_until(at: Integers, nominal: int) -> Integers:
     return at + np.where(wait <= GAP_PERIODS * period, wait, period)
 
 
+def sampled_spans(at: Integers, end: Integers) -> tuple[Spans, Spans]:
+    """The time that samples cover: up to the last one before each gap, and with that one's period too."""
+    whole = Spans.of(at, end)
+    return Spans(whole.start, at[np.searchsorted(at, whole.end) - 1] + 1), whole
+
+
 def one_phone(rows: pl.DataFrame, nominal: int) -> pl.DataFrame:
     """Sorted rows with `end`. Where a participant's phones overlap, the one with most rows alone counts."""
     if "rank" not in rows.columns:

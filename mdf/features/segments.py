@@ -138,7 +138,7 @@ def windows(data: Data, segments: list[Segment], most: int = MAX_CELLS) -> Windo
 
 def _days(data: Data) -> pl.DataFrame:
     """participant, `wall`: the local midnights that begin each day of taking part."""
-    known = data.extent
+    known = data.extent()
     spells = Spans.of(known.start, known.end + LONGEST_SILENCE)
     first, last = (
         data.clock.local(data.named(pl.DataFrame({"at": at}))).dt.epoch("d").cast(pl.Int64).to_numpy()
@@ -173,7 +173,7 @@ def _pieces(data: Data, days: pl.DataFrame, segment: Segment) -> pl.DataFrame:
     elif segment.after > DAY:  # the night that ends on the first morning
         eves = days.with_columns(wall - DAY).join(days, on=["participant", "wall"], how="anti")
         placed = _placed(data, eves, first, after)
-        has_data = data.extent.within(placed["low"].to_numpy(), placed["high"].to_numpy()) > 0
+        has_data = data.extent().within(placed["low"].to_numpy(), placed["high"].to_numpy()) > 0
         days = pl.concat([days, eves.filter(has_data)])
     pieces = _placed(data, days, first, after).with_columns(segment=pl.lit(segment.name))
     if (

@@ -3,8 +3,9 @@
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -15,6 +16,9 @@ from mdf.schema import TABLES, Table
 from mdf.study.clock import Clock, zone_named
 from mdf.study.study import Study, open_study
 
+if TYPE_CHECKING:
+    from mdf.places.pois import Pois
+
 ONLY_PARTICIPANT = "participant"  # the code given to a frame that names nobody
 
 
@@ -24,6 +28,7 @@ class Source:
     def __init__(self, given: Any, timezone: str | None = None) -> None:
         self.study: Study | None = None
         self.frames: dict[str, pl.DataFrame] = {}
+        self._sizes: dict[str, dict[str, int]] = {}
         if isinstance(given, Study | str | PathLike):
             self.study = open_study(given)
             self.clock = self.study.clock()
@@ -48,12 +53,35 @@ class Source:
 
     def sizes(self, table: str) -> dict[str, int]:
         """Rows by participant."""
+        if table not in self._sizes:
+            if self.study:
+                self.study.table(table, [])  # brings a derived table up to date
+                self._sizes[table] = self.study.manifest.rows_by_owner(table)
+            else:
+                owners = self.frames.get(table, self.schema(table).empty())["participant"]
+                self._sizes[table] = dict(owners.value_counts().rows())
+        return self._sizes[table]
+
+    @property
+    def participants(self) -> list[str]:
         if self.study:
-            self.study.table(table, [])  # brings a derived table up to date
-            return self.study.manifest.rows_by_owner(table)
-        if table not in self.frames:
-            return {}
-        return dict(self.frames[table]["participant"].value_counts().rows())
+            return self.study.participants
+        return sorted(
+            {
+                code
+                for rows in self.frames.values()
+                for code in rows.get_column("participant", default=pl.Series([])).unique()
+            }
+        )
+
+    @cached_property
+    def pois(self) -> "Pois":
+        from mdf.places.pois import Pois
+
+        return Pois(self.whole("pois"))
+
+    def whole(self, table: str) -> pl.DataFrame:
+        return self.read(table, self.schema(table).names).collect()
 
     def has(self, table: str) -> bool:
         return bool(self.sizes(table)) if self.study else table in self.frames

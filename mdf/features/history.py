@@ -1,0 +1,73 @@
+"""The data as it stood at given moments, so that no feature can see past them."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from mdf.features.data import SAMPLED, Data
+from mdf.features.timeline import DAY, HOUR, LANE, Integers, ranges
+
+# How far before a window each table is read: enough to tell an episode's start, a sampling period, a log that
+# has stopped, own devices and the home.
+SAMPLES_MEMORY, LOG_MEMORY = 7 * HOUR, 28 * DAY
+MEMORY = dict.fromkeys(("display", "app_events", "contacts", "bluetooth_scans", "wifi_scans"), 3 * DAY)
+MEMORY["location"] = 14 * DAY
+
+
+class History(Data):
+    """Each window [low, high) of `whole` as a participant of its own, who has no row from `high` on."""
+
+    def __init__(self, whole: Data, low: Integers, high: Integers) -> None:
+        super().__init__(whole.source, list(map(str, range(len(low)))), whole.tables)
+        self.whole, self.low, self.high = whole, low, high
+        self.shift = (np.arange(len(low)) - low // LANE) * LANE
+        self.horizon = high + self.shift
+        self.owners = [whole.participants[who] for who in low // LANE]
+        if whole.clock.intervals is not None:
+            self.clock = replace(whole.clock, intervals=self.shared(whole.clock.intervals))
+
+    def shared(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Rows of the real participants, repeated for each of their windows."""
+        windows = pl.DataFrame({"participant": self.owners, "window": self.participants}).cast(pl.String)
+        return (
+            windows.join(rows, on="participant", maintain_order="left_right")
+            .with_columns(participant="window")
+            .drop("window")
+        )
+
+    def read(self, table: str, columns: tuple[str, ...]) -> pl.DataFrame:
+        rows = self.whole.once(Data.read, table, columns)
+        first, after = _reach(self.whole, table, columns, self.low, self.high)
+        window, index = ranges(first, after)
+        if (item := self.source.schema(table).item) in columns:
+            # One earlier item shows that empty scans mean "none", and not a sensor that never worked.
+            filled = np.r_[rows[item].is_not_null().arg_true().to_numpy(), rows.height].astype(np.int64)
+            earliest = filled[
+                np.searchsorted(filled, np.searchsorted(rows["at"].to_numpy(), self.low // LANE * LANE))
+            ]
+            older = np.flatnonzero(earliest < first)
+            before = np.searchsorted(window, older)
+            window, index = np.insert(window, before, older), np.insert(index, before, earliest[older])
+        return rows[index].with_columns(pl.col("at") + self.shift[window])
+
+
+def rows_read(whole: Data, low: Integers, high: Integers, tables: Collection[str]) -> Integers:
+    """For each window, the rows that its largest table would take."""
+    sizes = [np.zeros_like(low)]
+    for table in filter(whole.source.has, {*SAMPLED, *tables}):
+        first, after = _reach(whole, table, (), low, high, is_used=table in tables)
+        sizes.append(after - first)
+    return np.max(sizes, axis=0)
+
+
+def _reach(
+    whole: Data, table: str, columns: tuple[str, ...], low: Integers, high: Integers, is_used: bool = False
+) -> tuple[Integers, Integers]:
+    at = whole.once(Data.read, table, columns)["at"].to_numpy()
+    if whole.source.schema(table).period:
+        memory = MEMORY.get(table, SAMPLES_MEMORY) if columns or is_used else SAMPLES_MEMORY
+    else:
+        memory = MEMORY.get(table, LOG_MEMORY)
+    return np.searchsorted(at, low - memory), np.searchsorted(at, high)

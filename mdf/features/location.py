@@ -1,0 +1,148 @@
+"""Features of where the participant went."""
+
+import polars as pl
+
+from mdf.features import whereabouts
+from mdf.features.declaration import (
+    MINUTES,
+    SHARE,
+    Feature,
+    Sensor,
+    View,
+    count,
+    entropy,
+    mean_over_time,
+    ratio,
+    statistics,
+)
+
+MOVING = 1 / 3.6  # m/s
+
+_SPEED, _PLACE, _AT_PLACE = pl.col("speed"), pl.col("place"), pl.col("place_minutes").drop_nulls()
+
+
+def _variance(offsets: pl.Expr) -> pl.Expr:
+    return (mean_over_time(offsets**2) - mean_over_time(offsets) ** 2).clip(0)
+
+
+def _offsets(rows: pl.DataFrame) -> pl.DataFrame:
+    """Positions relative to each segment's first, which keeps variances exact and spans the antimeridian."""
+    axes = pl.col("latitude", "longitude", "x", "y", "z")
+    is_first = pl.col("_row").ne_missing(pl.col("_row").shift())
+    rows = rows.with_columns(axes - pl.when(is_first).then(axes).forward_fill())
+    return rows.with_columns(pl.col("longitude") - 360 * (pl.col("longitude") / 360).round())
+
+
+def _time_by_place(rows: pl.DataFrame) -> pl.DataFrame:
+    """A place's total in the segment, on its first stay there."""
+    is_first = pl.struct("_row", "place").is_first_distinct() & (MINUTES > 0)
+    return rows.with_columns(place_minutes=pl.when(is_first).then(MINUTES.sum().over("_row", "place")))
+
+
+_SPREAD = _variance(pl.col("latitude")) + _variance(pl.col("longitude"))
+_PATH = (
+    Feature(
+        "distance",
+        "m",
+        "Length of the path, gaps left out",
+        pl.when(_SPEED.count() > 0).then((pl.col("metres") * SHARE).sum()),
+    ),
+    Feature("speed_mean", "m/s", "Mean speed over time", mean_over_time(_SPEED)),
+    Feature("speed_variance", "m²/s²", "Variance of speed over time", _variance(_SPEED)),
+    Feature("speed_max", "m/s", "Greatest speed between two fixes", _SPEED.max()),
+    Feature(
+        "moving_share",
+        "share",
+        "Of the time between fixes, that at 1 km/h or more",
+        mean_over_time(_SPEED >= MOVING),
+    ),
+    Feature("variance", "deg²", "Variance of latitude plus that of longitude, over time", _SPREAD),
+    Feature(
+        "log_variance",
+        "ln deg²",
+        "Its natural logarithm; null where it is 0",
+        pl.when(_SPREAD > 0).then(_SPREAD.log()),
+    ),
+    Feature(
+        "radius_of_gyration",
+        "m",
+        "Root mean square distance from the mean position, over time",
+        pl.sum_horizontal(_variance(pl.col(axis)) for axis in "xyz").sqrt(),
+    ),
+    Feature("max_distance_from_home", "m", "Null with no home", pl.col("from_home").max()),
+)
+_HOME = pl.col("at_home")
+_STAYS = (
+    count("places", "Distinct places visited", _PLACE.n_unique()),
+    count("stays", "Stays", pl.len()),
+    count(
+        "transitions",
+        "Stays at another place than the segment's previous one",
+        (_PLACE.shift() != _PLACE).sum(),
+    ),
+    Feature(
+        "home_minutes",
+        "min",
+        "Time in stays within 100 m of home; null with no home",
+        pl.when(_HOME.count() > 0).then((_HOME * MINUTES).sum()),
+        zero=True,
+        needs="at_home",
+    ),
+    *(
+        Feature(
+            f"top{n}_minutes",
+            "min",
+            f"Time at the segment's {rank}most visited place, by time",
+            _AT_PLACE.top_k(n).min() * (_AT_PLACE.count() >= n),
+            zero=True,
+        )
+        for n, rank in enumerate(("", "second ", "third "), start=1)
+    ),
+    *statistics("stay", "min", "length of a stay", MINUTES),
+    Feature("entropy", "nats", "Entropy of time over places", entropy(_AT_PLACE)),
+    Feature(
+        "normalised_entropy",
+        "share",
+        "Entropy over the logarithm of the number of places; 0 for one place",
+        ratio(entropy(_AT_PLACE), _PLACE.n_unique().log()).fill_null(0),
+    ),
+)
+LOCATION = Sensor(
+    "location",
+    "location",
+    "Fixes are cleaned, and stays, places and homes found, as by `mdf places`: its stored tables are used if it "
+    "was run, and its defaults otherwise. For distance and speed, a fix within a stay counts as the stay's centre. "
+    "The POI columns exist once the study has POIs.",
+    (
+        View(whereabouts.fixes, _PATH, intervals=True, refine=_offsets),
+        View(whereabouts.stays, _STAYS, intervals=True, refine=_time_by_place, outlasts=True),
+        View(
+            whereabouts.routine,
+            (
+                Feature(
+                    "routine",
+                    "share",
+                    "Of the other days with a stay at the same time of day, those at the same place; the mean over the segment's stays, every 10 minutes",
+                    pl.col("usual").mean(),
+                ),
+            ),
+            outlasts=True,
+        ),
+        View(
+            whereabouts.stays,
+            (
+                Feature(
+                    "poi_{}_minutes",
+                    "min",
+                    "Time at places of that POI category",
+                    MINUTES.sum(),
+                    zero=True,
+                    needs="pois",
+                ),
+            ),
+            intervals=True,
+            per="type",
+            outlasts=True,
+        ),
+    ),
+)

@@ -1,0 +1,136 @@
+"""Surveys and other outcomes, joined to the features of the time before each."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from mdf.batching import up_to
+from mdf.errors import MdfError
+from mdf.features.catalogue import Names, choose, columns, open_source, tables
+from mdf.features.compute import check_share
+from mdf.features.coverage import BATCH_PARTICIPANTS, BATCH_ROWS, batches
+from mdf.features.data import Data
+from mdf.features.declaration import Custom, Sensor
+from mdf.features.engine import evaluate
+from mdf.features.history import History, rows_read
+from mdf.features.segments import MAX_CELLS, Windows, milliseconds
+from mdf.features.source import ONLY_PARTICIPANT, Source
+from mdf.features.timeline import position
+from mdf.loading.validation import is_possible_time
+from mdf.progress import progress
+from mdf.readers.cells import read_cells
+from mdf.readers.tabular import SYNONYMS, Conventions, type_cells
+from mdf.schema.columns import EVENT_TIME, PARTICIPANT
+
+BOUNDS = ("window_start", "window_end")
+
+
+def join_features(
+    study: Any,
+    table: Any,
+    window: str | timedelta = "24h",
+    *,
+    after: str | timedelta | None = None,
+    sensors: Names | None = None,
+    timezone: str | None = None,
+    apps: Names = (),
+    custom: Sequence[Custom] = (),
+    min_coverage: float = 0.0,
+    date_order: str | None = None,
+) -> pl.DataFrame:
+    """Each row of `table`, in order, with the features of the `window` that ends just before its `time`.
+
+    `table` is the name of a study's table, a CSV or Parquet file, or a frame, with `participant` and `time`.
+    `window` is elapsed time, such as 30m, 1h or 7d. Nothing logged at or after a row's time has any effect on
+    its features: homes, own devices and sampling periods are judged from earlier rows alone. `after` gives that
+    up for a window around the event, which ends so much later. The rest is as in `compute_features`.
+    """
+    before, later = milliseconds(window), milliseconds(after) if after else 0
+    check_share(min_coverage)
+    source = open_source(study, sensors, timezone)
+    chosen = choose(source, sensors, apps, custom)
+    answers, time = _answers(source, table, date_order)
+    added = [*BOUNDS, *columns(chosen)]
+    if clashes := [name for name in answers.columns if name in added]:
+        raise MdfError(f"The table has a column {clashes[0]!r}, and so do the features. Rename it.")
+    if answers.height * len(added) > MAX_CELLS:
+        raise MdfError(f"This would give over {MAX_CELLS:,} values. Take fewer rows or sensors at a time.")
+    answers = answers.with_columns(
+        window_start=pl.col(time) - pl.duration(milliseconds=before, time_unit="ms"),
+        window_end=pl.col(time) + pl.duration(milliseconds=later, time_unit="ms"),
+    )
+    asked = answers.select("participant", *BOUNDS).with_row_index().sort("participant", "window_end")
+    found = []
+    with progress("Features", asked.height) as advance:
+        for group in batches(source, set(asked["participant"]), tables(chosen)):
+            whole = Data(source, group, tables(chosen))
+            own = asked.filter(pl.col("participant").is_in(group))
+            low, high = (own.select(position(whole.who, pl.col(b))).to_series().to_numpy() for b in BOUNDS)
+            sizes = rows_read(whole, low, high, tables(chosen)).clip(BATCH_ROWS // BATCH_PARTICIPANTS)
+            for rows in list(up_to(2 * BATCH_ROWS, range(own.height), sizes.item)) or [[]]:
+                values = _of_windows(History(whole, low[rows], high[rows]), chosen, min_coverage)
+                found.append(values.with_columns(_answer=own["index"].gather(rows)))
+                advance(len(rows))
+    return answers.hstack(pl.concat(found).sort("_answer").drop("_answer"))
+
+
+def _of_windows(history: History, sensors: list[Sensor], min_coverage: float) -> pl.DataFrame:
+    low, high = history.low + history.shift, history.high + history.shift
+    starts = history.named(pl.DataFrame({"at": low}))
+    table = starts.select("participant", date=history.clock.local(starts).dt.date())
+    return evaluate(history, Windows(table, np.arange(len(low)), low, high), sensors, min_coverage)
+
+
+def _answers(source: Source, table: Any, date_order: str | None) -> tuple[pl.DataFrame, str]:
+    """The rows to join to, and the name of their time column."""
+    if source.study and isinstance(table, str) and not Path(table).suffix and not Path(table).is_file():
+        schema = source.schema(table)
+        if "participant" not in schema or not schema.time_column:
+            raise MdfError(f"The table {table!r} has no participant and time to join on.")
+        return source.study.table(table).drop_nulls(
+            ["participant", schema.time_column]
+        ).collect(), schema.time_column
+    cells = read_cells(table, ["participant", "time", *SYNONYMS["participant"], *SYNONYMS["time"]])
+    conventions = Conventions(
+        source.clock.zone, date_order, options=["--date-order"] if isinstance(table, PathLike) else ()
+    )
+    known = source.participants
+    keys = [replace(PARTICIPANT, required=known != [ONLY_PARTICIPANT]), EVENT_TIME]
+    sheet = type_cells(cells, keys, conventions=conventions, strict=True)
+    rows = (
+        sheet.rows
+        if "participant" in sheet.rows.columns
+        else sheet.rows.with_columns(participant=pl.lit(ONLY_PARTICIPANT))
+    )
+    if len(odd := rows.select(~is_possible_time(pl.col("time"))).to_series().arg_true()):
+        raise MdfError(
+            f"{cells.where(odd[0])}: the time {rows['time'][odd[0]]:%Y-%m-%d} is impossible. Correct that line."
+        )
+    if strangers := sorted(set(rows["participant"]) - set(known)):
+        message = f"{cells.name} names participants who have no data, such as {strangers[0]!r}."
+        if known and len(strangers) == rows["participant"].n_unique():
+            raise MdfError(f"{message} Use the same codes as the data, such as {known[0]!r}.")
+        warnings.warn(f"{message} Their features are null.", stacklevel=3)
+    others = (
+        column.alias(name)
+        for name, column in zip(cells.header, cells.columns, strict=True)
+        if name in sheet.unused
+    )
+    return rows.select("participant", "time").with_columns(
+        map(_numeric, others) if cells.separator else others
+    ), "time"
+
+
+def _numeric(text: pl.Series) -> pl.Series:
+    """Plain numbers as numbers; anything else, such as a code with leading zeros, as it was written."""
+    text = text.str.strip_chars().replace("", None)
+    if not text.str.contains(r"^-?(0|[1-9]\d{0,14})(\.\d+)?$").all():
+        return text
+    return text.cast(pl.Float64 if text.str.contains(".", literal=True).any() else pl.Int64)
