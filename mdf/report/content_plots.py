@@ -21,6 +21,7 @@ from mdf.report.drawing import (
     words,
 )
 from mdf.report.facts import Facts, Subject, facts_of
+from mdf.schema.places import LABELS
 
 
 @styled
@@ -35,7 +36,7 @@ def plot_labels_by_hour(study: Subject) -> Figure:
     counts, labels = by_label(facts.minutes, "minutes")
     if not labels:
         raise NothingToShow("No label covers a minute in which a phone was sensing. Check the labels' times.")
-    figure, colours = Figure(figsize=(WIDTH, 2.9)), palette(labels)
+    figure, colours = Figure(figsize=(WIDTH, 2.9)), palette(labels, LABELS)
     for weekend, axes in zip((False, True), figure.subplots(1, 2, sharey=True), strict=True):
         hourly = counts.filter(weekend=weekend).group_by("hour", "label").agg(pl.sum("minutes"))
         below = np.zeros(24)

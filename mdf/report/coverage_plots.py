@@ -6,6 +6,7 @@ from datetime import date, timedelta
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -29,7 +30,7 @@ def plot_coverage(study: Subject, sensor: str = PHONE) -> Figure:
     figure = Figure(figsize=(WIDTH, 0.7 + _height(people)))
     axes = figure.subplots()
     image = _heat(axes, _grid(health, sensor, people, days))
-    _name_people(axes, people)
+    _name_people(axes.yaxis, people)
     _name_days(axes, days, 9)
     _scale(figure, image)
     return figure
@@ -37,16 +38,16 @@ def plot_coverage(study: Subject, sensor: str = PHONE) -> Figure:
 
 @styled
 def plot_sensor_coverage(study: Subject) -> Figure:
-    """Coverage by participant and sensor, as the mean over each person's days."""
+    """Coverage by sensor and participant, as the mean over each person's days."""
     health = facts_of(study).measured()
     people = _people(health)
     means = health.daily.group_by("participant", "sensor").agg(pl.mean("coverage"))
-    figure = Figure(figsize=(WIDTH, 1.2 + _height(people)))
+    figure = Figure(figsize=(WIDTH, 0.6 + max(0.18 * len(health.sensors), 0.7)))
     axes = figure.subplots()
-    image = _heat(axes, matrix(means, people, health.sensors))
-    _name_people(axes, people)
-    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if len(health.sensors) > 7 else {}
-    axes.set_xticks(range(len(health.sensors)), [words(name) for name in health.sensors], **slant)
+    image = _heat(axes, matrix(means, people, health.sensors).T)
+    _name_people(axes.xaxis, people)
+    axes.tick_params("x", rotation=90 if sum(len(person) + 2 for person in people) > 110 else 0)
+    axes.set_yticks(range(len(health.sensors)), [words(name) for name in health.sensors])
     _scale(figure, image)
     return figure
 
@@ -56,9 +57,9 @@ def plot_sensor_days(study: Subject) -> Figure:
     """`plot_coverage` in small, for each sensor."""
     health = facts_of(study).measured()
     people, days = _people(health), _days(health)
-    columns = min(len(health.sensors), 5 if len(health.sensors) > 9 else 3)
+    columns = min(len(health.sensors), 6 if len(health.sensors) > 9 else 3)
     rows = -(-len(health.sensors) // columns)
-    figure = Figure(figsize=(WIDTH, rows * (0.35 + min(max(0.06 * len(people), 0.5), 1.6))))
+    figure = Figure(figsize=(WIDTH, rows * (0.35 + min(max(0.04 * len(people), 0.5), 1.5))))
     for number, sensor in enumerate(health.sensors, 1):
         axes = figure.add_subplot(rows, columns, number)
         _heat(axes, _grid(health, sensor, people, days), ruled=False)
@@ -114,11 +115,11 @@ def _heat(axes: Axes, grid: np.ndarray, ruled: bool = True) -> AxesImage:
     return image
 
 
-def _name_people(axes: Axes, people: list[str]) -> None:
+def _name_people(axis: Axis, people: list[str]) -> None:
     if len(people) <= MOST_NAMED:
-        axes.set_yticks(range(len(people)), [literal(person) for person in people], fontsize=8)
+        axis.set_ticks(range(len(people)), [literal(person) for person in people], fontsize=8)
     else:
-        axes.set(yticks=[], ylabel=f"{len(people):,} participants, by first day")
+        axis.set(ticks=[], label_text=f"{len(people):,} participants, by first day")
 
 
 def _name_days(axes: Axes, days: list[date], most: int) -> None:

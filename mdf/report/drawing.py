@@ -3,7 +3,7 @@
 import io
 import re
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -71,10 +71,11 @@ def words(name: str) -> str:
     return literal(name.replace("_", " "))
 
 
-def palette(names: Iterable[str]) -> dict[str, str]:
-    """A colour per name, in order; the last of many, and any called `other`, are grey."""
-    spare = iter(COLOURS)
-    return {name: FAINT if name == "other" else next(spare, FAINT) for name in names}
+def palette(names: Sequence[str], usual: Sequence[str] = ()) -> dict[str, str]:
+    """A colour per name. The `usual` names keep theirs; `other` and the last of many are grey."""
+    fixed = {name: colour for name, colour in zip(usual, COLOURS, strict=False) if name in names}
+    spare = (colour for colour in COLOURS if colour not in fixed.values())
+    return {name: FAINT if name == "other" else fixed.get(name) or next(spare, FAINT) for name in names}
 
 
 def legend(figure: Figure, colours: dict[str, str], columns: int) -> None:

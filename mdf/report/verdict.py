@@ -96,10 +96,10 @@ def _of_health(health: Health, threshold: float) -> list[Finding]:
         ("gaps", "missed whole days"),
     ):
         if (rows := sensors.filter(problem=problem)).height:
-            names = [f"{sensor} of {person}" for person, sensor in rows["participant", "sensor"].rows()]
-            findings.append(
-                Finding("warning", f"{count(rows.height, 'sensor')} {what}: {_some(names, 3)}.", "silences")
-            )
+            owners = rows.group_by("sensor", maintain_order=True).agg("participant").rows()
+            names = _some([f"{sensor} ({_some(people, 3)})" for sensor, people in owners], 3)
+            subject = "A sensor" if rows.height == 1 else "Sensors"
+            findings.append(Finding("warning", f"{subject} {what}: {names}.", "silences"))
     if phones.is_empty() and sensors.is_empty():
         findings.append(Finding("good", "No phone or sensor has fallen silent.", "silences"))
     return findings
