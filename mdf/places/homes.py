@@ -1,6 +1,7 @@
 """Where each participant lives and works, period by period."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import polars as pl
 from mdf.places.clustering import cluster
 from mdf.places.fixes import Tracks
 from mdf.places.intervals import subtract
+from mdf.places.moves import find_moves
 from mdf.places.settings import DAY, HOUR, PLACE_RADIUS, Settings
 from mdf.places.sphere import distance
 from mdf.schema import TABLES, TIME
@@ -16,8 +18,7 @@ from mdf.study.clock import Clock
 
 HOMES = TABLES["homes"]
 FEWEST_DAYS = 3
-MOVE_COST = 6.5  # in days that disagree: a new home must win seven more nights than the old
-LONGEST_ABSENCE = 28  # days; whoever is back by then was away, and had not moved
+CLOSE_SECOND = 2 / 3
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,8 @@ class Routine:
     least_share: float
 
 
-NIGHTS = Routine("home", "nights", (0, 6), HOUR, 0.4)
-WEEKDAYS = Routine("work", "weekdays", (8, 17), 2 * HOUR, 0.3)
+NIGHTS = Routine("home", "nights", (0, 6), HOUR, 1 / 3)
+WEEKDAYS = Routine("work", "weekdays", (8, 17), 2 * HOUR, 1 / 3)
 
 
 def find_homes(
@@ -122,57 +123,48 @@ def _votes(visits: pl.DataFrame, clock: Clock, routine: Routine) -> pl.DataFrame
 
 def _by_routine(visits: pl.DataFrame, spans: pl.DataFrame, clock: Clock, routine: Routine) -> pl.DataFrame:
     votes = _votes(visits, clock, routine).partition_by("participant", as_dict=True)
-    arrivals = visits.with_columns(pl.col("start").dt.epoch("ms")).partition_by("participant", as_dict=True)
+    in_ms = pl.col(TIME).dt.epoch("ms")
+    stays = visits.with_columns(in_ms).partition_by("participant", as_dict=True)
     rows: list[dict[str, Any]] = []
-    for participant, start, end in spans.with_columns(pl.col(TIME).dt.epoch("ms")).iter_rows():
-        own = votes.get((participant,))
-        if own is None or own.height < FEWEST_DAYS:
-            reason = f"stays on fewer than {FEWEST_DAYS} {routine.days}"
-            reason = f"no stays on {routine.days}" if own is None else reason
-            rows.append({"participant": participant, "start": start, "end": end, "reason": reason})
-            continue
-        days, voted, left = (own[name].to_numpy() for name in ("day", "place", "end"))
-        stays = arrivals[participant,]
-        visited, arrived = stays["place"].to_numpy(), stays["start"].to_numpy()
-        path = _steadiest_path(voted, days)
-        edges = [0, *(np.flatnonzero(np.diff(path)) + 1), len(path)]
-        for first, stop in zip(edges[:-1], edges[1:], strict=True):
-            place, row = int(path[first]), {"participant": participant, "start": start, "end": end}
-            if first:  # the move is the first arrival after the last day at the old place
-                last_old = left[np.flatnonzero(voted[:first] == path[first - 1])[-1]]
-                later = arrived[(visited == place) & (arrived >= last_old)]
-                rows[-1]["end"] = row["start"] = int(later[0] if len(later) else last_old)
-            agreeing = int((voted[first:stop] == place).sum()) if place >= 0 else 0
-            if agreeing < max(FEWEST_DAYS, routine.least_share * (stop - first)):
-                other = " away from home" if routine is WEEKDAYS else ""
-                row["reason"] = f"no place{other} holds enough {routine.days}"
-            else:
-                at = int(np.argmax(visited == place))
-                row |= {axis: stays[axis][at] for axis in ("latitude", "longitude")}
-                row["confidence"] = agreeing / (stop - first + 1)
-            rows.append(row)
+    for participant, start, end in spans.with_columns(in_ms).iter_rows():
+        own, span = votes.get((participant,)), {"participant": participant, "start": start, "end": end}
+        if own is None:
+            rows.append(span | {"reason": f"no stays on {routine.days}"})
+        elif own.height < FEWEST_DAYS:
+            rows.append(span | {"reason": f"stays on fewer than {FEWEST_DAYS} {routine.days}"})
+        else:
+            rows += _periods(own, stays[participant,], span, routine)
     return pl.DataFrame(rows, schema=HOMES.polars_schema)
 
 
-def _steadiest_path(voted: np.ndarray, days: np.ndarray) -> np.ndarray:
-    """The place in force on each day, such that days that disagree and moves cost least (Viterbi)."""
-    places, counts = np.unique(voted[voted >= 0], return_counts=True)
-    candidates = places[counts > MOVE_COST]
-    if len(candidates) < 2:
-        return np.full(len(voted), places[counts.argmax()] if len(places) else -1)
-    costs = np.zeros((len(voted) + 1, len(candidates)))
-    for day, place in enumerate(voted):
-        costs[day + 1] = np.minimum(costs[day], costs[day].min() + MOVE_COST) + (candidates != place)
-    path, state = np.empty_like(voted), costs[-1].argmin()
-    for day in reversed(range(len(voted))):
-        path[day] = candidates[state]
-        if costs[day, state] > costs[day].min() + MOVE_COST:
-            state = costs[day].argmin()
-    for leaves in np.flatnonzero(np.diff(path)):
-        back = leaves + 1 + np.argmax(path[leaves + 1 :] == path[leaves])
-        if path[back] == path[leaves] and days[back] - days[leaves] <= LONGEST_ABSENCE:
-            path[leaves:back] = path[leaves]
-    return path
+def _periods(
+    votes: pl.DataFrame, stays: pl.DataFrame, span: dict[str, Any], routine: Routine
+) -> list[dict[str, Any]]:
+    days, voted, left = (votes[name].to_numpy() for name in ("day", "place", "end"))
+    visited, arrived, departed = (stays[name].to_numpy() for name in ("place", "start", "end"))
+    moves = find_moves(voted, days)
+    starts = [span["start"]]
+    for day, old, new in moves:  # a move dates from the first arrival after the last day at the old place
+        last_old = left[np.flatnonzero(voted[:day] == old)[-1]]
+        later = arrived[(visited == new) & (arrived >= last_old)]
+        starts.append(int(later[0] if len(later) else last_old))
+    rows = []
+    spells = np.split(voted, [day for day, _, _ in moves])
+    for spell, (start, end) in zip(spells, pairwise([*starts, span["end"]]), strict=True):
+        places, counts = np.unique(spell[spell >= 0], return_counts=True)
+        # Between a room and a friend's, say, the nights alone cannot decide. The days then do.
+        rivals = places[counts >= CLOSE_SECOND * counts.max(initial=0)]
+        lengths = np.clip(np.minimum(departed, end) - np.maximum(arrived, start), 0, None)
+        place = max(rivals, key=lambda rival: lengths[visited == rival].sum(), default=None)
+        row, agreeing = span | {"start": start, "end": end}, int((spell == place).sum())
+        if agreeing < max(FEWEST_DAYS, routine.least_share * len(spell)):
+            other = " away from home" if routine is WEEKDAYS else ""
+            row["reason"] = f"no place{other} holds enough {routine.days}"
+        else:
+            row |= {axis: stays[axis][int(np.argmax(visited == place))] for axis in ("latitude", "longitude")}
+            row["confidence"] = agreeing / (len(spell) + 1)
+        rows.append(row)
+    return rows
 
 
 def _largest_night_cluster(tracks: Tracks, spans: pl.DataFrame, clock: Clock) -> pl.DataFrame:

@@ -30,10 +30,14 @@ def find_labels(
     in_stay[stays["first"].to_numpy()] += 1
     in_stay[stays["last"].to_numpy() + 1] -= 1
     loose = np.flatnonzero(in_stay.cumsum(dtype=np.int8)[:-1] == 0)
-    columns, limits = ["track", "first", "last", "start", "end", "label"], tracks.max_gaps(settings)
-    _, stay_ends, _ = _extent(tracks, stays["last"].to_numpy(), limits)
-    lasting = stays.with_columns(end=pl.max_horizontal("end", pl.Series(stay_ends).cast(TIME)))
-    pieces = [lasting.select(columns)]
+    columns, limits = ["track", "first", "start", "end", "label"], tracks.max_gaps(settings)
+    opens, _, _ = _extent(tracks, stays["first"].to_numpy(), limits)
+    _, closes, _ = _extent(tracks, stays["last"].to_numpy(), limits)
+    widened = stays.with_columns(
+        start=pl.min_horizontal("start", pl.Series(opens).cast(TIME)),
+        end=pl.max_horizontal("end", pl.Series(closes).cast(TIME)),
+    )
+    pieces = [widened.select(columns)]
     for low, high in pairwise([*range(0, len(loose), CHUNK), len(loose)]):
         rows = loose[low:high]
         start, end, speed = _extent(tracks, rows, limits)
@@ -41,12 +45,11 @@ def find_labels(
             pl.DataFrame({"start": start, "end": end}).cast(TIME).get_columns(),
             track=tracks.track_of(rows),
             first=rows,
-            last=rows,
-            reach=PLACE_RADIUS + pl.col("accuracy"),
+            reach=PLACE_RADIUS,
             stopped=speed <= PASSING,
         )
-        pieces.append(_joined(fixes.with_columns(label=_label(fixes, anchors, zones, settings)), limits))
-    labels = _joined(pl.concat(pieces).sort("first"), limits)
+        pieces.append(_joined(fixes.with_columns(label=_label(fixes, anchors, zones, settings))))
+    labels = _joined(pl.concat(pieces).sort("first"))
     next_start = pl.col("start").shift(-1).over("track")
     return labels.select(
         tracks.names.gather(labels["track"]),
@@ -59,33 +62,33 @@ def find_labels(
 def _extent(
     tracks: Tracks, rows: np.ndarray, limits: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The time that each fix stands for, and the lower of its speeds (m/s) from and to its neighbours."""
+    """The time that each fix stands for, and the lower of its speeds (m/s) from and to its neighbours.
+
+    It stands for the time up to halfway to a neighbour, or for half a period of a silence.
+    """
     track, time = tracks.track_of(rows), tracks.time[rows]
-    period, halves, speeds = tracks.periods[track], [], []
-    for other in (
-        np.maximum(rows - 1, tracks.bounds[track]),
-        np.minimum(rows + 1, tracks.bounds[track + 1] - 1),
-    ):
+    into_silence = np.maximum(np.minimum(tracks.periods, limits) // 2, 1)[track]
+    earlier, later = np.maximum(rows - 1, tracks.bounds[track]), np.minimum(rows + 1, tracks.bounds[track + 1] - 1)
+    edges, speeds = [], []
+    for other, side in ((earlier, -1), (later, 1)):
         gap = np.abs(tracks.time[other] - time)
-        halves.append(np.where((gap > 0) & (gap <= limits[track]), np.minimum(gap, period) // 2, 0))
+        is_observed = (gap <= limits[track]) & ((gap > 0) | (side < 0))
+        edges.append(np.where(is_observed, (time + tracks.time[other] + 1) // 2, time + side * into_silence))
         moved = distance(*(axis[at] for at in (rows, other) for axis in (tracks.latitude, tracks.longitude)))
         speeds.append(SECOND * moved / np.maximum(gap, 1))
-    before_silence = np.maximum(np.minimum(period, limits[track]) // 2, 1)
-    return time - halves[0], time + np.where(halves[1], halves[1], before_silence), np.minimum(*speeds)
+    return edges[0], edges[1], np.minimum(*speeds)
 
 
-def _joined(pieces: pl.DataFrame, limits: np.ndarray) -> pl.DataFrame:
-    """Merge consecutive pieces of one label, unless a stay, a fix or a silence comes between."""
-    silence = (pl.col("start") - pl.col("end").shift()).dt.total_milliseconds()
+def _joined(pieces: pl.DataFrame) -> pl.DataFrame:
+    """Merge pieces of one label that touch."""
     goes_on = (
         (pl.col("track") == pl.col("track").shift())
         & (pl.col("label") == pl.col("label").shift())
-        & (pl.col("first") == pl.col("last").shift() + 1)
-        & (silence <= pl.Series(limits[pieces["track"].to_numpy()]))
+        & (pl.col("start") <= pl.col("end").shift())
     )
     opens = pieces.select(~goes_on.fill_null(False)).to_series()
-    closing = pieces.select("last", "end").filter(opens.shift(-1, fill_value=True))
-    return pieces.filter(opens).select("track", "first", closing["last"], "start", closing["end"], "label")
+    ends = pieces["end"].filter(opens.shift(-1, fill_value=True))
+    return pieces.filter(opens).select("track", "first", "start", ends, "label")
 
 
 def _label(rows: pl.DataFrame, anchors: pl.DataFrame, zones: Zones, settings: Settings) -> pl.Series:

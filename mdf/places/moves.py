@@ -1,0 +1,41 @@
+"""Telling a change of home or work from a trip, or from nights at a friend's."""
+
+import numpy as np
+
+MOVE_COST = 6.5  # in days that disagree: a new home must win seven more nights than the old
+LONGEST_ABSENCE = 28  # days; whoever is back by then was away, and had not moved
+
+
+def find_moves(voted: np.ndarray, days: np.ndarray) -> list[tuple[int, int, int]]:
+    """(index of the first day, old place, new place) of each move, given each day's place or -1."""
+    places, counts = np.unique(voted[voted >= 0], return_counts=True)
+    candidates = places[counts > MOVE_COST]
+    if len(candidates) < 2:
+        return []
+    path = _steadiest_path(voted, candidates)
+    for leaves in np.flatnonzero(np.diff(path)):
+        back = leaves + 1 + np.argmax(path[leaves + 1 :] == path[leaves])
+        if path[back] == path[leaves] and days[back] - days[leaves] <= LONGEST_ABSENCE:
+            path[leaves:back] = path[leaves]
+    changes = (np.flatnonzero(np.diff(path)) + 1).tolist()
+    moves, since, old = [], 0, path[0]
+    for day, stop in zip(changes, [*changes[1:], len(path)], strict=False):
+        new, before, after = path[day], voted[since:day], voted[day:stop]
+        # Whoever used the new place all along needs a longer run there to have moved.
+        if (after == new).sum() - (after == old).sum() - (before == new).sum() > MOVE_COST:
+            moves.append((day, int(old), int(new)))
+            since, old = day, new
+    return moves
+
+
+def _steadiest_path(voted: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """The place in force on each day, such that days that disagree and moves cost least (Viterbi)."""
+    costs = np.zeros((len(voted) + 1, len(candidates)))
+    for day, place in enumerate(voted):
+        costs[day + 1] = np.minimum(costs[day], costs[day].min() + MOVE_COST) + (candidates != place)
+    path, state = np.empty_like(voted), costs[-1].argmin()
+    for day in reversed(range(len(voted))):
+        path[day] = candidates[state]
+        if costs[day, state] > costs[day].min() + MOVE_COST:
+            state = costs[day].argmin()
+    return path
