@@ -86,7 +86,7 @@ def by_column(
     cells: Cells, places: dict[str, int], keys: dict[str, list[str]], given: Mapping[str, str]
 ) -> dict[str, str]:
     """What `given` says of each column: by name, or else by the longest pattern that fits."""
-    found = {}
+    found: dict[str, str] = {}
     for text in sorted(given, key=lambda text: ("*" not in text, len(text))):
         value = given[text].strip().lower()
         pattern = "*".join(map(column_name, text.split("*")))

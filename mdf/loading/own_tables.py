@@ -14,11 +14,13 @@ from mdf.readers.cells import Cells, Source, read_cells
 from mdf.readers.inference import inferred_kind
 from mdf.readers.matching import listed
 from mdf.readers.tabular import DECIMAL_MARKS, Conventions, Sheet, type_cells
+from mdf.readers.values import blanked
 from mdf.schema import Column, Privacy, Table
 from mdf.schema.columns import PARTICIPANT
 
 TYPES = ("string", "int", "float", "bool", "time")
 IDENTIFIER_TYPES = ("phone", "address", "account")
+_NO_ANSWER = r"^(NA|#N/A|<NA>|NaN|nan|null|NULL|\\N)$"  # what programs write; a person may answer None or N/A
 HOW_TO_CLASS = f"Give each --privacy COLUMN=CLASS, with one of {', '.join(Privacy)}"
 
 
@@ -89,7 +91,7 @@ def read_own(
     sheet = type_cells(
         replace(cells, header=[renamed.get(index, theirs) for index, theirs in enumerate(cells.header)]),
         [
-            replace(column, required=False) if column.name == "participant" else column
+            _as_read(column)
             for column in table.columns
             if column.name in keys or column.name in places or column.required
         ],
@@ -99,7 +101,9 @@ def read_own(
         ignore=ignored - set(renamed.values()),
     )
     _refuse_contact_details(table, sheet)
-    return table, replace(sheet, unused=[])
+    answers = (c.name for c in table.columns if _is_answer(c) and c.name in sheet.rows.columns)
+    rows = sheet.rows.with_columns(blanked(sheet.rows[answer], _NO_ANSWER) for answer in answers)
+    return table, replace(sheet, rows=rows, unused=[])
 
 
 def redeclare(loader: Intake, table: Table, rows: pl.DataFrame) -> None:
@@ -115,6 +119,19 @@ def redeclare(loader: Intake, table: Table, rows: pl.DataFrame) -> None:
         stored = stored.join(new, on=shared, how="anti", nulls_equal=True)
     writer.declare(table)
     return writer.replace(table.name, stored)
+
+
+def _is_answer(column: Column) -> bool:
+    return column.kind == "string" and column.privacy not in (Privacy.IDENTIFIER, Privacy.PARTICIPANT)
+
+
+def _as_read(column: Column) -> Column:
+    """Answers are read as names are, word for word; the participant may come from elsewhere."""
+    return (
+        replace(column, required=False, privacy=Privacy.PARTICIPANT)
+        if _is_answer(column) or column.name == "participant"
+        else column
+    )
 
 
 def _column(

@@ -16,11 +16,13 @@ from mdf.readers.inference import inferred_kind
 from mdf.readers.mdf_layout import FILES, INPUTS, NOT_READ, SYNONYMS, in_our_terms
 from mdf.readers.pieces import files_in, read_pieces
 from mdf.readers.tabular import Conventions, Sheet, type_cells
+from mdf.readers.values import blanked
 from mdf.schema import TABLES, Column, Privacy, Table
 from mdf.schema.columns import EVENT_TIME, PARTICIPANT
 
 LABEL_LASTS = pl.duration(minutes=10)  # after a fix, unless another comes first: two sampling periods
 KEPT_TEXT = ("label", "place_type", "category")
+_NOT_A_WORD = r"@|\d{5}|[[:xdigit:]]{2}[:-][[:xdigit:]]{2}[:-]"  # but an address or a number
 _LONG_NUMBER = 1e6  # a whole number this large may be a phone number or a cell's id
 _MAY_IDENTIFY = (
     r"name|ssid|title|addr|mac|number|phone|imei|imsi|serial|mail|token|account|contact|calle[er]|sender|"
@@ -76,6 +78,8 @@ class _Reader:
                             yield from self.file(f"{name}/{inside}", inside.parent.name, content)  # type: ignore[arg-type]
                         elif member.issym() or member.islnk():
                             yield Skipped(Origin(name, member.name), "a link, which is not followed")
+                    while archive.fileobj.read(2**20):  # gzip's checksum comes last
+                        pass
             except (tarfile.TarError, EOFError, zlib.error, OSError) as error:
                 raise MdfError(f"{path} is a damaged or cut tar file. Download or copy it again.") from error
 
@@ -189,7 +193,7 @@ def _extra_table(stem: str, rest: dict[str, pl.Series]) -> Table:
 def _extra_values(cells: pl.Series, column: Column) -> pl.Series:
     text = cells.str.strip_chars().alias(column.name)
     if column.kind == "string":
-        return text.set(text.str.to_lowercase().is_in(["", "null", "nan"]).fill_null(False), None)
+        return blanked(blanked(text), _NOT_A_WORD)
     numbers = text.str.to_lowercase().replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
     return numbers.set(
         ((numbers.abs() >= _LONG_NUMBER) & (numbers == numbers.round())).fill_null(False), None

@@ -78,6 +78,11 @@ def test_a_mistake_stores_nothing(load, study, options, message):
     assert not study.exists()
 
 
+def test_none_is_an_answer(load):
+    _, rows = load("participant,pain\na,None\nb,Some\nc,NA\n", privacy={"pain": "measure"})
+    assert rows["pain"].to_list() == ["None", "Some", None]
+
+
 def test_stored_values_are_not_converted(load):
     load("participant,code\na,x1\n", privacy={"code": "private"})
     with pytest.raises(mdf.MdfError, match="cannot convert"):
