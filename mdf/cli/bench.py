@@ -24,6 +24,12 @@ def bench(
     predictions: Annotated[
         Path | None, Option(metavar="FILE", help="Write the test predictions, as .csv or .parquet.")
     ] = None,
+    out: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FILE", help="Write tables (.md, .tex), a plot (.png, .svg, .pdf) or .json. Repeatable."
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Train and score models on a task, all under the same splits."""
@@ -35,5 +41,6 @@ def bench(
         seed=seed,
         options=pairs("--option", option),
         predictions=predictions,
+        out=out or (),
     )
     print_json(result.to_dict()) if as_json else print(result)

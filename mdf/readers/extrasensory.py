@@ -1,7 +1,8 @@
-"""ExtraSensory (Vaizman, Ellis and Lanckriet, 2017): one file of minutes per person, and the official folds."""
+"""ExtraSensory (Vaizman, Ellis and Lanckriet, 2017): a file of minutes per person, and the test folds."""
 
 import re
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 
 import polars as pl
@@ -11,7 +12,7 @@ from mdf.readers.batch import Batch, Origin, ReadOptions, Skipped
 from mdf.readers.cells import read_cells
 from mdf.readers.mdf_context import LABEL_PREFIX, TABLE, column_name
 from mdf.readers.tabular import Conventions, type_cells
-from mdf.schema import Column, Privacy, Table
+from mdf.schema import TABLES, TIME, Column, Privacy, Table
 from mdf.schema.columns import EVENT_TIME, PARTICIPANT, measure
 
 FOLDS = Table(
@@ -20,6 +21,7 @@ FOLDS = Table(
     (PARTICIPANT, measure("fold", "int", "The fold in which the participant is tested")),
     partitioned=False,
 )
+ZONE, FIRST_DAY = "America/Los_Angeles", datetime(2015, 1, 1, tzinfo=UTC)  # it was collected in San Diego
 _MINUTES = re.compile(r"([^.]+)\.features_labels\.csv(\.gz)?", re.IGNORECASE)
 _FOLD = re.compile(r"fold_(\d+)_test_\w+\.txt", re.IGNORECASE)
 
@@ -33,14 +35,19 @@ def read(paths: list[Path], options: ReadOptions) -> Iterator[Batch | Skipped]:
     folds = [(int(match[1]), file) for file in files if (match := _FOLD.fullmatch(file.name))]
     if not (people or folds):
         raise MdfError(
-            f"{', '.join(map(str, paths))} holds no <uuid>.features_labels.csv.gz and no list of a test fold. "
+            f"{', '.join(map(str, paths))} holds no <uuid>.features_labels.csv.gz and no list of folds. "
             "Unpack ExtraSensory's zips, and name their folders."
         )
     for participant, file in people:
         try:
-            yield _minutes(file, participant, options)
+            minutes = _minutes(file, participant, options)
         except MdfError as error:
             yield Skipped(Origin(file.name), str(error))
+            continue
+        yield minutes
+        if not options.timezone:
+            zone = {"participant": [participant], "start": [FIRST_DAY], "zone": [ZONE], "_line": [1]}
+            yield Batch(TABLES["timezones"], pl.DataFrame(zone).cast({"start": TIME}), minutes.origins)
     for fold, file in folds:
         names = pl.Series("participant", file.read_text("utf-8-sig", "replace").splitlines(), pl.String)
         rows = names.str.strip_chars().str.to_uppercase().to_frame().with_row_index("_line", offset=1)

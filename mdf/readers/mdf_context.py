@@ -57,11 +57,16 @@ def read(paths: list[Path], options: ReadOptions) -> Iterator[Batch | Skipped]:
 
 def _declaration(cells: Cells, mapping: Mapping[str, str]) -> Table:
     mapped = {spelling(part) for theirs in mapping.values() for part in (theirs, *theirs.split("+"))}
-    names = {*map(column_name, mapping), *(column_name(name) for name in cells.header if spelling(name) not in mapped)}
+    names = {
+        *map(column_name, mapping),
+        *(column_name(name) for name in cells.header if spelling(name) not in mapped),
+    }
     key_of = {spelling(name): key for key, others in SYNONYMS.items() for name in (key, *others)}
     keys = {key_of.get(spelling(name)) for name in names}
     names -= {
-        column_name(name) for name, column in zip(cells.header, cells.columns, strict=True) if _is_text(column)
+        column_name(name)
+        for name, column in zip(cells.header, cells.columns, strict=True)
+        if _is_text(column)
     }
     features = [n for n in names if spelling(n) not in key_of and not re.fullmatch(_NUMBERING, n)]
     columns = (

@@ -1,5 +1,6 @@
 """`mdf bench`: several models on one task, under the same splits."""
 
+import os
 import pkgutil
 import time
 from collections.abc import Iterable, Mapping
@@ -13,7 +14,7 @@ from mdf.study.export import check_destination, write_frame
 from mdf.study.study import StudyLike, open_study
 from mdf.tasks import TASKS
 from mdf.tasks.options import checked_seed, known, names_in, parse_options
-from mdf.tasks.result import Benchmark
+from mdf.tasks.result import Benchmark, output_suffix
 from mdf.tasks.task import Task
 
 
@@ -27,11 +28,13 @@ def bench(
     seed: int = 0,
     options: Mapping[str, Any] | None = None,
     predictions: PathLike | None = None,
+    out: PathLike | Iterable[PathLike] = (),
 ) -> Benchmark:
     """Train and score `models` (default: the task's quick set; "all" adds the rest) on a study.
 
     The default `protocol` is the one that leaks least among those that the data allow. `options` are the
-    task's own. `predictions` names a .csv or .parquet file for the test predictions.
+    task's own. `predictions` names a .csv or .parquet file for the test predictions, and `out` any
+    files for `Benchmark.write`.
     """
     task = known("task", task, TASKS)
     declared: Task = pkgutil.resolve_name(TASKS[task])
@@ -42,6 +45,9 @@ def bench(
     names = _model_names(task, declared, models)
     if predictions is not None:
         check_destination(predictions)
+    outputs = [out] if isinstance(out, str | os.PathLike) else list(out)
+    for file in outputs:
+        output_suffix(file)
     opened = open_study(study)
     trial = declared.prepare(opened, protocol, seed, settings)
     # Imported before any runs, so that a missing extra stops the run early and no import is timed.
@@ -65,6 +71,8 @@ def bench(
     )
     if predictions is not None:
         write_frame(result.predictions, predictions, opened.clock())
+    for file in outputs:
+        result.write(file)
     return result
 
 

@@ -1,4 +1,4 @@
-"""95% intervals for scores between 0 and 1."""
+"""95% intervals for scores between 0, or some other `lowest` value, and 1."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 from mdf.tasks.metrics import Metrics
 from mdf.tasks.splits import codes
 
+Score = Callable[[np.ndarray], Metrics]  # from a mask of rows
 MOST_BLOCKS = 50  # bounds the cost for a thousand participants; Student's t has all but settled by then
 
 
@@ -21,18 +22,20 @@ class Estimate:
     intervals: dict[str, tuple[float, float]]
 
 
-def averaged(runs: Sequence[Metrics]) -> Estimate:
+def averaged(runs: Sequence[Metrics], lowest: float = 0) -> Estimate:
     """The mean over days or seeds, with Student's interval. A run in which a score is NaN does not count."""
     metrics, intervals = {}, {}
     for name in runs[0]:
         values = _defined(runs, name)
         metrics[name] = float(values.mean()) if len(values) else np.nan
         if len(values) > 1:
-            intervals[name] = _around(metrics[name], values.std(ddof=1) / np.sqrt(len(values)), len(values))
+            intervals[name] = _around(
+                metrics[name], values.std(ddof=1) / np.sqrt(len(values)), len(values), lowest
+            )
     return Estimate(metrics, intervals)
 
 
-def pooled(score: Callable[[np.ndarray], Metrics], units: np.ndarray) -> Estimate:
+def pooled(score: Score, units: np.ndarray, lowest: float = 0) -> Estimate:
     """The score of all rows together, with a jackknife interval that leaves out one unit at a time.
 
     `score` takes a mask of rows, and `units` numbers each row's participant, day or fold. Rows of one unit
@@ -45,7 +48,7 @@ def pooled(score: Callable[[np.ndarray], Metrics], units: np.ndarray) -> Estimat
     for name, value in metrics.items():
         values = _defined(runs, name)
         if len(values) == len(runs) > 1:
-            intervals[name] = _around(value, values.std() * np.sqrt(len(values) - 1), len(values))
+            intervals[name] = _around(value, values.std() * np.sqrt(len(values) - 1), len(values), lowest)
     return Estimate(metrics, intervals)
 
 
@@ -61,6 +64,6 @@ def _defined(runs: Sequence[Metrics], name: str) -> np.ndarray:
     return values[~np.isnan(values)]
 
 
-def _around(value: float, standard_error: float, count: int) -> tuple[float, float]:
+def _around(value: float, standard_error: float, count: int, lowest: float) -> tuple[float, float]:
     margin = float(stdtrit(count - 1, 0.975) * standard_error)
-    return max(value - margin, 0.0), min(value + margin, 1.0)
+    return max(value - margin, float(lowest)), min(value + margin, 1.0)

@@ -1,16 +1,24 @@
 """What `mdf.bench` returns."""
 
+import json
 import math
-import textwrap
 from dataclasses import asdict, dataclass
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from mdf.tasks.intervals import Estimate
+from mdf.errors import MdfError
+from mdf.files import PathLike, replacing
+from mdf.study.export import check_destination
+from mdf.tasks import tables
 from mdf.tasks.task import Evaluation
 
-NOTE_WIDTH = 100
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PLOTS = (".png", ".svg", ".pdf")
+OUTPUTS = (".md", ".tex", *PLOTS, ".json")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,30 +64,41 @@ class Benchmark:
         facts |= {"intervals_over": self.intervals_over, "sizes": self.sizes}
         return _plain(facts | {"options": asdict(self.options), "notes": self.notes})
 
+    def markdown(self) -> str:
+        return tables.as_markdown(self.to_dict())
+
+    def latex(self) -> str:
+        return tables.as_latex(self.to_dict())
+
+    def figure(self) -> "Figure":
+        from mdf.tasks.plots import benchmark_figure
+
+        return benchmark_figure(self.to_dict())
+
+    def write(self, path: PathLike) -> None:
+        """Write tables (.md, .tex), the plot (.png, .svg, .pdf) or everything (.json), by the suffix."""
+        suffix = output_suffix(path)
+        with replacing(path) as scratch:
+            if suffix in PLOTS:
+                from mdf.report.drawing import styled
+
+                styled(self.figure().savefig)(scratch, dpi=200)
+            elif suffix == ".json":
+                scratch.write_text(json.dumps(self.to_dict(), indent=1) + "\n", "utf-8")
+            else:
+                scratch.write_text(self.markdown() if suffix == ".md" else self.latex(), "utf-8")
+
     def __repr__(self) -> str:
-        estimates = {model: evaluation.estimate for model, evaluation in self.evaluations.items()}
-        names = list(dict.fromkeys(name for estimate in estimates.values() for name in estimate.metrics))
-        cells = [["model", *names, "seconds"]] + [
-            [model, *(_cell(estimate, name) for name in names), f"{self.seconds[model]:.1f}"]
-            for model, estimate in estimates.items()
-        ]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
-        sizes = ", ".join(f"{name.replace('_', ' ')} {size:,}" for name, size in self.sizes.items())
-        notes = self.notes
-        if any(estimate.intervals for estimate in estimates.values()):
-            notes = [f"Brackets hold 95% intervals over {self.intervals_over}.", *notes]
-        title = f"{self.task}, protocol {self.protocol}, seed {self.seed}: {sizes}"
-        return "\n".join([title, "", *table, "", *(textwrap.fill(note, NOTE_WIDTH) for note in notes)])
+        return tables.as_text(self.to_dict())
 
 
-def _cell(estimate: Estimate, name: str) -> str:
-    value = estimate.metrics.get(name, math.nan)
-    if math.isnan(value):
-        return "-"
-    if name not in estimate.intervals:
-        return f"{value:.3f}"
-    return "{:.3f} [{:.3f}, {:.3f}]".format(value, *estimate.intervals[name])
+def output_suffix(path: PathLike) -> str:
+    """Refuse a file that `Benchmark.write` would refuse. Call it before long work."""
+    file = Path(path)
+    if file.suffix.lower() not in OUTPUTS or file.is_dir():
+        raise MdfError(f"Cannot tell how to write {file}. Name a file that ends in {', '.join(OUTPUTS)}.")
+    check_destination(file.with_suffix(".csv"))  # which keeps it out of study folders
+    return file.suffix.lower()
 
 
 def _plain(value: Any) -> Any:

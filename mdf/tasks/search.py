@@ -9,11 +9,12 @@ from typing import Any, TypeVar
 from mdf.progress import track
 
 Settings = TypeVar("Settings")
+Grid = Mapping[str, Sequence[Any]]
 
 
 def search(
     defaults: Settings,
-    grid: Mapping[str, Sequence[Any]],
+    grid: Grid,
     score: Callable[[Settings], float],
     trials: int,
     seed: int,

@@ -1,15 +1,9 @@
-"""Context recognition: which situation is someone in, given one minute of their sensors?"""
+"""Context recognition: which situation is someone in, given what their phone has sensed so far?"""
 
-from mdf.tasks.context.protocols import LEAKS, Options, prepare
+from mdf.tasks.context.classifier import MODELS
+from mdf.tasks.context.options import BenchOptions
+from mdf.tasks.context.protocols import LEAKS
+from mdf.tasks.context.scoring import prepare
 from mdf.tasks.task import Task
 
-TASK = Task(
-    prepare,
-    protocols=tuple(LEAKS),
-    models={
-        "majority": "mdf.tasks.context.classifier:Majority",
-        "tree": "mdf.tasks.context.tree:paper_tree",
-        "lightgbm": "mdf.tasks.context.boosting:BoostedTrees",
-    },
-    options=Options,
-)
+TASK = Task(prepare, protocols=tuple(LEAKS), models=MODELS, slow=("network",), options=BenchOptions)

@@ -1,27 +1,114 @@
 """What a context model is, and the simplest one."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Protocol
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar, Self, TypeVar
 
 import numpy as np
 
+from mdf.tasks.metrics import classification_metrics
+from mdf.tasks.search import Grid, search
+from mdf.tasks.splits import stratified_folds
 
-class Classifier(Protocol):
+MODELS = {
+    "majority": "mdf.tasks.context.classifier:Majority",
+    "logistic": "mdf.tasks.context.linear:Logistic",
+    "tree": "mdf.tasks.context.tree:Tree",
+    "network": "mdf.tasks.context.network:PaperNetwork",
+    "lightgbm": "mdf.tasks.context.boosting:BoostedTrees",
+}
+Settings = TypeVar("Settings")
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Training rows, and how to learn from them."""
+
+    features: np.ndarray  # NaN for unknown
+    labels: np.ndarray  # numbered from 0, with none skipped
+    people: np.ndarray  # each row's participant, numbered
+    is_validation: np.ndarray  # held out as test rows are, by person or by day; none if rows have neither
+    is_clock: np.ndarray  # by column
+    seed: int = 0
+    trials: int = 0
+    threads: int = 1
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        return replace(
+            self,
+            features=self.features[rows],
+            labels=self.labels[rows],
+            people=self.people[rows],
+            is_validation=self.is_validation[rows],
+        )
+
+    def held_out(self, *, or_random: bool = False) -> tuple["Examples", "Examples"] | None:
+        """Rows to fit on, which hold every class, and rows to validate on, which hold at least two."""
+        is_held = self.is_validation.copy()
+        if or_random and not is_held.any() and len(is_held) >= 5:
+            is_held[stratified_folds(self.labels, 5, self.seed)[0].test] = True
+        is_held &= np.isin(self.labels, self.labels[~is_held])
+        return (self.take(~is_held), self.take(is_held)) if len(np.unique(self.labels[is_held])) > 1 else None
+
+
+class Classifier(ABC):
+    """Tells classes apart. Its attributes are arrays, unless it overrides `save` and `load`."""
+
+    sees_past: ClassVar[bool] = False  # is also given the past minutes and the clock
+    is_thread_safe: ClassVar[bool] = True
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, examples: Examples) -> Self: ...
+
+    @abstractmethod
     def predict_proba(self, features: np.ndarray) -> np.ndarray:
         """One row per sample, one column per class."""
 
+    def save(self, folder: Path) -> None:
+        np.savez(folder / "arrays.npz", allow_pickle=False, **vars(self))
 
-# (features with NaN for unknown, labels numbered from 0 with none skipped, seed) -> the fitted model
-Fit = Callable[[np.ndarray, np.ndarray, int], Classifier]
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        with np.load(folder / "arrays.npz", allow_pickle=False) as arrays:
+            return cls(**arrays)
 
 
-class Majority:
+@dataclass(frozen=True, eq=False)
+class Majority(Classifier):
     """Always names the commonest training label."""
 
-    def __init__(self, features: np.ndarray, labels: np.ndarray, seed: int) -> None:
-        counts = np.bincount(labels)
+    answer: np.ndarray
+
+    @classmethod
+    def fit(cls, examples: Examples) -> Self:
+        counts = np.bincount(examples.labels)
         # Class shares would differ between folds, and so move the pooled AUROC off one half.
-        self.answer = np.eye(len(counts))[counts.argmax()]
+        return cls(np.eye(len(counts))[counts.argmax()])
 
     def predict_proba(self, features: np.ndarray) -> np.ndarray:
         return np.tile(self.answer, (len(features), 1))
+
+
+def searched(
+    fit: Callable[[Examples, Settings], Classifier], examples: Examples, defaults: Settings, grid: Grid
+) -> Settings:
+    """The settings with the best AUROC, the paper's criterion, on validation rows among `examples`."""
+    if not examples.trials or not (parts := examples.held_out(or_random=True)):
+        return defaults
+    fitting, held = parts
+
+    def score(settings: Settings) -> float:
+        probabilities = fit(fitting, settings).predict_proba(held.features)
+        return classification_metrics(held.labels, probabilities)["auroc"]
+
+    return search(defaults, grid, score, examples.trials, examples.seed)
+
+
+def at_most(labels: np.ndarray, each: int, seed: int) -> np.ndarray:
+    """The positions, ascending, of up to `each` random rows of every label."""
+    random = np.random.default_rng(seed)
+    drawn = [random.permutation(np.flatnonzero(labels == label))[:each] for label in np.unique(labels)]
+    return np.sort(np.concatenate(drawn))

@@ -1,20 +1,21 @@
-"""The context task's protocols, and scoring a model under them."""
+"""The context task's protocols: how samples are parted into training, validation and test."""
 
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import partial
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from mdf.errors import MdfError
+from mdf.readers.extrasensory import FOLDS as OWN_FOLDS
+from mdf.readers.mdf_context import TABLE
+from mdf.study.clock import Clock
 from mdf.study.study import Study
-from mdf.tasks.context.classifier import Fit, Majority
-from mdf.tasks.context.samples import KEYS, LABEL_SOURCES, TABLE, labelled_samples, matching
-from mdf.tasks.intervals import averaged, independent_units, pooled
-from mdf.tasks.metrics import Metrics, classification_metrics
+from mdf.tasks.context.classifier import Classifier, Examples
+from mdf.tasks.context.inputs import Inputs, clock_of
+from mdf.tasks.context.options import FOLDS
+from mdf.tasks.context.samples import Samples
 from mdf.tasks.splits import Split, codes, future_split, participant_folds, random_splits, stratified_folds
-from mdf.tasks.task import Evaluation, Trial
 
 LEAKS = {
     "participants": "No participant is on both sides of a split: these are scores for a new person.",
@@ -26,121 +27,79 @@ LEAKS = {
     "repeats are on both sides. Use these scores only to compare with the paper.",
 }
 NEEDS = {"participants": ("participant",), "future": ("participant", "time")}
-MOST_SPLITS = 100
 
 
-@dataclass(frozen=True)
-class Options:
-    splits: int = 5  # folds, or random splits under `paper`
-    leave_out: tuple[str, ...] = ()  # features, by name or by a pattern such as weather_*
-    keep_label_sources: bool = False
-
-    def __post_init__(self) -> None:
-        if not 2 <= self.splits <= MOST_SPLITS:
-            raise MdfError(f"The option splits must be from 2 to {MOST_SPLITS}, not {self.splits}.")
+def least_leaky(keys: pl.DataFrame) -> str:
+    if "participant" not in keys:
+        return "distinct"
+    if keys["participant"].n_unique() > 1:
+        return "participants"
+    return "future" if "time" in keys else "distinct"
 
 
-def prepare(study: Study, protocol: str | None, seed: int, options: Options) -> Trial:
-    samples, features = labelled_samples(study)
-    protocol = protocol or _least_leaky(samples)
-    if lacking := [name for name in NEEDS.get(protocol, ()) if name not in samples]:
+def arranged(study: Study, samples: Samples, protocol: str) -> Samples:
+    """The samples as the protocol takes them: with a local `day`, without repeats, or in a fixed order."""
+    keys = samples.keys
+    if lacking := [name for name in NEEDS.get(protocol, ()) if name not in keys]:
         raise MdfError(
             f"The protocol {protocol!r} needs each sample's {' and '.join(lacking)}, which the table "
-            f"{TABLE!r} of {study.path} lacks. Use the protocol {_least_leaky(samples)!r}."
+            f"{TABLE!r} of {study.path} lacks. Use the protocol {least_leaky(keys)!r}."
         )
-    features, notes = _visible(features, protocol, options)
-    if protocol == "distinct":
-        labelled = samples.height
-        samples = samples.unique([*features, "label"], keep="first", maintain_order=True)
-        notes.append(f"Repeated rows dropped: {labelled - samples.height:,}.")
-
     if protocol == "future":
-        samples = samples.with_columns(day=study.clock().local(samples).dt.date())
-        splits = [future_split(samples)]
-    elif protocol == "participants":
-        splits = participant_folds(samples["participant"], options.splits, seed)
-    else:
-        # Sorted, so that the order in which the rows were loaded does not move them between splits.
-        samples = samples.sort("label", *features, "row")
-        if protocol == "paper":
-            splits = random_splits(samples.height, options.splits, seed)
-        else:
-            splits = stratified_folds(codes(samples["label"]), options.splits, seed)
-
-    tested = pl.concat(
-        samples.select(pl.exclude(features))[split.test].with_columns(split=number)
-        for number, split in enumerate(splits)
+        clock = clock_of(study, keys) or Clock()  # which names the remedy
+        return replace(samples, keys=keys.with_columns(day=clock.local(keys).dt.date()))
+    if protocol == "participants":
+        return samples
+    values = pl.DataFrame(
+        np.column_stack([samples.targets, samples.matrix[:, : len(samples.inputs.features)]])
     )
-    over, units = ("seeds" if protocol == "paper" else "folds"), tested["split"].to_numpy()
-    if protocol in NEEDS:
-        over, units = independent_units(tested)
-    classes = samples["label"].unique().sort()
-    matrix = samples.select(features).to_numpy(order="c")
-    problem = _Problem(matrix, codes(samples["label"]), classes, splits, tested, units, protocol != "paper")
-    sizes = {"samples": samples.height, "features": len(features), "classes": classes.len()}
-    return Trial(protocol, partial(problem.evaluate, seed=seed), over, sizes, [LEAKS[protocol], *notes])
+    rows = values.with_row_index()
+    if protocol == "distinct":
+        rows = rows.unique(values.columns, keep="first", maintain_order=True)
+        note = f"Repeated rows dropped: {values.height - rows.height:,}."
+        samples = replace(samples, notes=[*samples.notes, note])
+    # Sorted, so that the order in which the rows were loaded does not move them between splits.
+    return samples.take(rows.sort(*values.columns, "index")["index"].to_numpy())
 
 
-def _least_leaky(samples: pl.DataFrame) -> str:
-    if "participant" not in samples:
-        return "distinct"
-    if samples["participant"].n_unique() > 1:
-        return "participants"
-    return "future" if "time" in samples else "distinct"
+def split(
+    study: Study, samples: Samples, protocol: str, count: int, seed: int
+) -> tuple[list[Split], list[str]]:
+    """The splits of `arranged` samples, and notes on them."""
+    if protocol == "future":
+        return [future_split(samples.keys)], []
+    if protocol == "paper":
+        return random_splits(samples.keys.height, count, seed), []
+    if protocol == "distinct":
+        kinds = np.unique(samples.targets, axis=0, return_inverse=True)[1].ravel()
+        return stratified_folds(kinds, count, seed), []
+    people, notes = samples.keys["participant"], []
+    if OWN_FOLDS.name in study.tables and count == FOLDS:
+        own = study.table(OWN_FOLDS.name).collect().unique("participant", keep="none")
+        fold = people.replace_strict(own["participant"], own["fold"], default=None)
+        if not fold.has_nulls() and fold.n_unique() > 1:
+            splits = [Split.testing((fold == number).to_numpy()) for number in fold.unique().sort()]
+            return splits, ["The folds are the data set's own."]
+        notes = ["The data set's own folds do not part these participants, so folds were drawn at random."]
+    return participant_folds(people, count, seed), notes
 
 
-def _visible(features: list[str], protocol: str, options: Options) -> tuple[list[str], list[str]]:
-    """The features that models see, and notes on the others."""
-    unwanted = matching(features, options.leave_out, required=True)
-    notes = [f"Features left out as asked: {len(unwanted)}."] if unwanted else []
-    features = [name for name in features if name not in unwanted]
-    if sources := matching(features, LABEL_SOURCES):
-        patterns = ", ".join(pattern for pattern in LABEL_SOURCES if matching(features, [pattern]))
-        described = f"features from which the labels were derived ({patterns})"
-        if protocol == "paper" or options.keep_label_sources:
-            notes.append(f"Leak: models see the {described}.")
-        else:
-            notes.append(f"Left out the {len(sources)} {described}.")
-            features = [name for name in features if name not in sources]
-    if not features:
-        raise MdfError(" ".join([f"The table {TABLE!r} has no numeric feature left to learn from.", *notes]))
-    return features, notes
+def examples(
+    samples: Samples, protocol: str, train: np.ndarray, seed: int, trials: int, threads: int
+) -> Examples:
+    """All the samples, of which some of `train` are marked for validation as the protocol would test them."""
+    keys, is_validation = samples.keys, np.zeros(samples.keys.height, dtype=bool)
+    with suppress(MdfError):  # too few people or days to hold any out
+        if protocol == "participants":
+            is_validation[train[participant_folds(keys["participant"][train], 3, seed)[0].test]] = True
+        elif protocol == "future":
+            is_validation[train[future_split(keys[train]).test]] = True
+    people = codes(keys["participant"]) if "participant" in keys else np.zeros(keys.height, np.int64)
+    return Examples(
+        samples.matrix, samples.targets, people, is_validation, samples.inputs.is_clock, seed, trials, threads
+    )
 
 
-@dataclass(frozen=True, eq=False)
-class _Problem:
-    features: np.ndarray
-    labels: np.ndarray
-    classes: pl.Series
-    splits: list[Split]
-    tested: pl.DataFrame  # the test rows of each split in turn
-    units: np.ndarray  # of the rows in `tested`
-    is_pooled: bool  # each sample is tested at most once
-
-    def evaluate(self, fit: Fit, seed: int) -> Evaluation:
-        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-            probabilities = np.vstack(list(pool.map(partial(self._predict, fit, seed), self.splits)))
-        actual = np.concatenate([self.labels[split.test] for split in self.splits])
-
-        def score(rows: np.ndarray) -> Metrics:
-            return classification_metrics(actual[rows], probabilities[rows])
-
-        if self.is_pooled:
-            estimate = pooled(score, self.units)
-        else:
-            estimate = averaged([score(self.units == number) for number in range(len(self.splits))])
-        predictions = self.tested.select(
-            "split",
-            *(name for name in KEYS if name in self.tested),
-            "label",
-            self.classes.gather(probabilities.argmax(axis=1)).alias("predicted"),
-            *(pl.Series(f"p_{name}", p) for name, p in zip(self.classes, probabilities.T, strict=True)),
-        )
-        return Evaluation(estimate, predictions.sort("split", "row"))
-
-    def _predict(self, fit: Fit, seed: int, split: Split) -> np.ndarray:
-        seen, labels = np.unique(self.labels[split.train], return_inverse=True)
-        model = (fit if len(seen) > 1 else Majority)(self.features[split.train], labels, seed)
-        probabilities = np.zeros((len(split.test), self.classes.len()))
-        probabilities[:, seen] = model.predict_proba(self.features[split.test])
-        return probabilities
+def columns_for(kind: type[Classifier], inputs: Inputs) -> np.ndarray:
+    """The positions of the inputs that a kind of model is given."""
+    return np.arange(len(inputs.column_sensors) if kind.sees_past else len(inputs.features))

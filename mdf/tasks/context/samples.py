@@ -1,49 +1,185 @@
 """A study's labelled samples, and which of their columns a model may see."""
 
-from collections.abc import Iterable
-from fnmatch import fnmatchcase
+from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
 from mdf.errors import MdfError, unknown
-from mdf.readers.mdf_context import TABLE
+from mdf.features.context import COLUMNS, SENSORS, as_numbers
+from mdf.readers.mdf_context import LABEL_PREFIX, TABLE, column_name
 from mdf.study.study import Study
+from mdf.tasks.context.inputs import KEYS, PLACE, TIME, Inputs, clock_of, sensed_minutes
+from mdf.tasks.context.options import Options
+from mdf.tasks.context.recogniser import UNREPORTED
+from mdf.tasks.context.sensors import LABEL_SOURCES, matching
+from mdf.tasks.splits import codes
 
-KEYS = ("row", "participant", "time")
-LABEL_SOURCES = ("place_type_*", "latitude", "longitude")  # MDF's labels are worked out from location
+# Of ExtraSensory's 51: three places, like MDF's labels, and five everyday activities.
+USUAL_LABELS = (
+    *("loc_home", "loc_main_workplace", "at_school"),
+    *("sleeping", "sitting", "fix_walking", "in_a_car", "eating"),
+)
 
 
-def labelled_samples(study: Study) -> tuple[pl.DataFrame, list[str]]:
-    """The rows that have a label, each with its position in the table as `row`, and the features' names."""
-    if TABLE not in study.tables:
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """`keys` has `row` and, where known, `participant` and `time`."""
+
+    keys: pl.DataFrame
+    matrix: np.ndarray
+    targets: np.ndarray  # an index into `classes`; with several labels, a column of 1, 0, UNREPORTED for each
+    classes: list[str]
+    inputs: Inputs
+    notes: list[str]
+
+    def take(self, rows: np.ndarray) -> "Samples":
+        return replace(self, keys=self.keys[rows], matrix=self.matrix[rows], targets=self.targets[rows])
+
+
+def labelled_samples(study: Study, options: Options, *, leaky: bool = False) -> Samples:
+    """From the table `context_samples` or, if there is none, from the study's sensors and `labels`.
+
+    `leaky` keeps the features from which the labels were derived.
+    """
+    leaky = leaky or options.keep_label_sources
+    if TABLE in study.tables:
+        return _from_table(study, options, leaky)
+    if study.table("labels").head(1).collect().is_empty():
         raise MdfError(
-            f"{study.path} has no table {TABLE!r}, which the context task needs. "
-            "Add a table of features and labels with `mdf ingest FILE --format mdf-context`."
+            f"{study.path} has no context labels. Infer them with `mdf places`, add reported ones with "
+            "`mdf import labels`, or load ready-made samples with `mdf ingest FILE --format mdf-context`."
         )
-    table = study.schema(TABLE)
-    if "label" not in table:
-        raise MdfError(f"The table {TABLE!r} of {study.path} has no column `label`. Load it with one.")
-    features = [c.name for c in table.columns if c.kind not in ("string", "time")]
-    features = [name for name in features if name not in (*KEYS, "label")]
-    keys = [name for name in KEYS[1:] if name in table]
-    samples = (
-        study.table(TABLE)
-        .select(*keys, pl.col("label").cast(pl.String), pl.col(features).cast(pl.Float64).fill_nan(None))
-        .with_row_index("row")
-        .drop_nulls([*keys, "label"])
-        .collect()
-    )
-    if samples["label"].n_unique() < 2:
+    return _from_sensors(study, options, leaky)
+
+
+def table_rows(study: Study) -> tuple[pl.DataFrame, list[str]]:
+    """The table `context_samples`, with each position as `row`, and the names of its features."""
+    columns = [column for column in study.schema(TABLE).columns if column.name != "row"]
+    numeric = [column.name for column in columns if column.kind not in ("string", "time")]
+    features = [
+        name for name in numeric if name not in (*KEYS, "label") and not name.startswith(LABEL_PREFIX)
+    ]
+    rows = study.table(TABLE).select(column.name for column in columns).with_row_index("row")
+    return rows.drop_nulls([column.name for column in columns if column.name in KEYS]).collect(), features
+
+
+def _from_table(study: Study, options: Options, leaky: bool) -> Samples:
+    rows, features = table_rows(study)
+    features, notes = _visible(features, LABEL_SOURCES, options, leaky)
+    is_timed = "time" in rows
+    clock = clock_of(study, rows) if is_timed else None
+    if is_timed and not clock:
+        notes.append("The study has no time zone, so no model is given the time of day.")
+    inputs = Inputs(features, False, is_timed, clock is not None and _wants_clock(options))
+    if "label" in rows:
+        is_used, targets, classes = _one_label(rows["label"].cast(pl.String), study, options)
+    else:
+        is_used, targets, classes = _several_labels(rows, study, options, notes)
+    keys = rows.select(name for name in KEYS if name in rows).filter(is_used)
+    return Samples(keys, inputs.matrix(rows, clock)[is_used], targets, classes, inputs, notes)
+
+
+def _from_sensors(study: Study, options: Options, leaky: bool) -> Samples:
+    labels = study.table("labels").collect()
+    sensors = [name for name, sensor in SENSORS.items() if sensor.table in (None, *study.tables)]
+    sensors += [PLACE] if "location" in study.tables else []
+    columns = [column for column in COLUMNS.values() if column.sensor in sensors]
+    features = as_numbers(pl.DataFrame(schema={column.name: column.dtype for column in columns})).columns
+    is_inferred = labels["inferred"].any()
+    features, notes = _visible(features, (PLACE,) if is_inferred else (), options, leaky)
+    inputs = Inputs(features, True, True, _wants_clock(options))
+
+    # Labels may reach far past the sensing, so the stride is doubled as the minutes come.
+    stride, count = 1, 0
+    pieces: list[tuple[pl.DataFrame, np.ndarray]] = []
+    for minutes, matrix in sensed_minutes(study, inputs):
+        is_labelled = minutes["label"].is_not_null().to_numpy()
+        keys = minutes.filter(is_labelled).with_row_index("row", offset=count)
+        count += keys.height
+        pieces.append(_every(stride, keys, matrix[is_labelled]))
+        while count > options.most_minutes * stride:
+            stride *= 2
+            pieces = [_every(stride, *piece) for piece in pieces]
+    if not count:
+        raise MdfError(
+            f"No label of {study.path} covers a minute in which a phone was sensing. Check that the labels' "
+            "participants and time zone are the sensors'."
+        )
+    if stride > 1:
+        notes.append(f"Kept one in {stride} of the {count:,} labelled minutes; see the option most_minutes.")
+    if is_inferred:
+        notes.append("Labels were inferred from location, so scores measure agreement with that inference.")
+    keys, matrix = pl.concat(keys for keys, _ in pieces), np.vstack([matrix for _, matrix in pieces])
+    is_used, targets, classes = _one_label(keys["label"], study, options)
+    return Samples(keys.drop("label").filter(is_used), matrix[is_used], targets, classes, inputs, notes)
+
+
+def _every(stride: int, keys: pl.DataFrame, matrix: np.ndarray) -> tuple[pl.DataFrame, np.ndarray]:
+    is_kept = keys["row"].to_numpy() % stride == 0
+    return keys.filter(is_kept), matrix[is_kept]
+
+
+def _wants_clock(options: Options) -> bool:
+    return TIME not in map(str.lower, options.leave_out)
+
+
+def _visible(
+    features: list[str], label_sources: tuple[str, ...], options: Options, leaky: bool
+) -> tuple[list[str], list[str]]:
+    """The features that models see, and notes on the others."""
+    matching(features, (name for name in options.leave_out if name.lower() != TIME), required=True)
+    unwanted = matching(features, options.leave_out)
+    notes = [f"Features left out as asked: {len(unwanted)}."] if unwanted else []
+    features = [name for name in features if name not in unwanted]
+    if sources := matching(features, label_sources):
+        patterns = ", ".join(pattern for pattern in label_sources if matching(features, [pattern]))
+        described = f"features from which the labels were derived ({patterns})"
+        if leaky:
+            notes.append(f"Leak: models see the {described}.")
+        else:
+            notes.append(f"Left out the {len(sources)} {described}.")
+            features = [name for name in features if name not in sources]
+    if not features:
+        raise MdfError(" ".join(["The study has no numeric feature left to learn from.", *notes]))
+    return features, notes
+
+
+def _one_label(labels: pl.Series, study: Study, options: Options) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Which rows have a wanted label, their targets, and the classes."""
+    classes = sorted(_chosen(labels.drop_nulls().unique().to_list(), options))
+    if len(classes) < 2:
         raise MdfError(f"{study.path} has fewer than two context labels to tell apart. Add labelled samples.")
-    return samples, features
+    is_used = labels.is_in(classes).fill_null(False)
+    return is_used.to_numpy(), codes(labels.filter(is_used)), classes
 
 
-def matching(features: list[str], patterns: Iterable[str], *, required: bool = False) -> list[str]:
-    """The features that any of the patterns names; with `required`, each pattern must name some."""
-    found: set[str] = set()
-    for pattern in patterns:
-        named = {name for name in features if fnmatchcase(name.lower(), pattern.lower())}
-        if required and not named:
-            raise unknown("feature", pattern, features)
-        found |= named
-    return [name for name in features if name in found]
+def _several_labels(
+    rows: pl.DataFrame, study: Study, options: Options, notes: list[str]
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    offered = [name.removeprefix(LABEL_PREFIX) for name in rows.columns if name.startswith(LABEL_PREFIX)]
+    is_usual = not options.labels and set(USUAL_LABELS) <= set(offered)
+    wanted = list(USUAL_LABELS) if is_usual else _chosen(offered, options)
+    classes = [name for name in wanted if {0, 1} <= set(rows[LABEL_PREFIX + name].unique())]
+    if not classes:
+        raise MdfError(
+            f"The table {TABLE!r} of {study.path} has no column `label`, and no wanted "
+            f"`{LABEL_PREFIX}*` column with both 0 and 1. Add labelled samples."
+        )
+    if dropped := [name for name in wanted if name not in classes]:
+        notes.append(f"Left out the labels that are never both true and false: {', '.join(dropped)}.")
+    answers = rows.select(LABEL_PREFIX + name for name in classes).cast(pl.Float32).to_numpy()
+    targets = np.where(np.isin(answers, (0, 1)), answers, UNREPORTED).astype(np.int8)
+    is_used = (targets != UNREPORTED).any(axis=1)
+    return is_used, targets[is_used], classes
+
+
+def _chosen(offered: list[str], options: Options) -> list[str]:
+    """The labels that the option names, in any spelling of case and punctuation."""
+    wanted = [column_name(name) for name in options.labels]
+    if wanted in ([], ["all"]):
+        return offered
+    for name, spelling in zip(wanted, options.labels, strict=True):
+        if name not in map(column_name, offered):
+            raise unknown("context label", spelling.lower(), offered)
+    return [label for label in offered if column_name(label) in wanted]

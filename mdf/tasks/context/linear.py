@@ -1,0 +1,78 @@
+"""Logistic regression, and the scaling that it shares with the network."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+
+from mdf.tasks.context.classifier import Classifier, Examples
+
+# Nearly collinear sensors slow the last digits, which move no prediction. Not a `with`: folds run in threads.
+warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn.linear_model._logistic")
+
+
+def moments(features: np.ndarray) -> np.ndarray:
+    """Each column's mean and standard deviation, as two rows. A constant column's deviation is infinite."""
+    is_known = ~np.isnan(features)
+    count = np.maximum(is_known.sum(axis=0), 1)
+    mean = features.sum(axis=0, where=is_known, dtype=np.float64) / count
+    spread = np.sqrt(np.square(features - mean).sum(axis=0, where=is_known) / count)
+    return np.stack([mean, np.where(spread > 1e-7 * np.abs(mean), spread, np.inf)]).astype(np.float32)
+
+
+def standardised(features: np.ndarray, scale: np.ndarray, limit: float | np.ndarray = 10) -> np.ndarray:
+    """Deviations from the mean by `moments`, cut at `limit`; 0 where unknown."""
+    scaled = features - scale[0]
+    scaled /= scale[1]
+    np.clip(scaled, -limit, limit, out=scaled)
+    scaled[np.isnan(scaled)] = 0
+    return scaled
+
+
+@dataclass(frozen=True, eq=False)
+class Logistic(Classifier):
+    """Every class has the same total weight, and the penalty is scikit-learn's default."""
+
+    scale: np.ndarray
+    limit: np.ndarray
+    coefficients: np.ndarray  # a column per class
+    intercepts: np.ndarray
+
+    @classmethod
+    def fit(cls, examples: Examples) -> Self:
+        counts = np.bincount(examples.labels)
+        return cls.weighted(examples, (counts.mean() / counts)[examples.labels])
+
+    @classmethod
+    def weighted(
+        cls,
+        examples: Examples,
+        weights: np.ndarray,
+        *,
+        penalty: float = 1,
+        limit: float = 10,
+        emphasis: np.ndarray | None = None,
+        tolerance: float = 1e-4,
+    ) -> Self:
+        """`emphasis` stretches each standardised column, and so eases its penalty."""
+        scale = moments(examples.features)
+        stretch = np.ones(scale.shape[1], np.float32) if emphasis is None else emphasis.astype(np.float32)
+        scale[1] /= stretch
+        fitted = LogisticRegression(C=1 / penalty, tol=tolerance, max_iter=200).fit(
+            standardised(examples.features, scale, limit * stretch), examples.labels, weights
+        )
+        coefficients, intercepts = fitted.coef_, fitted.intercept_
+        if len(intercepts) == 1:  # of two classes, the first is the reference
+            coefficients, intercepts = np.vstack([0 * coefficients, coefficients]), np.r_[0, intercepts]
+        return cls(scale, limit * stretch, coefficients.T, intercepts)
+
+    def logits(self, features: np.ndarray) -> np.ndarray:
+        products = standardised(features, self.scale, self.limit) @ self.coefficients
+        return products.astype(np.float64) + self.intercepts
+
+    def predict_proba(self, features: np.ndarray) -> np.ndarray:
+        return softmax(self.logits(features), axis=1)

@@ -1,0 +1,118 @@
+"""New data as a model meets it: rows that a caller brings, and notes on what training did not prepare for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from mdf.errors import MdfError
+from mdf.readers.mdf_context import LABEL_PREFIX, column_name
+from mdf.readers.tabular import Conventions, read_table
+from mdf.schema import TABLES
+from mdf.schema.columns import EVENT_TIME
+from mdf.tasks.context.inputs import KEYS, TIME
+from mdf.tasks.context.sensors import sensor_of
+
+MOST_LISTED = 8
+
+
+@dataclass
+class Novelty:
+    """Gathers, over pieces of new data, which of a model's `features` were known and which were not 0."""
+
+    features: list[str]
+    never_set: list[str]
+    never_known: list[str]
+    classes: list[str]
+    known: set[str] = field(default_factory=set)
+    set_: set[str] = field(default_factory=set)
+    labels: set[str] = field(default_factory=set)
+
+    def meet(self, matrix: np.ndarray, labels: pl.Series | None = None) -> None:
+        names, now = np.array(self.features), matrix[:, : len(self.features)]
+        self.known.update(names[~np.isnan(now).all(axis=0)].tolist())
+        self.set_.update(names[(np.abs(now) > 0).any(axis=0)].tolist())
+        self.labels.update([] if labels is None else labels.drop_nulls().unique().cast(pl.String))
+
+    def notes(self) -> list[str]:
+        if not self.known:
+            raise MdfError(
+                f"The data has none of the model's features ({listed(self.features)}). "
+                "Bring those, or train a model on data like this."
+            )
+        missing = [name for name in self.features if name not in self.known and name not in self.never_known]
+        heard = set(map(sensor_of, self.known))
+        silent = sorted(set(map(sensor_of, missing)) - heard)
+        findings = {
+            "Missing sensors, which cost accuracy": silent,
+            "Missing features": [name for name in missing if sensor_of(name) in heard],
+            "Unseen in training, and so ignored": [name for name in self.never_set if name in self.set_],
+            "Labels that the model never learnt, and cannot predict": sorted(self.labels - set(self.classes)),
+        }
+        notes = [f"{what}: {listed(names)}." for what, names in findings.items() if names]
+        return notes + ["These predictions rest on the clock alone."] * (heard == {TIME} and bool(silent))
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - MOST_LISTED} more" if len(names) > MOST_LISTED else ""
+    return ", ".join(names[:MOST_LISTED]) + more
+
+
+def unknown_values(readings: Mapping[str, pl.DataFrame]) -> list[str]:
+    """A note on the categories in raw readings that mdf does not know, and so reads as unknown."""
+    found = [
+        f"{name}.{column.name}={value}"
+        for name, rows in readings.items()
+        for column in TABLES[name].columns
+        if column.codes and column.name in rows
+        for value in rows[column.name].drop_nulls().unique().sort().cast(pl.String)
+        if value.lower() not in map(str, (*column.codes, *column.codes.values(), *column.unknown))
+    ]
+    return [f"Unknown categories, read as missing: {listed(found)}."] if found else []
+
+
+def as_feature_rows(rows: Any, features: list[str], zone: str | None) -> tuple[pl.DataFrame, list[str]]:
+    """A caller's rows as keys and numbers, and the names of the numbers."""
+    frame = pl.DataFrame(
+        [rows] if isinstance(rows, Mapping) else rows, infer_schema_length=None, strict=False
+    )
+    if frame.is_empty():
+        raise MdfError("There are no rows to classify. Give at least one.")
+    columns: dict[str, pl.Series] = {}
+    for column in frame:
+        name = column_name(column.name)
+        if name in columns:
+            raise MdfError(f"Two columns are both read as {name!r}. Drop one.")
+        if name == "time":
+            times = read_table(
+                column.to_frame(name), [EVENT_TIME], conventions=Conventions(zone), strict=True
+            )
+            if times.rows.height < frame.height:
+                raise MdfError("Some rows have no time. Give every row one, or none.")
+            columns[name] = times.rows[name]
+        elif name in (*KEYS, "label") or column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+            columns[name] = column
+        elif name in features:
+            columns[name] = _numbers(column.cast(pl.String))
+        else:
+            columns |= _categories(name, column.cast(pl.String), features)
+    names = [name for name in columns if name not in (*KEYS, "label") and not name.startswith(LABEL_PREFIX)]
+    return pl.DataFrame(columns), names
+
+
+def _numbers(text: pl.Series) -> pl.Series:
+    numbers = text.str.strip_chars().cast(pl.Float64, strict=False)
+    if len(bad := text.filter(numbers.is_null() & (text.str.strip_chars() != ""))):
+        raise MdfError(f"The feature {text.name!r} takes numbers, not {bad[0]!r}.")
+    return numbers
+
+
+def _categories(name: str, text: pl.Series, features: list[str]) -> dict[str, pl.Series]:
+    """A column for each of the model's categories of `name`, and for each other value that occurs."""
+    known = [feature for feature in features if feature.startswith(f"{name}_")]
+    if not known:
+        return {name: text}
+    spelled = {value: f"{name}_{column_name(value)}" for value in text.drop_nulls().unique().sort()}
+    return {category: text.replace(spelled) == category for category in (*known, *spelled.values())}

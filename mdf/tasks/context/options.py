@@ -1,0 +1,34 @@
+"""The context task's own options."""
+
+from dataclasses import dataclass
+
+from mdf.errors import MdfError
+
+FOLDS = 5
+MOST_SPLITS = 100
+
+
+@dataclass(frozen=True)
+class Options:
+    labels: tuple[str, ...] = ()  # those to recognise, or "all"
+    leave_out: tuple[str, ...] = ()  # sensors, or features by name or by a pattern such as weather_*
+    keep_label_sources: bool = False
+    search: int = 0  # points of the paper's grid to try, for `tree` and `network`
+    most_minutes: int = 200_000  # of a study's own sensors; beyond it they are thinned evenly
+
+    def __post_init__(self) -> None:
+        if self.search < 0:
+            raise MdfError(f"The option search counts trials, and cannot be {self.search}.")
+        if self.most_minutes < 100:
+            raise MdfError(f"The option most_minutes must be at least 100, not {self.most_minutes}.")
+
+
+@dataclass(frozen=True)
+class BenchOptions(Options):
+    splits: int = FOLDS  # or random splits, under `paper`
+    ablation: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 2 <= self.splits <= MOST_SPLITS:
+            raise MdfError(f"The option splits must be from 2 to {MOST_SPLITS}, not {self.splits}.")

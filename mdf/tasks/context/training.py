@@ -1,0 +1,180 @@
+"""`mdf train context`, and applying the model to a study, to rows of features, or to one live moment."""
+
+import pkgutil
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+from mdf.errors import MdfError
+from mdf.features.context import context_at
+from mdf.places.model import PlaceModel
+from mdf.readers.mdf_context import TABLE
+from mdf.study.clock import Clock, zone_named
+from mdf.study.study import Study
+from mdf.tasks.context import protocols
+from mdf.tasks.context.answers import answer_columns
+from mdf.tasks.context.classifier import MODELS
+from mdf.tasks.context.history import PAST_MINUTES
+from mdf.tasks.context.inputs import KEYS, PLACE, Inputs, as_features, clock_of, sensed_minutes
+from mdf.tasks.context.novelty import Novelty, as_feature_rows, listed, unknown_values
+from mdf.tasks.context.options import Options
+from mdf.tasks.context.recogniser import Recogniser
+from mdf.tasks.context.samples import labelled_samples, table_rows
+from mdf.tasks.task import Predictions, Trainer, Training
+
+PLACES_FILE = "places.zip"
+
+
+@dataclass(frozen=True, eq=False)
+class ContextModel:
+    """Every method gives `predicted` and a probability `p_<label>` per class, with notes on what was new."""
+
+    recogniser: Recogniser
+    inputs: Inputs
+    classes: list[str]
+    never_set: list[str]  # features that were never other than 0 in training, such as unseen categories
+    never_known: list[str]  # features that had no value in training
+    places: PlaceModel | None  # of the training study's people, if the model reads places
+
+    def predict(self, study: Study, options: Any = None) -> Predictions:
+        """A row per minute in which a phone was sensing, or per row of `context_samples`."""
+        if not self.inputs.from_sensors:
+            if TABLE not in study.tables:
+                raise MdfError(
+                    f"The model learnt from ready-made samples, and {study.path} has no table {TABLE!r}. "
+                    "Load one with the same features, or train a model on a study's own sensors."
+                )
+            rows, features = table_rows(study)
+            return self._on_rows(rows, features, clock_of(study, rows) if "time" in rows else None)
+        novelty, pieces = self._novelty(), []
+        for minutes, matrix in sensed_minutes(study, self.inputs):
+            novelty.meet(matrix, minutes["label"])
+            pieces.append(self._answers(minutes, matrix))
+        if not pieces:
+            raise MdfError(
+                f"{study.path} has no minute in which a phone was sensing. Ingest its sensors first."
+            )
+        return Predictions(pl.concat(pieces), novelty.notes())
+
+    def classify(self, rows: Any, *, timezone: str | None = None) -> Predictions:
+        """Rows of features: a dict, a list of dicts, or a polars or pandas frame.
+
+        Text is a category: `weather="rain"` sets `weather_rain`. Rows with a `time` are each other's past, by
+        `participant`. `timezone` gives their local time, and the zone of times that carry none.
+        """
+        zone = zone_named(timezone) if timezone else None
+        frame, features = as_feature_rows(rows, self.inputs.features, zone)
+        return self._on_rows(frame, features, Clock(zone) if zone else None)
+
+    def now(
+        self,
+        readings: Mapping[str, Any],
+        at: datetime | None = None,
+        *,
+        timezone: str,
+        participant: str = "me",
+        places: PlaceModel | None = None,
+    ) -> Predictions:
+        """One row for one person's moment `at` (default: now), from their recent `readings` by table name.
+
+        Give the last half hour, and the latest display state and weather. `participant` finds the person's
+        home among `places` (default: those of the training study), if the model reads places.
+        """
+        if not self.inputs.from_sensors:
+            raise MdfError("The model learnt from ready-made samples. Give their features to `classify`.")
+        at = at or datetime.now(UTC)
+        times = [at - timedelta(minutes=ago) for ago in reversed(range(PAST_MINUTES))]
+        frames = {name: _owned(rows, participant) for name, rows in readings.items()}
+        moments = pl.DataFrame({"participant": participant, "time": times})
+        context = context_at(
+            frames, moments, sensors=self.inputs.sensors, places=places or self.places, timezone=timezone
+        )
+        matrix = self.inputs.matrix(as_features(context), Clock(zone_named(timezone)))[-1:]
+        novelty = self._novelty()
+        novelty.meet(matrix)
+        return Predictions(self._answers(context.tail(1), matrix), novelty.notes() + unknown_values(frames))
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        self.recogniser.save(folder)
+        if self.places:
+            self.places.save(folder / PLACES_FILE)
+        return {
+            "inputs": asdict(self.inputs),
+            "classes": self.classes,
+            "several_labels": self.recogniser.is_multiple,
+            "never_set": self.never_set,
+            "never_known": self.never_known,
+        }
+
+    def _on_rows(self, rows: pl.DataFrame, features: Collection[str], clock: Clock | None) -> Predictions:
+        matrix, novelty = self.inputs.matrix(rows, clock), self._novelty()
+        novelty.meet(matrix, rows.get_column("label", default=None))
+        notes = novelty.notes()
+        if ignored := [name for name in features if name not in self.inputs.features]:
+            notes.append(f"Not inputs of this model, and so ignored: {listed(ignored)}.")
+        if self.inputs.past and "time" not in rows:
+            notes.append("The rows have no `time`, so each one's past was taken to be like itself.")
+        if self.inputs.clock and not (clock and "time" in rows):
+            notes.append("The local time is unknown, which costs accuracy. Give times and a time zone.")
+        return Predictions(self._answers(rows, matrix), notes)
+
+    def _answers(self, rows: pl.DataFrame, matrix: np.ndarray) -> pl.DataFrame:
+        probabilities = self.recogniser.predict_proba(matrix)
+        given = [rows[name] for name in (*KEYS, "label") if name in rows]
+        return pl.DataFrame(
+            [*given, *answer_columns(probabilities, self.classes, self.recogniser.is_multiple)]
+        )
+
+    def _novelty(self) -> Novelty:
+        return Novelty(self.inputs.features, self.never_set, self.never_known, self.classes)
+
+
+def fit(training: Training) -> ContextModel:
+    kind, study = pkgutil.resolve_name(MODELS[training.model]), training.study
+    samples = labelled_samples(study, training.options)
+    protocol = protocols.least_leaky(samples.keys)
+    if protocol == "future" and not clock_of(study, samples.keys):
+        protocol = "distinct"
+    if protocol == "future":
+        samples = protocols.arranged(study, samples, protocol)
+    rows = np.arange(samples.keys.height)
+    examples = protocols.examples(
+        samples, protocol, rows, training.seed, training.options.search, pl.thread_pool_size()
+    )
+    with threadpool_limits(1, "blas"):  # BLAS rounds differently with the number of its threads
+        recogniser = Recogniser.fit(kind, examples, rows, protocols.columns_for(kind, samples.inputs))
+    inputs = samples.inputs if kind.sees_past else replace(samples.inputs, past=False, clock=False)
+    names, now = np.array(inputs.features), samples.matrix[:, : len(inputs.features)]
+    is_set, is_known = (np.abs(now) > 0).any(axis=0), ~np.isnan(now).all(axis=0)
+    places = PlaceModel.fit(study) if inputs.from_sensors and PLACE in inputs.sensors else None
+    return ContextModel(
+        recogniser, inputs, samples.classes, names[~is_set].tolist(), names[~is_known].tolist(), places
+    )
+
+
+def load(folder: Path, model: str, definition: dict[str, Any]) -> ContextModel:
+    classes = definition["classes"]
+    return ContextModel(
+        Recogniser.load(folder, model, len(classes), definition["several_labels"]),
+        Inputs(**definition["inputs"]),
+        classes,
+        definition["never_set"],
+        definition["never_known"],
+        PlaceModel.load(folder / PLACES_FILE) if (folder / PLACES_FILE).exists() else None,
+    )
+
+
+def _owned(rows: Any, participant: str) -> pl.DataFrame:
+    frame = pl.DataFrame(rows, infer_schema_length=None, strict=False)
+    if "participant" in frame and frame["participant"].n_unique() > 1:
+        raise MdfError("The readings are of several participants. Give one person's.")
+    return frame.with_columns(participant=pl.lit(participant)) if frame.height else frame
+
+
+TRAINER = Trainer(fit, load, tuple(reversed(MODELS)), Options)
