@@ -16,6 +16,7 @@ from mdf.features.context_columns import (
 from mdf.features.context_labels import with_label
 from mdf.features.context_lookup import KEYS, Lookup, chosen
 from mdf.features.context_sources import MOMENTS, Frames, Readings, open_source, read_moments
+from mdf.features.timeline import LANE, Spans, position, ranges
 from mdf.schema import TABLES, TIME
 from mdf.study.study import Study
 
@@ -32,6 +33,7 @@ __all__ = [
     "context_table",
 ]
 
+PIECE = 250_000  # minutes
 SPAN = "60d"  # of readings held at once, so that one huge participant needs no more memory than many
 # Hourly logs say too little of any one minute, and `contacts` repeats the scans.
 HEARTBEATS = {
@@ -146,37 +148,30 @@ def context_batches(
     yield with_label(MOMENTS.empty(), TABLES["labels"].empty()).pipe(lookup.at).pipe(_label_last)
     for batch in readings.batches(*HEARTBEATS):
         if people := [person for person in batch if person in wanted]:
-            minutes = sensing_minutes(readings, people)
-            minutes = with_label(minutes, readings.table("labels", people).collect())
-            minutes = minutes.drop_nulls("label") if labelled_only else minutes
-            for piece in _spans(minutes) if len(people) == 1 else [minutes]:
-                yield _label_last(lookup.at(piece))
+            labels = readings.table("labels", people).collect()
+            for minutes in _sensing_minutes(readings, people):
+                minutes = with_label(minutes, labels)
+                yield _label_last(lookup.at(minutes.drop_nulls("label") if labelled_only else minutes))
 
 
-def sensing_minutes(readings: Study | Frames, participants: Collection[str]) -> pl.DataFrame:
+def _sensing_minutes(readings: Study | Frames, people: list[str]) -> Iterator[pl.DataFrame]:
     """The minutes that begin less than a sampling period plus a minute after some sensor's reading."""
-    at = pl.col("time").dt.epoch("ms")
-    reaches = [
-        readings.table(name, participants)
-        .select(
-            "participant",
-            first=(at + 59_999) // 60_000,
-            end=(at + reach // timedelta(milliseconds=1) + 59_999) // 60_000,
+    who = pl.col("participant").cast(pl.Enum(people)).to_physical()
+    sensed = Spans.union()
+    for name in HEARTBEATS.keys() & set(readings.tables):
+        at = (
+            readings.table(name, people)
+            .select(position(who, pl.col("time")))
+            .collect()
+            .to_series()
+            .to_numpy()
         )
-        .unique()
-        for name, reach in HEARTBEATS.items()
-    ]
-    return (
-        pl.concat(reaches)
-        .group_by("participant", "first")
-        .agg(pl.col("end").max())
-        .select("participant", time=pl.int_ranges("first", "end"))
-        .explode("time")
-        .unique()
-        .with_columns((pl.col("time") * 60_000).cast(TIME))
-        .sort(KEYS)
-        .collect()
-    )
+        sensed = Spans.union(sensed, Spans.of(at, at + HEARTBEATS[name] // timedelta(milliseconds=1)))
+    span, minute = ranges(-(-(sensed.start % LANE) // 60_000), -(-(sensed.end % LANE) // 60_000))
+    for first in range(0, len(minute), PIECE):
+        piece = slice(first, first + PIECE)
+        codes = pl.Series(people).gather(sensed.start[span[piece]] // LANE)
+        yield pl.DataFrame({"participant": codes, "time": pl.Series(minute[piece] * 60_000).cast(TIME)})
 
 
 def _known(readings: Study | Frames, participants: Collection[str] | None) -> set[str]:

@@ -82,13 +82,12 @@ def plot_days_per_person(study: Subject) -> Figure:
 
 
 def _people(health: Health) -> list[str]:
-    """In order of code or, when they are too many to name, of first day and coverage."""
+    """In order of code or, when they are too many to name, of first and last day."""
     if health.people.height <= MOST_NAMED:
         return health.people["participant"].to_list()
-    order = health.people.sort(
-        "first", "coverage", "participant", descending=[False, True, False], nulls_last=True
-    )
-    return order["participant"].to_list()
+    return health.people.sort("first", "last", "coverage", "participant", nulls_last=True)[
+        "participant"
+    ].to_list()
 
 
 def _days(health: Health) -> list[date]:

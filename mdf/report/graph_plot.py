@@ -58,7 +58,7 @@ def plot_contact_graph(study: Subject) -> Figure:
     axes = figure.subplots()
     axes.add_collection(_lines(edges[:MOST_DRAWN][::-1], at))
     fills = [colours.get(groups.get(person, ""), FAINT) for person in at]
-    size = 130 if is_small else max(6000 / len(at), 6)
+    size = 130 if is_small else max(8000 / len(at), 16)
     axes.scatter(
         *np.array(list(at.values())).T, s=size, c=fills, edgecolors="white", linewidths=0.5, zorder=2
     )
@@ -75,7 +75,7 @@ def _layout(clusters: list[list[str]]) -> dict[str, Any]:
     """Clusters side by side on a circle, each as a ring of its members or, if large, a filled disc."""
     radii = np.sqrt([len(members) for members in clusters])
     turns = 2 * np.pi * (np.cumsum(radii) - radii / 2) / radii.sum()
-    distance = max(0.6 * radii.sum(), 1.9 * radii.max()) if len(clusters) > 1 else 0
+    distance = max(0.45 * radii.sum(), 1.9 * radii.max()) if len(clusters) > 1 else 0
     at = {}
     for members, radius, turn in zip(clusters, radii, turns - turns[0] + np.pi, strict=True):
         order = np.arange(len(members))
@@ -91,7 +91,7 @@ def _layout(clusters: list[list[str]]) -> dict[str, Any]:
 def _lines(edges: list[tuple[str, str, float]], at: dict[str, Any]) -> LineCollection:
     weights = np.array([weight for _, _, weight in edges], dtype=float)
     strength = np.sqrt(weights / max(weights.max(initial=0), 1e-12))
-    faintness = 1 if len(edges) < 300 else 0.45
+    faintness = 1 if len(edges) < 300 else 0.25
     shades = to_rgba_array([INK] * len(edges), faintness * (0.06 + 0.55 * strength))
     return LineCollection(
         [(at[a], at[b]) for a, b, _ in edges], colors=shades, linewidths=0.4 + 1.6 * strength

@@ -82,12 +82,9 @@ def _of_health(health: Health, threshold: float) -> list[Finding]:
         findings.append(Finding(_level(len(absent) / everyone), text, "silences"))
     if early:
         when = f"{SILENT_AFTER.days} days or more before the end"
-        # Without end dates this may be staggered enrolment, so it is never grave by itself.
-        findings.append(
-            Finding(
-                "warning", f"{count(len(early), 'phone')} fell silent {when}: {_some(early)}.", "silences"
-            )
-        )
+        text = f"{count(len(early), 'phone')} fell silent {when}: {_some(early)}."
+        # Phones are handed back over some days, so it takes most of them to be grave.
+        findings.append(Finding("bad" if len(early) > everyone / 2 else "warning", text, "silences"))
 
     sensors = health.silent_sensors()
     for problem, what in (

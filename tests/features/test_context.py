@@ -183,6 +183,7 @@ def test_later_data_and_the_order_of_rows_change_nothing(simulated, person):
 def test_pieces_of_time_join_up(simulated, person, monkeypatch):
     _, places, _, table = person
     monkeypatch.setattr(context, "SPAN", "2d")
+    monkeypatch.setattr(context, "PIECE", 2000)
     pieces = list(
         context.context_batches(simulated.study, participants=table["participant"][0], places=places)
     )
