@@ -1,6 +1,6 @@
 """Node embeddings: DeepWalk (Perozzi et al., 2014) and node2vec (Grover and Leskovec, 2016)."""
 
-from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -8,9 +8,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from mdf.errors import MdfError
+from mdf.graphs.skipgram import learn, noise_table, zero_vectors
 from mdf.graphs.walks import Walker
+from mdf.progress import track
 
-LONGEST_WALK = 10_000  # gensim silently cuts longer ones
+LARGEST_SETTING = 10_000
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,9 @@ class EmbeddingSettings:
 
     def __post_init__(self) -> None:
         for name in ("dimensions", "walk_length", "walks", "window", "epochs", "negatives", "threads"):
-            if not isinstance(value := getattr(self, name), Integral) or value < 1:
-                raise MdfError(f"The embedding's {name} is a whole number from 1 up, not {value!r}.")
-        if self.walk_length > LONGEST_WALK:
-            raise MdfError(f"A walk has at most {LONGEST_WALK:,} nodes. Take more walks, and shorter ones.")
+            value = getattr(self, name)
+            if not (isinstance(value, Integral) and 1 <= int(value) <= LARGEST_SETTING):
+                raise MdfError(f"`{name}` is a whole number from 1 to {LARGEST_SETTING:,}, not {value!r}.")
 
 
 NODE2VEC = EmbeddingSettings()
@@ -45,40 +46,22 @@ def embed(adjacency: csr_array, settings: EmbeddingSettings = NODE2VEC, seed: in
 
     Skip-gram uses negative sampling, for DeepWalk too, whose paper has a hierarchical softmax.
     """
-    from gensim.models import Word2Vec
-
     walker = Walker(adjacency, settings.walk_length, settings.p, settings.q, settings.weighted)
-    vectors = np.zeros((walker.nodes, settings.dimensions), np.float32)
+    random = np.random.default_rng(seed)
+    vectors, outputs = (zero_vectors(walker.nodes, settings.dimensions) for _ in range(2))
     if not len(walker.starts):
         return vectors
-    corpus = _Corpus(walker, settings.walks, seed)
-    visits = sum(np.bincount(walks.ravel(), minlength=walker.nodes) for walks in corpus.rounds())
-    model = Word2Vec(
-        vector_size=settings.dimensions,
-        window=settings.window,
-        negative=settings.negatives,
-        workers=settings.threads,
-        seed=seed % 2**32,
-        sg=1,
-        min_count=1,
-        sample=0,  # in a small graph every node is a frequent word, and most steps would be thrown away
-    )
-    model.build_vocab_from_freq({node: int(visits[node]) for node in walker.starts.tolist()})
-    model.train(corpus, total_examples=len(walker.starts) * settings.walks, epochs=settings.epochs)
-    vectors[model.wv.index_to_key] = model.wv.vectors
+    vectors[walker.starts] = random.uniform(-1, 1, vectors[walker.starts].shape) / settings.dimensions
+    visits, rounds = np.zeros(walker.nodes), settings.walks * settings.epochs
+    with ThreadPoolExecutor(settings.threads) as pool:
+        # Walks are made again for each epoch, so that only one round is in memory at a time.
+        for turn in track(range(rounds), "Embedding"):
+            walks = walker.round(turn % settings.walks, seed)
+            visits += np.bincount(walks.ravel(), minlength=walker.nodes)
+            done = (turn + np.arange(len(walks)) / len(walks)) / rounds
+            streams = random.integers(2**64, size=len(walks), dtype=np.uint64)
+            shares = (np.array_split(column, settings.threads) for column in (walks, done, streams))
+            common = vectors, outputs, noise_table(visits, random), settings.window, settings.negatives
+            for task in [pool.submit(learn, *share, *common) for share in zip(*shares, strict=True)]:
+                task.result()
     return vectors
-
-
-@dataclass(frozen=True)
-class _Corpus:
-    """The walks, made anew on each pass, so that one round is in memory at a time."""
-
-    walker: Walker
-    count: int
-    seed: int
-
-    def rounds(self) -> Iterator[np.ndarray]:
-        return (self.walker.round(number, self.seed) for number in range(self.count))
-
-    def __iter__(self) -> Iterator[list[int]]:
-        return (walk.tolist() for walks in self.rounds() for walk in walks)

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 from mdf.errors import MdfError
 from mdf.graphs.adjacency import canonical
+from mdf.graphs.sampling import first_above, uniform
 
 WALKS_PER_TASK = 512
 BIAS_RANGE = (1e-9, 1e9)
@@ -64,26 +65,6 @@ def _running_totals(indptr: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return totals
 
 
-@njit(cache=True, inline="always")
-def uniform(state: np.uint64) -> tuple[np.uint64, float]:
-    """SplitMix64: the next state, and a number from 0 to below 1."""
-    state += np.uint64(0x9E3779B97F4A7C15)
-    bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return state, float((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
-
-
-@njit(cache=True, inline="always")
-def _first_above(ascending: np.ndarray, start: int, stop: int, value: float) -> int:
-    """The first place from `start` to before `stop` that holds more than `value`, or else the last."""
-    place, size = np.int64(start), np.int64(stop - start)
-    while size > 1:
-        half = size >> 1
-        place += half * (ascending[np.uint64(place + half - 1)] <= value)  # no branch to mispredict
-        size -= half
-    return int(place)
-
-
 @njit(cache=True, nogil=True)
 def _walk(
     indptr: np.ndarray,
@@ -107,10 +88,10 @@ def _walk(
             start, stop, edge = indptr[node], indptr[node + 1], -1
             if previous < 0 or (back == 1 and outward == 1):
                 state, draw = uniform(state)
-                edge = _first_above(totals, start, stop, draw * totals[stop - 1])
+                edge = first_above(totals, start, stop, draw * totals[stop - 1])
             else:
                 near, near_stop = indptr[previous], indptr[previous + 1]
-                way_back = _first_above(indices, start, stop, previous - 1)
+                way_back = first_above(indices, start, stop, previous - 1)
                 before = totals[way_back - 1] if way_back > start else 0.0
                 onward = before + (totals[stop - 1] - totals[way_back])
                 retreat = weights[way_back] * back / ceiling
@@ -122,11 +103,11 @@ def _walk(
                         edge = way_back
                         break
                     skip = totals[way_back] - before if draw >= before else 0.0
-                    proposal = _first_above(totals, start, stop, draw + skip)
+                    proposal = first_above(totals, start, stop, draw + skip)
                     state, draw = uniform(state)
                     if draw * ceiling >= min(1.0, outward):
                         target = indices[proposal]
-                        is_near = indices[_first_above(indices, near, near_stop, target - 1)] == target
+                        is_near = indices[first_above(indices, near, near_stop, target - 1)] == target
                         if draw * ceiling >= (1.0 if is_near else outward):
                             continue
                     edge = proposal
@@ -154,7 +135,7 @@ def _weigh_all(
     totals, total = np.empty(len(targets)), 0.0
     for place in range(len(targets)):
         target = targets[place]
-        is_near = near[_first_above(near, 0, len(near), target - 1)] == target
+        is_near = near[first_above(near, 0, len(near), target - 1)] == target
         total += weights[place] * (back if target == previous else 1.0 if is_near else outward)
         totals[place] = total
-    return _first_above(totals, 0, len(totals), draw * total)
+    return first_above(totals, 0, len(totals), draw * total)

@@ -2,14 +2,17 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import networkx as nx
 import numpy as np
 import pytest
 from scipy.sparse import csr_array, save_npz
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from mdf import MdfError
 from mdf.graphs.adjacency import from_pairs
 from mdf.graphs.embeddings import EmbeddingSettings, embed
+from mdf.graphs.walks import Walker
 
 SMALL = EmbeddingSettings(dimensions=16, walk_length=30, walks=20, window=3)
 LEFT, RIGHT = np.triu_indices(60, 1)
@@ -28,7 +31,16 @@ def groups():
     )
 
 
-@pytest.mark.parametrize("changes", [{"weighted": False}, {"p": 50, "q": 50}, {"q": 0.5, "epochs": 2}])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"weighted": False},
+        {"p": 50, "q": 50},
+        {"q": 0.5, "epochs": 2},
+        {"window": 20, "negatives": 8},
+        {"threads": 2, "negatives": 2},
+    ],
+)
 def test_vectors_recover_communities(changes):
     vectors = embed(groups(), replace(SMALL, **changes))
     assert (vectors.shape, vectors.dtype) == ((60, 16), np.float32)
@@ -59,5 +71,29 @@ def test_a_node_with_no_edge_has_a_zero_vector():
 
 @pytest.mark.parametrize("changes", [{"dimensions": 0}, {"window": 2.5}, {"walk_length": 10**6}])
 def test_impossible_settings_are_refused(changes):
-    with pytest.raises(MdfError, match=r"whole number|at most"):
+    with pytest.raises(MdfError, match="whole number from 1 to"):
         EmbeddingSettings(**changes)
+
+
+def test_vectors_and_link_scores_match_gensims_on_the_same_walks():
+    from gensim.models import Word2Vec
+
+    left, right = np.triu_indices(150, 1)
+    truth = nx.to_numpy_array(nx.random_geometric_graph(150, 0.25, seed=0))[left, right]
+    hidden = np.random.default_rng(0).random(len(left)) < 0.2
+    graph = from_pairs(150, left, right, truth * ~hidden)
+    walker = Walker(graph, SMALL.walk_length)
+    walks = np.vstack([walker.round(number) for number in range(SMALL.walks)]).astype(str).tolist()
+    # gensim lowers its learning rate once a batch, so the batches are small.
+    model = Word2Vec(
+        walks, vector_size=16, window=3, sg=1, sample=0, min_count=1, epochs=1, workers=1, batch_words=500
+    )
+    both = embed(graph, SMALL), model.wv[[str(node) for node in range(150)]]
+    products = [vectors[left] * vectors[right] for vectors in both]
+    fits = [
+        LogisticRegression().fit(rows[~hidden], truth[~hidden]).decision_function(rows) for rows in products
+    ]
+    ours, theirs = (roc_auc_score(truth[hidden], scores[hidden]) for scores in fits)
+    assert ours == pytest.approx(theirs, abs=0.01)
+    assert np.corrcoef([rows.sum(axis=1) for rows in products])[0, 1] > 0.98
+    assert np.linalg.norm(both[0]) == pytest.approx(np.linalg.norm(both[1]), rel=0.05)
