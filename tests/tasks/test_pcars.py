@@ -35,7 +35,7 @@ def test_ranks_by_hand(app_study):
 def test_baselines_equal_a_plain_replay(app_study, monkeypatch, protocol, cells):
     monkeypatch.setattr(recommender, "BLOCK_CELLS", cells)
     uses = [*random_uses(0), ("newcomer", 5, "app01"), ("newcomer", 6, "app01")]
-    result = mdf.bench("pcars", app_study(uses), protocol=protocol)
+    result = mdf.bench("pcars", app_study(uses), protocol=protocol, models="popular,frequent,recent")
     hours = (pl.col("time").dt.day() - 4).cast(int) * 24 + pl.col("time").dt.hour()
     test = result.predictions.filter(model="recent").select("participant", hours, "app").rows()
     train, apps = set(uses) - set(test), sorted({app for *_, app in uses})
@@ -57,7 +57,7 @@ def test_baselines_equal_a_plain_replay(app_study, monkeypatch, protocol, cells)
 
 def test_someone_who_only_opens_one_app(app_study, metrics):
     result = mdf.bench("pcars", app_study([("a", hour, "mail") for hour in range(0, 144, 5)]))
-    assert metrics(result)["frequent"]["hit_at_1"] == 1
+    assert metrics(result)["frequent"]["hit_at_1"] == metrics(result)["lightgbm"]["hit_at_1"] == 1
     assert result.intervals_over == "days"
 
 
@@ -67,11 +67,13 @@ def test_uses_at_one_instant_do_not_see_each_other(app_study):
 
 
 def test_later_uses_change_no_earlier_rank(app_study):
-    uses = random_uses(1)
+    uses = random_uses(1, 1500)
     changed = [(p, h, "app01" if h > 130 else a) for p, h, a in uses]
     keeper = [("z", 0, app) for app in {app for *_, app in uses}]  # holds the candidates fixed
     before, after = (
-        mdf.bench("pcars", app_study(rows + keeper)).predictions.filter(pl.col("time").dt.day() < 9)
+        mdf.bench(
+            "pcars", app_study(rows + keeper), models="popular,frequent,recent,lightgbm,fm,tree"
+        ).predictions.filter(pl.col("time").dt.day() < 9)
         for rows in (uses, changed)
     )
     assert before.height > 100
@@ -99,3 +101,4 @@ def test_ubiqlog_matches_the_reference(data, tmp_path, metrics):
     for model, reference in {"frequent": [0.281, 0.608, 0.429], "recent": [0.277, 0.712, 0.472]}.items():
         found = [scores[model][name] for name in ("hit_at_1", "hit_at_5", "mrr")]
         assert found == pytest.approx(reference, abs=0.001)
+    assert scores["lightgbm"]["mrr"] >= 0.55

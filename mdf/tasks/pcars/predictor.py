@@ -11,8 +11,10 @@ import polars as pl
 
 from mdf.errors import MdfError, unknown
 from mdf.features.app_history import APP_FEATURES
-from mdf.features.context_sources import MOMENTS, SOLE_PARTICIPANT, open_source, typed
+from mdf.features.context_sources import Frames, open_source, read_moments
+from mdf.features.source import ONLY_PARTICIPANT
 from mdf.readers.matching import listed
+from mdf.schema import TABLES
 from mdf.study.study import Study
 from mdf.tasks.pcars.data import EVENTS, as_text, clock_of, samples_in, uses_in, with_categories
 from mdf.tasks.pcars.recommender import Recommender, Uses, blocks
@@ -54,8 +56,7 @@ class AppPredictor:
         if self.vocabulary.timed:
             rows, clock = uses_in(study).with_columns(_asked=not options.at), clock_of(study, notes)
             if options.at:
-                asked = {"participant": study.participants, "time": options.at}
-                rows = _asking(rows, typed(MOMENTS, asked, clock.zone))
+                rows = _asking(rows, study.participants, options.at, clock.zone)
             rows = rows.hstack(situations(study, clock, rows, self.sources))
             shown = KEYS if options.at else [*KEYS, "used"]
             rows = rows.with_columns(used="app")
@@ -91,26 +92,34 @@ class AppPredictor:
         for name in context or ():
             if name not in self.vocabulary.columns:
                 raise unknown("context column", name, self.vocabulary.columns)
-        frames, clock = open_source(readings or {}, timezone, participant or SOLE_PARTICIPANT)
-        people = sorted({*frames.participants, *filter(None, [participant])}) or [SOLE_PARTICIPANT]
+        given, clock = open_source(readings or {}, timezone)
+        people = sorted({*given.participants, participant or ONLY_PARTICIPANT} - {ONLY_PARTICIPANT})
         if len(people) > 1:
             raise MdfError(f"A live moment is one person's, and this names several: {listed(people)}.")
+        people, tables = (
+            people or [ONLY_PARTICIPANT],
+            [name for name in given.tables if "participant" in TABLES[name]],
+        )
+        owner = pl.lit(people[0])
+        frames = Frames(
+            {n: given.table(n, given.participants).with_columns(participant=owner).collect() for n in tables}
+        )
         if self.vocabulary.timed:
             if clock.zone is None:
                 raise MdfError("This model reads the time of day. Give a timezone, such as Europe/Rome.")
-            moment = typed(MOMENTS, {"participant": people, "time": [at or datetime.now(UTC)]}, clock.zone)
-            rows = _asking(frames.table(EVENTS, people).select(*KEYS, "app").collect(), moment)
+            rows = frames.table(EVENTS, people).select(*KEYS, "app").collect()
+            rows = _asking(rows, people, at or datetime.now(UTC), clock.zone)
             rows = rows.hstack(situations(frames, clock, rows, self.sources))
         else:
             rows = frames.table("app_samples", people).filter(pl.col("used").fill_null(True)).collect()
             rows = _after(rows, pl.DataFrame({"participant": people}))
-        given = self._typed(pl.DataFrame({name: [value] for name, value in (context or {}).items()}))
+        stated = self._typed(pl.DataFrame({name: [value] for name, value in (context or {}).items()}))
         rows = rows.with_columns(
             pl.when("_asked")
             .then(pl.lit(s[0], s.dtype))
             .otherwise(s.name if s.name in rows else None)
             .alias(s.name)
-            for s in given
+            for s in stated
         )
         more = with_categories(pl.DataFrame({"app": list(apps)}, {"app": pl.String}), None)
         return self._ranked(with_categories(rows, None), [], top, participant is not None, more)
@@ -144,7 +153,7 @@ class AppPredictor:
         }
         keys = rows.select(shown)[np.repeat(asked, apps.shape[1])].get_columns() if shown else []
         return Predictions(
-            pl.DataFrame(keys).hstack(pl.DataFrame(ranked)), _news(trained, vocabulary, rows[asked])
+            pl.DataFrame({key.name: key for key in keys} | ranked), _news(trained, vocabulary, rows[asked])
         )
 
     def _best(self, uses: Uses, asked: np.ndarray, top: int) -> tuple[np.ndarray, np.ndarray]:
@@ -164,10 +173,14 @@ class AppPredictor:
         return np.concatenate(apps), np.concatenate(scores)
 
 
-def _asking(uses: pl.DataFrame, moments: pl.DataFrame) -> pl.DataFrame:
-    """The uses before `moments`, which share one instant, and then those."""
-    if moments["time"].has_nulls():
-        raise MdfError("The time asked about cannot be read. Write it like 2024-03-04T09:30:00+01:00.")
+def _asking(uses: pl.DataFrame, people: list[str], at: datetime | str, zone: str | None) -> pl.DataFrame:
+    """The uses before an instant, and then a question for each of `people`."""
+    try:
+        moments = read_moments(
+            pl.DataFrame({"participant": people, "time": [at] * len(people)}), zone, people
+        )
+    except MdfError as error:
+        raise MdfError(f"Cannot tell the instant {at!r}. Write it like 2024-03-04T09:30:00+01:00.") from error
     return _after(uses.filter(pl.col("time") < moments["time"].min()), moments.select(KEYS)).sort(KEYS)
 
 

@@ -25,6 +25,10 @@ LEAKS = {
     "are mostly apps that the participant never opens, so AUROC says little about ranking their own.",
 }
 RANKED = "Every app in the study is ranked for each test use, and ties count at their mean rank."
+DISTINCT = (
+    "Leak: no row repeats, so a model can rule out the apps that the participant's training rows have in the "
+    "very same context. `lightgbm` learns to."
+)
 VARIANTS = "For tree and network, auroc is the paper's CARS, and auroc_base its BASE, which has no context."
 
 
@@ -40,6 +44,8 @@ def prepare(study: Study, protocol: str | None, seed: int, options: Options) -> 
     vocabulary = Vocabulary.of(rows)
     rows, uses = vocabulary.encode(rows if timed or protocol == "paper" else rows.filter("used"))
     notes.append(f"Context: {', '.join(vocabulary.columns) or 'none'}.")
+    if not timed and protocol == "holdout" and not rows.is_duplicated().any():
+        notes.append(DISTINCT)
     if protocol == "future":
         day = study.clock().local(rows).dt.date()
     else:  # for intervals only

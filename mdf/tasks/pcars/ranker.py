@@ -1,22 +1,21 @@
 """Our recommender: gradient-boosted trees that reorder a shortlist, above a rough order of every other app."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import lightgbm
 import numpy as np
 
+from mdf.tasks.pcars.choices import Choices, linear_scores
 from mdf.tasks.pcars.recommender import Scores, Uses
 from mdf.tasks.pcars.shortlists import Shortlist, shortlists
 from mdf.tasks.pcars.tally import Crowd, Others, Tally
 
 MOST_QUERIES = 100_000
 FOLDS = 5  # with no times, a fifth of a participant's rows at a time is predicted from the rest
-RIVALS = 5.0  # about how many unused apps of a shortlist are trained on
 BLIND_SHARE = 0.1  # of training queries have their readings hidden, so that a missing sensor is familiar
-ROUNDS = 80
+MOST_TREES, CHOICES_PER_TREE = 100, 250  # a small study gets few trees, or it would be learnt by heart
 SETTINGS = {
     "learning_rate": 0.15,
     "num_leaves": 31,
@@ -33,35 +32,44 @@ SETTINGS = {
 
 
 class Ranker:
-    """Trees trained on the softmax loss of each shortlist. No feature names a participant or an app."""
+    """A linear model and then trees, on the softmax loss of each shortlist. No feature names a user or an app."""
 
-    def __init__(self, tally: Tally, booster: lightgbm.Booster | None) -> None:
-        self.tally, self.booster = tally, booster
+    def __init__(
+        self, tally: Tally, weights: np.ndarray | None = None, booster: lightgbm.Booster | None = None
+    ) -> None:
+        self.tally, self.weights, self.booster = tally, weights, booster
         self._crowd = Crowd(tally, 0, 0)
 
     @classmethod
     def fit(cls, train: Uses, seed: int) -> "Ranker":
-        ranker, random = cls(Tally.of(train), None), np.random.default_rng(seed)
-        sampled = [_sampled(shortlist, used, random) for shortlist, used in ranker._lessons(train, random)]
-        features, is_used, offsets, sizes = map(np.concatenate, zip(*sampled, strict=True))
-        del sampled
-        if len(sizes):  # else no use had a rival, and the first stage stands alone
-            if readings := train.readings.shape[1]:
-                features[np.repeat(random.random(len(sizes)) < BLIND_SHARE, sizes), -readings:] = np.nan
-            settings = SETTINGS | {"seed": seed, "objective": _softmax_loss(is_used, offsets, sizes)}
-            rows = lightgbm.Dataset(
-                features, is_used, categorical_feature=[0], params=SETTINGS | {"seed": seed}
+        ranker, random = cls(Tally.of(train)), np.random.default_rng(seed)
+        choices = Choices.joined(
+            [Choices.drawn(*lesson, random) for lesson in ranker._lessons(train, random)]
+        )
+        if not len(choices.sizes):  # no use had a rival
+            return ranker
+        if readings := train.readings.shape[1]:
+            is_blind = random.random(len(choices.sizes)) < BLIND_SHARE
+            choices.features[np.repeat(is_blind, choices.sizes), -readings:] = np.nan
+        ranker.weights = choices.linear_weights(random)
+        if trees := min(len(choices.sizes) // CHOICES_PER_TREE, MOST_TREES):
+            choices = replace(
+                choices, logits=choices.logits + linear_scores(choices.features, ranker.weights)
             )
-            if np.ptp(np.nan_to_num(features[:, 4])):
-                ranker.booster = lightgbm.train(settings, rows, ROUNDS)
+            rows = lightgbm.Dataset(choices.features, choices.is_used, categorical_feature=[0])
+            ranker.booster = lightgbm.train(
+                SETTINGS | {"seed": seed, "objective": choices.derivatives}, rows, trees
+            )
         return ranker
 
     def scores(self, history: Uses, asked: np.ndarray) -> Iterator[Scores]:
         """A listed app scores its chance among the listed ones, and every other app less than 0."""
         for shortlist in shortlists(self._others(history), history, asked):
             logits = np.log(shortlist.guess, dtype=np.float64)
+            rows = shortlist.rows(*np.indices(logits.shape).reshape(2, -1))
+            if self.weights is not None:
+                logits += linear_scores(rows, self.weights).reshape(logits.shape)
             if self.booster is not None:
-                rows = shortlist.rows(*np.indices(logits.shape).reshape(2, -1))
                 logits += np.reshape(self.booster.predict(rows, raw_score=True), logits.shape)
             odds = np.exp(logits - logits.max(axis=1, keepdims=True))
             values = -1 / shortlist.rough.astype(np.float64)
@@ -70,14 +78,18 @@ class Ranker:
 
     def save(self, folder: Path) -> None:
         self.tally.save(folder)
+        if self.weights is not None:
+            np.save(folder / "weights.npy", self.weights)
         if self.booster is not None:
             (folder / "trees.txt").write_text(self.booster.model_to_string(), "utf-8")
 
     @classmethod
     def load(cls, folder: Path) -> "Ranker":
-        trees = folder / "trees.txt"
+        weights, trees = folder / "weights.npy", folder / "trees.txt"
         booster = lightgbm.Booster(model_str=trees.read_text("utf-8")) if trees.exists() else None
-        return cls(Tally.load(folder), booster)
+        return cls(
+            Tally.load(folder), np.load(weights, allow_pickle=False) if weights.exists() else None, booster
+        )
 
     def _others(self, history: Uses) -> Others:
         crowd = self._crowd
@@ -98,33 +110,3 @@ class Ranker:
                 for shortlist in shortlists(others, history, asked):
                     yield shortlist, used[: len(shortlist.apps)]
                     used = used[len(shortlist.apps) :]
-
-
-def _sampled(shortlist: Shortlist, used: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, ...]:
-    """Each used app and a draw of its rivals, the likelier the more often.
-
-    Taking the log of the chance of being drawn from every logit leaves the softmax unbiased.
-    """
-    is_used = shortlist.apps == used[:, None]
-    weight = np.sqrt(shortlist.guess)
-    chance = np.minimum(RIVALS * weight / weight.sum(axis=1, keepdims=True), 1)
-    kept = is_used | (random.random(chance.shape) < chance)
-    kept &= (is_used.any(axis=1) & (kept.sum(axis=1) > 1))[:, None]
-    sizes = kept.sum(axis=1)
-    return (
-        shortlist.rows(*np.nonzero(kept)),
-        is_used[kept],
-        np.log(shortlist.guess / chance)[kept],
-        sizes[sizes > 0],
-    )
-
-
-def _softmax_loss(is_used: np.ndarray, offsets: np.ndarray, sizes: np.ndarray) -> Callable[..., Any]:
-    starts = np.cumsum(sizes) - sizes
-
-    def derivatives(raw: np.ndarray, rows: lightgbm.Dataset) -> tuple[np.ndarray, np.ndarray]:
-        odds = np.exp((raw + offsets).astype(np.float32))
-        chance = odds / np.repeat(np.add.reduceat(odds, starts), sizes)
-        return chance - is_used, chance * (1 - chance)
-
-    return derivatives

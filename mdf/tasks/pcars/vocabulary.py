@@ -69,7 +69,9 @@ class Vocabulary:
         )
         time, local = (clock.cast(pl.Int64).to_numpy() for clock in clocks)
         context = [_numbers(f"{name}=" + rows[name], self.values) for name in self.contexts]
-        personal = rows.with_columns(state(self.contexts))[[*self.whereabouts, "state"] if self.timed else []]
+        personal = [rows[name] for name in self.whereabouts]
+        if self.timed:
+            personal.append(rows.with_columns(state(self.contexts))["state"])
         return rows, Uses(
             rows["_number"].to_numpy(),
             time,
