@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import repeat
 from numbers import Integral
 
 import numpy as np
@@ -62,6 +63,5 @@ def embed(adjacency: csr_array, settings: EmbeddingSettings = NODE2VEC, seed: in
             streams = random.integers(2**64, size=len(walks), dtype=np.uint64)
             shares = (np.array_split(column, settings.threads) for column in (walks, done, streams))
             common = vectors, outputs, noise_table(visits, random), settings.window, settings.negatives
-            for task in [pool.submit(learn, *share, *common) for share in zip(*shares, strict=True)]:
-                task.result()
+            list(pool.map(learn, *shares, *map(repeat, common)))
     return vectors

@@ -58,7 +58,7 @@ def _weigh_bits(rows: np.ndarray, left: np.ndarray, right: np.ndarray, worth: np
         for word in range(len(first)):
             shared = first[word] & second[word]
             while shared:
-                total += worth[np.uint64(64 * word + trailing_zeros(shared))]
+                total += worth[np.uint64(64 * word + trailing_zeros(shared))]  # type: ignore[call-arg]
                 shared &= shared - 1
         totals[pair] = total
     return totals
@@ -74,7 +74,8 @@ def _weigh_lists(
     worth: np.ndarray,
 ) -> np.ndarray:
     """Marks each `larger` end's neighbours once, so a pair with a hub costs only its other end's degree."""
-    totals, marks = np.empty(len(order)), np.zeros(len(worth))
+    totals = np.empty(len(order))
+    marks: np.ndarray = np.zeros(len(worth))
     current, marked = -1, indices[:0]
     for pair in order:
         if larger[pair] != current:

@@ -69,9 +69,10 @@ def learn(
                         score += vectors[node, column] * outputs[target, column]
                     steps[at] = score
                 for at in range(len(targets)):
-                    score = min(max(steps[at], -SATURATED), SATURATED)
+                    bounded = min(max(steps[at], -SATURATED), SATURATED)
                     error = (
-                        np.float32(at == 0) - _SIGMOID[np.uint32(score * (_STEPS / SATURATED) + _STEPS + 0.5)]
+                        np.float32(at == 0)
+                        - _SIGMOID[np.uint32(bounded * (_STEPS / SATURATED) + _STEPS + 0.5)]
                     )
                     steps[at] = rate * error if at == 0 or targets[at] != targets[0] else 0
                 for column in range(dimensions):

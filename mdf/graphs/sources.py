@@ -37,7 +37,8 @@ class View:
         self, source: Source, start: Moment = None, end: Moment = None, timezone: str | None = None
     ) -> None:
         self.study = open_study(source) if isinstance(source, Study | str | os.PathLike) else None
-        zone = zone_named(timezone) if timezone else self.study and self.study.manifest.timezone
+        stored_zone = self.study.manifest.timezone if self.study else None
+        zone = zone_named(timezone) if timezone else stored_zone
         self._frames = {} if self.study else _as_table(source, zone)
         self.name = str(self.study.path) if self.study else "The frame"
         self.start, self.end = _instant("start", start, zone), _instant("end", end, zone)
@@ -102,7 +103,7 @@ class View:
 
 
 def _as_table(frame: Source, zone: str | None) -> dict[str, pl.DataFrame]:
-    cells = read_cells(frame)  # type: ignore[arg-type]
+    cells = read_cells(frame)
     table = TABLES["contacts" if {"time", "timestamp", "datetime"} & {*cells.spellings} else "edges"]
     if "other" not in cells.spellings:
         raise MdfError("The frame has no column `other`. Name a pair's columns `participant` and `other`.")

@@ -138,7 +138,7 @@ def _frequencies(events: pl.LazyFrame, totals: pl.DataFrame) -> _Layer:
         pl.col(end).replace_strict(totals["participant"], totals["total"], default=0, return_dtype=pl.Float64)
         for end in PAIR
     )
-    between = directed.group_by(**UNORDERED).agg(pl.col("len").sum())
+    between = directed.with_columns(**UNORDERED).group_by(PAIR).agg(pl.col("len").sum())
     return _Layer(between.select(*PAIR, value=pl.col("len") / (first + second)), totals["participant"])
 
 
@@ -150,12 +150,12 @@ def _given_edges(view: View) -> _Layer:
     weight = pl.col("weight").filter(pl.col("label").ne_missing(0))
     value = pl.when(weight.len() > 0).then(weight.mean().fill_null(1.0)).otherwise(0.0)
     nodes = pl.concat([rows["participant"], rows["other"]]).unique()
-    return _Layer(rows.group_by(**UNORDERED).agg(value=value), nodes, needs_both=True)
+    return _Layer(rows.with_columns(**UNORDERED).group_by(PAIR).agg(value=value), nodes, needs_both=True)
 
 
 def _friendship(view: View) -> _Layer | None:
     """Friends if any source says so, from either side."""
-    listed = view.whole("friendships").filter(IS_TIE).group_by(**UNORDERED)
+    listed = view.whole("friendships").filter(IS_TIE).with_columns(**UNORDERED).group_by(PAIR)
     values = listed.agg(value=pl.col("friends").fill_null(True).any().cast(pl.Float64)).collect()
     return None if values.is_empty() else _Layer(values, pl.Series(dtype=pl.String))
 

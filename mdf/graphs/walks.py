@@ -83,7 +83,7 @@ def _walk(
     """
     ceiling = max(1.0, outward)
     for row in range(len(walks)):
-        state, previous, node = streams[row], -1, np.int64(walks[row, 0])
+        state, previous, node = streams[row], -1, int(walks[row, 0])
         for step in range(1, walks.shape[1]):
             start, stop, edge = indptr[node], indptr[node + 1], -1
             if previous < 0 or (back == 1 and outward == 1):
@@ -118,7 +118,7 @@ def _walk(
                     edge = start + _weigh_all(
                         indices[start:stop], weights[start:stop], previous, around, back, outward, draw
                     )
-            previous, node = node, np.int64(indices[edge])
+            previous, node = node, int(indices[edge])
             walks[row, step] = node
 
 
