@@ -132,10 +132,10 @@ def _parsed(stream: IO[bytes] | gzip.GzipFile, origin: Origin) -> _File:
     if len(content) > MAX_BYTES:
         raise MdfError(f"{origin.archive} holds over {MAX_BYTES / 2**30:g} GiB. Split it into several files.")
     line = pl.col("line").str.strip_chars()
-    # Between tabs or commas, a group's name may hold a space.
-    is_delimited = line.str.contains(r"^[^\t,;]*\d\W*[\t,;]") & ~line.str.contains(r"^\d+ +\d")
+    # After a tab, comma or semicolon, a group's name may hold a space.
+    has_name = line.str.contains(r'^[\d"]+\s*[\t,;].*\p{L}')
     fields = (
-        pl.when(is_delimited)
+        pl.when(has_name)
         .then(line.str.extract_all(r'[^\s,;"]([^\t,;"]*[^\s,;"])?'))
         .otherwise(line.str.extract_all(r'[^\s,;"]+'))
     )

@@ -17,8 +17,8 @@ FILE = "trees.txt"
 
 @dataclass(frozen=True)
 class TreeSettings:
-    trees: int = 200
-    leaves: int = 15
+    trees: int = 300
+    leaves: int = 5
     leaf_size: int = 30
 
 
@@ -26,7 +26,7 @@ class BoostedTrees(LinkModel):
     """Thresholds are drawn at random: a few days, or a few hundred edges, cannot pin them down."""
 
     defaults = TreeSettings()
-    grid = MappingProxyType({"trees": (100, 200, 400), "leaves": (7, 15, 31), "leaf_size": (10, 30, 100)})
+    grid = MappingProxyType({"trees": (150, 300, 600), "leaves": (5, 15, 31), "leaf_size": (10, 30, 100)})
 
     def fit(self, course: Course) -> None:
         features, linked, weights = self.examples(course.lessons(), describe)
@@ -35,9 +35,9 @@ class BoostedTrees(LinkModel):
             "learning_rate": 0.04,
             "num_leaves": self.settings.leaves,
             "min_data_in_leaf": min(self.settings.leaf_size, max(len(linked) // 20, 1)),
-            "lambda_l2": 10,
+            "lambda_l2": 30,
             "max_delta_step": 2,  # with one link in 10,000 pairs, the first steps would otherwise overshoot
-            "feature_fraction": 0.5,
+            "feature_fraction": 0.25,
             "extra_trees": True,
             "max_bin": 63,
             "seed": self.seed,

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
+from mdf.graphs.adjacency import from_pairs
 from mdf.graphs.heuristics import HEURISTICS
 from mdf.tasks.links.folds import Columns
 from mdf.tasks.links.known import MOST_PEOPLE, TICK_SECONDS, Known
@@ -12,6 +13,7 @@ from mdf.tasks.links.together import together
 Ends = tuple[np.ndarray, np.ndarray]
 SPANS = {"20s": 20, "5m": 300, "1h": 3600, "day": 86_400}
 HALF_LIVES = (1, 3, 10)  # in days with contacts
+FADING = 0.8  # what is left of a meeting after each later day with contacts
 RECENT_DAYS = 14  # that a next-day prediction searches for shared moments
 
 
@@ -108,11 +110,13 @@ def _history(known: Known, tick: np.ndarray, day: np.ndarray, coming: int, pairs
     yield "share_of_busier", _ratio(total, np.maximum(strength[at[0]], strength[at[1]]))
     yield "share_of_quieter", _ratio(total, np.minimum(strength[at[0]], strength[at[1]]))
     # Six short meetings say more about tomorrow than one long one.
-    for name, seconds in (("5m", 300), ("1h", 3600)):
-        moment = tick // (seconds // TICK_SECONDS)
-        distinct = np.unique((moment - moment.min()) * shape[0] + known.pair) % shape[0]
-        yield f"daily_meetings_{name}", np.bincount(distinct, minlength=shape[0])[pairs] / len(days)
+    for name, moment in (("10m", tick // (600 // TICK_SECONDS)), ("day", column)):
+        first = np.unique((moment - moment.min()) * shape[0] + known.pair, return_index=True)[1]
+        fading = FADING ** np.minimum(age[column[first]], 100) / (FADING**age).sum()
+        meetings = from_pairs(known.size, *ends(known.pair[first]), fading)
+        yield f"meetings_{name}", meetings[at]
+        yield from _paths(f"meetings_{name}_", meetings, at)
     last_day = np.full(shape[0], -1)
     np.maximum.at(last_day, known.pair, column)
     yield "days_since_met", np.where(total > 0, age[last_day[pairs]], np.nan)
-    yield from _paths("recent_", known.weighted(known.amount * 0.5 ** age[column]), at)
+    yield from _paths("recent_", known.weighted(known.amount * 0.5 ** np.minimum(age[column], 100)), at)
