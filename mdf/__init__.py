@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from mdf.loading.importing import import_table as import_table
     from mdf.loading.ingest import ingest as ingest
     from mdf.places.build import find_places as find_places
+    from mdf.publishing.audit import audit as audit
+    from mdf.publishing.release import release as release
+    from mdf.publishing.withdrawal import withdraw as withdraw
     from mdf.report.page import write_report as write_report
     from mdf.simulator import simulate as simulate
     from mdf.study.export import export as export
@@ -44,6 +47,9 @@ _PUBLIC = {
     "train": "mdf.tasks.models:train",
     "predict": "mdf.tasks.models:predict",
     "load_model": "mdf.tasks.models:load_model",
+    "release": "mdf.publishing.release:release",
+    "audit": "mdf.publishing.audit:audit",
+    "withdraw": "mdf.publishing.withdrawal:withdraw",
     "simulate": "mdf.simulator:simulate",
 }
 __all__ = ["MdfError", *_PUBLIC]

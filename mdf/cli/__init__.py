@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from mdf.cli import bench, demo, features, graph, ingest, models, places, report, simulate, tables
+from mdf.cli import bench, demo, features, graph, ingest, models, places, publishing, report, simulate, tables
 from mdf.errors import MdfError
 
 app = typer.Typer(
@@ -40,6 +40,9 @@ app.command()(report.report)
 app.command()(bench.bench)
 app.command()(models.train)
 app.command()(models.predict)
+app.command()(publishing.release)
+app.command()(publishing.audit)
+app.command()(publishing.withdraw)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -6,13 +6,21 @@ from mdf.errors import MdfError
 from mdf.loading.intake import Intake
 from mdf.loading.ownership import Ownership
 from mdf.loading.register import Register
+from mdf.privacy.withdrawn import digest, is_kept_out, keep_out
+from mdf.schema import Privacy
 from mdf.schema.records import ROSTER
+from mdf.study.manifest import Manifest
 
 
 def apply_roster(loader: Intake, register: Register, listed: pl.DataFrame) -> None:
     """Store a roster over the study's, and reopen the uploads of installs whose owner or dates it changes."""
     writer = loader.writer
     new = ROSTER.conform(loader.pseudonyms.apply(ROSTER, listed))
+    if gone := [code for code in new["participant"].unique() if is_kept_out(writer.manifest, code)]:
+        has_left = pl.col("participant").is_in(gone)
+        _keep_out_theirs(writer.manifest, new.filter(has_left), new.filter(~has_left))
+        new, listed = new.filter(~has_left), listed.filter(~has_left)
+        register.drop_withdrawn()
     old = writer.table("roster").collect()
     superseded = (
         pl.when(pl.col("device").is_null())
@@ -63,6 +71,14 @@ def reopen_for_earlier_enrolment(loader: Intake, register: Register) -> bool:
             )
         reopened |= not missing
     return reopened
+
+
+def _keep_out_theirs(manifest: Manifest, theirs: pl.DataFrame, others: pl.DataFrame) -> None:
+    """A roster may still list someone who withdrew, even with an install or number that is new."""
+    for column in (c.name for c in ROSTER.columns if c.privacy is Privacy.IDENTIFIER):
+        for identifier in set(theirs[column].drop_nulls()) - set(others[column]):
+            if digest(manifest, identifier) not in manifest.withdrawn:
+                keep_out(manifest, identifier)
 
 
 def _refuse_if_stored(loader: Intake, devices: set[str]) -> None:

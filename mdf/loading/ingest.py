@@ -73,6 +73,10 @@ def ingest(
         if reopen_for_earlier_enrolment(loader, register):
             read_waiting(loader, register)
         hold_unlisted(loader, register)
+        if loader.kept_out:
+            loader.notes.append(
+                f"Not read: {loader.kept_out:,} upload(s) of people who withdrew. Delete them."
+            )
         register.save()
         return loader.finish(repeatable=format != "contextkit")
 

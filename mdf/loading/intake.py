@@ -14,6 +14,7 @@ from mdf.loading.ownership import BEFORE_ENROLMENT, Ownership
 from mdf.loading.validation import validate
 from mdf.privacy.key import key_for
 from mdf.privacy.pseudonyms import Pseudonyms
+from mdf.privacy.withdrawn import WITHDRAWN, sort_out
 from mdf.readers.batch import Batch, Origin, Skipped
 from mdf.schema import TABLES, Column, Table
 from mdf.schema.records import LEDGER
@@ -31,6 +32,7 @@ class Intake:
         self.ownership = Ownership(writer.table("roster").collect())
         self.notes: list[str] = []
         self.already_read = 0
+        self.kept_out = 0  # uploads of people who withdrew
         self._recorded: list[pl.DataFrame] = [LEDGER.empty()]
         self._unrecorded: list[pl.DataFrame] = []
 
@@ -49,6 +51,11 @@ class Intake:
                 self.ownership.first_owner(rows["device"]) if by_row else owners[rows["_origin"]]
             )
             rows = self.ownership.assign(rows, table.time_column)
+        if self.writer.manifest.withdrawn:
+            rows = sort_out(self.writer.manifest, table, rows, ["_origin", "_line"])
+            rows = rows.with_columns(
+                pl.coalesce(pl.when("_withdrawn").then(pl.lit(WITHDRAWN)), "_reason").alias("_reason")
+            )
         if batch.dumps_history:
             rows = self._refuse_history(rows)
 
@@ -99,7 +106,8 @@ class Intake:
         A `repeatable` source is read whole every time, so a run that gains nothing leaves no ledger entry.
         """
         summary = self.summary
-        if not (summary.kept or summary.duplicate or summary.already_read):
+        is_understood = self.kept_out or WITHDRAWN in summary.ledger["reason"]
+        if not (summary.kept or summary.duplicate or summary.already_read or is_understood):
             causes = summary.describe_losses(most=10) or ["  there are no lines of data"]
             raise MdfError("\n".join(["Nothing could be read:", *causes, *self.notes]))
         if repeatable and not summary.kept:

@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from mdf.loading.intake import Intake
+from mdf.privacy.withdrawn import is_kept_out
 from mdf.readers.contextkit.archives import Upload
 from mdf.schema.records import UPLOADS
 
@@ -70,7 +71,15 @@ class Register:
         ):
             entry.device = device
         self.entries += new
+        self.drop_withdrawn()
         return known
+
+    def drop_withdrawn(self) -> None:
+        """Forget the uploads of people who withdrew, unread."""
+        manifest = self._loader.writer.manifest
+        allowed = [entry for entry in self.entries if not is_kept_out(manifest, entry.device)]
+        self._loader.kept_out += len(self.entries) - len(allowed)
+        self.entries = allowed
 
     def owners(self) -> dict[str, str | None]:
         """The first owner of each install; None if the roster does not list it."""

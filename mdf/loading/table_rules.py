@@ -9,9 +9,11 @@ import polars as pl
 from mdf.errors import MdfError
 from mdf.loading import outsiders
 from mdf.loading.intake import Intake
+from mdf.privacy.withdrawn import WITHDRAWN, is_kept_out
 from mdf.readers.tabular import Sheet
 from mdf.readers.values import MISSING
 from mdf.schema import Column, Privacy, Table
+from mdf.schema.online import OUTSIDER
 from mdf.study.clock import zone_named
 
 CONTACT_DETAIL = r"^\+\d[\d ()./-]{6,}$|^\S+@\S+\.\w+$|^([[:xdigit:]]{2}[:-]){5}[[:xdigit:]]{2}$"
@@ -96,6 +98,11 @@ def _with_owners_codes(rows: pl.DataFrame, loader: Intake) -> pl.DataFrame:
     alias = outsiders.as_outsiders(rows["participant"], loader.pseudonyms)
     owner = alias.replace_strict(known, default=None, return_dtype=pl.String)
     is_code = pl.col("participant").is_in(outsiders.known_codes(loader.writer))
+    manifest = loader.writer.manifest
+    gone = [
+        name for name in alias.unique().drop_nulls() if is_kept_out(manifest, name.removeprefix(OUTSIDER))
+    ]
+    rows = refusing(rows, pl.lit(alias.is_in(gone)), WITHDRAWN)
     return rows.with_columns(pl.coalesce(pl.when(is_code).then("participant"), owner, "participant"))
 
 
@@ -108,6 +115,10 @@ def _with_accounts(rows: pl.DataFrame, loader: Intake) -> pl.DataFrame:
     hidden = outsiders.as_outsiders(rows["other"], loader.pseudonyms)
     resolved = hidden.replace(outsiders.aliases(loader.writer, loader.pseudonyms, codes))
     other = pl.col("other")
+    # The code of someone who withdrew stays as it is, so that the loader knows the row and sets it aside.
+    codes += [
+        code for code in rows["other"].unique().drop_nulls() if is_kept_out(loader.writer.manifest, code)
+    ]
     rows = rows.with_columns(
         other=pl.when(other.is_in(codes)).then(other).when(~other.str.contains(MISSING)).then(resolved)
     )

@@ -171,8 +171,9 @@ SENSORS = (
         "calendar",
         "Calendar events under way",
         measure("busy", "bool", "True for an event; null when there is none"),
-        Column("series_start", "time", Privacy.TIME, "Start of the event, or of the first of its series"),
-        Column("series_end", "time", Privacy.TIME, "End of the same"),
+        # A series can start on a date of birth.
+        Column("series_start", "time", Privacy.PRIVATE, "Start of the event, or of the first of its series"),
+        Column("series_end", "time", Privacy.PRIVATE, "End of the same"),
         period=MINUTE,
         item="busy",
     ),

@@ -15,13 +15,21 @@ def claims(study: Study, columns: list[str]) -> pl.DataFrame:
     """Who (`other`) held each `identifier` in these columns, from `first` to `last`; null is unbounded."""
     logged = (
         study.table("hardware")
-        .unpivot(columns, index=["participant", "time"], value_name="identifier")
+        .unpivot(
+            [c for c in columns if c in study.schema("hardware")],
+            index=["participant", "time"],
+            value_name="identifier",
+        )
         .group_by("identifier", "participant")
         .agg(first=pl.col("time").min(), last=pl.col("time").max())
     )
     listed = (
         study.table("roster")
-        .unpivot(columns, index=["participant", "start", "end"], value_name="identifier")
+        .unpivot(
+            [c for c in columns if c in study.schema("roster")],
+            index=["participant", "start", "end"],
+            value_name="identifier",
+        )
         .select("identifier", "participant", first="start", last="end")
     )
     return pl.concat([logged, listed]).drop_nulls("identifier").rename({"participant": "other"}).collect()

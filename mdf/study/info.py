@@ -22,10 +22,11 @@ def info(study: "StudyLike") -> dict[str, Any]:
     """Participants, settings, the ledger's totals, and each table's rows and time span (ISO 8601, UTC)."""
     folder = Path(getattr(study, "path", study))  # type: ignore[arg-type]
     manifest = Manifest.read(folder)
-    derived = {table for step in STEPS.values() for table in step.outputs}
+    derived = {table for step in STEPS.values() for table in step.outputs if not manifest.release}
     return {
         "study": str(folder),
         "format_version": manifest.format_version,
+        "is_release": bool(manifest.release),
         "timezone": manifest.timezone,
         "phone_region": manifest.phone_region,
         "participants": participants_of(manifest),

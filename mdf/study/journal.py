@@ -20,8 +20,11 @@ STAGING, LOCK, JOURNAL = ".staging", ".lock", "journal.json"
 LOCK_WAIT_SECONDS = 10.0
 
 
-class StudyBusyError(MdfError):
-    """Another process is writing to the study."""
+class NotWritableError(MdfError):
+    """The study cannot be changed: it is a release, or another process is writing to it."""
+
+
+StudyBusyError = NotWritableError
 
 
 @contextmanager
@@ -31,7 +34,9 @@ def locked(folder: Path, wait: float | None = None) -> Iterator[None]:
     try:
         lock.acquire(timeout=LOCK_WAIT_SECONDS if wait is None else wait)
     except Timeout:
-        raise StudyBusyError(f"Another command is writing to {folder}. Try again when it is done.") from None
+        raise NotWritableError(
+            f"Another command is writing to {folder}. Try again when it is done."
+        ) from None
     try:
         _settle(folder)
         yield
@@ -49,7 +54,7 @@ def is_pending(folder: Path) -> bool:
 def finish_interrupted(folder: Path) -> None:
     """Complete a committed change whose writer died. A live writer completes its own."""
     if is_pending(folder):
-        with suppress(StudyBusyError, PermissionError), locked(folder, wait=0):
+        with suppress(NotWritableError, PermissionError), locked(folder, wait=0):
             pass
 
 

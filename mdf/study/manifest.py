@@ -36,6 +36,11 @@ class Manifest:
     declared: dict[str, dict[str, Any]] = field(default_factory=dict)  # this study's own tables
     derived: dict[str, dict[str, Any]] = field(default_factory=dict)  # step -> settings, input fingerprints
     models: dict[str, list[str]] = field(default_factory=dict)  # path -> the participants it learnt from
+    releases: dict[str, list[str]] = field(default_factory=dict)  # path -> the participants it holds
+    withdrawn: dict[str, list[list[int]]] = field(
+        default_factory=dict
+    )  # digest -> spans in which it is refused
+    release: dict[str, Any] = field(default_factory=dict)  # in a release: its policy and columns
     parts: dict[str, dict[str, dict[str, Part]]] = field(default_factory=dict)  # table -> owner -> name
 
     @classmethod

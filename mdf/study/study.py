@@ -101,7 +101,7 @@ class Study:
 
     def _make_current(self, table: str) -> None:
         manifest = self.manifest
-        if any(is_stale(manifest, step) for step in steps_behind(manifest, table)):
+        if not manifest.release and any(is_stale(manifest, step) for step in steps_behind(manifest, table)):
             from mdf.study.writer import writing  # the writer is itself a Study
 
             try:

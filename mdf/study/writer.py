@@ -83,14 +83,18 @@ class Writer(Study):
         rows: pl.DataFrame,
         participants: Collection[str] | None = None,
         derived: bool = False,
+        withheld: Collection[str] = (),
     ) -> None:
-        """Make `rows` the table's source rows, or its `derived` rows, for `participants` (default: all)."""
+        """Make `rows` the table's source rows, or its `derived` rows, for `participants` (default: all).
+
+        `withheld` columns are left out of the files, and read as null.
+        """
         table = self.schema(name)
         rows = table.conform(rows)
         if key := sort_key(table):
             rows = rows.sort(key, maintain_order=True)
         self.clear(name, participants, derived)
-        for owner, part, piece in _pieces(table, rows, derived):
+        for owner, part, piece in _pieces(table, rows.drop(withheld), derived):
             self._stage(table, owner, part, piece)
 
     def clear(
@@ -203,10 +207,10 @@ def writing(study: StudyLike, *, create: bool = False) -> Iterator[Writer]:
     """
     folder = study.path if isinstance(study, Study) else Path(study).absolute()
     is_new = not folder.exists()
-    if create:
+    if create and not (folder / MANIFEST).exists():
         _prepare(folder)
-    else:
-        Study(folder)
+    elif Study(folder).manifest.release:
+        raise journal.NotWritableError(f"{folder} is a release, and is frozen. Work on its working study.")
     try:
         with journal.locked(folder):
             writer = Writer(folder)

@@ -82,7 +82,7 @@ class Upload:
                 state = f"{self.path.name} {self.size} {isal_zlib.crc32(self.path.read_bytes())}"
         except UnreadableError as error:
             self.fault, state = str(error), f"{self.path.name} {self.size}"
-        self.digest = hashlib.sha256(os.fsencode(state)).hexdigest()[:16]
+        self.digest = hashlib.sha256(os.fsencode(state)).hexdigest()[:20]
 
     def read(self, member: Member) -> bytes:
         with self.path.open("rb") as file:

@@ -1,0 +1,1 @@
+"""Publishing a study, and taking people out of it: release, audit and withdrawal."""

@@ -1,0 +1,169 @@
+"""Turning a working study's values into a release's: new codes, pseudonyms, names and times."""
+
+import hmac
+import secrets
+from collections.abc import Iterable
+from datetime import timedelta
+
+import polars as pl
+
+from mdf.features.app_categories import categorise
+from mdf.loading.validation import EARLIEST
+from mdf.privacy.pseudonyms import LENGTH, LETTERS
+from mdf.publishing.policy import RESOLUTIONS_MS, Policy
+from mdf.publishing.shapes import look_like_identifiers
+from mdf.schema import TABLES, TIME, Column, Privacy, Table
+from mdf.schema.online import OUTSIDER, is_outsider
+from mdf.schema.places import LABELS
+from mdf.study.study import Study
+
+WEEK_MS, DAY_MS = 7 * 86_400_000, 86_400_000
+SHIFT_WEEKS = range(26, 521)
+CATEGORY = "category:"  # starts the name that stands in for a rare app
+DAILY = ("address", "cell", "phone")  # the kinds of identifier that belong to a device
+MDFS_OWN_WORDS = {"bluetooth", "wifi_p2p", "post", "photo", "video", "comment", "reaction"}
+
+
+class Disguise:
+    """One release's secrets. The pseudonyms' key is never stored, so they can be joined to nothing."""
+
+    def __init__(self, study: Study, policy: Policy, tables: dict[str, list[Column]]) -> None:
+        self._study, self._policy, self._tables = study, policy, tables
+        self._key = secrets.token_bytes(32)
+        self._rare_words: dict[tuple[str, str], set[str]] = {}
+        self._clock = study.clock()
+        self._has_zone = bool(study.manifest.timezone or study.manifest.rows("timezones"))
+        self.shift_weeks = self._secret_shift() if policy.shift_times else 0
+
+        codes = self._holders(Privacy.PARTICIPANT).filter(~is_outsider(pl.col("value")))["value"].unique()
+        self.participants = _numbered(codes, "r", taken=set(codes))
+        names = self._holders(Privacy.LOCATION, "label", "group")
+        known = (*LABELS, *policy.keep_labels)
+        labels = names.filter(pl.col("column") == "label", ~pl.col("value").is_in(known))["value"].unique()
+        self.labels = _numbered(labels, "other_")
+        self.groups = _numbered(names.filter(column="group")["value"].unique(), "group_")
+
+        apps = self._holders(Privacy.APP).filter(pl.col("column") != "category")
+        described = categorise(apps["value"], study)
+        category = pl.when(~pl.col("category").is_in(look_like_identifiers(described["category"]).implode()))
+        described = described.with_columns(category.then("category"))
+        stand_in = (
+            pl.when("is_system").then(pl.lit("system")).otherwise(pl.col("category").fill_null("unknown"))
+        )
+        rare = described.filter(pl.col("app").is_in(self._rare(apps).implode()))
+        self.rare_apps = dict(rare.select("app", CATEGORY + stand_in).rows())
+        renamed = pl.col("app").replace(self.rare_apps)
+        own_category = pl.when(renamed != pl.col("app")).then(stand_in).otherwise("category")
+        self.app_categories = (
+            described.select(renamed, "is_system", category=own_category).unique().sort("app")
+        )
+
+    def apply(self, table: Table, rows: pl.DataFrame) -> pl.DataFrame:
+        """The released columns of some rows."""
+        columns = self._tables[table.name]
+        times = {c.name: self._local(rows, c.name) for c in columns if c.kind == "time"}
+        day = times[table.time_column] // DAY_MS if table.time_column in times else None
+        released = pl.DataFrame(
+            [
+                self._time(rows[c.name], times[c.name])
+                if c.name in times
+                else self._value(table, c, rows[c.name], day)
+                for c in columns
+            ]
+        )
+        if {"start", "end"} <= times.keys():  # the hour that the clocks repeat can turn an interval round
+            released = released.with_columns(end=pl.max_horizontal("start", "end"))
+        return released
+
+    def _value(self, table: Table, column: Column, values: pl.Series, day: pl.Series | None) -> pl.Series:
+        if column.kind != "string" or column.codes or self._policy.as_given(table, column):
+            return values
+        if column.privacy is Privacy.PARTICIPANT:
+            strangers = set(values.unique().drop_nulls()) - self.participants.keys()
+            known = self.participants | {name: OUTSIDER + self._pseudonym(name) for name in strangers}
+            return values.replace_strict(known, default=None, return_dtype=pl.String)
+        if column.privacy is Privacy.IDENTIFIER:
+            is_daily = column.identifier in DAILY and not self._policy.trace_bystanders
+            return self._pseudonyms(values, day if is_daily else None)
+        if column.privacy is Privacy.LOCATION:
+            return values.replace(self.labels if column.name == "label" else self.groups)
+        if column.privacy is Privacy.APP and column.name != "category":
+            return values.replace(self.rare_apps)
+        return values.replace(self._unsafe_texts(table, column, values), None)
+
+    def _unsafe_texts(self, table: Table, column: Column, values: pl.Series) -> list[str]:
+        unsafe = look_like_identifiers(values).to_list()
+        # The researcher classed their own tables. In ours, an import can leave free text in a word's place.
+        if table.name in TABLES and not table.internal and column.privacy is Privacy.MEASURE:
+            if (key := (table.name, column.name)) not in self._rare_words:
+                self._rare_words[key] = set(self._rare(self._held(table, column.name))) - MDFS_OWN_WORDS
+            unsafe += self._rare_words[key]
+        return sorted(set(unsafe))
+
+    def _pseudonyms(self, values: pl.Series, day: pl.Series | None) -> pl.Series:
+        rows = values.to_frame("value").with_columns(day=pl.lit(0 if day is None else day))
+        distinct = rows.unique().drop_nulls("value")
+        fresh = pl.Series(
+            "fresh", [self._pseudonym(f"{day}:{value}") for value, day in distinct.rows()], pl.String
+        )
+        found = rows.join(
+            distinct.with_columns(fresh), on=["value", "day"], how="left", maintain_order="left"
+        )
+        return found["fresh"].alias(values.name)
+
+    def _pseudonym(self, text: str) -> str:
+        return hmac.digest(self._key, text.encode(), "sha256")[:LENGTH].translate(LETTERS).decode()
+
+    def _local(self, rows: pl.DataFrame, column: str) -> pl.Series:
+        """Wall-clock milliseconds."""
+        placed = self._has_zone and ("participant" in rows.columns or self._study.manifest.timezone)
+        return (self._clock.local(rows, column) if placed else rows[column]).dt.epoch("ms")
+
+    def _time(self, instants: pl.Series, local: pl.Series) -> pl.Series:
+        # Shifted times are wall-clock times marked as UTC, since a zone's name tells where people were.
+        times = local + self.shift_weeks * WEEK_MS if self._policy.shift_times else instants.dt.epoch("ms")
+        step = RESOLUTIONS_MS[self._policy.time_resolution]
+        return (times // step * step).cast(TIME).alias(instants.name)
+
+    def _secret_shift(self) -> int:
+        parts = self._study.manifest.parts
+        firsts = (
+            part.first for table in self._tables for own in parts[table].values() for part in own.values()
+        )
+        first = min(filter(None, firsts), default=0)
+        room = (first - (EARLIEST + timedelta(days=2)).timestamp() * 1000) // WEEK_MS
+        # Back in time where there is room, so that no date lies in the future.
+        earlier = [weeks for weeks in SHIFT_WEEKS if weeks <= room]
+        return -secrets.choice(earlier) if len(earlier) > 100 else secrets.choice(SHIFT_WEEKS)
+
+    def _rare(self, held: pl.DataFrame) -> pl.Series:
+        counts = held.group_by("value").agg(pl.col("holder").n_unique())
+        few = counts.filter(pl.col("holder") < self._policy.min_app_participants)["value"]
+        return pl.concat([few, look_like_identifiers(counts["value"])]).unique()
+
+    def _holders(self, privacy: Privacy, *names: str) -> pl.DataFrame:
+        """Each distinct (column, value, holder) in the released text columns of a class."""
+        found = [
+            self._held(self._study.schema(table), column.name)
+            for table, columns in self._tables.items()
+            for column in columns
+            if column.privacy is privacy and column.kind == "string" and (not names or column.name in names)
+        ]
+        return pl.concat(
+            [pl.Schema(dict.fromkeys(("column", "value", "holder"), pl.String)).to_frame(), *found]
+        )
+
+    def _held(self, table: Table, column: str) -> pl.DataFrame:
+        holder = pl.col("participant") if "participant" in table else pl.lit(None, pl.String)
+        rows = self._study.table(table.name).select(value=column, holder=holder).unique().drop_nulls("value")
+        return rows.select(column=pl.lit(column), value="value", holder="holder").collect(engine="streaming")
+
+
+def _numbered(names: Iterable[str], prefix: str, taken: set[str] | None = None) -> dict[str, str]:
+    """Each name with a number after `prefix`, in an order that tells nothing."""
+    shuffled = list(names)
+    secrets.SystemRandom().shuffle(shuffled)
+    width = max(len(str(len(shuffled))), 3 if taken else 1)
+    while taken and any(code.startswith(prefix) and code[len(prefix) :].isdigit() for code in taken):
+        prefix += "x"  # a fresh id must not be mistaken for an old one
+    return {name: f"{prefix}{number:0{width}}" for number, name in enumerate(shuffled, 1)}

@@ -1,0 +1,154 @@
+"""What a release says of itself: dictionary, datasheet, Croissant metadata and checksums."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from mdf.publishing.policy import Policy
+from mdf.publishing.risks import remaining_risks
+from mdf.schema import Column
+from mdf.study.export import write_frame
+from mdf.study.info import info
+from mdf.study.study import Study
+
+CHECKSUMS = "SHA256SUMS"
+_CROISSANT = "http://mlcommons.org/croissant/"
+_TYPES = {"string": "sc:Text", "int": "sc:Integer", "bool": "sc:Boolean", "time": "sc:DateTime"}
+_TERMS = ("recordSet", "field", "source", "extract", "column", "fileSet", "includes", "citeAs")
+_TO_FILL = "*To be completed by the authors.*"
+
+
+def write_documents(release: Study, policy: Policy, name: str) -> None:
+    listed = release.manifest.release["columns"]
+    columns = {table: [release.schema(table)[column] for column in listed[table]] for table in release.tables}
+    entries = [
+        (table, c.name, c.kind, c.unit, str(c.privacy), c.description, ", ".join(c.codes.values()))
+        for table, own in columns.items()
+        for c in own
+    ]
+    header = ["table", "column", "type", "unit", "privacy", "description", "values"]
+    dictionary = release.path.with_name(f"{release.path.name}.csv")  # nothing is exported into a study
+    write_frame(pl.DataFrame(entries, header, orient="row"), dictionary)
+    dictionary.replace(release.path / "data_dictionary.csv")
+    (release.path / "DATASHEET.md").write_text(_datasheet(release, policy), "utf-8")
+    (release.path / "croissant.json").write_text(
+        json.dumps(_croissant(release, columns, name), indent=1), "utf-8"
+    )
+    sums = "".join(f"{checksum}  {file}\n" for file, checksum in checksums(release.path).items())
+    (release.path / CHECKSUMS).write_text(sums, "utf-8")
+
+
+def checksums(folder: Path) -> dict[str, str]:
+    found = {}
+    for path in sorted(folder.rglob("*")):
+        if path.is_file() and path != folder / CHECKSUMS:
+            with path.open("rb") as file:
+                found[path.relative_to(folder).as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
+    return found
+
+
+def _datasheet(release: Study, policy: Policy) -> str:
+    facts = info(release)
+    rows = [
+        f"| `{name}` | {table['rows']:,} | {table['participants'] or ''} | "
+        f"{(table['first'] or '')[:10]} | {(table['last'] or '')[:10]} | {release.schema(name).description} |"
+        for name, table in facts["tables"].items()
+    ]
+    splits = [f"- `splits/{path.name}`" for path in sorted(release.path.glob("splits/*.csv"))]
+    changes = [f"- `{name} = {json.dumps(value)}`" for name, value in policy.changes.items()]
+    times = (
+        "Times are local clock times, marked as UTC, and moved by one secret number of whole weeks."
+        if policy.shift_times
+        else "Times are true instants."
+    )
+    bystanders = "for the whole study" if policy.trace_bystanders else "for one day"
+    sections = {
+        "Motivation": f"Who made this data set, why, and with what funding? {_TO_FILL}",
+        "Collection": f"Recruitment, consent, ethical review and the participants' ages. {_TO_FILL}",
+        "Composition": "\n".join(
+            [
+                f"Smartphone sensing data of {len(facts['participants']):,} participants. `data_dictionary.csv` "
+                "describes every column. Unknown values are null, and a scan that saw nothing is one row of nulls.\n",
+                "| Table | Rows | Participants | First day | Last day | Holds |\n|---|---|---|---|---|---|",
+                *rows,
+            ]
+        ),
+        "Processing": "\n".join(
+            [
+                "- Participant ids are new, and in random order.",
+                f"- {times} Resolution: {policy.time_resolution}.",
+                f"- An address, cell or phone number has a random pseudonym, which holds {bystanders}.",
+                f"- An app that fewer than {policy.min_app_participants} participants have is named by its "
+                "category, as in `category:tools`. mdf's built-in categories are model-labelled.",
+                f"- Coordinates are {'included' if policy.coordinates else 'left out'}. Places are numbered per "
+                "participant. Labels with `inferred` true were worked out from location by mdf.",
+                "\nChanges to the default policy:" + ("\n" if changes else " none."),
+                *changes,
+            ]
+        ),
+        "Remaining risks": "\n".join(f"- {risk}" for risk in remaining_risks(release)),
+        "Use": "\n".join(
+            [
+                'Open it with `mdf.open(folder)`, `pandas.read_parquet(folder + "/TABLE")` or DuckDB. '
+                f"`sha256sum -c {CHECKSUMS}` checks the files.",
+                "\nThe benchmark splits that `mdf bench` makes at seed 0:\n" if splits else "",
+                *splits,
+            ]
+        ),
+        "Distribution and maintenance": f"Licence, terms of use, contact, and how to withdraw. {_TO_FILL}",
+    }
+    return "# Datasheet\n" + "".join(f"\n## {title}\n\n{text.rstrip()}\n" for title, text in sections.items())
+
+
+def _croissant(release: Study, columns: dict[str, list[Column]], name: str) -> dict[str, Any]:
+    def field(table: str, column: Column) -> dict[str, Any]:
+        return {
+            "@type": "cr:Field",
+            "@id": f"{table}/{column.name}",
+            "name": column.name,
+            "description": column.description + (f" ({column.unit})" if column.unit else ""),
+            "dataType": _TYPES.get(column.kind, "sc:Float"),
+            "source": {"fileSet": {"@id": f"{table}-files"}, "extract": {"column": column.name}},
+        }
+
+    def files(table: str) -> dict[str, Any]:
+        declared = release.schema(table)
+        pattern = "*/*.parquet" if declared.partitioned and "participant" in declared else "*.parquet"
+        return {
+            "@type": "cr:FileSet",
+            "@id": f"{table}-files",
+            "name": f"{table}-files",
+            "encodingFormat": "application/x-parquet",
+            "includes": f"{table}/{pattern}",
+        }
+
+    context = {
+        "@language": "en",
+        "@vocab": "https://schema.org/",
+        "sc": "https://schema.org/",
+        "cr": _CROISSANT,
+    }
+    context |= {"dct": "http://purl.org/dc/terms/", "conformsTo": "dct:conformsTo"}
+    return {
+        "@context": context
+        | {term: f"cr:{term}" for term in _TERMS}
+        | {"dataType": {"@id": "cr:dataType", "@type": "@vocab"}},
+        "@type": "sc:Dataset",
+        "conformsTo": f"{_CROISSANT}1.0",
+        "name": name,
+        "description": f"Smartphone sensing data of {len(release.participants):,} participants. See DATASHEET.md.",
+        "distribution": [files(table) for table in columns],
+        "recordSet": [
+            {
+                "@type": "cr:RecordSet",
+                "@id": table,
+                "name": table,
+                "description": release.schema(table).description,
+                "field": [field(table, column) for column in own],
+            }
+            for table, own in columns.items()
+        ],
+    }

@@ -1,0 +1,52 @@
+"""The risks that remain in a study or release, in plain words."""
+
+from mdf.study.study import Study
+
+# A risk, and the tables that carry it.
+RISKS = {
+    "Someone who knows a participant's routine, such as when they are at home or at school, can pick them out.": (
+        "stays",
+        "labels",
+    ),
+    "A few apps, or a few moments of phone use, can single a person out.": (
+        "app_events",
+        "installed_apps",
+        "app_usage",
+        "app_samples",
+    ),
+    "A participant can find themselves, and from there the people whom they met, called or befriended.": (
+        *("contacts", "calls", "sms", "friendships", "reactions", "edges"),
+    ),
+    "The number of devices in range, and their signals, can mark a place.": (
+        "bluetooth_scans",
+        "wifi_scans",
+        "cells",
+    ),
+    "Motion sensors have a signature of their own, as does a person's gait.": ("motion", "position"),
+}
+
+
+def remaining_risks(study: Study) -> list[str]:
+    policy, tables = study.manifest.release.get("policy"), set(study.tables)
+    risks = [
+        "The people in this data can still be recognised. Treat it as personal data, and share it under terms."
+    ]
+    if policy is None:
+        risks.append(
+            "This is a working study, with true times, codes and locations. Publish only a release of it."
+        )
+    elif policy["shift_times"]:
+        risks.append("Holidays, outages and the hour of a clock change can reveal the true dates.")
+    if policy and policy["coordinates"]:
+        risks.append("Coordinates are included, and show where people live.")
+    if policy and (policy["location_details"] or policy["keep_columns"]):
+        risks.append(
+            "The policy lets through columns that are classed as private, or that tell where people were."
+        )
+    if policy and policy["trace_bystanders"]:
+        risks.append("Bystanders, who gave no consent, can be followed from day to day.")
+    if own := sorted(study.manifest.declared.keys() & tables):
+        risks.append(
+            f"The privacy classes of {', '.join(own)} were given with the data. Check their values yourself."
+        )
+    return risks + [risk for risk, carriers in RISKS.items() if tables & set(carriers)]

@@ -1,0 +1,100 @@
+"""How many participants can be told from all the others by a little outside knowledge.
+
+The method for apps and places is the unicity of de Montjoye et al. (2013).
+"""
+
+from collections import Counter
+from contextlib import suppress
+
+import numpy as np
+import polars as pl
+
+from mdf.errors import MdfError
+from mdf.study.study import Study
+
+KNOWN = (1, 2, 3, 4)
+DRAWS = 50
+CELL_DEGREES = 0.002  # about 200 m
+HOUR_MS = 3_600_000
+
+
+def uniqueness(study: Study, seed: int = 0) -> dict[str, dict[str, float]]:
+    """Per kind of knowledge: the `participants` with such data, and the share of them that it singles out."""
+    found = {
+        "apps": _unicity(_apps(study), seed),
+        "place_times": _unicity(_place_times(study), seed),
+        "graph": _graph_positions(study),
+    }
+    return {kind: shares for kind, shares in found.items() if shares}
+
+
+def _unicity(held: pl.DataFrame, seed: int) -> dict[str, float]:
+    """The chance that so many of a person's items, drawn at random, fit nobody else."""
+    if held.is_empty():
+        return {}
+    rows = held.select(pl.col("participant", "item").rank("dense") - 1).unique().sort("participant", "item")
+    people = rows.group_by("participant", maintain_order=True).agg("item")["item"].to_list()
+    holders = [
+        frozenset(own)
+        for own in rows.sort("item")
+        .group_by("item", maintain_order=True)
+        .agg("participant")["participant"]
+        .to_list()
+    ]
+    random, unique = np.random.default_rng(seed), Counter[int]()
+    for items in people:
+        for _ in range(DRAWS):
+            drawn = [
+                holders[items[i]]
+                for i in random.choice(len(items), min(len(items), max(KNOWN)), replace=False)
+            ]
+            unique.update(known for known in KNOWN if len(frozenset.intersection(*drawn[:known])) == 1)
+    return {"participants": len(people)} | {
+        str(known): unique[known] / DRAWS / len(people) for known in KNOWN
+    }
+
+
+def _apps(study: Study) -> pl.DataFrame:
+    tables = ("app_events", "installed_apps", "app_usage", "app_samples")
+    own = [study.table(name).select("participant", item="app").unique().drop_nulls() for name in tables]
+    return pl.concat(own).collect(engine="streaming")
+
+
+def _place_times(study: Study) -> pl.DataFrame:
+    """Hours at a grid cell or, with no coordinates, at a kind of place."""
+    cell = (pl.col("latitude", "longitude") // CELL_DEGREES).cast(pl.Int64)
+    hour = pl.col("time").dt.epoch("ms") // HOUR_MS
+    fixes = (
+        study.table("location")
+        .drop_nulls("latitude")
+        .select("participant", item=pl.struct(cell, hour).hash())
+    )
+    if not (visits := fixes.unique().collect(engine="streaming")).is_empty():
+        return visits
+    first, last = (pl.col(name).dt.epoch("ms") // HOUR_MS for name in ("start", "end"))
+    kinds = study.table("places").select("participant", "place", "type", "label")
+    return (
+        study.table("stays")
+        .join(kinds, on=["participant", "place"], how="left")
+        .select("participant", "type", "label", hour=pl.int_ranges(first, last + 1))
+        .explode("hour")
+        .select("participant", item=pl.struct("type", "label", "hour").hash())
+        .collect()
+    )
+
+
+def _graph_positions(study: Study) -> dict[str, float]:
+    """The share with a degree, or a list of their neighbours' degrees, that nobody else has (Hay et al., 2008)."""
+    from mdf.graphs.export import graph
+
+    with suppress(MdfError):  # the study has no ties
+        if (ties := graph(study)).number_of_edges():
+            views = {
+                "degree": [ties.degree[node] for node in ties],
+                "neighbour_degrees": [
+                    tuple(sorted(ties.degree[other] for other in ties[node])) for node in ties
+                ],
+            }
+            shares = {name: list(Counter(view).values()).count(1) / len(ties) for name, view in views.items()}
+            return {"participants": len(ties)} | shares
+    return {}

@@ -1,0 +1,118 @@
+import shutil
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+
+import mdf
+
+T = 1522137600000
+MACS = {"ann": "00:00:5e:00:53:01", "bea": "00:00:5e:00:53:02", "cyd": "00:00:5e:00:53:03"}
+NUMBERS = {"ann": "+393330000001", "bea": "+393330000002", "cyd": "+393330000003"}
+KILL_AT_RENAME = """
+import os, sys, mdf
+left, replace = int(sys.argv[2]), os.replace
+def dying(*arguments):
+    global left
+    if (left := left - 1) < 0:
+        os._exit(9)
+    replace(*arguments)
+os.replace = dying
+mdf.withdraw(sys.argv[1], "bea")
+"""
+
+
+@pytest.fixture
+def build(write_upload, tmp_path, monkeypatch):
+    """Load a study from the logs and online data of these people, who all saw, called and befriended each other."""
+    monkeypatch.setenv("MDF_KEY", str(tmp_path / "shared.key"))
+
+    def load(name, people):
+        uploads = tmp_path / f"{name}-uploads"
+        shutil.rmtree(uploads, ignore_errors=True)
+        for me in people:
+            others = [other for other in people if other != me]
+            item = "phone,{},512,-60".format
+            only_bea = item(MACS["bea"]) if "bea" in others else ""
+            logs = {
+                "hardware_info.csv": f"{T}\tid-{me}\t\t\t{MACS[me]}\tacme\tA1\t\t{NUMBERS[me]}\n",
+                "bt_scan.csv": f"{T}\t"
+                + "\t".join(item(MACS[o]) for o in others)
+                + f"\n{T + 60000}\t{only_bea}\n",
+                "calls.csv": "".join(f"{T + int(NUMBERS[o][-1])}\ttrue\t{NUMBERS[o]}\tx\n" for o in others),
+                "running_apps.csv": f"{T}\tcom.example\n",
+                "location.csv": "".join(f"{T + n * 300000}\t43.7\t10.4\t0\t9\t0\t0\t0\n" for n in range(12)),
+            }
+            write_upload(logs, f"phone{me[0]}")
+        (tmp_path / "uploads").rename(uploads)
+        (roster := tmp_path / "roster.csv").write_text(
+            "device,participant,account\n" + "".join(f"phone{me[0]},{me},fb.{me[::-1]}\n" for me in people)
+        )
+        mdf.ingest(uploads, tmp_path / name, roster=roster, timezone="Europe/Rome")
+        pairs = pl.DataFrame(
+            [(a, b) for a in people for b in people if a != b], ["participant", "other"], orient="row"
+        )
+        mdf.import_table("friendships", pairs, tmp_path / name)
+        mdf.import_table("edges", pairs, tmp_path / name)
+        by_account = pairs.with_columns(
+            other="fb." + pl.col("other").str.reverse(), time=T, kind=pl.lit("comment")
+        )
+        mdf.import_table("reactions", by_account, tmp_path / name)
+        mdf.find_places(tmp_path / name)
+        return tmp_path / name
+
+    return load
+
+
+def test_the_study_equals_one_that_never_held_them_and_stays_so(build, contents, decoded):
+    study, without = build("study", ["ann", "bea", "cyd"]), build("without", ["ann", "cyd"])
+    address = mdf.open(study).table("hardware", ["bea"]).collect()["bluetooth_address"][0]
+    result = mdf.withdraw(study, "bea")
+    assert result.others_rows == {
+        **dict.fromkeys(["bluetooth_scans", "contacts"], 4),
+        **dict.fromkeys(["calls", "edges", "friendships", "reactions"], 2),
+    }
+    assert [path.rpartition("/")[2] for path in result.uploads] == ["phoneb_1522141200.zip"]
+    assert mdf.info(study)["out_of_date"] == []
+    for _ in range(2):
+        assert contents(study) == contents(without)
+        assert [trace for trace in ('"bea"', "/bea", "phoneb_", address) if trace in decoded(study)] == []
+        build("study", ["ann", "bea", "cyd"])
+
+
+def test_later_sightings_are_kept_out_too(build, write_upload, tmp_path):
+    study = build("study", ["ann", "bea"])
+    mdf.withdraw(study, "bea")
+    logs = {
+        "bt_scan.csv": f"{T + 120000}\tx,{MACS['bea']},512,-60\n",
+        "calls.csv": f"{T + 9}\ttrue\t3330000002\tx\n",
+    }
+    summary = mdf.ingest(write_upload(logs, "phonea", 1522150000), study)
+    assert summary.losses["reason"].to_list() == ["concerns a withdrawn participant"]
+    assert mdf.open(study).table("bluetooth_scans").collect()["address"].to_list() == [None] * 3
+    assert "withdrew" in str(mdf.ingest(write_upload(logs, "phoneb", 1522150000), study))
+
+
+def test_it_asks_first_and_names_what_still_holds_the_data(build, cli, contents, tmp_path, monkeypatch):
+    study = build("study", ["ann", "bea", "cyd"])
+    mdf.release(study, tmp_path / "public")
+    before = contents(study)
+    monkeypatch.setattr("typer.confirm", lambda *_, **__: False)
+    declined = cli("withdraw", study, "bea")
+    assert declined.code == 1 and "location: 12" in declined.out and str(tmp_path / "public") in declined.out
+    assert contents(study) == before
+    assert cli("withdraw", study, "bea", "--yes").code == 0
+    assert mdf.open(study).participants == ["ann", "cyd"]
+    assert "Did you mean 'ann'" in cli("withdraw", study, "anne", "--yes").err
+
+
+@pytest.mark.parametrize("renames", [0, 4])
+def test_a_kill_leaves_all_or_nothing(renames, build, contents):
+    study, without = build("study", ["ann", "bea", "cyd"]), build("without", ["ann", "cyd"])
+    before = contents(study)
+    assert subprocess.run([sys.executable, "-c", KILL_AT_RENAME, study, str(renames)]).returncode == 9
+    assert contents(study) == (contents(without) if renames else before)
+    mdf.withdraw(study, "bea")
+    assert contents(study) == contents(without)
+    assert not list(study.glob("*/bea"))
