@@ -31,7 +31,7 @@ def places(
     ] = None,
     min_duration: Annotated[float | None, _number("MINUTES", "The shortest stay. Default: 5.")] = None,
     max_gap: Annotated[
-        float | None, _number("MINUTES", "The longest silence in a stay. Default: 3.5 periods, at least 30.")
+        float | None, _number("MINUTES", "The longest silence in a stay. Default: 4.5 periods, at least 30.")
     ] = None,
     max_accuracy: Annotated[float | None, _number("METRES", "Drop vaguer fixes. Default: 200.")] = None,
     region_radius: Annotated[

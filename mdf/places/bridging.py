@@ -48,19 +48,18 @@ def find_holds(tracks: Tracks, settings: Settings, read: Callable[[str], pl.Lazy
     )
     bounds = np.searchsorted(found["track"].to_numpy(), np.arange(len(tracks.names) + 1))
     holds = np.empty((len(gaps), 3), dtype=np.int64)
+    lat, lon = tracks.latitude, tracks.longitude
     for hold, row, who in zip(holds, gaps.tolist(), owner.tolist(), strict=True):
         opens, closes = tracks.time[row : row + 2]
         low, high = bounds[who] + np.searchsorted(
             evidence[0][bounds[who] : bounds[who + 1]], [opens + 1, closes]
         )
         until, since = (
-            _walk(evidence, *walk, tracks.time[fix], tracks.latitude[fix], tracks.longitude[fix], limits[who])
+            _walk(evidence, *walk, tracks.time[fix], lat[fix], lon[fix], limits[who])
             for fix, walk in ((row, (low, high, 1)), (row + 1, (high - 1, low - 1, -1)))
         )
         # Stillness all the way to a fix elsewhere is a smooth ride, and shows nothing.
-        is_near = is_within(
-            *(axis[fix] for fix in (row, row + 1) for axis in (tracks.latitude, tracks.longitude)), RANGE
-        )  # type: ignore[call-arg]
+        is_near = is_within(lat[row], lon[row], lat[row + 1], lon[row + 1], RANGE)
         hold[:] = (row, until, since) if is_near or until < since else (row, opens, closes)
     return holds
 

@@ -54,8 +54,8 @@ def find_places(
     those of Campana and Delmastro (2021), section 3.2.
     """
     forgotten = {forget} if isinstance(forget, str) else set(forget)
-    for name in forgotten - {*KEPT, "settings"}:
-        raise unknown("input to forget called", name, [*KEPT, "settings"])
+    if strange := sorted(forgotten - {*KEPT, "settings"}):
+        raise unknown("input to forget called", strange[0], [*KEPT, "settings"])
     if poi_tags is not None and pois is None:
         raise MdfError("--poi-tags sorts POIs as they are read. Give --pois with it.")
     thresholds: dict[str, Any] = {

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from mdf.readers.cells import Source
 
 COLUMNS = ("participant", "time", "latitude", "longitude", "accuracy", "fix_time", "device")
-LONGEST_PERIOD, SHORTEST_GAP, PERIODS_IN_GAP = 2 * HOUR, 30 * MINUTE, 3.5
+LONGEST_PERIOD, SHORTEST_GAP, PERIODS_IN_GAP = 2 * HOUR, 30 * MINUTE, 4.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,13 +122,16 @@ def to_tracks(fixes: pl.DataFrame, max_accuracy: float) -> Tracks:
         bounds = np.append(0, people["len"].to_numpy().cumsum(dtype=np.int64))
 
     def read(name: str) -> np.ndarray:
+        """Each column leaves the frame as it is copied, so that no more than one is held twice."""
         if name in fixes.columns:
-            return _read_only(fixes[name].cast(pl.Float64).to_numpy())
-        return _read_only(np.zeros(fixes.height))
+            return _read_only(fixes.drop_in_place(name).cast(pl.Float64).to_numpy())
+        return _read_only(np.zeros(bounds[-1]))
 
-    time, lat, lon = fixes["time"].to_numpy(writable=True), read("latitude"), read("longitude")
+    time = fixes.drop_in_place("time").to_numpy(writable=True)
+    lat, lon = read("latitude"), read("longitude")
     accuracy, is_dated = read("accuracy"), "fix_time" in fixes.columns and fixes["fix_time"].count()
     taken = _read_only(fixes["fix_time"].fill_null(NO_TIME // 2).to_numpy()) if is_dated else None
+    fixes = fixes.clear()
     out = (np.empty_like(time), np.empty(len(time)), np.empty(len(time)), np.empty(len(time)))
     ends = [0]
     for rows in map(slice, bounds[:-1].tolist(), bounds[1:].tolist()):

@@ -152,10 +152,14 @@ def _periods(
     spells = np.split(voted, [day for day, _, _ in moves])
     for spell, (start, end) in zip(spells, pairwise([*starts, span["end"]]), strict=True):
         places, counts = np.unique(spell[spell >= 0], return_counts=True)
-        # Between a room and a friend's, say, the nights alone cannot decide. The days then do.
+        # Between a room and a friend's, the nights alone cannot decide. One's own is visited on more days.
         rivals = places[counts >= CLOSE_SECOND * counts.max(initial=0)]
-        lengths = np.clip(np.minimum(departed, end) - np.maximum(arrived, start), 0, None)
-        place = max(rivals, key=lambda rival: lengths[visited == rival].sum(), default=None)
+        first, last = np.maximum(arrived, start) // DAY, np.minimum(departed, end) // DAY
+        claims = [
+            (_days_covered(first[visited == rival], last[visited == rival]), (spell == rival).sum(), rival)
+            for rival in rivals
+        ]
+        place = max(claims)[-1] if claims else None
         row, agreeing = span | {"start": start, "end": end}, int((spell == place).sum())
         if agreeing < max(FEWEST_DAYS, routine.least_share * len(spell)):
             other = " away from home" if routine is WEEKDAYS else ""
@@ -165,6 +169,10 @@ def _periods(
             row["confidence"] = agreeing / (len(spell) + 1)
         rows.append(row)
     return rows
+
+
+def _days_covered(first: np.ndarray, last: np.ndarray) -> int:
+    return len({day for days in map(range, first.tolist(), (last + 1).tolist()) for day in days})
 
 
 def _largest_night_cluster(tracks: Tracks, spans: pl.DataFrame, clock: Clock) -> pl.DataFrame:

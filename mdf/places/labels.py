@@ -37,7 +37,12 @@ def find_labels(
         start=pl.min_horizontal("start", pl.Series(opens).cast(TIME)),
         end=pl.max_horizontal("end", pl.Series(closes).cast(TIME)),
     )
-    pieces = [widened.select(columns)]
+    # The researcher's dates can change what a place means in the middle of a stay.
+    changes = anchors.select("participant", change="start").unique()
+    rest = widened.join(changes, on="participant").filter(pl.col("change").is_between("start", "end", "none"))
+    rest = rest.with_columns(start="change")
+    relabelled = rest.with_columns(label_stays(rest, anchors, zones, settings))
+    pieces = [widened.select(columns), relabelled.select(columns)]
     for low, high in pairwise([*range(0, len(loose), CHUNK), len(loose)]):
         rows = loose[low:high]
         start, end, speed = _extent(tracks, rows, limits)
@@ -45,11 +50,11 @@ def find_labels(
             pl.DataFrame({"start": start, "end": end}).cast(TIME).get_columns(),
             track=tracks.track_of(rows),
             first=rows,
-            reach=PLACE_RADIUS,
+            reach=PLACE_RADIUS + pl.col("accuracy"),
             stopped=speed <= PASSING,
         )
         pieces.append(_joined(fixes.with_columns(label=_label(fixes, anchors, zones, settings))))
-    labels = _joined(pl.concat(pieces).sort("first"))
+    labels = _joined(pl.concat(pieces).sort("first", "start"))
     next_start = pl.col("start").shift(-1).over("track")
     return labels.select(
         tracks.names.gather(labels["track"]),
@@ -68,7 +73,10 @@ def _extent(
     """
     track, time = tracks.track_of(rows), tracks.time[rows]
     into_silence = np.maximum(np.minimum(tracks.periods, limits) // 2, 1)[track]
-    earlier, later = np.maximum(rows - 1, tracks.bounds[track]), np.minimum(rows + 1, tracks.bounds[track + 1] - 1)
+    earlier, later = (
+        np.maximum(rows - 1, tracks.bounds[track]),
+        np.minimum(rows + 1, tracks.bounds[track + 1] - 1),
+    )
     edges, speeds = [], []
     for other, side in ((earlier, -1), (later, 1)):
         gap = np.abs(tracks.time[other] - time)

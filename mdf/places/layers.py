@@ -80,16 +80,15 @@ def _read(path: Path, spellings: Collection[str]) -> list["GeoDataFrame"]:
                 columns = [field for field in fields if spelling(field) in (*spellings, "geometry", "geom")]
                 is_usual = any(spelling(field).startswith("geom") for field in columns)
                 return [geopandas.read_parquet(path, columns=columns if is_usual else None)]
-            layers = [
-                name for name, kind in pyogrio.list_layers(path) if kind or path.suffix.lower() == ".csv"
-            ]
+            options = {"GEOM_POSSIBLE_NAMES": "geom*"} if path.suffix.lower() == ".csv" else {}
+            layers = [name for name, kind in pyogrio.list_layers(path) if kind or options]
             if path.suffix.lower() in (".pbf", ".osm"):
                 layers = ["points", "multipolygons"]
             read = []
             for layer in layers:
                 fields = pyogrio.read_info(path, layer=layer)["fields"]
                 columns = [field for field in fields if spelling(field) in spellings]
-                read.append(geopandas.read_file(path, layer=layer, columns=columns, on_invalid="ignore"))
+                read.append(geopandas.read_file(path, layer=layer, columns=columns, on_invalid="ignore", **options))
             return [layer for layer in read if isinstance(layer, geopandas.GeoDataFrame)]
     except (RuntimeError, ValueError, OSError) as error:
         cause = str(error).split(";")[0].strip().splitlines()[0]

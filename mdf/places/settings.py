@@ -17,7 +17,7 @@ class Settings:
 
     radius: how far a fix may lie from its stay's centre. By default 50 m plus the fix's own accuracy.
     min_duration: the shortest stay.
-    max_gap: the longest silence within a stay. By default 3.5 sampling periods, and at least 30 minutes.
+    max_gap: the longest silence within a stay. By default 4.5 sampling periods, and at least 30 minutes.
     max_accuracy: fixes with a wider accuracy radius are dropped.
     region_radius: how far from home `free_time` reaches, where no zone is the region.
     home_method: `nights`, or `paper` for the largest cluster of night fixes.

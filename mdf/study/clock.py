@@ -71,8 +71,10 @@ class Clock:
         else:
             zones = self._zones(self.intervals, frame, column)
         if zones.has_nulls():
+            others_have = self.intervals is not None and self.intervals.height
+            who = f" for {frame['participant'][zones.is_null().arg_true()[0]]!r}" if others_have else ""
             raise MdfError(
-                "This needs local time, and there is no time zone. Give one (--timezone on ingest or "
+                f"This needs local time, and there is no time zone{who}. Give one (--timezone on ingest or "
                 "import), or location fixes to infer it from."
             )
         distinct = zones.unique().to_list()

@@ -1,0 +1,79 @@
+import zipfile
+from datetime import datetime
+
+import polars as pl
+import pytest
+
+import mdf
+from mdf.places import PlaceModel
+
+DAY = 1440
+
+
+@pytest.fixture
+def pois(world):
+    return pl.DataFrame(
+        [("cafe", *world.degrees(3010)), ("park", *world.degrees(3300))],
+        ["category", "lat", "lon"],
+        orient="row",
+    )
+
+
+@pytest.fixture
+def model(world, pois):
+    fixes = pl.concat([world.days(range(4)), world.days(range(4), home=3000, work=0, participant="bob")])
+    return PlaceModel.fit(fixes, pois=pois, timezone="UTC")
+
+
+def test_later_fixes_are_assigned(world, model):
+    rows = model.assign(world.fixes(([0], 20), ([1], 2990), ([2], 3300)))
+    assert rows.select(
+        "place", "at_home", "at_work", pl.col("distance_from_home").round(), "type", "poi_cafe"
+    ).rows() == [
+        (0, True, False, 20, None, None),
+        (1, False, True, 2990, "cafe", 0.5),
+        (None, False, False, 3300, "park", 0.5),
+    ]
+
+
+def test_one_live_fix_equals_its_row_in_a_frame(world, model):
+    fixes = pl.concat(
+        [world.fixes(([0], 0), ([1], 3000), ([2], 3250), participant=p) for p in ("ann", "bob", "new")]
+    )
+    fixes = fixes.with_columns(accuracy=pl.Series([None, 10.0, 5000.0] * 3))
+    rows = model.assign(fixes).rows(named=True)
+    live = fixes.select("participant", "latitude", "longitude", "accuracy").rows()
+    assert [model.assign_one(*fix) for fix in live] == rows
+    assert [row["at_home"] for row in rows] == [True, False, None, False, True, None, None, None, None]
+    assert rows[7]["type"] == "cafe"
+    assert set(model.assign_one("ann", 0, 0).values()) == {None}
+
+
+def test_a_stale_fix_is_assigned_nothing(world, model):
+    fixes = world.fixes(([1, 100], 0)).with_columns(fix_time=world.at(0))
+    assert model.assign(fixes)["place"].to_list() == [0, None]
+
+
+def test_nothing_after_the_cut_off_is_seen(world, make_study):
+    past = pl.concat([world.days(range(4)), world.days(range(4), participant="bob")])
+    future = world.days(range(4, 20), home=-5000, work=7000)
+    study, cut = make_study(location=pl.concat([past, future])), {"ann": world.at(4 * DAY)}
+    mdf.find_places(study)
+    model = PlaceModel.fit(study, cut)
+    assert model.to_bytes() == PlaceModel.fit(make_study(location=past), cut).to_bytes()
+    assert (world.north(model.homes), set(model.places["participant"])) == ([0, 3000], {"ann"})
+    assert world.north(PlaceModel.fit(study).only(["ann"]).homes) == [-5000, 7000]
+    with pytest.raises(mdf.MdfError, match="time zone"):
+        PlaceModel.fit(study, datetime(2018, 1, 12))
+
+
+def test_save_and_load(world, model, tmp_path):
+    model.save(path := tmp_path / "places.zip")
+    fixes = world.days([9])
+    assert PlaceModel.load(path).assign(fixes.to_pandas()).equals(model.assign(fixes))
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("places.json", '{"format_version": 2}')
+    with pytest.raises(mdf.MdfError, match="Upgrade"):
+        PlaceModel.load(path)
+    with pytest.raises(mdf.MdfError, match="damaged"):
+        PlaceModel.from_bytes(b"junk")
