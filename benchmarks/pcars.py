@@ -2,7 +2,7 @@
 
 python benchmarks/pcars.py [STUDY]
 
-STUDY holds the app uses for the comparison, under its default protocol. By default that is the generated table.
+STUDY holds the app uses for the comparison, under its default protocol. Default: the generated table.
 """
 
 import argparse

@@ -28,7 +28,7 @@ _WORDS = ("part_of_day", "day_of_week", "day_type", "label", "weather")
 
 
 def read(paths: list[Path], options: ReadOptions) -> Iterator[Batch | Skipped]:
-    """`frappe.csv` as `app_samples`, with categories from a `meta.csv` that is named too or lies beside it."""
+    """`frappe.csv` as `app_samples`, with categories from a `meta.csv` that is named or beside it."""
     files = [file for path in paths for file in (_files_in(path) if path.is_dir() else [path])]
     logs = [file for file in files if not _is_meta(file)]
     if not logs:

@@ -122,11 +122,17 @@ def test_a_live_moment_equals_the_replay(make_study):
 
 
 def test_a_newcomer_is_served_from_other_people_and_then_from_their_own_uses(make_study):
-    recommend = mdf.train("pcars", make_study(**commuters("abcdefgh", 20))).predictor.recommend
+    tables = commuters("abcdefgh", 20)
+    tables["app_events"] += [
+        {"participant": person, "time": START + (3000 + step) * MINUTE, "app": f"hobby of {person}"}
+        for person in "abcdefgh"
+        for step in range(15)
+    ]
+    recommend = mdf.train("pcars", make_study(**tables)).predictor.recommend
     for label, app in APP_AT.items():
-        assert recommend(timezone="UTC", context={"label": label}).rows["app"][0] == app
+        assert recommend(at=START, timezone="UTC", context={"label": label}).rows["app"][0] == app
     history = [{"time": START + step * MINUTE, "app": "game"} for step in range(30)]
-    found = recommend({"app_events": history}, START + 30 * MINUTE, timezone="UTC", apps=["unused"])
+    found = recommend({"app_events": history}, START + 30 * MINUTE, timezone="UTC", apps=["unused"], top=99)
     assert found.rows["app"][0] == "game" and "unused" in found.rows["app"]
     assert "Missing context, taken as unknown: label, place." in found.notes
     for mistake, message in [({}, "timezone"), ({"context": {"lable": "home"}}, "Did you mean 'label'")]:

@@ -41,7 +41,7 @@ def table_of(study: Study, asked: str) -> str:
 
 def read_rows(study: Study, options: Options, *, paper: bool = False) -> tuple[pl.DataFrame, list[str]]:
     """The rows to learn from, and notes on what was left out. `paper` keeps to the paper's context."""
-    table, notes = table_of(study, options.table), []
+    table, notes = table_of(study, options.table), list[str]()
     if table == EVENTS:
         rows = uses_in(study)
         clock = clock_of(study, notes)

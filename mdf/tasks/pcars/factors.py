@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -90,7 +91,7 @@ def _fields(sizes: np.ndarray, history: Uses, asked: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, fastmath=True, inline="always")
-def _step(table: np.ndarray, squares: np.ndarray, row: int, direction: np.ndarray, scale: float) -> None:
+def _step(table: np.ndarray, squares: np.ndarray, row: int, direction: np.ndarray, scale: Any) -> None:
     """One step of AdaGrad, with one rate for a whole vector."""
     if row >= 0:
         size = np.float32(0)

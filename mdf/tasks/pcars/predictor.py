@@ -51,7 +51,7 @@ class AppPredictor:
         return plain | {"vocabulary": asdict(self.vocabulary), "history_features": list(APP_FEATURES)}
 
     def predict(self, study: Study, options: PredictOptions) -> Predictions:
-        """The top apps just before each use, at one instant, or for each participant and context in a table."""
+        """The top apps just before each use, at one instant, or in each context of a table's participants."""
         notes: list[str] = []
         if self.vocabulary.timed:
             rows, clock = uses_in(study).with_columns(_asked=not options.at), clock_of(study, notes)

@@ -1,4 +1,4 @@
-"""Our recommender: gradient-boosted trees that reorder a shortlist, above a rough order of every other app."""
+"""Our recommender: boosted trees that reorder a shortlist, above a rough order of every other app."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -32,7 +32,7 @@ SETTINGS = {
 
 
 class Ranker:
-    """A linear model and then trees, on the softmax loss of each shortlist. No feature names a user or an app."""
+    """A linear model, then trees, on each shortlist's softmax loss. No feature names a user or an app."""
 
     def __init__(
         self, tally: Tally, weights: np.ndarray | None = None, booster: lightgbm.Booster | None = None

@@ -43,7 +43,7 @@ class Uses:
         return slice(*self.participant.searchsorted([participant, participant + 1]))
 
     def by_participant(self, rows: np.ndarray) -> Iterator[tuple["Uses", np.ndarray]]:
-        """For each participant among the ascending `rows`: all their uses, and where those rows lie in them."""
+        """For each participant among the ascending `rows`: all their uses, and those rows among them."""
         for theirs in (
             np.split(rows, np.flatnonzero(np.diff(self.participant[rows])) + 1) if len(rows) else ()
         ):

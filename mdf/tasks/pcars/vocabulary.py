@@ -28,7 +28,7 @@ class Vocabulary:
 
     @classmethod
     def of(cls, rows: pl.DataFrame) -> "Vocabulary":
-        """Beside the `FIXED` columns, text is a context and numbers are readings. Empty columns are neither."""
+        """Beside the `FIXED` columns, text is a context and numbers are readings, unless all are null."""
         timed = "time" in rows.columns
         names = [s.name for s in rows if s.name not in FIXED and s.name[0] != "_" and s.count()]
         whereabouts = [name for name in names if timed and name in WHEREABOUTS]
