@@ -70,7 +70,7 @@ def context_at(
     asked = read_moments(moments, clock.zone, readings.participants)
     lookup = Lookup(readings, clock, chosen(readings, sensors, tolerances, places), places, strictly_before)
     numbered = asked.with_row_index("_row")
-    pieces = []
+    pieces: list[pl.DataFrame] = []
     for participants in readings.batches(*lookup.tables):
         is_theirs = numbered["participant"].is_in(participants)
         pieces += map(lookup.at, _spans(numbered.filter(is_theirs)))

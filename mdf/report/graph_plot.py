@@ -5,6 +5,7 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
+import polars as pl
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
@@ -29,7 +30,7 @@ def plot_contact_graph(study: Subject) -> Figure:
     from mdf.graphs.export import graph
 
     opened = facts_of(study).study
-    if opened.table("contacts").head(1).collect().is_empty():
+    if opened.table("contacts").filter(pl.col("other") != pl.col("participant")).head(1).collect().is_empty():
         raise NothingToShow(
             "No participant was seen near another. That takes Bluetooth or Wi-Fi Direct scans and the "
             "phones' addresses (`mdf ingest --roster`), or `mdf import contacts`."
@@ -58,10 +59,9 @@ def plot_contact_graph(study: Subject) -> Figure:
     axes = figure.subplots()
     axes.add_collection(_lines(edges[:MOST_DRAWN][::-1], at))
     fills = [colours.get(groups.get(person, ""), FAINT) for person in at]
+    xs, ys = zip(*at.values(), strict=True)
     size = 130 if is_small else max(8000 / len(at), 16)
-    axes.scatter(
-        *np.array(list(at.values())).T, s=size, c=fills, edgecolors="white", linewidths=0.5, zorder=2
-    )
+    axes.scatter(xs, ys, s=size, c=fills, edgecolors="white", linewidths=0.5, zorder=2)
     for person in at if is_small else ():
         axes.annotate(literal(person), at[person], (7, 5), textcoords="offset points", fontsize=8)
     axes.set_axis_off()
@@ -76,7 +76,7 @@ def _layout(clusters: list[list[str]]) -> dict[str, Any]:
     radii = np.sqrt([len(members) for members in clusters])
     turns = 2 * np.pi * (np.cumsum(radii) - radii / 2) / radii.sum()
     distance = max(0.45 * radii.sum(), 1.9 * radii.max()) if len(clusters) > 1 else 0
-    at = {}
+    at: dict[str, Any] = {}
     for members, radius, turn in zip(clusters, radii, turns - turns[0] + np.pi, strict=True):
         order = np.arange(len(members))
         if len(members) <= MOST_ON_RING:

@@ -127,7 +127,7 @@ def _people(study: Study, days: pl.DataFrame, spans: pl.DataFrame) -> pl.DataFra
 
     last = pl.col("last")
     # The few phones that log on after a study do not make the others silent.
-    began, ended = spans["first"].min(), spans["last"].sort()[math.ceil(ENDED * (spans.height - 1))]
+    began, ended = spans["first"].sort()[0], spans["last"].sort()[math.ceil(ENDED * (spans.height - 1))]
     due = seconds(pl.max_horizontal("start", "first"), pl.min_horizontal("end", last + timedelta(minutes=1)))
     covered = pl.min_horizontal(due, pl.col("coverage") * seconds(pl.col("start"), pl.col("end")))
     totals = days.group_by("participant").agg(

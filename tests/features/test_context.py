@@ -1,4 +1,5 @@
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -204,3 +205,9 @@ def test_the_table_as_a_file(make_study, tmp_path):
         1
     ] == "ann,2018-03-24T13:00:00.000+01:00,0.5,,,"
     assert [path.name for path in tmp_path.iterdir()] == ["minutes.csv"]
+
+
+def test_the_manual_lists_every_column_beside_its_sensor():
+    lines = (Path(__file__).parents[2] / "docs" / "context-table.md").read_text("utf-8").splitlines()
+    for name, column in COLUMNS.items():
+        assert any(line.startswith(f"| `{column.sensor}` |") and f"`{name}`" in line for line in lines), name

@@ -144,3 +144,13 @@ def test_studentlife(studentlife, page):
     shown = page(studentlife)
     assert "36 participants with data" in shown.text
     assert shown.text.count("never reported") == 1 + 3  # the verdict, and the three with no Bluetooth log
+
+
+def test_single_rows_and_a_contact_with_oneself(make_study, page, day):
+    row = {"participant": ["ann"], "time": [day(0)]}
+    study = make_study(
+        contacts=row | {"other": ["ann"]}, display=row, app_events=row | {"app": ["unlisted"]}, weather=row
+    )
+    shown = page(study)
+    assert "No participant was seen near another" in shown.text
+    assert "mdf import app_categories" in shown.text
