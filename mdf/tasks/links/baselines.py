@@ -7,7 +7,7 @@ import numpy as np
 from mdf.graphs.heuristics import HEURISTICS, neh
 from mdf.tasks.links.known import Known
 from mdf.tasks.links.model import LinkModel
-from mdf.tasks.links.pairs import ends
+from mdf.tasks.links.pairs import ends, people_in
 
 
 class _Heuristic(LinkModel):
@@ -39,7 +39,16 @@ class PreferentialAttachment(_Heuristic):
 
 class CombinedHeuristics(LinkModel):
     def score(self, known: Known, pairs: np.ndarray) -> np.ndarray:
-        return neh(known.graph, *ends(pairs), seed=self.seed)
+        if known.coming is None:
+            return neh(known.graph, *ends(pairs), seed=self.seed)
+        # One spare node stands for all who are yet to appear, so that their number changes no score.
+        seen = people_in(known.edges)
+        graph = known.graph[seen][:, seen]
+        graph.resize((len(seen) + 1, len(seen) + 1))
+        node = np.full(known.size, len(seen))
+        node[seen] = np.arange(len(seen))
+        lower, higher = ends(pairs)
+        return neh(graph, node[lower], node[higher], seed=self.seed)
 
 
 class MetBefore(LinkModel):

@@ -13,7 +13,7 @@ from mdf.graphs.terms import combined_weight
 from mdf.tasks.links.folds import Course, Examples
 from mdf.tasks.links.known import Known
 from mdf.tasks.links.model import LinkModel
-from mdf.tasks.links.pairs import drawn, drawn_outside, ends
+from mdf.tasks.links.pairs import drawn, drawn_between, ends, people_in
 from mdf.tasks.links.terms import visible_terms
 
 MOST_EXAMPLES = 100_000  # of each class
@@ -58,7 +58,9 @@ class DeepWalk(LinkModel):
         taught = self.published or self._edges_and_others(known)
         if taught.linked.all() or not taught.linked.any():
             return np.full(len(pairs), 0.5)
-        vectors = embed(self._graph(known), EmbeddingSettings(**asdict(self.settings)), self.seed)
+        linked, settings = people_in(known.edges), EmbeddingSettings(**asdict(self.settings))
+        vectors = np.zeros((known.size, settings.dimensions), np.float32)
+        vectors[linked] = embed(self._graph(known)[linked][:, linked], settings, self.seed)
 
         def products(some: np.ndarray) -> np.ndarray:
             lower, higher = ends(some)
@@ -75,7 +77,7 @@ class DeepWalk(LinkModel):
         # Not `known.non_edges`: a list of true non-edges would give away those that are tested.
         random = np.random.default_rng(self.seed)
         edges = drawn(known.edges, MOST_EXAMPLES, random)
-        return Examples.of(lambda: known, edges, drawn_outside(known.edges, known.size, len(edges), random))
+        return Examples.of(lambda: known, edges, drawn_between(known.edges, len(edges), random))
 
 
 class Node2Vec(DeepWalk):

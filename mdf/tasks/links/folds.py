@@ -8,7 +8,7 @@ import numpy as np
 
 from mdf.errors import MdfError
 from mdf.tasks.links.known import Known
-from mdf.tasks.links.pairs import NO_PAIRS, drawn, drawn_outside, pair_count, removable
+from mdf.tasks.links.pairs import NO_PAIRS, drawn, drawn_between, pair_count, people_in, removable
 
 HIDDEN_SHARE = 0.2
 MASKS = 10  # a lesson hides one in this many edges, so that its graph is nearly the one that is scored
@@ -93,8 +93,8 @@ class Diary:
             (drawn(met, LESSON_ROWS, random), len(met)),
             (drawn(apart, LESSON_ROWS, random), len(apart)),
             (
-                drawn_outside(taken, self.whole.size, min(LESSON_ROWS, 4 * len(taken)), random),
-                pair_count(self.whole.size) - len(taken),
+                drawn_between(taken, min(LESSON_ROWS, 4 * len(taken)), random),
+                pair_count(len(people_in(taken))) - len(taken),
             ),
         ]
         pairs = np.concatenate([sample for sample, _ in strata])

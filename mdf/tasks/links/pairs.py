@@ -37,6 +37,18 @@ def drawn_outside(taken: np.ndarray, people: int, count: int, random: np.random.
     return ranks + np.searchsorted(taken - np.arange(len(taken)), ranks, "right")
 
 
+def people_in(pairs: np.ndarray) -> np.ndarray:
+    return np.unique(ends(pairs))
+
+
+def drawn_between(taken: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """`drawn_outside` among the people of `taken`, so that someone who joins later changes no draw."""
+    people = people_in(taken)
+    lower, higher = (np.searchsorted(people, end) for end in ends(taken))
+    lower, higher = ends(drawn_outside(numbered(lower, higher), len(people), count, random))
+    return numbered(people[lower], people[higher])
+
+
 def removable(edges: np.ndarray, people: int, random: np.random.Generator) -> np.ndarray:
     """The edges outside a random spanning forest: without them, whoever was connected still is."""
     order = random.permutation(len(edges)) + 1.0

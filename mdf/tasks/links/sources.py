@@ -77,7 +77,8 @@ def _events(study: Study, tables: tuple[str, ...]) -> pl.DataFrame:
     pieces = [
         pl.concat(study.table(name, batch).select("participant", "other", "time") for name in tables)
         .filter(IS_TIE)
-        .group_by(pl.col("time").dt.truncate(f"{TICK_SECONDS}s"), **UNORDERED)
+        .with_columns(pl.col("time").dt.truncate(f"{TICK_SECONDS}s"), **UNORDERED)
+        .group_by("time", *UNORDERED)
         .agg(amount=pl.len())
         .collect()
         for batch in study.batches(*tables)
@@ -92,7 +93,7 @@ def _ties(study: Study, table: str) -> pl.DataFrame:
         weight = pl.col("weight").filter("linked", pl.col("weight") > 0).max()
     else:
         linked, weight = pl.col("friends").fill_null(True), pl.lit(1.0)
-    rows = study.table(table).filter(IS_TIE).with_columns(linked=linked)
-    ties = rows.group_by(**UNORDERED).agg(pl.col("linked").any(), amount=weight)
+    rows = study.table(table).filter(IS_TIE).with_columns(linked=linked, **UNORDERED)
+    ties = rows.group_by(*UNORDERED).agg(pl.col("linked").any(), amount=weight)
     # An edge of unknown weight counts as the weakest.
     return ties.with_columns(pl.col("amount").fill_null(pl.col("amount").min()).fill_null(1.0)).collect()

@@ -73,9 +73,10 @@ def test_changing_a_day_changes_no_prediction_until_the_next(contact_study, team
         options = SMALL | {"graph": "combined"}
         models = [name for name in TASK.models if name != "network"]  # slow, and sees what node2vec does
         result = mdf.bench("links", study, models=models, options=options)
-        return result.predictions.drop("linked")
+        rows = result.predictions.drop("linked").cast({"participant": pl.String, "other": pl.String})
+        return rows.filter(pl.col("participant") != "newcomer")
 
-    thursday = [("p00", f"p{other:02}", 72.0 + other) for other in range(1, 20)]
+    thursday = [("p00", f"p{other:02}", 72.0 + other) for other in range(1, 20)] + [("newcomer", "p03", 80)]
     before = predictions(teams, "p05")
     after = predictions([row for row in teams if not 72 <= row[2] < 96] + thursday, "p02")
     is_by_thursday = pl.col("day") <= date(2024, 3, 7)
