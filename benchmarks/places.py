@@ -68,8 +68,18 @@ def agreement(fixes: pl.DataFrame, ours: pl.DataFrame, theirs: pl.DataFrame) -> 
     return (
         f"stays: mdf {ours.height:,}, trackintel {theirs.height:,}. Fixes in a stay for both or neither: "
         f"{(in_ours == in_theirs).mean():.1%}, mdf alone: {(in_ours & ~in_theirs).mean():.1%}, "
-        f"trackintel alone: {(in_theirs & ~in_ours).mean():.1%}. Centres {np.nanmedian(apart):.1f} m apart (median)."
+        f"trackintel alone: {(in_theirs & ~in_ours).mean():.1%}. "
+        f"Centres {np.nanmedian(apart):.1f} m apart (median)."
     )
+
+
+def compare_real(peer: str, study: Path, folder: Path) -> None:
+    real = clean_fixes(mdf.open(study).table("location"))
+    # trackintel drops a stay that ends in a gap, but keeps one that ends a participant's data.
+    stretch = (pl.col("time").diff().dt.total_seconds() > 60 * EQUAL["max_gap"]).fill_null(False).cum_sum()
+    cut = real.with_columns(participant=pl.format("{}-{}", "participant", stretch))
+    for name, fixes in (("Real", real), ("Real, cut at gaps,", cut)):
+        print(name, agreement(fixes, find_stays(fixes, **EQUAL), peer_stays(peer, fixes, folder)[0]))
 
 
 def speed(peer: str | None, study: Path | None, folder: Path) -> None:
@@ -92,8 +102,7 @@ def speed(peer: str | None, study: Path | None, folder: Path) -> None:
         ratio = f"{seconds['trackintel'] / taken:7.0f} times trackintel" if peer else ""
         print(f"{name:15}{taken:8.3f} s {fixes.height / taken:12,.0f} fixes/s {ratio}")
     if peer and study:
-        real = clean_fixes(mdf.open(study).table("location"))
-        print("Real", agreement(real, find_stays(real, **EQUAL), peer_stays(peer, real, folder)[0]))
+        compare_real(peer, study, folder)
 
 
 def prepare(folder: Path, people: int) -> None:

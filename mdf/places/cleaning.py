@@ -55,7 +55,7 @@ def screen(
         if not on_earth or time[row] == NO_TIME or accuracy[row] > max_accuracy:
             continue
         if count and time[row] == times[count - 1]:
-            # Of two fixes at one instant the one that goes on from the last wins, in whatever order they came.
+            # Of two fixes at one instant the one nearer the last wins, in whatever order they came.
             held, last = count - 1, max(count - 2, 0)
             new = metres(lats[last], lons[last], lat[row], lon[row]) if held else 0.0
             old = metres(lats[last], lons[last], lats[held], lons[held]) if held else 0.0

@@ -22,7 +22,7 @@ LONGEST_PERIOD, SHORTEST_GAP, PERIODS_IN_GAP = 2 * HOUR, 30 * MINUTE, 4.5
 
 @dataclass(frozen=True, eq=False)
 class Tracks:
-    """Clean fixes in order of time (epoch ms). Those of `names[k]` are rows `bounds[k]` to `bounds[k + 1]`."""
+    """Clean fixes in order of time (epoch ms). `names[k]` has the rows `bounds[k]` to `bounds[k + 1]`."""
 
     names: pl.Series
     bounds: np.ndarray

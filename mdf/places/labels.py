@@ -25,7 +25,7 @@ def label_stays(stays: pl.DataFrame, anchors: pl.DataFrame, zones: Zones, settin
 def find_labels(
     tracks: Tracks, stays: pl.DataFrame, anchors: pl.DataFrame, zones: Zones, settings: Settings
 ) -> pl.DataFrame:
-    """Intervals from labelled `stays` and the fixes outside them. A silence longer than `max_gap` has none."""
+    """Intervals from labelled `stays` and the fixes outside them. A silence over `max_gap` has none."""
     in_stay = np.zeros(len(tracks.time) + 1, dtype=np.int8)
     in_stay[stays["first"].to_numpy()] += 1
     in_stay[stays["last"].to_numpy() + 1] -= 1

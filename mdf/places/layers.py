@@ -88,7 +88,9 @@ def _read(path: Path, spellings: Collection[str]) -> list["GeoDataFrame"]:
             for layer in layers:
                 fields = pyogrio.read_info(path, layer=layer)["fields"]
                 columns = [field for field in fields if spelling(field) in spellings]
-                read.append(geopandas.read_file(path, layer=layer, columns=columns, on_invalid="ignore", **options))
+                read.append(
+                    geopandas.read_file(path, layer=layer, columns=columns, on_invalid="ignore", **options)
+                )
             return [layer for layer in read if isinstance(layer, geopandas.GeoDataFrame)]
     except (RuntimeError, ValueError, OSError) as error:
         cause = str(error).split(";")[0].strip().splitlines()[0]

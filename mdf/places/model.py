@@ -62,9 +62,9 @@ class PlaceModel:
     ) -> "PlaceModel":
         """Learn from a study, or a frame of fixes, using only what was logged `before` a cut-off.
 
-        `before` is one instant, a mapping from participant to instant, or a frame of those two columns; whoever
-        it leaves out is not fitted. A study lends its POIs, known homes, thresholds and time zones. A frame's
-        zones are `timezone`, or inferred.
+        `before` is one instant, a mapping from participant to instant, or a frame of those two columns.
+        Whoever it leaves out is not fitted. A study lends its POIs, known homes, thresholds and time zones.
+        A frame's zones are `timezone`, or inferred.
         """
         from mdf.places.poi_files import read_pois
         from mdf.places.survey import survey_study
@@ -97,8 +97,8 @@ class PlaceModel:
         """One row per row of `fixes` (participant, latitude, longitude), in order, from that row alone.
 
         The columns are `place`, `at_home`, `at_work`, `distance_from_home` (m), `type`, `pois` and DeepAPP's
-        `poi_*` shares. All are null for a fix that is missing, at (0, 0), too inaccurate by `accuracy`, or stale
-        by `time` and `fix_time`. Otherwise null means a new place, no known home or work, or no POI coverage.
+        `poi_*` shares. All are null for a fix that is missing, at (0, 0), too inaccurate by `accuracy`, or
+        stale by `time` and `fix_time`. Otherwise null means a new place, no home or work, or no POI coverage.
         """
         frame = (
             fixes.lazy().collect()

@@ -48,9 +48,9 @@ def read_counting(source: Any, tags: PathLike | None) -> tuple[pl.DataFrame, int
     pois = pl.concat(pieces)
     if pois.is_empty():
         raise MdfError(
-            f"{name_of(source)}: none of its {features:,} features has a known category. It needs OpenStreetMap "
-            f"tags such as amenity or shop, or a `category` column with {', '.join(POI_CATEGORIES)}. "
-            "Map other words with --poi-tags."
+            f"{name_of(source)}: none of its {features:,} features has a known category. It needs "
+            "OpenStreetMap tags such as amenity or shop, or a `category` column with "
+            f"{', '.join(POI_CATEGORIES)}. Map other words with --poi-tags."
         )
     return pois, features - pois.height
 

@@ -113,7 +113,7 @@ class Pois:
 
 
 def shares(counts: np.ndarray) -> np.ndarray:
-    """DeepAPP's context feature (Shen et al., section 3.2), which it calls normalised: rows sum to 1, or to 0."""
+    """DeepAPP's context feature (Shen et al., section 3.2). Its norm is unstated: rows sum to 1, or 0."""
     return (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)).astype(np.float32)
 
 

@@ -122,10 +122,12 @@ def _scan(
                         break
                 reach = radius or PLACE_RADIUS + accuracy[row]
                 if is_within(centre_lat, centre_lon, lat[row], lon[row], reach):
-                    weight = 1 / max(accuracy[row], BEST_ACCURACY) ** 2
-                    total += weight
-                    centre_lat += weight / total * (lat[row] - centre_lat)
-                    centre_lon = wrapped(centre_lon + weight / total * wrapped(lon[row] - centre_lon))
+                    # Strays that came back count too, or a centre that the approach dragged off stays off.
+                    for member in range(last + 1, row + 1):
+                        weight = 1 / max(accuracy[member], BEST_ACCURACY) ** 2
+                        total += weight
+                        centre_lat += weight / total * (lat[member] - centre_lat)
+                        centre_lon = wrapped(centre_lon + weight / total * wrapped(lon[member] - centre_lon))
                     last, bridged = row, bridged + gap * (gap > max_gap)
                 # Noise strays briefly and not far, and comes back. Anything else is a departure.
                 elif (

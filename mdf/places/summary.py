@@ -62,8 +62,9 @@ def summarise(study: Study, unsorted_pois: int) -> PlacesSummary:
         notes.append(f"POIs: {pois:,}. Places with a type: {places['type'].count():,}.{left_out}")
         if coverage < WELL_COVERED:
             notes.append(
-                f"The POIs do not cover the study's area: they reach {coverage:.0%} of the time in stays, and the "
-                "other places have null types and counts. Give a wider extract, and check its coordinates' order."
+                f"The POIs do not cover the study's area: they reach {coverage:.0%} of the time in stays, "
+                "and the other places have null types and counts. Give a wider extract, and check the order "
+                "of its coordinates."
             )
     if unvisited := sorted(set(zones["label"]) - {REGION, *hours}):
         notes.append(f"No time has these zones' labels: {listed(unvisited, 10)}. Check where they lie.")

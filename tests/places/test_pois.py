@@ -86,7 +86,8 @@ def test_the_mapping_reaches_every_category():
 
 def test_openstreetmap_xml_with_tags_that_gdal_bundles(tmp_path):
     (tmp_path / "map.osm").write_text(
-        '<?xml version="1.0"?><osm version="0.6"><node id="1" lat="60" lon="25"><tag k="amenity" v="pub"/></node>'
+        '<?xml version="1.0"?><osm version="0.6">'
+        '<node id="1" lat="60" lon="25"><tag k="amenity" v="pub"/></node>'
         '<node id="2" lat="61" lon="25"><tag k="disused:shop" v="hats"/></node></osm>'
     )
     assert read_pois(tmp_path / "map.osm").rows() == [("nightlife", 60, 25, None)]
