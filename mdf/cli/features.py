@@ -22,6 +22,9 @@ def features(
     sensors: Annotated[
         list[str] | None, Option(metavar="A,B", help="Only these, such as screen,location.")
     ] = None,
+    only: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Only these features; * stands for any text.")
+    ] = None,
     participants: Annotated[str | None, Option(metavar="A,B", help="Only these participants.")] = None,
     apps: Annotated[
         list[str] | None, Option(metavar="A,B", help="Packages that get columns of their own.")
@@ -56,7 +59,8 @@ def features(
         raise MdfError(f"--out would overwrite {join}. Name another file.")
     check_destination(out)
     opened = mdf.open(study)
-    shared = {
+    shared: dict[str, Any] = {
+        "only": only,
         "sensors": sensors,
         "apps": apps or (),
         "custom": _declared_in(custom),

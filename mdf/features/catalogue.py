@@ -1,5 +1,6 @@
 """Every built-in feature, and the choice of those to compute."""
 
+import fnmatch
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -48,7 +49,9 @@ def open_source(given: object, sensors: Names | None, timezone: str | None) -> S
     return Source(given, timezone)
 
 
-def choose(source: Source, sensors: Names | None, apps: Names, custom: Sequence[Custom]) -> list[Sensor]:
+def choose(
+    source: Source, sensors: Names | None, apps: Names, custom: Sequence[Custom], only: Names | None
+) -> list[Sensor]:
     """The sensors named, or else all (of frames, those given), with their levels filled in; then `custom`."""
     if sensors is None:
         chosen = [sensor for sensor in SENSORS if source.study or source.has(sensor.table)]
@@ -62,6 +65,8 @@ def choose(source: Source, sensors: Names | None, apps: Names, custom: Sequence[
         replace(s, views=tuple(replace(v, levels=levels[v.per]) if v.per in levels else v for v in s.views))
         for s in chosen
     ]
+    if only is not None:
+        chosen = _matching(chosen, names_in(only))
     chosen += [_own(source, one) for one in custom]
     if repeated := [name for name, times in Counter([*KEYS, *columns(chosen)]).items() if times > 1]:
         raise MdfError(f"Two columns would be named {repeated[0]!r}. Rename your feature, or drop an app.")
@@ -76,6 +81,23 @@ def columns(sensors: Sequence[Sensor]) -> list[str]:
 
 def tables(sensors: Sequence[Sensor]) -> set[str]:
     return {view.table or sensor.table for sensor in sensors for view in sensor.views}
+
+
+def _matching(sensors: list[Sensor], patterns: list[str]) -> list[Sensor]:
+    """The features with a column that fits a pattern. One that is repeated per level keeps every level."""
+    known = columns(sensors)
+    if unmatched := [pattern for pattern in patterns if not fnmatch.filter(known, pattern)]:
+        raise unknown("feature", unmatched[0], known)
+    wanted = {name for pattern in patterns for name in fnmatch.filter(known, pattern)}
+    kept = []
+    for sensor in sensors:
+        views = []
+        for view in sensor.views:
+            features = dict.fromkeys(f for name, f, _ in column_names(sensor, view) if name in wanted)
+            views += [replace(view, features=tuple(features))] if features else []
+        if views or {f"{sensor.name}_coverage", f"{sensor.name}_valid_hours"} & wanted:
+            kept.append(replace(sensor, views=tuple(views)))
+    return kept
 
 
 def _sensor(name: str) -> Sensor:

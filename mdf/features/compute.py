@@ -19,6 +19,7 @@ def compute_features(
     segment: Names = "day",
     *,
     sensors: Names | None = None,
+    only: Names | None = None,
     timezone: str | None = None,
     participants: Names | None = None,
     apps: Names = (),
@@ -31,6 +32,7 @@ def compute_features(
     frame, with `sensors` naming its sensor. Frames need a `timezone`. `segment` is one or more of: day, week,
     weekdays, weekends, 30m, 1h, 3d, last7d, night=22:00-06:00, label, all. `apps` names packages that get
     columns of their own, and `custom` lists functions declared with `mdf.features.declaration.feature`.
+    `only` keeps the features whose names fit, as in `screen_minutes,location_*`, and computes no others.
     A sensor's features are null where it was not sensing, or covered less than the share `min_coverage`.
 
     These features describe: homes, own devices and sampling periods are judged from all of a participant's
@@ -39,7 +41,7 @@ def compute_features(
     segments = parse_segments(segment)
     check_share(min_coverage)
     source = open_source(study, sensors, timezone)
-    chosen = choose(source, sensors, apps, custom)
+    chosen = choose(source, sensors, apps, custom, only)
     people = None if participants is None else known_participants(source, participants)
     return pl.concat(
         cut.table.hstack(evaluate(data, cut, chosen, min_coverage))

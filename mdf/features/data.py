@@ -1,4 +1,4 @@
-"""A batch of participants' rows on the timeline: sorted, without repeats, and with when each sensor worked."""
+"""A batch of participants' rows on the timeline: sorted, without repeats, and when each sensor worked."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
@@ -9,7 +9,6 @@ import polars as pl
 from mdf.features.sampling import listening, one_phone, sampled_spans
 from mdf.features.source import Source
 from mdf.features.timeline import LANE, MINUTE, Integers, Spans, instant_of, position
-from mdf.loading.validation import is_possible_time
 from mdf.schema import SENSORS
 
 Result = TypeVar("Result")
@@ -61,16 +60,18 @@ class Data:
     def read(self, table: str, columns: tuple[str, ...]) -> pl.DataFrame:
         """Sorted `at` and `columns`; and `device`, if anyone had several phones."""
         device = ["device"] if "device" in self.source.schema(table) else []
-        rows = (
-            self.source.read(table, ["participant", "time", *columns, *device], self.participants)
-            .filter(is_possible_time(pl.col("time")))
-            .select(position(self.who, pl.col("time")).alias("at"), *columns, *device)
-            .collect()
+        rows = self.source.read(
+            table, ["participant", "time", *columns, *device], self.participants
+        ).collect()
+        runs = rows["participant"].rle().struct.unnest().rename({"value": "participant"})
+        who = pl.lit(
+            pl.Series(np.repeat(runs.select(self.who).to_series().to_numpy(), runs["len"].to_numpy()))
         )
+        rows = rows.select(position(who, pl.col("time")).alias("at"), *columns, *device)
         if not rows["at"].is_sorted():
             rows = rows.sort("at")
-        if not device:
-            return rows
+        if not device or not rows["device"].count():
+            return rows.drop(device)
         at, phone = pl.col("at"), pl.col("device")
         switches = phone.ne_missing(phone.shift()) & (at // LANE == at.shift() // LANE)
         return rows if rows.select(switches.any()).item() else rows.drop("device")
@@ -113,9 +114,14 @@ class Data:
             return scans
         if self.source.schema(table).period:
             return self.once(Data._sampled, table)[tails]
-        instants = self._instants(table, tails)
-        log = listening(self.once(Data._times, table), Spans.union(self.sensed(PHONE, tails), instants))
-        return Spans.union(scans, instants, log.where(~np.isin(log.start // LANE, scans.start // LANE)))
+        phone = self.sensed(PHONE, tails)
+        if table not in LOGGED:
+            phone = Spans.union(phone, self._instants(table, tails))
+        log = listening(self.once(Data._times, table), phone, MINUTE if tails else 1)
+        if not len(scans.start):
+            return log
+        unscanned = log.where(~np.isin(log.start // LANE, scans.start // LANE))
+        return Spans.union(scans, self._instants(table, tails), unscanned)
 
     def _sampled(self, table: str) -> tuple[Spans, Spans]:
         self.rows(table)
@@ -123,28 +129,31 @@ class Data:
 
     def _times(self, table: str) -> Integers:
         at = self.load(table, ())["at"].to_numpy()
-        return at[np.diff(at, prepend=-1) > 0]
+        return at if (at[1:] > at[:-1]).all() else at[np.diff(at, prepend=-1) > 0]
 
     def _instants(self, table: str, tails: bool) -> Spans:
         """An event shows that the phone was on; with `tails`, for that whole minute of the clock."""
         at = self.once(Data._times, table)
-        start = at - at % LANE % MINUTE if tails else at
+        start = at - (at & (LANE - 1)) % MINUTE if tails else at
         return Spans.of(start, start + (MINUTE if tails else 1))
 
 
 def ranked(rows: pl.DataFrame) -> pl.DataFrame:
     if "device" not in rows.columns:
         return rows
-    rows = rows.with_columns(who=pl.col("at") // LANE)
+    at, phone, own = pl.col("at"), pl.col("device"), ("who", "device")
+    is_new = phone.ne_missing(phone.shift()) | (at // LANE).ne_missing(at.shift() // LANE)
+    firsts = rows.select(is_new).to_series().arg_true()
+    lengths = np.diff(firsts.to_numpy().astype(np.int64), append=rows.height)
+    runs = rows[firsts].select("device", who=at // LANE, length=lengths)
     ranks = (
-        rows.group_by("who", "device")
-        .len()
-        .sort("len", "device", descending=[True, False])
-        .select("who", "device", rank=pl.int_range(pl.len()).over("who"))
+        runs.group_by(own)
+        .agg(pl.sum("length"))
+        .sort("length", "device", descending=[True, False])
+        .select(*own, rank=pl.int_range(pl.len()).over("who"))
     )
-    return rows.join(ranks, on=["who", "device"], nulls_equal=True, maintain_order="left").drop(
-        "who", "device"
-    )
+    rank = runs.join(ranks, on=own, nulls_equal=True, maintain_order="left")["rank"]
+    return rows.drop("device").with_columns(rank=np.repeat(rank.to_numpy(), lengths))
 
 
 def _distinct(rows: pl.DataFrame, identity: Sequence[str], others: Sequence[str]) -> pl.DataFrame:

@@ -32,10 +32,10 @@ class Feature:
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """Features of one kind of row. `rows` gives them sorted by `at`, and with an `end` if they are `intervals`.
+    """Features of one kind of row. `rows` gives them sorted by `at`, with an `end` for `intervals`.
 
     With `per`, each feature is repeated for the `levels` of that column, which stand for `{}` in its name.
-    `table` is the one whose working time applies, if it is not the sensor's. `refine` adds columns to the rows
+    `table` is the one whose working time applies, if it is not the sensor's. `refine` adds columns to rows
     once they are cut to segments, which `_row` tells apart. With `outlasts`, a row shows by itself that the
     sensor was working, even between samples.
     """
@@ -71,7 +71,7 @@ class Custom:
 def feature(table: str, *, unit: str = "", zero: bool = False) -> Callable[[Callable[[], pl.Expr]], Custom]:
     """Declare a feature of `table` with a function that returns a polars aggregation of a segment's rows.
 
-    The function's name is the column's. Besides the table's columns, the aggregation can use `local_time` and,
+    The function's name is the column's. Besides the table's columns, it can use `local_time` and,
     in a sampled table, `minutes`: how long each sample stood within the segment. With `zero`, a segment that
     was sensed and has no rows gets 0 instead of null.
     """

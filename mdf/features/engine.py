@@ -51,74 +51,90 @@ def _columns(data: Data, cut: Windows, sensor: Sensor, view: View, min_coverage:
     values = _aggregate(rows, cut, view)
     live = cut.total(data.sensed(table, tails=False).within(cut.low, cut.high)) > 0
     if view.outlasts or not data.source.schema(table).period:  # as a long episode does for its log
-        live[values["_row"].to_numpy()] = True
+        live[values["_cell"].to_numpy() % cut.table.height] = True
     if min_coverage:
         live &= (
             cut.total(data.sensed(table).within(cut.low, cut.high)) / cut.total(cut.high - cut.low)
             >= min_coverage
         )
-    who = cut.table.select(data.who).to_series().to_numpy()
+    who = cut.table.select(data.who).to_series().cast(pl.Int64).to_numpy()
     known = {None: pl.Series(live)} | {
-        needed: pl.Series(
-            live & np.isin(who, rows["at"].filter(rows[needed].is_not_null()).to_numpy() // LANE)
-        )
+        needed: pl.Series(live & _has_value(rows, needed, who))
         for needed in {feature.needs for feature in view.features if feature.needs}
     }
-    everyone = pl.DataFrame({"_row": np.arange(cut.table.height)})
-    spread = {
-        level: everyone.join(
-            values.filter(pl.col(view.per) == level) if view.per else values,
-            on="_row",
-            how="left",
-            maintain_order="left",
-        )
-        for level in (view.levels if view.per else [None])
+    levels = view.levels if view.per else (None,)
+    # Every level's segments end to end, so that a feature is finished once however many levels it has.
+    found = np.full(len(levels) * cut.table.height, -1)
+    found[values["_cell"].to_numpy()] = np.arange(values.height)
+    segment = np.tile(np.arange(cut.table.height), len(levels))
+    cells = values.select(pl.all().gather(pl.Series(found).replace(-1, None)))
+    cells = cells.with_columns(
+        _participant=cut.table["participant"][segment], _date=cut.table["date"][segment]
+    )
+    finished = {
+        feature: _finished(data, feature, cells, known[feature.needs][segment]) for feature in view.features
     }
     return [
-        _finished(data, cut, feature, spread[level], known[feature.needs]).alias(name)
+        finished[feature].slice(levels.index(level) * cut.table.height, cut.table.height).alias(name)
         for name, feature, level in column_names(sensor, view)
     ]
 
 
-def _finished(
-    data: Data, cut: Windows, feature: Feature, values: pl.DataFrame, known: pl.Series
-) -> pl.Series:
-    column = values[feature.name]
+def _has_value(rows: pl.DataFrame, column: str, who: Integers) -> np.ndarray:
+    at = rows["at"].filter(rows[column].is_not_null()).to_numpy()
+    return np.searchsorted(at, who * LANE) < np.searchsorted(at, (who + 1) * LANE)
+
+
+def _finished(data: Data, feature: Feature, cells: pl.DataFrame, known: pl.Series) -> pl.Series:
+    column = cells[feature.name]
     if feature.unit == CLOCK_HOURS:
         local = data.clock.local(
-            cut.table.select("participant").with_columns(time=instant_of(pl.lit(column)))
+            cells.select(participant="_participant", time=instant_of(pl.col(feature.name)))
         )
-        column = (local.dt.epoch("ms") - cut.table["date"].dt.epoch("ms")) / HOUR
+        column = (local.dt.epoch("ms") - cells["_date"].dt.epoch("ms")) / HOUR
     elif column.dtype.is_numeric():
         column = (
             column.cast(pl.Int64) if column.dtype.is_integer() else column.cast(pl.Float64).fill_nan(None)
         )
         if feature.zero:
-            column = column.set(values["_has_rows"].is_null(), 0)
+            column = column.set(cells["_cell"].is_null(), 0)
     return column.zip_with(known, column.clear(len(column)))
 
 
 def _aggregate(rows: pl.DataFrame, cut: Windows, view: View) -> pl.DataFrame:
-    """`_row` and a column per feature, for each segment (and level) that has rows."""
+    """A column per feature, for each `_cell` that has rows. Cells number the segments, level after level."""
+    values = [feature.value.alias(feature.name) for feature in view.features]
+    used = {"at", "_level", *(name for value in values for name in value.meta.root_names())}
+    if view.per:
+        level = pl.col(view.per).cast(pl.Enum(view.levels), strict=False).to_physical()
+        rows = rows.with_columns(_level=level).drop_nulls("_level")
+    if not view.refine:
+        rows = rows.select(
+            name for name in rows.columns if name in used or (name == "end" and view.intervals)
+        )
     at = rows["at"].to_numpy()
     if view.intervals:
         first, after = overlapping(at, rows["end"].to_numpy(), cut.low, cut.high)
     else:
         first, after = np.searchsorted(at, cut.low), np.searchsorted(at, cut.high)
-    keys = ["_row", *([view.per] if view.per else [])]
-    values = [feature.value.alias(feature.name) for feature in view.features]
-    used = {"at", *keys, *(name for value in values for name in value.meta.root_names())}
-    rows = rows.select(name for name in rows.columns if name in used or (name == "end" and view.intervals))
+    cell = (
+        pl.col("_level").cast(pl.Int64) * cut.table.height + pl.col("_row")
+        if view.per
+        else pl.col("_row").set_sorted()
+    )
     results = []
     for pieces in _chunks(cut, after - first):
         piece, index = ranges(first[pieces], after[pieces])
         piece += pieces.start
-        inside = rows[index].with_columns(_row=pl.Series(cut.row[piece]).set_sorted())
+        is_run = len(index) and (np.diff(index) == 1).all()
+        inside = (rows.slice(index[0], len(index)) if is_run else rows[index]).with_columns(
+            _row=cut.row[piece]
+        )
         if view.intervals:
             inside = _clipped(inside, cut.low[piece], cut.high[piece])
         if view.refine:
             inside = view.refine(inside)
-        results.append(inside.group_by(keys).agg(*values, _has_rows=pl.len()))
+        results.append(inside.with_columns(_cell=cell).group_by("_cell").agg(values))
     return pl.concat(results)
 
 

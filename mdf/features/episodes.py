@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from mdf.features.data import SAMPLERS, Data
-from mdf.features.timeline import HOUR, LANE, Spans
+from mdf.features.timeline import DAY, HOUR, LANE, Spans
 
 OUTAGE = HOUR  # with every sampling sensor silent for longer, the phone was off
 
@@ -38,5 +38,7 @@ def _of_one_phone(data: Data, changes: pl.DataFrame, longest: int, longest_repea
     end = np.where(has_next[last] & ~next_on[last], next_at[last], at[last])
     end = np.where(is_watched & (end > stop + OUTAGE), stop, end)
     present = at[last] if data.horizon is None else data.horizon[at[last] // LANE]
-    end = np.where(has_next[last], end, np.where(is_watched, stop, present))
+    present = np.where(is_watched, stop, present)
+    # The log's last change holds to the present, unless that is so long that the log has stopped.
+    end = np.where(~has_next[last] & (present - at[last] <= DAY), present, end)
     return Spans(start, end).where((end > start) & (end - start <= longest))

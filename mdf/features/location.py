@@ -110,9 +110,9 @@ _STAYS = (
 LOCATION = Sensor(
     "location",
     "location",
-    "Fixes are cleaned, and stays, places and homes found, as by `mdf places`: its stored tables are used if it "
-    "was run, and its defaults otherwise. For distance and speed, a fix within a stay counts as the stay's centre. "
-    "The POI columns exist once the study has POIs.",
+    "Fixes are cleaned, and stays, places and homes found, as by `mdf places`: its stored tables are used "
+    "if it was run, and its defaults otherwise. For distance and speed, a fix within a stay counts as the "
+    "stay's centre. The POI columns exist once the study has POIs.",
     (
         View(whereabouts.fixes, _PATH, intervals=True, refine=_offsets),
         View(whereabouts.stays, _STAYS, intervals=True, refine=_time_by_place, outlasts=True),
@@ -122,7 +122,8 @@ LOCATION = Sensor(
                 Feature(
                     "routine",
                     "share",
-                    "Of the other days with a stay at the same time of day, those at the same place; the mean over the segment's stays, every 10 minutes",
+                    "Of the other days with a stay at the same time of day, those at the same place; "
+                    "the mean over the segment's stays, every 10 minutes",
                     pl.col("usual").mean(),
                 ),
             ),

@@ -39,6 +39,7 @@ def join_features(
     *,
     after: str | timedelta | None = None,
     sensors: Names | None = None,
+    only: Names | None = None,
     timezone: str | None = None,
     apps: Names = (),
     custom: Sequence[Custom] = (),
@@ -49,13 +50,13 @@ def join_features(
 
     `table` is the name of a study's table, a CSV or Parquet file, or a frame, with `participant` and `time`.
     `window` is elapsed time, such as 30m, 1h or 7d. Nothing logged at or after a row's time has any effect on
-    its features: homes, own devices and sampling periods are judged from earlier rows alone. `after` gives that
-    up for a window around the event, which ends so much later. The rest is as in `compute_features`.
+    its features: homes, own devices and sampling periods are judged from earlier rows alone. `after` gives
+    that up for a window around the event, which ends so much later. The rest is as in `compute_features`.
     """
     before, later = milliseconds(window), milliseconds(after) if after else 0
     check_share(min_coverage)
     source = open_source(study, sensors, timezone)
-    chosen = choose(source, sensors, apps, custom)
+    chosen = choose(source, sensors, apps, custom, only)
     answers, time = _answers(source, table, date_order)
     added = [*BOUNDS, *columns(chosen)]
     if clashes := [name for name in answers.columns if name in added]:
@@ -111,7 +112,7 @@ def _answers(source: Source, table: Any, date_order: str | None) -> tuple[pl.Dat
     )
     if len(odd := rows.select(~is_possible_time(pl.col("time"))).to_series().arg_true()):
         raise MdfError(
-            f"{cells.where(odd[0])}: the time {rows['time'][odd[0]]:%Y-%m-%d} is impossible. Correct that line."
+            f"{cells.where(odd[0])}: the time {rows['time'][odd[0]]:%Y-%m-%d} is impossible. Correct it."
         )
     if strangers := sorted(set(rows["participant"]) - set(known)):
         message = f"{cells.name} names participants who have no data, such as {strangers[0]!r}."

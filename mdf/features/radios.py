@@ -24,8 +24,8 @@ OWN_SHARE, OWN_HOURS = 0.5, 12  # of the hours with a scan, in which an own devi
 LONGEST_CONNECTION = 7 * DAY
 
 _OWN = (
-    f"A device is the participant's own if it was seen in at least half of the hours with a scan, and in {OWN_HOURS} "
-    "or more (RAPIDS clusters scan counts instead). Someone whose scans were all empty has nulls."
+    "A device is the participant's own if it was seen in at least half of the hours with a scan, and "
+    f"in {OWN_HOURS} or more (RAPIDS clusters scan counts instead). Someone whose scans were all empty has nulls."
 )
 
 

@@ -1,5 +1,7 @@
 """When a sensor was working, judged from the times of its own rows."""
 
+from functools import reduce
+
 import numpy as np
 import polars as pl
 
@@ -13,17 +15,15 @@ SILENCE_GAPS = 20  # an event log has stopped after this many of its mean gaps, 
 def observed_period(at: Integers, nominal: int) -> Integers:
     """For each of one phone's sorted samples, its participant's median gap; never below `nominal`."""
     slot = at // nominal  # rows of one burst or scan are one sample
-    samples = at[np.diff(slot, prepend=-1) > 0]
-    gaps = np.diff(samples)
-    is_usual = gaps <= max(LONGEST_PERIOD, nominal)
-    gaps, owners = gaps[is_usual], samples[1:][is_usual] // LANE
+    is_first = np.r_[True, slot[1:] > slot[:-1]][: len(at)]
+    samples = at if is_first.all() else at[is_first]
     lanes = np.arange(at[-1] // LANE + 2 if len(at) else 1)
     periods = np.full(len(lanes) - 1, nominal)
-    bounds = np.searchsorted(owners, lanes)
-    for who in np.flatnonzero(np.diff(bounds)):
-        own = gaps[bounds[who] : bounds[who + 1]]
-        middle = (len(own) - 1) // 2
-        periods[who] = max(np.partition(own, middle)[middle], nominal)
+    bounds = np.searchsorted(samples, lanes * LANE)
+    for who in np.flatnonzero(np.diff(bounds) > 1):
+        gaps = np.diff(samples[bounds[who] : bounds[who + 1]])
+        if len(gaps := np.sort(gaps[gaps <= max(LONGEST_PERIOD, nominal)])):
+            periods[who] = max(gaps[(len(gaps) - 1) // 2], nominal)
     return np.repeat(periods, np.diff(np.searchsorted(at, lanes * LANE)))
 
 
@@ -42,28 +42,35 @@ def sampled_spans(at: Integers, end: Integers) -> tuple[Spans, Spans]:
 
 def one_phone(rows: pl.DataFrame, nominal: int) -> pl.DataFrame:
     """Sorted rows with `end`. Where a participant's phones overlap, the one with most rows alone counts."""
-    if "rank" not in rows.columns:
+    if "rank" not in rows.columns or rows.is_empty():
         return rows.with_columns(end=held_until(rows["at"].to_numpy(), nominal))
     kept, taken = [], Spans.union()
-    for _, own in rows.sort("rank", maintain_order=True).group_by("rank", maintain_order=True):
+    for own in (rows.filter(rank=rank) for rank in rows["rank"].unique().sort()):
         at = own["at"].to_numpy()
         end = held_until(at, nominal)
         kept.append(own.with_columns(end=end).filter(~taken.holds(at)))
         taken = Spans.union(taken, Spans.of(at, end))
-    merged = pl.concat(kept).sort("at", maintain_order=True)
+    merged = reduce(lambda first, second: first.merge_sorted(second, "at"), kept)
     return merged.with_columns(end=pl.min_horizontal("end", pl.col("at").shift(-1)))
 
 
-def listening(events: Integers, phone: Spans) -> Spans:
-    """When a log of sorted `events` would have recorded one: the phone was on, and the log had not stopped."""
+def listening(events: Integers, phone: Spans, grain: int) -> Spans:
+    """When a log of sorted `events` would have recorded one: the phone was on, and the log had not stopped.
+
+    An event stands for the `grain` milliseconds of the clock that hold it, and `phone` includes those.
+    """
     if not len(events):
         return Spans.union()
-    who, first, counts = np.unique(events // LANE, return_index=True, return_counts=True)
-    last = first + counts - 1
+    bounds = np.unique(np.searchsorted(events, np.arange(events[-1] // LANE + 2) * LANE))
+    first, last, counts = bounds[:-1], bounds[1:] - 1, np.diff(bounds)
     patience = np.maximum(SILENCE_GAPS * np.maximum(events[last] - events[first], DAY) // counts, DAY)
-    began = phone.start[np.searchsorted(phone.start, who * LANE)]
-    ended = phone.end[np.searchsorted(phone.start, (who + 1) * LANE) - 1]
-    silences = Spans(np.r_[began, events], np.r_[events[first], events[1:], 0])
-    silences.end[len(who) + last] = ended
-    usual = silences.where(silences.end - silences.start <= np.r_[patience, np.repeat(patience, counts)])
-    return Spans.union(usual, Spans(events, events + 1)) & phone
+    stops = np.diff(events) > np.repeat(patience, counts)[1:]
+    stops[last[:-1]] = True
+    start, end = (
+        edge - edge % LANE % grain for edge in (events[np.r_[True, stops]], events[np.r_[stops, True]])
+    )
+    lane = events[first] // LANE * LANE
+    before = Spans(phone.start[np.searchsorted(phone.start, lane)], events[first])
+    after = Spans(events[last], phone.end[np.searchsorted(phone.start, lane + LANE) - 1])
+    margins = (spans.where(spans.end - spans.start <= patience) for spans in (before, after))
+    return phone & Spans.union(Spans(start, end + grain), *margins)

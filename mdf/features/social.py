@@ -67,7 +67,7 @@ def _calls(data: Data) -> pl.DataFrame:
 CALLS = Sensor(
     "calls",
     "calls",
-    "A call belongs to the segment in which it began. Where the source cannot tell a missed call, it is incoming.",
+    "A call belongs to the segment in which it began. A source that cannot tell counts missed as incoming.",
     (
         View(
             _calls,

@@ -11,7 +11,8 @@ import polars as pl
 
 from mdf.errors import MdfError, unknown
 from mdf.loading.validation import validate
-from mdf.readers.tabular import Conventions, read_table
+from mdf.readers.cells import read_cells
+from mdf.readers.tabular import Conventions, read_table, type_cells
 from mdf.schema import TABLES, Table
 from mdf.study.clock import Clock, zone_named
 from mdf.study.study import Study, open_study
@@ -58,8 +59,10 @@ class Source:
                 self.study.table(table, [])  # brings a derived table up to date
                 self._sizes[table] = self.study.manifest.rows_by_owner(table)
             else:
-                owners = self.frames.get(table, self.schema(table).empty())["participant"]
-                self._sizes[table] = dict(owners.value_counts().rows())
+                counts = (
+                    self.frames[table]["participant"].value_counts().rows() if table in self.frames else []
+                )
+                self._sizes[table] = dict(counts)
         return self._sizes[table]
 
     @property
@@ -92,8 +95,10 @@ class Source:
         if self.study:
             return self.study.table(table, participants).select(columns)
         schema = self.schema(table)
-        rows = self.frames.get(table, schema.empty()).lazy()
-        if participants is not None:
+        if table not in self.frames:
+            return pl.LazyFrame(schema={name: schema[name].dtype for name in columns})
+        rows = self.frames[table].lazy()
+        if participants is not None and not self.sizes(table).keys() <= set(participants):
             rows = rows.filter(pl.col("participant").is_in(list(participants)))
         present = rows.collect_schema()
         lacking = (pl.lit(None, schema[name].dtype).alias(name) for name in columns if name not in present)
@@ -103,8 +108,23 @@ class Source:
 def _typed(table: Table, frame: Any, timezone: str) -> pl.DataFrame:
     """A user's frame, checked as an imported file is."""
     columns = [replace(c, required=False) if c.name == "participant" else c for c in table.columns]
-    sheet = read_table(frame, columns, conventions=Conventions(timezone))
-    rows = sheet.rows
+    cells = read_cells(frame, table.names)
+    given = dict(zip(cells.header, cells.columns, strict=True))
+    is_aware = "time" in given and getattr(given["time"].dtype, "time_zone", None)
+    # Placing a repeated wall-clock hour takes the participant, so only frames of instants can skip columns.
+    clean = [
+        given[c.name]
+        for c in table.columns
+        if is_aware and c.name in given and _is_clean(table, given[c.name])
+    ]
+    skipped = [column.name for column in clean]
+    sheet = type_cells(
+        cells,
+        [c for c in columns if c.name not in skipped],
+        conventions=Conventions(timezone),
+        ignore=skipped,
+    )
+    rows = validate(table, sheet.rows).with_columns(clean)
     if not set(rows.columns) & set(table.names) - {"participant", "time", "device"}:
         wanted = ", ".join(name for name in table.names[:8] if name not in ("participant", "time", "device"))
         raise MdfError(f"The {table.name} frame has none of that table's columns. Name them: {wanted}.")
@@ -116,7 +136,6 @@ def _typed(table: Table, frame: Any, timezone: str) -> pl.DataFrame:
                 f"If {people[0]!r} tells people apart, rename it 'participant'. Otherwise drop it."
             )
         rows = rows.with_columns(participant=pl.lit(ONLY_PARTICIPANT))
-    rows = validate(table, rows)
     if rows["_reason"].count():
         reasons = ", ".join(
             f"{n:,} with {why}" for why, n in rows["_reason"].drop_nulls().value_counts().rows()
@@ -128,3 +147,19 @@ def _typed(table: Table, frame: Any, timezone: str) -> pl.DataFrame:
             f"{nulled:,} impossible values of the {table.name} frame were taken as unknown.", stacklevel=5
         )
     return rows.select(name for name in table.names if name in rows.columns)
+
+
+def _is_clean(table: Table, given: pl.Series) -> bool:
+    """Whether checking would leave a column of text or flags as it is, judged from its distinct values."""
+    column = table[given.name]
+    if (
+        given.dtype != column.dtype
+        or column.kind not in ("string", "bool")
+        or (column.required and given.has_nulls())
+    ):
+        return False
+    distinct = given.unique().drop_nulls()
+    try:
+        return validate(table, read_table(distinct.to_frame(), [column]).rows)[given.name].equals(distinct)
+    except MdfError:  # the full check names the row
+        return False

@@ -54,8 +54,8 @@ _ACTIVITY = pl.col("activity")
 ACTIVITY = Sensor(
     "activity",
     "activity",
-    "A sample's activity is the one with the highest confidence; none if that is `unknown` or `tilting`. Walking "
-    "and running are on foot.",
+    "A sample's activity is the one with the highest confidence; none if that is `unknown` or `tilting`. "
+    "Walking and running are on foot.",
     (
         View(
             _activities,
@@ -119,8 +119,8 @@ def _acceleration(data: Data) -> pl.DataFrame:
 MOTION = Sensor(
     "motion",
     "motion",
-    "Of each accelerometer burst: acceleration is the length of its mean vector, gravity included; shaking is the "
-    "root of the three axes' summed variances.",
+    "Of each accelerometer burst: acceleration is the length of its mean vector, gravity included; shaking "
+    "is the root of the three axes' summed variances.",
     (
         View(
             _acceleration,

@@ -55,12 +55,16 @@ class Spans:
             start, end = start[order], end[order]
         if not len(start):
             return cls(start, end)
-        reach = np.maximum.accumulate(end)
+        reach = np.maximum.accumulate(end) if (end[1:] < end[:-1]).any() else end
         breaks = start[1:] > reach[:-1]
+        if breaks.all():
+            return cls(start, reach)
         return cls(start[np.r_[True, breaks]], reach[np.r_[breaks, True]])
 
     @classmethod
     def union(cls, *sets: "Spans") -> "Spans":
+        if len(filled := [spans for spans in sets if len(spans.start)]) == 1:
+            return filled[0]
         nothing = np.empty(0, np.int64)
         return cls.of(
             np.concatenate([nothing, *(spans.start for spans in sets)]),
@@ -68,7 +72,10 @@ class Spans:
         )
 
     def __and__(self, other: "Spans") -> "Spans":
-        theirs, ours = ranges(*overlapping(self.start, self.end, other.start, other.end))
+        if self.within(other.start, other.end).sum() == self._totals[-1]:
+            return self
+        first, after = np.searchsorted(self.end, other.start, "right"), np.searchsorted(self.start, other.end)
+        theirs, ours = ranges(first, after)
         return Spans(
             np.maximum(self.start[ours], other.start[theirs]), np.minimum(self.end[ours], other.end[theirs])
         )
@@ -89,4 +96,6 @@ class Spans:
 
     def _before(self, at: Integers) -> Integers:
         begun = np.searchsorted(self.start, at, "right")
-        return self._totals[begun] - np.maximum(np.r_[0, self.end][begun] - at, 0)
+        if not len(self.start):
+            return begun
+        return self._totals[begun] - (begun > 0) * np.maximum(self.end[begun - 1] - at, 0)

@@ -14,8 +14,6 @@ from mdf.features.declaration import (
     View,
     columns_of,
     count,
-    distinct,
-    entropy,
     first_and_last,
     mean_over_time,
     ratio,
@@ -37,8 +35,8 @@ def _screen_episodes(data: Data) -> pl.DataFrame:
 SCREEN = Sensor(
     "screen",
     "display",
-    "An episode runs from the screen coming on to its next other state. One of over 6 hours has lost its end, "
-    "and is left out. One that meets an outage of over an hour ends there.",
+    "An episode runs from the screen coming on to its next other state. One of over 6 hours has lost its "
+    "end, and is left out. One that meets an outage of over an hour ends there.",
     (
         View(
             _screen_episodes,
@@ -61,10 +59,9 @@ SCREEN = Sensor(
 def _uses(data: Data) -> pl.DataFrame:
     uses = data.rows("app_events", "app", "duration").drop_nulls("app")
     known = categorise(uses["app"].unique(), data.source.study)
-    category = pl.col("app").replace_strict(
-        known["app"], known["category"].fill_null(UNCATEGORISED), default=None, return_dtype=pl.String
-    )
-    return uses.with_columns(category=category)
+    uses = uses.with_columns(pl.col("app").cast(pl.Enum(known["app"])))
+    categories = known["category"].fill_null(UNCATEGORISED).cast(pl.Categorical)
+    return uses.with_columns(category=categories.gather(uses["app"].to_physical()))
 
 
 def _timed_uses(data: Data) -> pl.DataFrame:
@@ -72,32 +69,39 @@ def _timed_uses(data: Data) -> pl.DataFrame:
     return uses.with_columns(end=AT + (pl.col("duration").clip(0, 86_400) * 1000).round().cast(pl.Int64))
 
 
-def _app_views(per: str | None) -> tuple[View, View]:
+def _with_repeats(uses: pl.DataFrame) -> pl.DataFrame:
+    """How often each use's app comes in its segment, from which variety follows by plain sums."""
+    return uses.with_columns(repeats=pl.len().over(pl.col("_row") * 2**32 + pl.col("app").to_physical()))
+
+
+def _app_views(per: str | None) -> list[View]:
     prefix, which = (f"{per}_{{}}_", f" of that {per}") if per else ("", "")
-    app = pl.col("app")
-    variety = (
-        count(f"{prefix}distinct", f"Distinct apps{which}", distinct(app)),
-        Feature(
-            f"{prefix}entropy", "nats", f"Entropy of uses over the apps{which}", entropy(app.unique_counts())
-        ),
-    )
+    repeats = pl.col("repeats")
     uses = (
         count(f"{prefix}uses", f"Uses{which}", pl.len()),
-        *(variety if per != "app" else ()),
         *first_and_last(prefix.replace("{}", "{{}}") + "{}_use", f"use{which}"),
+    )
+    spread = (pl.len().log() - repeats.log().mean()).round(12).abs()
+    variety = (
+        count(f"{prefix}distinct", f"Distinct apps{which}", (1 / repeats).sum().round().cast(pl.Int64)),
+        Feature(f"{prefix}entropy", "nats", f"Entropy of uses over the apps{which}", spread),
     )
     time = Feature(
         f"{prefix}minutes", "min", f"Foreground time{which}", MINUTES.sum(), zero=True, needs="duration"
     )
     lengths = () if per else statistics("use", "min", "length of a use", MINUTES)
-    return View(_uses, uses, per=per), View(_timed_uses, (time, *lengths), intervals=True, per=per)
+    return [
+        View(_uses, uses, per=per),
+        *([] if per == "app" else [View(_uses, variety, per=per, refine=_with_repeats)]),
+        View(_timed_uses, (time, *lengths), intervals=True, per=per),
+    ]
 
 
 APPS = Sensor(
     "apps",
     "app_events",
-    "Every row of `app_events` is a use, launchers and system packages included: they have categories of their "
-    "own. Each category that the data holds has columns, and so has each app chosen with `--apps`.",
+    "Every row of `app_events` is a use, launchers and system packages included: they have categories of "
+    "their own. Each category that the data holds has columns, and so has each app chosen with `--apps`.",
     (*_app_views(None), *_app_views("category"), *_app_views("app")),
 )
 

@@ -43,7 +43,7 @@ def _survey(data: Data, settings: Settings) -> "Survey":
 
 
 def _find(data: Data) -> Found:
-    """The stored tables if `mdf places` was run and hindsight is allowed; otherwise the same steps, unsaved."""
+    """The stored tables if `mdf places` was run and hindsight is allowed; otherwise found afresh."""
     from mdf.places.source import read_tracks
 
     study = data.source.study
@@ -130,7 +130,7 @@ def stays(data: Data) -> pl.DataFrame:
 
 
 def routine(data: Data) -> pl.DataFrame:
-    """Every 10 minutes in a stay, `usual`: the share of other days' stays at that time that were there too."""
+    """Every 10 minutes in a stay, `usual`: the share of other days' stays at that time that were there."""
     visits = data.once(_find).stays
     spans = Spans(visits["at"].to_numpy(), visits["end"].to_numpy())
     stay, step = ranges(*(-(-(edge % LANE) // ROUTINE_STEP) for edge in (spans.start, spans.end)))
