@@ -1,0 +1,1 @@
+"""The server that ContextKit phones upload to."""

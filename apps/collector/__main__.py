@@ -1,0 +1,60 @@
+"""`python -m apps.collector INBOX`."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from apps.serving import LOOPBACK, Host, Port, run, secret, serve
+from mdf import MdfError
+from mdf.cli.options import Timezone
+from mdf.extras import require
+
+
+def main(
+    inbox: Annotated[Path | None, Argument(metavar="INBOX", help="The folder for uploads.")] = None,
+    port: Port = 8000,
+    host: Host = LOOPBACK,
+    study: Annotated[
+        Path | None, Option(metavar="DIR", help="Ingest into this study as uploads come.")
+    ] = None,
+    roster: Annotated[
+        Path | None, Option(metavar="CSV", help="The roster, read anew at each ingest.")
+    ] = None,
+    timezone: Timezone = None,
+    max_mb: Annotated[int, Option(min=1, help="The largest request, in MiB.")] = 32,
+    print_config: Annotated[bool, Option("--print-config", help="Print ContextKit's configuration.")] = False,
+    url: Annotated[str, Option(help="The public address, for --print-config.")] = "https://YOUR_SERVER",
+) -> None:
+    """Receive the uploads of ContextKit phones, at POST /upload/<MDF_TOKEN>."""
+    if print_config:
+        from apps.collector.configuration import configuration
+
+        print(json.dumps(configuration(url), indent=2))
+        return
+    if inbox is None:
+        raise MdfError("Name the INBOX folder in which to keep uploads.")
+    token, admin_token = secret(), os.environ.get("MDF_ADMIN_TOKEN", "").strip()
+    if admin_token == token:
+        raise MdfError("Every phone holds MDF_TOKEN, so MDF_ADMIN_TOKEN must be another secret.")
+    if study is None and (roster or timezone):
+        raise MdfError("--roster and --timezone apply to the ingest. Add --study.")
+    if roster and not roster.is_file():
+        raise MdfError(f"{roster} does not exist.")
+    require("fastapi", "serve")
+    from apps.collector.inbox import Inbox
+    from apps.collector.ingesting import BackgroundIngest
+    from apps.collector.server import create_app
+    from mdf.study.clock import zone_named
+
+    given = {"roster": roster, "timezone": timezone and zone_named(timezone)}
+    ingest = study and BackgroundIngest(
+        inbox, study, [f"--{name}={value}" for name, value in given.items() if value]
+    )
+    serve(create_app(Inbox(inbox), token, admin_token, max_mb * 2**20, ingest), host, port)
+
+
+if __name__ == "__main__":
+    run(main)

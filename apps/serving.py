@@ -1,0 +1,72 @@
+"""What the servers share: the secret, a cap on request size, and how they start."""
+
+import hmac
+import logging
+import os
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from mdf import MdfError
+from mdf.extras import require
+
+if TYPE_CHECKING:
+    from fastapi import Request
+
+Host = Annotated[str, typer.Option(help="The address to listen on. Put a TLS proxy in front of any other.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")]
+LOOPBACK = "127.0.0.1"
+
+
+def secret() -> str:
+    if not (token := os.environ.get("MDF_TOKEN", "").strip()):
+        raise MdfError(
+            "Set MDF_TOKEN to a secret first. To make one: python -c 'import secrets; print(secrets.token_hex())'"
+        )
+    return token
+
+
+def matches(given: str, expected: str) -> bool:
+    """Compare secrets in constant time."""
+    return hmac.compare_digest(given.encode(errors="replace"), expected.encode(errors="replace"))
+
+
+async def read_body(request: "Request", limit: int) -> bytearray:
+    """The request's body, refused as soon as it is known to be over `limit` bytes."""
+    from fastapi import HTTPException
+    from starlette.requests import ClientDisconnect
+
+    too_large = HTTPException(413, f"The body is over the limit of {limit:,} bytes.")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > limit:
+                raise too_large
+    except ClientDisconnect:
+        raise HTTPException(400, "The body was cut short.") from None
+    return body
+
+
+def serve(app: Any, host: str, port: int) -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+    # The access log would hold the URL, and a phone's URL holds the secret. So would a WebSocket's refusal.
+    require("uvicorn", "serve").run(
+        app, host=host, port=port, access_log=False, ws="none", server_header=False
+    )
+
+
+def run(command: Callable[..., None] | typer.Typer) -> None:
+    """Run a command line, with one message for a user's mistake."""
+    app = command
+    if not isinstance(app, typer.Typer):
+        app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+        app.command()(command)
+    try:
+        app()
+    except (MdfError, OSError) as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,134 @@
+import http.client
+import json
+import os
+import resource
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import pytest
+
+import mdf
+from mdf.readers.contextkit.config import read_config
+
+TOKEN, ADMIN = "phones-secret", "admins-secret"
+NAME = "11111111-1111-4111-8111-111111111111_1522141200.zip"
+
+
+def form(name, content):
+    head = f'--*****\r\nContent-Disposition: form-data; name="log";filename="{name}"\r\n\r\n'
+    return head.encode() + content + b"\r\n--*****--\r\n"
+
+
+def send(server, name, content, token=TOKEN, body=None, length=None):
+    """The status of a request as ContextKit writes it."""
+    body = form(name, content) if body is None else body
+    head = (
+        f"POST /upload/{token} HTTP/1.1\r\nConnection: Keep-Alive\r\nENCTYPE: multipart/form-data\r\n"
+        f"Content-Type: multipart/form-data;boundary=*****\r\nHost: 127.0.0.1\r\n"
+        f"Content-Length: {length or len(body)}\r\n\r\n"
+    )
+    with socket.create_connection(("127.0.0.1", server.port), timeout=30) as connection:
+        connection.sendall(head.encode() + body)
+        response = http.client.HTTPResponse(connection)
+        response.begin()
+        return response.status
+
+
+def stored(inbox):
+    return {path.name: path.read_bytes() for path in inbox.glob("[!.]*")}
+
+
+@pytest.fixture
+def inbox(tmp_path):
+    return tmp_path / "inbox"
+
+
+@pytest.fixture
+def start(start_server, inbox):
+    def collector(*options, env=None, preexec_fn=None):
+        return start_server(
+            "collector", inbox, *options, env={"MDF_TOKEN": TOKEN, **(env or {})}, preexec_fn=preexec_fn
+        )
+
+    return collector
+
+
+def test_what_is_acknowledged_is_kept_once_and_inside_the_inbox(start, inbox):
+    server = start("--max-mb", 1)
+    tricky = b"PK\r\n--****\r\n\0 not a zip"
+    assert [send(server, NAME, content) for content in (tricky, tricky, b"other", b"other")] == [200] * 4
+    assert sorted(stored(inbox).values()) == [tricky, b"other"] and stored(inbox)[NAME] == tricky
+    for name in ("../../out.zip", "..\\out2.zip", ".hidden", ""):
+        assert send(server, name, name.encode()) == 200
+    assert {"out.zip", "hidden.zip", "upload.zip"} <= stored(inbox).keys() and len(stored(inbox)) == 6
+
+    assert send(server, "a.zip", b"x", token="wrong") == 403
+    assert send(server, "a.zip", b"x", length=2**21) == 413  # before the body is sent
+    assert send(server, "a.zip", b"", body=form("a.zip", b"cut short")[:-14]) == 400
+    assert send(server, "a.zip", b"", body=b"not a form") == 400
+    chunks = (bytes(2**16) for _ in range(17))
+    assert httpx.post(f"{server.url}/upload/{TOKEN}", content=chunks, trust_env=False).status_code == 413
+    assert httpx.get(f"{server.url}/status", auth=("", ""), trust_env=False).status_code == 404
+    assert len(list(inbox.iterdir())) == 6 and TOKEN not in server.log.read_text()
+
+
+def test_fifty_phones_at_once_and_a_kill_lose_no_acknowledged_upload(start, inbox):
+    server, acknowledged = start(), {}
+
+    def phone(number):
+        for stamp in range(8):
+            name, content = f"phone{number}_152214120{stamp}.zip", os.urandom(100_000)
+            try:
+                assert send(server, name, content) == 200
+            except (OSError, http.client.HTTPException):
+                return
+            acknowledged[name] = content
+            if len(acknowledged) >= 150:
+                server.process.kill()
+
+    with ThreadPoolExecutor(50) as pool:
+        list(pool.map(phone, range(50)))
+    assert 150 <= len(acknowledged) < 400
+    start()
+    assert acknowledged.items() <= stored(inbox).items()
+    assert {path.stat().st_size for path in inbox.iterdir()} == {100_000}
+
+
+def test_a_full_disk_is_not_acknowledged(start, inbox):
+    server = start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000)))
+    assert (send(server, "big.zip", bytes(60_000)), send(server, "small.zip", b"x")) == (507, 200)
+    assert [path.name for path in inbox.iterdir()] == ["small.zip"]
+
+
+def test_background_ingest_and_the_status_page(start, write_upload, tmp_path):
+    server = start("--study", tmp_path / "study", "--timezone", "Europe/Rome", env={"MDF_ADMIN_TOKEN": ADMIN})
+    upload = write_upload({"battery.csv": "1522137600000\t0.5\t0\n", "<b>.csv": "x\n"})
+    assert send(server, NAME, upload.read_bytes()) == 200
+
+    def status(password):
+        return httpx.get(f"{server.url}/status", auth=("any", password), trust_env=False)
+
+    deadline = time.monotonic() + 60
+    while "1 kept" not in (page := status(ADMIN).text) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    assert NAME[:36] in page and "&lt;b&gt;.csv" in page and "<b>" not in page
+    assert mdf.open(tmp_path / "study").table("battery").collect()["level"].to_list() == [0.5]
+    assert status(TOKEN).status_code == 401
+
+
+def test_it_needs_a_secret_and_never_prints_it(tmp_path):
+    def run(*arguments, token):
+        command = [sys.executable, "-m", "apps.collector", *arguments]
+        options = {"cwd": Path(__file__).parents[2], "env": os.environ | {"MDF_TOKEN": token}}
+        return subprocess.run(command, **options, capture_output=True, text=True, timeout=60)
+
+    assert "Set MDF_TOKEN" in run(tmp_path, token="").stderr
+    printed = run("--print-config", "--url", "https://example.org", token=TOKEN).stdout
+    assert json.loads(printed)["remoteLoggerDest"] == "https://example.org/upload/YOUR_MDF_TOKEN"
+    (tmp_path / "config.json").write_text(printed)
+    assert len(read_config(tmp_path / "config.json")) == 22
