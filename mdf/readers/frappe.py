@@ -41,11 +41,13 @@ def read(paths: list[Path], options: ReadOptions) -> Iterator[Batch | Skipped]:
             conventions=Conventions(options=("--column",)),
             synonyms=THEIRS,
         )
-        rows = sheet.rows.with_columns(pl.col(n).str.to_lowercase() for n in _WORDS if n in sheet.rows)
+        rows = _whole(sheet.rows).with_columns(
+            pl.col(n).str.to_lowercase() for n in _WORDS if n in sheet.rows
+        )
         rows = rows.with_columns(_known(name) for name in (*_WORDS, "country", "city") if name in rows)
         if meta := next(filter(_is_meta, [*files, *_files_in(log.parent)]), None):
             columns = [APP_SAMPLES["app"], replace(APP_SAMPLES["category"], required=True)]
-            filed = read_table(meta, columns, synonyms=THEIRS).rows
+            filed = _whole(read_table(meta, columns, synonyms=THEIRS).rows)
             if broken := filed["_reason"].count():
                 yield Skipped(Origin(meta.name), "lines with no readable item and category", broken)
             filed = filed.filter(pl.col("_reason").is_null()).select("app", _known("category"))
@@ -65,6 +67,11 @@ def _files_in(folder: Path) -> list[Path]:
 
 def _is_meta(file: Path) -> bool:
     return file.name.lower().startswith("meta.")
+
+
+def _whole(rows: pl.DataFrame) -> pl.DataFrame:
+    """Ids are whole numbers, which pandas saves as 7.0 once a column has a gap."""
+    return rows.with_columns(pl.col("^(participant|app|city)$").str.replace(r"^(\d+)\.0$", "$1"))
 
 
 def _known(name: str) -> pl.Expr:

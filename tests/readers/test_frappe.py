@@ -3,7 +3,7 @@ import pytest
 import mdf
 
 LOG = """user item cnt daytime weekday isweekend homework cost weather country city
-0 0 1 morning sunday weekend unknown free sunny Spain 0
+0 0 1 morning sunday weekend unknown free sunny Spain 0.0
 1 1 7 afternoon saturday weekend home paid unknown unknown 1043
 1 2 3 night monday workday work free cloudy Spain 1043
 1 2 3 night monday workday work free cloudy Spain 1043

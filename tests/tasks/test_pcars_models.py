@@ -193,7 +193,7 @@ def test_a_ready_made_table(sample_study, metrics):
     model = mdf.train("pcars", sample_study)
     top = first(mdf.predict(model, sample_study))
     assert (top["app"].cast(int) == 2 * top["participant"].cast(int) + (top["part_of_day"] == "night")).all()
-    assert model.predictor.recommend(participant="3", context={"part_of_day": "night"}).rows["app"][0] == "7"
+    assert model.predictor.recommend(participant="3", context={"part_of_day": "Night"}).rows["app"][0] == "7"
 
 
 def test_test_rows_of_a_table_are_unseen(tmp_path, metrics):

@@ -57,7 +57,7 @@ def read_rows(study: Study, options: Options, *, paper: bool = False) -> tuple[p
             )
     else:
         rows = samples_in(study, table)
-        rows = rows.with_columns(as_text(s) for s in rows if s.name not in FIXED and _holds_codes(s))
+        rows = rows.with_columns(as_value(s) for s in rows if s.name not in FIXED and _holds_codes(s))
     rows = with_categories(rows, study)
     context = [name for name in rows.columns if name not in FIXED and name[0] != "_"]
     for pattern in options.leave_out:
@@ -91,7 +91,7 @@ def samples_in(study: Study, table: str) -> pl.DataFrame:
     if flags := [s.name for s in rows if s.name.startswith("category_") and s.dtype != pl.String]:
         named = (pl.when(pl.col(name).cast(pl.Float64) > 0).then(pl.lit(name[9:])) for name in flags)
         rows = rows.with_columns(category=pl.coalesce(named)).drop(flags)
-    return rows.with_columns(as_text(s) for s in rows if s.name == "category").sort(pl.all())
+    return rows.with_columns(as_value(s) for s in rows if s.name == "category").sort(pl.all())
 
 
 def with_categories(rows: pl.DataFrame, study: Study | None) -> pl.DataFrame:
@@ -113,8 +113,12 @@ def clock_of(study: Study, notes: list[str]) -> Clock:
 
 def as_text(values: pl.Series) -> pl.Series:
     """Codes spelt alike, whether they were stored as whole numbers, floats or text."""
-    text = values.cast(pl.String)
-    return text.str.strip_suffix(".0") if values.dtype.is_float() else text
+    return values.cast(pl.String).str.replace(r"^(-?\d+)\.0$", "$1")
+
+
+def as_value(values: pl.Series) -> pl.Series:
+    """A ready-made table's context values, in which letter case means nothing."""
+    return as_text(values).str.to_lowercase()
 
 
 def _holds_codes(values: pl.Series) -> bool:

@@ -16,7 +16,7 @@ from mdf.features.source import ONLY_PARTICIPANT
 from mdf.readers.matching import listed
 from mdf.schema import TABLES
 from mdf.study.study import Study
-from mdf.tasks.pcars.data import EVENTS, as_text, clock_of, samples_in, uses_in, with_categories
+from mdf.tasks.pcars.data import EVENTS, as_text, as_value, clock_of, samples_in, uses_in, with_categories
 from mdf.tasks.pcars.recommender import Recommender, Uses, blocks
 from mdf.tasks.pcars.situations import KEYS, situations
 from mdf.tasks.pcars.vocabulary import Vocabulary
@@ -112,7 +112,7 @@ class AppPredictor:
             rows = rows.hstack(situations(frames, clock, rows, self.sources))
         else:
             rows = frames.table("app_samples", people).filter(pl.col("used").fill_null(True)).collect()
-            rows = _after(rows, pl.DataFrame({"participant": people}))
+            rows = _after(self._typed(rows), pl.DataFrame({"participant": people}))
         stated = self._typed(pl.DataFrame({name: [value] for name, value in (context or {}).items()}))
         rows = rows.with_columns(
             pl.when("_asked")
@@ -125,9 +125,8 @@ class AppPredictor:
         return self._ranked(with_categories(rows, None), [], top, participant is not None, more)
 
     def _typed(self, rows: pl.DataFrame) -> pl.DataFrame:
-        return rows.with_columns(
-            as_text(series) for series in rows if series.name in self.vocabulary.contexts
-        )
+        spelt = as_text if self.vocabulary.timed else as_value
+        return rows.with_columns(spelt(s) for s in rows if s.name in self.vocabulary.contexts)
 
     def _ranked(
         self,

@@ -22,7 +22,7 @@ LEAKS = {
     "training days, whatever their dates.",
     "holdout": "Leak: a random fifth of the uses is tested, so models train on the same and later days.",
     "paper": "Leak: a random fifth of the samples is tested, and a repeated use lies on both sides. "
-    "Negatives are mostly apps that the participant never opens, so AUROC says little about ranking their own.",
+    "Negatives are mostly apps that the participant never opens, so AUROC says little about ranking.",
 }
 RANKED = "Every app in the study is ranked for each test use, and ties count at their mean rank."
 DISTINCT = (
