@@ -33,6 +33,8 @@ def read_known_homes(source: Source, participants: Collection[str], clock: Clock
         return sheet.name, KNOWN_HOMES.conform(sheet.rows).with_columns(sheet.rows["_line"])
 
     name, rows = read(clock.zone or "UTC")
+    if rows.is_empty():
+        raise MdfError(f"{name} has a header and no homes. To drop those given before, use --forget homes.")
     own_zone = rows["participant"].replace_strict(zones, default=None, return_dtype=pl.String)
     for zone in own_zone.drop_nulls().unique():
         theirs = own_zone.eq_missing(zone)

@@ -40,8 +40,11 @@ def name_of(source: Any) -> str:
     return str(source) if isinstance(source, str) or hasattr(source, "__fspath__") else "the frame"
 
 
-def read_layers(source: Layer, wanted: Collection[str]) -> list["GeoDataFrame"]:
-    """Every layer with geometry, in WGS 84. Its `wanted` columns are kept, in whatever letter case."""
+def read_layers(source: Layer, wanted: Collection[str], *, whole: bool = False) -> list["GeoDataFrame"]:
+    """Every layer with geometry, in WGS 84. Its `wanted` columns are kept, in whatever letter case.
+
+    A feature with no readable geometry is left out or, if the file must be `whole`, an error.
+    """
     import geopandas
 
     name, spellings = name_of(source), {spelling(column): column for column in wanted}
@@ -58,7 +61,12 @@ def read_layers(source: Layer, wanted: Collection[str]) -> list["GeoDataFrame"]:
         names = {spellings.get(spelling(str(column))): column for column in reversed(layer.columns)}
         kept = {ours: layer[theirs].array for ours, theirs in names.items() if ours}
         layer = geopandas.GeoDataFrame(kept, geometry=layer.geometry.array)
-        layer = layer[~(layer.geometry.isna() | layer.geometry.is_empty)]
+        is_blank = (layer.geometry.isna() | layer.geometry.is_empty).to_numpy()
+        if whole and is_blank.any():
+            raise MdfError(
+                f"{name}, feature {is_blank.argmax() + 1}: its geometry is unreadable. Draw it again."
+            )
+        layer = layer[~is_blank]
         if len(layer):
             tidy.append(_in_degrees(layer, name))
     if not tidy:

@@ -55,7 +55,7 @@ class Pois:
                 closest = np.where(is_point[rows], away, np.inf).min(axis=1)
                 scores[busy, category] = np.maximum(scores[busy, category], _likelihood(closest))
         scores *= _PRIORS
-        is_found = scores.any(axis=1)
+        is_found = scores.max(axis=1) > 0
         counts[~(is_found | (is_inside & np.isfinite(nearest)))] = np.nan
         best = zip(scores.argmax(axis=1).tolist(), is_found.tolist(), strict=True)
         return [POI_CATEGORIES[category] if found else None for category, found in best], counts

@@ -25,7 +25,7 @@ def read_zones(source: Layer) -> pl.DataFrame:
     import shapely
 
     name, rows = name_of(source), []
-    for layer in read_layers(source, ("name", "label", "radius", "participant")):
+    for layer in read_layers(source, ("name", "label", "radius", "participant"), whole=True):
         if "participant" in layer and layer["participant"].notna().any():
             raise MdfError(
                 f"{name} has a participant column, and zones hold for everyone. Use --homes for that."

@@ -118,6 +118,7 @@ def test_mistakes_are_named(world, study, cli, make_study, tmp_path):
         "cannot be read": tmp_path / "text.gpkg",
         "holds no geometry": world.geojson(tmp_path / "0.geojson"),
         "no `label` or `name`": world.geojson(tmp_path / "1.geojson", (world.square(0, 9), {"id": 1})),
+        "feature 2": world.geojson(tmp_path / "4.geojson", (world.square(0, 9), {"name": "a"}), (None, {})),
         "encloses nothing": world.geojson(tmp_path / "2.geojson", (line, {"name": "road"})),
         "with its CRS": world.geojson(tmp_path / "3.geojson", (metres, {"name": "lab"})),
     }

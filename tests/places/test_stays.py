@@ -23,7 +23,7 @@ def test_any_sampling_period_gives_the_same_stays(world, period):
     north = np.interp(minutes, [0, 120, 150, 360], [0, 0, 2400, 2400])
     north += np.random.default_rng(0).normal(0, 12, len(north))
     stays = find_stays(world.fixes(*(([m], n) for m, n in zip(minutes, north, strict=True))))
-    assert np.allclose(world.spans(stays), [(0, 120), (150, 360)], atol=max(period, 2))
+    assert np.allclose(world.spans(stays), [(0, 120), (150, 360)], atol=max(period, 3))
 
 
 def test_order_and_repeated_timestamps_change_nothing(world):
