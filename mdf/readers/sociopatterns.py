@@ -19,7 +19,7 @@ from mdf.readers.relative import EARLIEST_EPOCH, about_people, from_both_sides, 
 from mdf.schema import TABLES
 
 ANCHOR = datetime(2013, 6, 24)  # a Monday, from whose midnight relative times count
-NUMBER = r"^\d+(\.0*)?$"
+NUMBER = r"^[0-9]+(\.0*)?$"
 FIELDS = "abcde"
 # The files have no header, and three numbers can be a contact, a Facebook pair or a diary entry.
 KIND_BY_NAME = {"diar": "diary", "facebook": "facebook", "friend": "reported", "metadata": "metadata"}
@@ -66,7 +66,7 @@ def _contacts(file: _File, zone: str | None, grouped: set[str]) -> Iterator[Batc
         )
     )
     yield Batch(TABLES["contacts"], rows.with_columns(source=pl.lit("sociopatterns")), [file.origin])
-    groups = rows.filter(pl.col("e").is_not_null(), ~pl.col("participant").is_in(list(grouped)))
+    groups = rows.filter(pl.col("d") != "", pl.col("e") != "", ~pl.col("participant").is_in(list(grouped)))
     if not groups.is_empty():
         group = pl.when("incoming").then("e").otherwise("d")
         yield about_people("participants", groups.with_columns(group=group), file.origin)
@@ -89,7 +89,7 @@ def _friendships(file: _File) -> Batch:
 
 def _checked(file: _File, numbers: str, layout: str, least: int) -> pl.DataFrame:
     """The lines, with a `_reason` for those that are too short or lack a whole number in these fields."""
-    fits = pl.all_horizontal(pl.col("width") >= least, pl.col(*numbers).str.contains(NUMBER))
+    fits = pl.all_horizontal(pl.col(FIELDS[least - 1]) != "", pl.col(*numbers).str.contains(NUMBER))
     if file.kind == "contacts":
         fits &= pl.col("width").is_in([3, 5])  # any other width is a cut line, or two glued together
     return file.rows.with_columns(
@@ -131,13 +131,12 @@ def _parsed(stream: IO[bytes] | gzip.GzipFile, origin: Origin) -> _File:
     content = stream.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise MdfError(f"{origin.archive} holds over {MAX_BYTES / 2**30:g} GiB. Split it into several files.")
-    line = pl.col("line").str.strip_chars()
-    # After a tab, comma or semicolon, a group's name may hold a space.
-    has_name = line.str.contains(r'^[\d"]+\s*[\t,;].*\p{L}')
+    line = pl.col("line").str.replace_all('"', "").str.strip_chars().str.strip_chars(",;\t ")
+    # Between commas, semicolons or a named group's tabs, a cell may be empty or hold a space.
     fields = (
-        pl.when(has_name)
-        .then(line.str.extract_all(r'[^\s,;"]([^\t,;"]*[^\s,;"])?'))
-        .otherwise(line.str.extract_all(r'[^\s,;"]+'))
+        pl.when(line.str.contains(r"[,;]|^\d+ *\t.*\p{L}"))
+        .then(line.str.replace_all(r" *[,;\t] *", "\t").str.split("\t"))
+        .otherwise(line.str.extract_all(r"\S+"))
     )
     lines = pl.Series("line", content.decode("utf-8-sig", "replace").splitlines(), dtype=pl.String)
     rows = (

@@ -50,7 +50,7 @@ def test_companions_are_told_apart_and_diaries_are_no_contacts(ingest):
     summary, study = ingest(
         {
             "net.csv": "20 1 2 A A\n",
-            "Metadata.txt": "1\tClass B\tF\n3\tC\tM\n",
+            "Metadata.txt": "1\tClass B\tF\n3\tC\tM\n4\t\tF\n",
             "facebook_known_pairs.csv": "1 2 0\n1 3 1\n2 3 7\n",
             "friendship_network.csv": "2 1\n",
             "contactdiaries_network.csv": "3 1 2\n",
@@ -63,7 +63,7 @@ def test_companions_are_told_apart_and_diaries_are_no_contacts(ingest):
         ("1", "3", True, "facebook"),
         ("2", "1", True, "reported"),
     ]
-    assert summary.set_aside == 2 and "diaries" in str(summary)
+    assert summary.set_aside == 3 and "diaries" in str(summary)
 
 
 def test_packing_and_separators_change_nothing(ingest, contents, tmp_path):
