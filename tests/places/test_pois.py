@@ -52,7 +52,7 @@ def test_every_format_gives_the_same(street, form):
         "geo.parquet": lambda: shapes.to_parquet(path),
         "plain.parquet": lambda: plain.to_parquet(path),
         "plain.csv": lambda: plain.to_csv(path, sep=";", decimal=",", index=False),
-        "wkt.csv": lambda: shapes.to_wkt().to_csv(path, index=False),
+        "wkt.csv": lambda: shapes.to_wkt(rounding_precision=-1).to_csv(path, index=False),
         "frame": lambda: None,
     }[form]()
     rows, expected = read_pois(shapes if form == "frame" else path), read_pois(street)
