@@ -5,6 +5,7 @@ import pkgutil
 import shutil
 import tempfile
 import zipfile
+import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -86,6 +87,8 @@ def train(
 @explaining_openmp()
 def load_model(path: PathLike) -> Model:
     """Open a file that `train` wrote."""
+    if not Path(path).is_file():
+        raise MdfError(f"{path} does not exist, or is a folder. Name a file that `mdf train` wrote.")
     try:
         with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as scratch:
             if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
@@ -98,9 +101,17 @@ def load_model(path: PathLike) -> Model:
             archive.extractall(scratch)
             trainer: Trainer = pkgutil.resolve_name(TRAINERS[stored["task"]])
             predictor = trainer.load(Path(scratch), stored["model"], stored["definition"])
-    except (zipfile.BadZipFile, KeyError, json.JSONDecodeError) as error:
+            facts = {name: stored[name] for name in ("seed", "options", "versions")}
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        FileNotFoundError,
+        KeyError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise MdfError(f"{path} is not an mdf model, or is damaged. Make one with `mdf train`.") from error
-    facts = {name: stored[name] for name in ("seed", "options", "versions")}
     return Model(stored["task"], stored["model"], predictor, facts)
 
 

@@ -3,7 +3,6 @@
 import json
 import math
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -94,10 +93,9 @@ class Benchmark:
 
 def output_suffix(path: PathLike) -> str:
     """Refuse a file that `Benchmark.write` would refuse. Call it before long work."""
-    file = Path(path)
-    if file.suffix.lower() not in OUTPUTS or file.is_dir():
-        raise MdfError(f"Cannot tell how to write {file}. Name a file that ends in {', '.join(OUTPUTS)}.")
-    check_destination(file.with_suffix(".csv"))  # which keeps it out of study folders
+    file = check_destination(path, OUTPUTS)
+    if file.is_dir():
+        raise MdfError(f"{file} is a folder. Name a file to write.")
     return file.suffix.lower()
 
 

@@ -25,8 +25,11 @@ def test_json_table_frame_and_predictions_agree(app_study, cli, tmp_path):
     written = pl.read_csv(file).filter(model="recent")
     assert (1 / written["rank"]).mean() == pytest.approx(mrr)
     assert written.row(0)[:4] == ("recent", "a", "2024-03-06T00:00:00.000+01:00", "'=1")
-    assert ("recent", "mrr", mrr, *interval) in mdf.bench("pcars", study).scores.rows()
-    assert "{:.3f} [{:.3f}, {:.3f}]".format(mrr, *interval) in cli("bench", "pcars", study.path).out
+    assert ("recent", "mrr", mrr, *interval) in mdf.bench("pcars", study, models="recent").scores.rows()
+    assert (
+        "{:.3f} [{:.3f}, {:.3f}]".format(mrr, *interval)
+        in cli("bench", "pcars", study.path, "--models", "recent").out
+    )
 
 
 def test_an_undefined_score_is_null(context_study, cli):
@@ -37,7 +40,8 @@ def test_an_undefined_score_is_null(context_study, cli):
 
 
 def test_slow_models_run_only_when_asked(app_study, monkeypatch):
-    monkeypatch.setattr(pcars, "TASK", replace(pcars.TASK, slow=("recent",)))
+    models = {name: pcars.TASK.models[name] for name in ("popular", "frequent", "recent")}
+    monkeypatch.setattr(pcars, "TASK", replace(pcars.TASK, models=models, slow=("recent",)))
     study = app_study(USES)
     assert list(mdf.bench("pcars", study).evaluations) == ["popular", "frequent"]
     assert list(mdf.bench("pcars", study, models="all").evaluations) == ["popular", "frequent", "recent"]
@@ -51,7 +55,7 @@ def test_slow_models_run_only_when_asked(app_study, monkeypatch):
         (["pcars", "--models", "recent,tre"], "no pcars model 'tre'"),
         (["pcars", "--models", ","], "No model is named"),
         (["pcars", "--seed", 2**40], "The seed must be"),
-        (["pcars", "--option", "k=3"], "has no options"),
+        (["pcars", "--option", "k=3"], "no pcars option 'k'"),
         (["pcars", "--predictions", "ranks.xlsx"], ".csv or .parquet"),
         (["pcars"], "mdf import app_events"),
         (["context"], "--format mdf-context"),

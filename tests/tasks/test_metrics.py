@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy.stats import rankdata
 from sklearn import metrics as peer
+from sklearn.metrics import average_precision_score
 
-from mdf.tasks.metrics import auroc, classification_metrics, mean_ranks, ranking_metrics
+from mdf.tasks.metrics import auroc, average_precision, classification_metrics, mean_ranks, ranking_metrics
 
 
 def test_classification_metrics_equal_scikit_learns():
@@ -42,3 +43,10 @@ def test_ranking_metrics_by_hand():
             "ndcg_at_5": (1 + 1 / np.log2(2.5) + 1 / 2) / 4,
         }
     )
+
+
+def test_average_precision_matches_scikit_learn_with_ties():
+    random = np.random.default_rng(0)
+    truth, scores = random.random(500) < 0.2, random.integers(10, size=500)
+    assert average_precision(truth, scores) == pytest.approx(average_precision_score(truth, scores))
+    assert np.isnan(average_precision(np.zeros(3), np.arange(3)))

@@ -32,8 +32,9 @@ PATIENCE = 5
 MOST_PER_CLASS = 20_000
 PENALTY = 0.4  # per row
 CLOCK_EMPHASIS = 5  # the hour means the same for everyone, unlike what their phones measure
+DAMPING = 1  # of whatever tells people apart, which says little about someone new
 FEW_ROWS = 30  # a person with fewer rows of a class does not get a whole person's say on it
-RARITY = 0.25  # classes with few rows are fitted most closely, and so score too low on new rows
+RARITY = 0.25  # rare classes are fitted most closely, and so score too low on new rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,11 +49,12 @@ class BoostedTrees(Classifier):
 
     @classmethod
     def fit(cls, examples: Examples) -> Self:
+        totals = np.bincount(examples.labels) if examples.totals is None else examples.totals
         examples = examples.take(at_most(examples.labels, MOST_PER_CLASS, examples.seed))
         rounds = MOST_ROUNDS
         if parts := examples.held_out():
             rounds = _boost(parts[0], rounds, parts[1])[1].best_iteration or rounds
-        return cls(*_boost(examples, rounds), -RARITY * np.log(np.bincount(examples.labels)))
+        return cls(*_boost(examples, rounds), -RARITY * np.log(totals))
 
     def predict_proba(self, features: np.ndarray) -> np.ndarray:
         logits = self.start.logits(features) + self.shift
@@ -83,6 +85,7 @@ def _boost(
         penalty=PENALTY * len(examples.labels),
         limit=3,
         emphasis=np.where(examples.is_clock, CLOCK_EMPHASIS, 1),
+        damping=DAMPING,
         tolerance=1e-2,
     )
 

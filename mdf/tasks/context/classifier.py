@@ -34,6 +34,7 @@ class Examples:
     seed: int = 0
     trials: int = 0
     threads: int = 1
+    totals: np.ndarray | None = None  # rows per class, if these were drawn from more
 
     def take(self, rows: np.ndarray) -> "Examples":
         return replace(

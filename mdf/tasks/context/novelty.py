@@ -60,17 +60,25 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(names[:MOST_LISTED]) + more
 
 
-def unknown_values(readings: Mapping[str, pl.DataFrame]) -> list[str]:
-    """A note on the categories in raw readings that mdf does not know, and so reads as unknown."""
-    found = [
-        f"{name}.{column.name}={value}"
-        for name, rows in readings.items()
-        for column in TABLES[name].columns
-        if column.codes and column.name in rows
-        for value in rows[column.name].drop_nulls().unique().sort().cast(pl.String)
-        if value.lower() not in map(str, (*column.codes, *column.codes.values(), *column.unknown))
-    ]
-    return [f"Unknown categories, read as missing: {listed(found)}."] if found else []
+def as_readings(readings: Mapping[str, Any], participant: str) -> tuple[dict[str, pl.DataFrame], list[str]]:
+    """One person's raw readings as frames, with null for categories that mdf does not know, and notes."""
+    frames, found = {}, []
+    for name, rows in readings.items():
+        frame = pl.DataFrame(rows, infer_schema_length=None, strict=False)
+        if "participant" in frame and frame["participant"].n_unique() > 1:
+            raise MdfError("The readings are of several participants. Give one person's.")
+        for column in TABLES[name].columns if name in TABLES else ():
+            if column.codes and column.name in frame:
+                values = frame[column.name]
+                known = [str(code) for code in (*column.codes, *column.codes.values(), *column.unknown)]
+                spelled = values.cast(pl.String).str.strip_chars().str.to_lowercase().str.strip_suffix(".0")
+                is_known = spelled.str.replace_all(" ", "_").is_in(known).fill_null(True)
+                found += [
+                    f"{name}.{column.name}={value}" for value in values.filter(~is_known).unique().sort()
+                ]
+                frame = frame.with_columns(pl.when(is_known).then(values).alias(column.name))
+        frames[name] = frame.with_columns(participant=pl.lit(participant)) if frame.height else frame
+    return frames, [f"Unknown categories, read as missing: {listed(found)}."] if found else []
 
 
 def as_feature_rows(rows: Any, features: list[str], zone: str | None) -> tuple[pl.DataFrame, list[str]]:

@@ -33,16 +33,16 @@ class Recogniser:
         seen = []
         for answers in targets.T if is_multiple else [targets]:
             used = rows[answers[rows] != UNREPORTED]
-            if is_multiple and len(used):
-                used = used[at_most(answers[used], MOST_PER_ANSWER, everything.seed)]
-            met, labels = np.unique(answers[used], return_inverse=True)
+            met, totals = np.unique(answers[used], return_counts=True)
             if len(met) < 2:
                 parts.append(Majority(np.ones(1)))
                 seen.append(met if len(met) else np.zeros(1, np.int64))
                 continue
-            taken = everything.take(used)
+            if is_multiple:
+                used = used[at_most(answers[used], MOST_PER_ANSWER, everything.seed)]
+            taken = replace(everything.take(used), labels=met.searchsorted(answers[used]), totals=totals)
             features, is_clock = taken.features.take(columns, axis=1), taken.is_clock[columns]
-            parts.append(kind.fit(replace(taken, features=features, labels=labels, is_clock=is_clock)))
+            parts.append(kind.fit(replace(taken, features=features, is_clock=is_clock)))
             seen.append(met)
         sample = everything.features[rows[:: len(rows) // 2000 + 1]][:, columns]
         classes = targets.shape[1] if is_multiple else int(targets.max()) + 1

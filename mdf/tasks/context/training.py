@@ -22,7 +22,7 @@ from mdf.tasks.context.answers import answer_columns
 from mdf.tasks.context.classifier import MODELS
 from mdf.tasks.context.history import PAST_MINUTES
 from mdf.tasks.context.inputs import KEYS, PLACE, Inputs, as_features, clock_of, sensed_minutes
-from mdf.tasks.context.novelty import Novelty, as_feature_rows, listed, unknown_values
+from mdf.tasks.context.novelty import Novelty, as_feature_rows, as_readings, listed
 from mdf.tasks.context.options import Options
 from mdf.tasks.context.recogniser import Recogniser
 from mdf.tasks.context.samples import labelled_samples, table_rows
@@ -90,7 +90,7 @@ class ContextModel:
             raise MdfError("The model learnt from ready-made samples. Give their features to `classify`.")
         at = at or datetime.now(UTC)
         times = [at - timedelta(minutes=ago) for ago in reversed(range(PAST_MINUTES))]
-        frames = {name: _owned(rows, participant) for name, rows in readings.items()}
+        frames, notes = as_readings(readings, participant)
         moments = pl.DataFrame({"participant": participant, "time": times})
         context = context_at(
             frames, moments, sensors=self.inputs.sensors, places=places or self.places, timezone=timezone
@@ -98,7 +98,7 @@ class ContextModel:
         matrix = self.inputs.matrix(as_features(context), Clock(zone_named(timezone)))[-1:]
         novelty = self._novelty()
         novelty.meet(matrix)
-        return Predictions(self._answers(context.tail(1), matrix), novelty.notes() + unknown_values(frames))
+        return Predictions(self._answers(context.tail(1), matrix), novelty.notes() + notes)
 
     def save(self, folder: Path) -> dict[str, Any]:
         self.recogniser.save(folder)
@@ -168,13 +168,6 @@ def load(folder: Path, model: str, definition: dict[str, Any]) -> ContextModel:
         definition["never_known"],
         PlaceModel.load(folder / PLACES_FILE) if (folder / PLACES_FILE).exists() else None,
     )
-
-
-def _owned(rows: Any, participant: str) -> pl.DataFrame:
-    frame = pl.DataFrame(rows, infer_schema_length=None, strict=False)
-    if "participant" in frame and frame["participant"].n_unique() > 1:
-        raise MdfError("The readings are of several participants. Give one person's.")
-    return frame.with_columns(participant=pl.lit(participant)) if frame.height else frame
 
 
 TRAINER = Trainer(fit, load, tuple(reversed(MODELS)), Options)

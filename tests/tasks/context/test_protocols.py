@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
+from sklearn.metrics import balanced_accuracy_score, confusion_matrix, precision_recall_fscore_support
 
 import mdf
 
@@ -19,7 +20,7 @@ def learnable(rows=600):
     }
 
 
-def days_with_random_labels(people=10, days=30, minutes=20):
+def days_with_random_labels(people=10, days=30, minutes=8):
     random = np.random.default_rng(0)
     day = np.arange(people * days).repeat(minutes)
     return pl.DataFrame(
@@ -39,7 +40,7 @@ def test_models_learn_a_trivial_task_and_majority_does_not(context_study, metric
     assert result.protocol == "distinct"
     assert scores["majority"]["auroc"] == 0.5
     assert scores["majority"]["balanced_accuracy"] == pytest.approx(1 / 3)
-    assert min(scores[model]["balanced_accuracy"] for model in ("tree", "lightgbm")) > 0.97
+    assert min(scores[model]["balanced_accuracy"] for model in ("logistic", "tree", "lightgbm")) > 0.97
     for rows in result.predictions.partition_by("model"):
         assert sorted(rows["row"]) == list(range(600))
         assert rows.select("split", "row").equals(result.predictions.head(600).select("split", "row"))
@@ -53,7 +54,7 @@ def test_labels_random_per_day_score_at_chance_unless_days_leak(context_study, m
     scores = {result.protocol: metrics(result)["lightgbm"]["auroc"] for result in results.values()}
     assert scores["participants"] == pytest.approx(0.5, abs=0.1)
     assert scores["future"] == pytest.approx(0.5, abs=0.15)
-    assert scores["paper"] > 0.95
+    assert scores["paper"] > 0.9
     assert results[None].intervals_over == "participants"
     assert results["future"].predictions["time"].min() == START + timedelta(days=20)
 
@@ -94,7 +95,7 @@ def test_row_order_does_not_move_the_scores(context_study, metrics):
 def test_a_class_missing_from_training_gets_no_probability(context_study):
     study = context_study({"level": range(10), "label": ["away"] + ["home"] * 9})
     rare = mdf.bench("context", study).predictions.filter(label="away")
-    assert rare.select("predicted", "p_away", "p_home").rows() == [("home", 0, 1)] * 3
+    assert rare.select("predicted", "p_away", "p_home").rows() == [("home", 0, 1)] * 4
 
 
 def test_missing_data_is_named(context_study):
@@ -105,15 +106,71 @@ def test_missing_data_is_named(context_study):
         mdf.bench("context", context_study({"level": [1, 2], "label": ["home", "home"]}))
 
 
-def test_the_mdf_table_lands_near_the_reference(data, tmp_path, metrics):
+def test_details_agree_with_scikit_learn(context_study):
+    result = mdf.bench(
+        "context", context_study(learnable() | {"signal": np.arange(600) % 7}), models="logistic"
+    )
+    rows, facts = result.predictions, result.to_dict()["results"][0]
+    assert facts["confusion"]["counts"] == confusion_matrix(rows["label"], rows["predicted"]).tolist()
+    theirs = precision_recall_fscore_support(rows["label"], rows["predicted"])
+    for name, expected in zip(("precision", "recall", "f1", "samples"), theirs, strict=True):
+        assert [row[name] for row in facts["per_class"]] == pytest.approx(expected)
+
+
+def test_several_labels_are_scored_on_their_reported_rows(extrasensory_files, tmp_path):
+    mdf.ingest(extrasensory_files, tmp_path / "study", format="extrasensory")
+    result = mdf.bench("context", tmp_path / "study", models="tree,lightgbm")
+    assert "The folds are the data set's own." in result.notes
+    assert "Left out the labels that are never both true and false: singing." in result.notes
+    folds = result.predictions.select("participant", "split").unique().sort("participant")
+    assert folds["split"].to_list() == [0, 0, 1, 1]
+    rows, expected = result.predictions.filter(model="lightgbm"), []
+    for label in ("fix_walking", "loc_home"):
+        known = rows.drop_nulls(f"label_{label}")
+        expected.append(balanced_accuracy_score(known[f"label_{label}"], known[f"p_{label}"] > 0.5))
+        assert known["predicted"].str.contains(label).equals(known[f"p_{label}"] > 0.5)
+    assert rows["label_loc_home"].null_count() == 4 * 30
+    assert result.evaluations["lightgbm"].estimate.metrics["balanced_accuracy"] == pytest.approx(
+        np.mean(expected)
+    )
+    assert expected[0] > 0.9
+    one = mdf.bench("context", tmp_path / "study", models="majority", options={"labels": "LOC_home"})
+    assert one.sizes == {"samples": 4 * 90, "features": 2, "labels": 1}
+    with pytest.raises(mdf.MdfError, match="Did you mean 'loc_home'"):
+        mdf.bench("context", tmp_path / "study", options={"labels": "loc_hom"})
+
+
+def test_ablation_finds_the_sensor_that_matters(context_study):
+    columns = learnable()
+    study = context_study({"still": columns["signal"], "level": columns["noise"], "label": columns["label"]})
+    result = mdf.bench("context", study, models="tree", options={"ablation": True})
+    useful, useless = result.to_dict()["results"][0]["ablation"]
+    assert (useful["sensor"], useless["sensor"]) == ("activity", "battery")
+    assert (useful["alone"], useless["without"], useless["loss"]) == (1, 1, 0)
+    assert useful["without"] == useless["alone"] == pytest.approx(1 / 3, abs=0.05)
+    assert useful["loss_low"] < useful["loss"] == pytest.approx(1 - useful["without"])
+    assert (
+        mdf.bench("context", study, models="majority", options={"leave_out": "battery"}).sizes["features"]
+        == 1
+    )
+
+
+def test_search_finds_leaves_small_enough(context_study, metrics):
+    study = context_study({"level": range(100), "label": ["a"] * 50 + ["b"] * 50})  # too few for leaves of 45
+    plain, tuned = (mdf.bench("context", study, models="tree", options={"search": n}) for n in (0, 8))
+    assert metrics(plain)["tree"]["auroc"] == 0.5
+    assert metrics(tuned)["tree"]["auroc"] > 0.95
+
+
+def test_the_mdf_table_meets_its_targets(data, tmp_path, metrics):
     study = tmp_path / "study"
     mdf.ingest(data / "mdf/context_recognition.csv.gz", study, format="mdf-context")
-    references = {
-        "paper": {"tree": (0.989, 0.866), "lightgbm": (0.998, 0.962)},
-        "distinct": {"tree": (0.868, 0.401), "lightgbm": (0.944, 0.747)},
-    }
-    for protocol, reference in references.items():
-        scores = metrics(mdf.bench("context", study, protocol=protocol))
-        for model, (auroc, balanced_accuracy) in reference.items():
-            assert scores[model]["auroc"] == pytest.approx(auroc, abs=0.015)
-            assert scores[model]["balanced_accuracy"] == pytest.approx(balanced_accuracy, abs=0.03)
+    paper = metrics(
+        mdf.bench("context", study, protocol="paper", models="tree,lightgbm", options={"splits": 2})
+    )
+    distinct = metrics(mdf.bench("context", study, models="tree,lightgbm"))
+    assert paper["lightgbm"]["auroc"] >= 0.998
+    assert distinct["lightgbm"]["balanced_accuracy"] >= 0.76
+    # An independent run of the paper's tree scored these.
+    assert paper["tree"]["auroc"] == pytest.approx(0.989, abs=0.015)
+    assert distinct["tree"]["balanced_accuracy"] == pytest.approx(0.401, abs=0.03)

@@ -1,0 +1,168 @@
+import io
+import zipfile
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from sklearn.tree import DecisionTreeClassifier
+
+import mdf
+from mdf.tasks.context.classifier import MODELS, Examples
+from mdf.tasks.context.history import past_means
+from mdf.tasks.context.tree import Tree
+
+START = datetime(2024, 3, 4, tzinfo=UTC)
+
+
+def samples(rows=400, seed=0):
+    random = np.random.default_rng(seed)
+    label = random.choice(3, rows, p=[0.4, 0.3, 0.3])
+    return pl.DataFrame(
+        {
+            "still": label + random.random(rows) / 2,
+            "level": 50 + random.random(rows),
+            "weather_rain": random.integers(2, size=rows),
+            "weather_snow": 0,
+            "label": np.array(["home", "school", "work"])[label],
+        }
+    )
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_every_model_learns_repeats_and_survives_saving(name, context_study, tmp_path, monkeypatch):
+    if name == "network":
+        pytest.importorskip("jax")
+        from mdf.tasks.context import network
+
+        quick = replace(network.BEST, layers=1, hidden_units=32, learning_rate=0.02, batch_size=32, epochs=40)
+        monkeypatch.setattr(network, "BEST", quick)
+    study, other = context_study(samples()), context_study(samples(100, seed=1))
+    first = mdf.predict(mdf.train("context", study, tmp_path / "model", model=name, seed=3), other).rows
+    assert_frame_equal(mdf.predict(mdf.train("context", study, model=name, seed=3), other).rows, first)
+    assert_frame_equal(mdf.predict(tmp_path / "model", other).rows, first, check_exact=True)
+    assert first.select(pl.sum_horizontal("^p_.*$")).to_numpy() == pytest.approx(1, abs=1e-5)
+    expected = "home" if name == "majority" else first["label"]
+    assert (first["predicted"] == expected).mean() > 0.95
+    with zipfile.ZipFile(tmp_path / "model") as archive:
+        for file in (file for file in archive.namelist() if not file.endswith("/")):
+            assert file.rpartition(".")[2] in ("json", "txt", "npz", "npy", "keras")
+            if file.endswith(".npz"):
+                assert all(
+                    array.dtype != object for array in np.load(io.BytesIO(archive.read(file))).values()
+                )
+
+
+def test_the_tree_as_arrays_is_scikit_learns():
+    random = np.random.default_rng(0)
+    features = np.where(random.random((2000, 4)) < 0.2, np.nan, random.random((2000, 4))).astype(np.float32)
+    labels, nothing = random.integers(3, size=2000), np.zeros(2000, dtype=bool)
+    ours = Tree.fit(Examples(features, labels, labels, nothing, nothing[:4]))
+    theirs = DecisionTreeClassifier(max_depth=15, min_samples_leaf=45, random_state=0).fit(features, labels)
+    assert ours.predict_proba(features) == pytest.approx(theirs.predict_proba(features))
+
+
+def test_what_is_new_or_missing_works_and_is_reported(context_study, cli, tmp_path):
+    assert cli("train", "context", context_study(samples()), "--out", tmp_path / "model").code == 0
+    new = samples(50, seed=1).drop("level").with_columns(weather_snow=1, weather_hail=1)
+    new = new.with_columns(pl.col("label").replace("work", "gym"))
+    run = cli("predict", tmp_path / "model", context_study(new), "--out", tmp_path / "out.csv")
+    assert run.err.splitlines() == [
+        "Missing sensors, which cost accuracy: battery.",
+        "Unseen in training, and so ignored: weather_snow.",
+        "Labels that the model never learnt, and cannot predict: gym.",
+        "Not inputs of this model, and so ignored: weather_hail.",
+    ]
+    assert pl.read_csv(tmp_path / "out.csv")["predicted"].equals(new["label"].replace("gym", "work"))
+
+    model = mdf.load_model(tmp_path / "model").predictor
+    one = model.classify({"Still": "1.2", "level": 50.5, "weather": "Hail"})
+    assert (one.rows["predicted"].item(), one.notes) == ("school", run.err.splitlines()[-1:])
+    assert model.classify(new.to_pandas()).rows["predicted"].equals(new["label"].replace("gym", "work"))
+    for rows, cause in (
+        ({"x": 1}, "none of the model's"),
+        ({"still": "a"}, "takes numbers"),
+        ([], "no rows"),
+    ):
+        with pytest.raises(mdf.MdfError, match=cause):
+            model.classify(rows)
+
+
+def test_several_labels_survive_saving(extrasensory_files, tmp_path):
+    mdf.ingest(extrasensory_files, tmp_path / "study", format="extrasensory")
+    model = mdf.train("context", tmp_path / "study", tmp_path / "model")
+    whole = mdf.predict(tmp_path / "model", tmp_path / "study").rows
+    assert_frame_equal(whole, mdf.predict(model, tmp_path / "study").rows, check_exact=True)
+    recent = mdf.open(tmp_path / "study").table("context_samples").head(20).collect()
+    live = model.predictor.classify(recent, timezone="America/Los_Angeles")
+    assert_frame_equal(live.rows, whole.head(20).drop("row"))
+    assert live.notes == []
+
+
+def test_past_means_by_hand():
+    minutes = [15, 0, 10, 10, 12, 11]
+    rows = pl.DataFrame(
+        {"participant": list("aaaaab"), "time": [START + timedelta(minutes=m) for m in minutes]}
+    )
+    values = np.array([[8], [1], [3], [7], [np.nan], [np.nan]], dtype=np.float32)
+    expected = [(3 + 7 + 8) / 3, 1, (1 + 3) / 2, (1 + 7) / 2, (1 + 3 + 7) / 3, np.nan]
+    assert past_means(rows, values)[:, 0] == pytest.approx(expected, nan_ok=True)
+
+
+def routines(inferred, days=6):
+    """Two people at home, on the charger, from 18:00 to 09:00, and otherwise at work."""
+    times = [START + timedelta(minutes=10 * step) for step in range(days * 144)]
+    rows = pl.DataFrame({"participant": ["a", "b"]}).join(pl.DataFrame({"time": times}), how="cross")
+    rows = rows.with_columns(pl.col("time").dt.cast_time_unit("ms"))
+    at_home = ~pl.col("time").dt.hour().is_between(9, 17)
+    label = pl.when(at_home).then(pl.lit("home")).otherwise(pl.lit("workplace"))
+    end = pl.col("time") + timedelta(minutes=2)
+    return {
+        "battery": rows.with_columns(level=0.5, plugged=at_home),
+        "location": rows.with_columns(latitude=45 + at_home / 50, longitude=9.0, accuracy=10.0),
+        "labels": rows.select("participant", start="time", end=end, label=label, inferred=inferred),
+    }
+
+
+def test_places_are_inputs_only_if_labels_do_not_come_from_them(make_study, metrics):
+    study = make_study(**routines(inferred=True, days=2))
+    default = mdf.bench("context", study, models="tree", options={"most_minutes": 300})
+    assert default.sizes["samples"] == 2 * 2 * 144 * 2 / 4
+    assert metrics(default)["tree"]["balanced_accuracy"] == 1
+    assert "from which the labels were derived (place)" in " ".join(default.notes)
+    assert mdf.train("context", study, model="tree").predictor.places is None
+    paper = mdf.bench("context", study, models="majority", protocol="paper")
+    assert paper.sizes["features"] > default.sizes["features"]
+    assert any(note.startswith("Leak: models see") for note in paper.notes)
+
+
+def test_a_study_a_shorter_study_and_a_live_moment_agree(make_study, tmp_path):
+    tables, cut = routines(inferred=False), START + timedelta(days=4, hours=18, minutes=1)
+    study = make_study(**tables)
+    mdf.train("context", study, tmp_path / "model")
+    model = mdf.load_model(tmp_path / "model")
+    assert model.predictor.places.homes.filter(kind="home").height == 2
+    assert "at_home" not in model.predictor.never_known
+    whole = mdf.predict(model, study).rows.drop("label")
+
+    past = {name: tables[name].filter(pl.col("time") <= cut) for name in ("battery", "location")}
+    shorter = mdf.predict(model, make_study(**past)).rows.drop("label")
+    assert_frame_equal(*(rows.filter(pl.col("time") <= cut) for rows in (shorter, whole)))
+
+    readings = {name: rows.filter(participant="a").drop("participant").tail(6) for name, rows in past.items()}
+    live = model.predictor.now(readings, cut - timedelta(minutes=50), timezone="UTC", participant="a")
+    assert live.rows["predicted"].item() == "workplace"
+    moment = cut + timedelta(minutes=30)
+    readings = {name: tables[name].filter(participant="a") for name in past}
+    live = model.predictor.now(readings, moment, timezone="UTC", participant="a")
+    assert_frame_equal(live.rows, whole.filter(participant="a", time=moment), abs_tol=1e-3)
+
+    odd = {"battery": [{"time": cut, "level": 0.5, "plugged": True, "charger": "solar"}]}
+    live = model.predictor.now(odd, cut, timezone="UTC")
+    assert live.rows["predicted"].item() == "home"
+    assert live.notes == [
+        "Missing sensors, which cost accuracy: place.",
+        "Unknown categories, read as missing: battery.charger=solar.",
+    ]
