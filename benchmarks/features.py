@@ -64,7 +64,11 @@ def against_niimpy(peer: str, rows: int, scratch: Path) -> None:
     for sensor in ("screen", "apps", "battery", "location"):
         frame = make(sensor, rows)
         compute = partial(
-            mdf.compute_features, frame.to_pandas(), sensors=sensor, only=SHARED[sensor], timezone=ZONE
+            mdf.compute_features,
+            frame.drop("category", strict=False).to_pandas(),
+            sensors=sensor,
+            only=SHARED[sensor],
+            timezone=ZONE,
         )
         result = compute()
         ours = frame.height / min(timeit.repeat(compute, number=1, repeat=3))

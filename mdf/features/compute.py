@@ -7,10 +7,11 @@ import polars as pl
 
 from mdf.errors import MdfError, unknown
 from mdf.features.catalogue import Names, choose, columns, names_in, open_source, tables
-from mdf.features.coverage import segmented
+from mdf.features.coverage import over_segments
+from mdf.features.data import Data
 from mdf.features.declaration import Custom
 from mdf.features.engine import evaluate
-from mdf.features.segments import parse_segments
+from mdf.features.segments import Windows, parse_segments
 from mdf.features.source import Source
 
 
@@ -43,10 +44,11 @@ def compute_features(
     source = open_source(study, sensors, timezone)
     chosen = choose(source, sensors, apps, custom, only)
     people = None if participants is None else known_participants(source, participants)
-    return pl.concat(
-        cut.table.hstack(evaluate(data, cut, chosen, min_coverage))
-        for data, cut in segmented(source, segments, people, len(columns(chosen)), tables(chosen))
-    )
+
+    def compute(data: Data, cut: Windows) -> pl.DataFrame:
+        return cut.table.hstack(evaluate(data, cut, chosen, min_coverage))
+
+    return over_segments(source, segments, compute, tables(chosen), len(columns(chosen)), people)
 
 
 def check_share(min_coverage: float) -> None:

@@ -1,7 +1,8 @@
 """How much of each segment each sensor recorded."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,12 @@ from mdf.features.data import LOGGED, ONLINE, PHONE, SAMPLED, Data
 from mdf.features.segments import MAX_CELLS, Segment, Windows, parse_segments, windows
 from mdf.features.source import Source
 from mdf.features.timeline import HOUR, Spans, ranges
-from mdf.progress import track
+from mdf.progress import progress
 from mdf.schema import SENSORS
 
-BATCH_ROWS = 1_000_000  # in a batch's largest table
-BATCH_PARTICIPANTS = 10_000
+BATCH_ROWS = 500_000  # in a batch's largest table
+BATCH_PARTICIPANTS = 5_000
+THREADS = 4  # at most; each holds a batch in memory
 VALID_HOUR = 0.5  # the share of an hour that has to be covered
 
 
@@ -33,11 +35,15 @@ def coverage(
     source = Source(study, timezone)
     tables = dict.fromkeys([*(table.name for table in SENSORS), *LOGGED, *ONLINE])
     sensors = [PHONE, *filter(source.has, tables)]
-    return pl.concat(
-        cut.table.with_columns(sensor=pl.lit(sensor), **shares(data.sensed(sensor), cut))
-        for data, cut in segmented(source, parse_segments(segment), None, 8 * len(sensors), sensors[1:])
-        for sensor in sensors
-    ).sort("participant", "sensor", maintain_order=True)
+
+    def measure(data: Data, cut: Windows) -> pl.DataFrame:
+        return pl.concat(
+            cut.table.with_columns(sensor=pl.lit(sensor), **shares(data.sensed(sensor), cut))
+            for sensor in sensors
+        )
+
+    found = over_segments(source, parse_segments(segment), measure, sensors[1:], columns=8 * len(sensors))
+    return found.sort("participant", "sensor", maintain_order=True)
 
 
 def shares(sensed: Spans, cut: Windows) -> dict[str, pl.Series]:
@@ -53,22 +59,33 @@ def shares(sensed: Spans, cut: Windows) -> dict[str, pl.Series]:
     }
 
 
-def segmented(
+def over_segments(
     source: Source,
     segments: list[Segment],
-    participants: Collection[str] | None,
+    work: Callable[[Data, Windows], pl.DataFrame],
+    tables: Collection[str],
     columns: int,
-    tables: Collection[str] = (),
-) -> Iterator[tuple[Data, Windows]]:
-    """Batches of participants with their segments. There is always one, so that results are typed."""
+    participants: Collection[str] | None = None,
+) -> pl.DataFrame:
+    """`work`, which reads `tables` and gives `columns` values a segment, on each batch of participants."""
     groups = batches(source, participants, tables)
-    room = MAX_CELLS // columns
-    for number, group in enumerate(track(groups, "Features")):
-        data = Data(source, group, tables)
+    source.has("stays")  # stale places and labels are rebuilt here, and not by several threads at once
+    taken: list[int] = []
+
+    def run(group: list[str]) -> pl.DataFrame:
+        data, room = Data(source, group, tables), MAX_CELLS // columns - sum(taken)
         # Twice a fair share of what is left: enough for uneven batches, and an excess is refused early.
-        cut = windows(data, segments, min(room, 2 * room // (len(groups) - number)))
-        room -= cut.table.height
-        yield data, cut
+        cut = windows(data, segments, min(room, 2 * room // (len(groups) - len(taken))))
+        taken.append(cut.table.height)
+        result = work(data, cut)
+        advance(1)
+        return result
+
+    with (
+        progress("Features", len(groups)) as advance,
+        ThreadPoolExecutor(min(THREADS, pl.thread_pool_size())) as pool,
+    ):
+        return pl.concat(pool.map(run, groups))
 
 
 def batches(source: Source, participants: Collection[str] | None, tables: Collection[str]) -> list[list[str]]:

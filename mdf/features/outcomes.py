@@ -26,7 +26,8 @@ from mdf.features.timeline import position
 from mdf.loading.validation import is_possible_time
 from mdf.progress import progress
 from mdf.readers.cells import read_cells
-from mdf.readers.tabular import SYNONYMS, Conventions, type_cells
+from mdf.readers.tabular import SYNONYMS, Conventions, Sheet, type_cells
+from mdf.readers.values import as_text, blanked
 from mdf.schema.columns import EVENT_TIME, PARTICIPANT
 
 BOUNDS = ("window_start", "window_end")
@@ -75,7 +76,7 @@ def join_features(
             own = asked.filter(pl.col("participant").is_in(group))
             low, high = (own.select(position(whole.who, pl.col(b))).to_series().to_numpy() for b in BOUNDS)
             sizes = rows_read(whole, low, high, tables(chosen)).clip(BATCH_ROWS // BATCH_PARTICIPANTS)
-            for rows in list(up_to(2 * BATCH_ROWS, range(own.height), sizes.item)) or [[]]:
+            for rows in list(up_to(4 * BATCH_ROWS, range(own.height), sizes.item)) or [[]]:
                 values = _of_windows(History(whole, low[rows], high[rows]), chosen, min_coverage)
                 found.append(values.with_columns(_answer=own["index"].gather(rows)))
                 advance(len(rows))
@@ -99,17 +100,23 @@ def _answers(source: Source, table: Any, date_order: str | None) -> tuple[pl.Dat
             ["participant", schema.time_column]
         ).collect(), schema.time_column
     cells = read_cells(table, ["participant", "time", *SYNONYMS["participant"], *SYNONYMS["time"]])
-    conventions = Conventions(
-        source.clock.zone, date_order, options=["--date-order"] if isinstance(table, PathLike) else ()
-    )
     known = source.participants
     keys = [replace(PARTICIPANT, required=known != [ONLY_PARTICIPANT]), EVENT_TIME]
-    sheet = type_cells(cells, keys, conventions=conventions, strict=True)
-    rows = (
-        sheet.rows
-        if "participant" in sheet.rows.columns
-        else sheet.rows.with_columns(participant=pl.lit(ONLY_PARTICIPANT))
-    )
+    options = ["--date-order"] if isinstance(table, PathLike) else []
+
+    def read(zone: str | None) -> Sheet:
+        return type_cells(
+            cells, keys, conventions=Conventions(zone, date_order, options=options), strict=True
+        )
+
+    travels = source.has("timezones")
+    rows = (sheet := read("UTC" if travels else source.clock.zone)).rows
+    if "participant" not in rows.columns:
+        rows = rows.with_columns(participant=pl.lit(ONLY_PARTICIPANT))
+    if travels:  # a time that moves with the zone has no offset, and is the participant's own local time
+        walls = rows.select("participant", pl.col("time").dt.replace_time_zone(None))
+        is_wall = read("Etc/GMT-1").rows["time"] != rows["time"]
+        rows = rows.with_columns(source.clock.utc(walls, "time").zip_with(is_wall, rows["time"]))
     if len(odd := rows.select(~is_possible_time(pl.col("time"))).to_series().arg_true()):
         raise MdfError(
             f"{cells.where(odd[0])}: the time {rows['time'][odd[0]]:%Y-%m-%d} is impossible. Correct it."
@@ -131,7 +138,8 @@ def _answers(source: Source, table: Any, date_order: str | None) -> tuple[pl.Dat
 
 def _numeric(text: pl.Series) -> pl.Series:
     """Plain numbers as numbers; anything else, such as a code with leading zeros, as it was written."""
-    text = text.str.strip_chars().replace("", None)
-    if not text.str.contains(r"^-?(0|[1-9]\d{0,14})(\.\d+)?$").all():
+    text = as_text(text)
+    numbers = blanked(text)
+    if not numbers.str.contains(r"^-?(0|[1-9]\d{0,14})(\.\d+)?$").all():
         return text
-    return text.cast(pl.Float64 if text.str.contains(".", literal=True).any() else pl.Int64)
+    return numbers.cast(pl.Float64 if numbers.str.contains(".", literal=True).any() else pl.Int64)

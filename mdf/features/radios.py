@@ -25,7 +25,8 @@ LONGEST_CONNECTION = 7 * DAY
 
 _OWN = (
     "A device is the participant's own if it was seen in at least half of the hours with a scan, and "
-    f"in {OWN_HOURS} or more (RAPIDS clusters scan counts instead). Someone whose scans were all empty has nulls."
+    f"in {OWN_HOURS} or more (RAPIDS clusters scan counts instead). "
+    "Someone whose scans were all empty has nulls."
 )
 
 

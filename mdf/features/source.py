@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from mdf.errors import MdfError, unknown
+from mdf.features.timeline import ranges
 from mdf.loading.validation import validate
 from mdf.readers.cells import read_cells
 from mdf.readers.tabular import Conventions, read_table, type_cells
@@ -59,10 +60,10 @@ class Source:
                 self.study.table(table, [])  # brings a derived table up to date
                 self._sizes[table] = self.study.manifest.rows_by_owner(table)
             else:
-                counts = (
-                    self.frames[table]["participant"].value_counts().rows() if table in self.frames else []
+                runs = self._runs.get(table)
+                self._sizes[table] = (
+                    {} if runs is None else dict(runs.group_by("value").agg(pl.sum("len")).rows())
                 )
-                self._sizes[table] = dict(counts)
         return self._sizes[table]
 
     @property
@@ -89,6 +90,26 @@ class Source:
     def has(self, table: str) -> bool:
         return bool(self.sizes(table)) if self.study else table in self.frames
 
+    def _of(self, table: str, participants: Collection[str]) -> pl.DataFrame:
+        """Some participants' rows; with no copy where they lie together, as they mostly do."""
+        runs = self._runs[table].filter(pl.col("value").is_in(list(participants)))
+        first, after = runs["first"].to_numpy(), runs["after"].to_numpy()
+        if len(first) and (first[1:] == after[:-1]).all():
+            return self.frames[table][int(first[0]) : int(after[-1])]
+        return self.frames[table][ranges(first, after)[1]]
+
+    @cached_property
+    def _runs(self) -> dict[str, pl.DataFrame]:
+        after = pl.col("len").cast(pl.Int64).cum_sum()
+        return {
+            table: rows["participant"]
+            .rle()
+            .struct.unnest()
+            .with_columns(first=after - pl.col("len"), after=after)
+            for table, rows in self.frames.items()
+            if "participant" in rows.columns
+        }
+
     def read(
         self, table: str, columns: Sequence[str], participants: Collection[str] | None = None
     ) -> pl.LazyFrame:
@@ -99,7 +120,7 @@ class Source:
             return pl.LazyFrame(schema={name: schema[name].dtype for name in columns})
         rows = self.frames[table].lazy()
         if participants is not None and not self.sizes(table).keys() <= set(participants):
-            rows = rows.filter(pl.col("participant").is_in(list(participants)))
+            rows = self._of(table, participants).lazy()
         present = rows.collect_schema()
         lacking = (pl.lit(None, schema[name].dtype).alias(name) for name in columns if name not in present)
         return rows.with_columns(lacking).select(columns)

@@ -61,14 +61,14 @@ ACTIVITY = Sensor(
             _activities,
             (
                 *(
-                    minutes_when(f"{name}_minutes", f"Time {name.replace('_', ' ')}", name == _ACTIVITY)
+                    minutes_when(f"{name}_minutes", f"Time {name.replace('_', ' ')}", _ACTIVITY.eq(name))
                     for name in ACTIVITIES
                 ),
                 Feature(
                     "commonest",
                     "name",
                     "The activity with most time",
-                    _greatest({name: ((name == _ACTIVITY) * MINUTES).sum() for name in ACTIVITIES}).cast(
+                    _greatest({name: ((_ACTIVITY.eq(name)) * MINUTES).sum() for name in ACTIVITIES}).cast(
                         pl.String
                     ),
                 ),

@@ -118,7 +118,10 @@ def test_a_second_phone_that_samples_in_between(frames, expected):
     )
 
 
-def test_others_in_the_batch_change_nothing(frames, expected):
+@pytest.mark.parametrize("batch", [600, 100_000])
+def test_other_participants_change_nothing(frames, expected, monkeypatch, batch):
+    monkeypatch.setattr("mdf.features.coverage.BATCH_ROWS", batch)
+
     def with_others(rows):
         return pl.concat(
             [rows[7:300:2].with_columns(participant=pl.lit(code)) for code in ("al", "bo")] + [rows]

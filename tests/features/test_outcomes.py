@@ -1,7 +1,6 @@
 """Joins to answers, the user's own features, the command and the examples."""
 
 import runpy
-import shutil
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -53,6 +52,15 @@ def test_a_home_is_known_only_from_earlier_nights(make_study):
     answers = pl.DataFrame({"participant": "ann", "time": at(1005, 6005)})
     found = mdf.join_features(study, answers, "1h", sensors="location")
     assert found["location_home_minutes"].to_list() == [None, 55]  # up to the last fix
+
+
+def test_an_answer_with_no_offset_is_in_the_participants_zone(make_study):
+    zones = {"participant": ["ann"], "start": at(0), "zone": ["Asia/Tokyo"]}
+    study = make_study(
+        "Europe/Rome", battery={"participant": "ann", "time": at(0), "level": 0.5}, timezones=zones
+    )
+    answers = pl.DataFrame({"participant": "ann", "time": ["2024-01-01 10:00", "2024-01-01 10:00+01:00"]})
+    assert mdf.join_features(study, answers, sensors="battery")["window_end"].to_list() == at(120, 600)
 
 
 def test_the_command_joins_a_file_in_local_time(study, cli, tmp_path):
@@ -111,19 +119,13 @@ def test_the_custom_feature_example(study, monkeypatch, capsys):
     assert capsys.readouterr().out.splitlines()[1:] == ["ann,2024-01-01,30.0,1"]
 
 
-def test_the_survey_example(simulated, monkeypatch, tmp_path):
-    shutil.copytree(simulated.study.path, tmp_path / "study")
-    shutil.copy(simulated.study.path.with_suffix(".key"), tmp_path)
-    who = simulated.study.participants[0]
-    noon = mdf.compute_features(simulated.study, "9-12", sensors="screen", participants=[who])[2]
-    (tmp_path / "a.csv").write_text(f"participant,time,stress\n{who},{noon['date'].item()} 12:00,4\n")
-    monkeypatch.setattr("sys.argv", ["", *(str(tmp_path / name) for name in ("study", "a.csv", "o.parquet"))])
-    runpy.run_path(str(ROOT / "examples" / "survey_join.py"))
-    found = pl.read_parquet(tmp_path / "o.parquet")
-    assert found.select("stress", "screen_minutes").row(0) == (
-        4,
-        pytest.approx(noon["screen_minutes"].item()),
+def test_the_survey_example(study, monkeypatch, tmp_path):
+    (tmp_path / "a.csv").write_text("participant,time,stress\nann,2024-01-01 12:00,4\n")
+    monkeypatch.setattr(
+        "sys.argv", ["", str(study.path), str(tmp_path / "a.csv"), str(tmp_path / "o.parquet")]
     )
+    runpy.run_path(str(ROOT / "examples" / "survey_join.py"))
+    assert pl.read_parquet(tmp_path / "o.parquet").select("stress", "screen_minutes").rows() == [(4, 30)]
 
 
 def test_studentlife(studentlife):
