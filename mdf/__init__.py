@@ -26,6 +26,10 @@ if TYPE_CHECKING:
     from mdf.tasks.models import load_model as load_model
     from mdf.tasks.models import predict as predict
     from mdf.tasks.models import train as train
+    from mdf.recipes.running import run as run
+    from mdf.downloads import download as download
+    from mdf.features.context import context_at as context_at
+    from mdf.features.context import context_now as context_now
     from mdf.tour import demo as demo
 
 # Imported on first use, so that `import mdf` and `mdf --help` stay instant.
@@ -50,6 +54,10 @@ _PUBLIC = {
     "release": "mdf.publishing.release:release",
     "audit": "mdf.publishing.audit:audit",
     "withdraw": "mdf.publishing.withdrawal:withdraw",
+    "run": "mdf.recipes.running:run",
+    "download": "mdf.downloads:download",
+    "context_at": "mdf.features.context:context_at",
+    "context_now": "mdf.features.context:context_now",
     "simulate": "mdf.simulator:simulate",
 }
 __all__ = ["MdfError", *_PUBLIC]

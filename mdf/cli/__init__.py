@@ -4,7 +4,20 @@ import sys
 
 import typer
 
-from mdf.cli import bench, demo, features, graph, ingest, models, places, publishing, report, simulate, tables
+from mdf.cli import (
+    bench,
+    demo,
+    features,
+    graph,
+    ingest,
+    models,
+    places,
+    publishing,
+    recipes,
+    report,
+    simulate,
+    tables,
+)
 from mdf.errors import MdfError
 
 app = typer.Typer(
@@ -29,6 +42,7 @@ def _root(
 
 app.command()(demo.demo)
 app.command()(simulate.simulate)
+app.command()(recipes.download)
 app.command()(ingest.ingest)
 app.command("import")(tables.import_table)
 app.command()(ingest.info)
@@ -43,6 +57,7 @@ app.command()(models.predict)
 app.command()(publishing.release)
 app.command()(publishing.audit)
 app.command()(publishing.withdraw)
+app.command()(recipes.run)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -11,6 +11,7 @@ from mdf.cli.options import (
     Json,
     Key,
     PhoneRegion,
+    Scheduler,
     StudyArgument,
     StudyOption,
     Timezone,
@@ -32,6 +33,7 @@ def ingest(
     phone_region: PhoneRegion = None,
     column: Columns = None,
     key: Key = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Add raw uploads to a pseudonymised study."""
@@ -45,6 +47,7 @@ def ingest(
         phone_region=phone_region,
         columns=pairs("--column", column),
         key=key,
+        scheduler=scheduler,
     )
     print_json(summary.to_dict()) if as_json else print(summary)
 

@@ -18,6 +18,7 @@ TaskOptions = Annotated[
 ]
 Seed = Annotated[int, Option(min=0, help="Fixes every random choice.")]
 Key = Annotated[Path | None, Option(metavar="FILE", help="The key file. Default: MDF_KEY, or <study>.key.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Share the work over a Dask cluster.")]
 Timezone = Annotated[str | None, Option(metavar="ZONE", help="IANA time zone, such as Europe/Rome.")]
 PhoneRegion = Annotated[
     str | None, Option(metavar="CC", help="Country of numbers with no code. Default: the time zone's.")

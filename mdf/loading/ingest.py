@@ -5,6 +5,7 @@ import pkgutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from mdf import cluster
 from mdf.errors import MdfError, unknown
 from mdf.files import PathLike
 from mdf.loading.enrolment import apply_roster, reopen_for_earlier_enrolment
@@ -13,7 +14,6 @@ from mdf.loading.ledger import Summary
 from mdf.loading.register import Register
 from mdf.loading.roster import read_roster
 from mdf.loading.uploads import hold_unlisted, read_waiting
-from mdf.privacy.key import key_path
 from mdf.readers import FORMATS, READERS
 from mdf.readers.batch import Reader, ReadOptions, Skipped
 from mdf.readers.contextkit.archives import find_uploads
@@ -32,12 +32,14 @@ def ingest(
     phone_region: str | None = None,
     columns: Mapping[str, str] | None = None,
     key: PathLike | None = None,
+    scheduler: str | None = None,
 ) -> Summary:
     """Add `sources` (zips, folders or unpacked logs) to a study, which is made if new.
 
     The `roster`, `timezone`, `phone_region` and the app's `config` are stored, so later runs need not repeat
     them. `columns` maps our column names to the source's, for formats that have a header. `key` names the key
-    file. Uploads read before are passed over. Raises MdfError if nothing could be read.
+    file. `scheduler` is the address of a Dask cluster that reads ContextKit uploads.
+    Uploads read before are passed over. Raises MdfError if nothing could be read.
     """
     paths = (
         [Path(sources)] if isinstance(sources, str | os.PathLike) else [Path(source) for source in sources]
@@ -52,11 +54,14 @@ def ingest(
     if config and format != "contextkit":
         raise MdfError("--config applies to the contextkit format alone.")
 
-    with intake(study, timezone=timezone, phone_region=phone_region, key=key) as loader:
+    with (
+        cluster.connected(scheduler),
+        intake(study, timezone=timezone, phone_region=phone_region, key=key) as loader,
+    ):
         register = Register(loader)
         known = []
         if format == "contextkit":
-            own_files = [loader.writer.path, key_path(loader.writer.path, key), roster, config]
+            own_files = [loader.writer.path, loader.key_file, roster, config]
             ignored = {Path(file).resolve() for file in own_files if isinstance(file, str | os.PathLike)}
             known = register.meet(find_uploads(paths, ignored))
         if roster is not None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import polars as pl
 
@@ -12,7 +13,7 @@ from mdf.loading.ledger import Summary
 from mdf.loading.outsiders import recognise_newcomers
 from mdf.loading.ownership import BEFORE_ENROLMENT, Ownership
 from mdf.loading.validation import validate
-from mdf.privacy.key import key_for
+from mdf.privacy.key import read_key, settle_key
 from mdf.privacy.pseudonyms import Pseudonyms
 from mdf.privacy.withdrawn import WITHDRAWN, sort_out
 from mdf.readers.batch import Batch, Origin, Skipped
@@ -27,8 +28,9 @@ from mdf.study.writer import Writer, writing
 class Intake:
     """Validates, pseudonymises and stores batches, and accounts for every line in the ledger."""
 
-    def __init__(self, writer: Writer, pseudonyms: Pseudonyms) -> None:
-        self.writer, self.pseudonyms = writer, pseudonyms
+    def __init__(self, writer: Writer, key_file: Path) -> None:
+        self.writer, self.key_file = writer, key_file
+        self.pseudonyms = Pseudonyms(read_key(key_file, writer), writer.manifest.phone_region)
         self.ownership = Ownership(writer.table("roster").collect())
         self.notes: list[str] = []
         self.already_read = 0
@@ -83,6 +85,10 @@ class Intake:
         rows = pl.DataFrame(facts, schema=["archive", "file", "reason", "lines"], orient="row")
         rows = rows.hstack(self._owners([s.origin for s in skipped]))
         self._unrecorded.append(LEDGER.conform(rows.with_columns(outcome=pl.lit(ledger.SET_ASIDE), nulled=0)))
+
+    def account(self, entries: pl.DataFrame) -> None:
+        """Take on ledger entries that a cluster's worker made."""
+        self._unrecorded.append(entries)
 
     def retract(self, devices: list[str]) -> None:
         """Take these installs' entries out of the ledger, as their uploads are about to be read again."""
@@ -197,11 +203,11 @@ def intake(
     """
     zone = timezone and zone_named(timezone)
     with writing(study, create=True) as writer:
-        secret, manifest = key_for(writer, key), writer.manifest
+        key_file, manifest = settle_key(writer, key), writer.manifest
         if zone and (sets_zone or not manifest.timezone):
             manifest.timezone = zone
         _settle_region(writer, phone_region)
-        yield Intake(writer, Pseudonyms(secret, manifest.phone_region))
+        yield Intake(writer, key_file)
 
 
 def _settle_region(writer: Writer, asked: str | None) -> None:

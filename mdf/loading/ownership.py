@@ -1,5 +1,6 @@
 """Deciding whose each row is, and whether they were enrolled at the time."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 import polars as pl
@@ -46,6 +47,16 @@ class Ownership:
             if theirs <= devices:
                 return people | {UNNAMED + device for device in devices}, devices
             devices = devices | theirs
+
+    def households(self, devices: Iterable[str]) -> dict[str, tuple[str, ...]]:
+        """For each install, its owner, and anyone linked to them by a phone that changed hands."""
+        linked: dict[str, tuple[str, ...]] = {}
+        for device, tenures in self._by_device.items():
+            if len({owner for owner, _, _ in tenures}) > 1:
+                people = tuple(sorted(self.circle({device})[0]))
+                linked |= dict.fromkeys(people, people)
+        owners = {device: self.tenures(device)[0][0] for device in devices}
+        return {device: linked.get(owner, (owner,)) for device, owner in owners.items()}
 
     def first_owner(self, devices: pl.Series) -> pl.Series:
         """The participant who first had each install; null if the roster does not list it."""

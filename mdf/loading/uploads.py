@@ -3,10 +3,13 @@
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import groupby
+from dataclasses import replace
+from itertools import chain, groupby
+from pathlib import Path
 
 import polars as pl
 
+from mdf import cluster
 from mdf.batching import up_to
 from mdf.loading.intake import Intake
 from mdf.loading.ownership import BEFORE_ENROLMENT, HISTORY_TABLES, NOT_IN_ROSTER
@@ -17,11 +20,14 @@ from mdf.readers.contextkit.archives import Member, UnreadableError, Upload, upl
 from mdf.readers.contextkit.config import probes_by_file
 from mdf.readers.contextkit.parsing import Log, parse, prepare
 from mdf.readers.contextkit.probes import PROBES, Probe
+from mdf.study.branch import on_cluster
+from mdf.study.writer import Writer
 
 GROUP_BYTES = 80 * 2**20  # on disk: small participants are read together, up to this
 CHUNK_BYTES = 288 * 2**20  # unpacked: what is in memory at once
 MAX_LINES = 2_000_000  # of one log, and of one batch
 CHECKPOINT_SECONDS = 20.0
+TASKS_PER_WORKER = 4  # between commits, on a cluster
 ACCOUNTS = "osn_accounts.csv"
 
 File = tuple[Entry, Upload, Member]
@@ -31,21 +37,45 @@ def read_waiting(loader: Intake, register: Register) -> None:
     """Read every upload that waits and has an owner. Progress is committed between participants."""
     owners = register.owners()
     ready = [e for e in register.entries if e.waiting and owners[e.device] and e.is_at_hand()]
+    household = loader.ownership.households(entry.device for entry in ready)
     ready.sort(
-        key=lambda entry: (owners[entry.device], upload_time(entry.archive), entry.archive, entry.path)
+        key=lambda entry: (household[entry.device], upload_time(entry.archive), entry.archive, entry.path)
     )
-    people = [list(entries) for _, entries in groupby(ready, lambda entry: owners[entry.device])]
+    people = [list(entries) for _, entries in groupby(ready, lambda entry: household[entry.device])]
+    total, workers = sum(entry.size for entry in ready), cluster.workers()
+    limit = min(GROUP_BYTES, total // workers) if workers else GROUP_BYTES
+    groups = [list(chain(*group)) for group in up_to(limit, people, lambda own: sum(e.size for e in own))]
     last_commit = time.monotonic()
-    with (
-        progress("Reading uploads", sum(entry.size for entry in ready)) as advance,
-        ThreadPoolExecutor(min(pl.thread_pool_size(), 8)) as pool,
-    ):
-        for group in up_to(GROUP_BYTES, people, lambda entries: sum(entry.size for entry in entries)):
-            _read_group(loader, [entry for entries in group for entry in entries], pool, advance)
+    with progress("Reading uploads", total) as advance:
+        for turn in up_to(workers * TASKS_PER_WORKER, groups, lambda group: 1):
+            if workers:
+                _read_on_cluster(
+                    loader, [({p for e in group for p in household[e.device]}, group) for group in turn]
+                )
+                advance(sum(entry.size for entry in chain(*turn)))
+            else:
+                _read_group(loader, turn[0], advance)
             if time.monotonic() - last_commit > CHECKPOINT_SECONDS and loader.summary.kept:
                 register.save()
                 loader.checkpoint()
                 last_commit = time.monotonic()
+
+
+def _read_on_cluster(loader: Intake, groups: list[tuple[set[str], list[Entry]]]) -> None:
+    # Workers read the key from its file, so that it passes through no scheduler, log or spill.
+    jobs = [(people, (entries, loader.key_file)) for people, entries in groups]
+    for (_, entries), (read, ledger) in zip(
+        groups, on_cluster(loader.writer, _read_on_worker, jobs), strict=True
+    ):
+        loader.account(ledger)
+        for entry, updated in zip(entries, read, strict=True):
+            vars(entry).update(vars(updated))
+
+
+def _read_on_worker(branch: Writer, entries: list[Entry], key_file: Path) -> tuple[list[Entry], pl.DataFrame]:
+    loader, entries = Intake(branch, key_file), [replace(entry) for entry in entries]
+    _read_group(loader, entries, lambda size: None)
+    return entries, loader.summary.ledger
 
 
 def hold_unlisted(loader: Intake, register: Register) -> None:
@@ -66,9 +96,7 @@ def hold_unlisted(loader: Intake, register: Register) -> None:
     )
 
 
-def _read_group(
-    loader: Intake, entries: list[Entry], pool: ThreadPoolExecutor, advance: Callable[[float], None]
-) -> None:
+def _read_group(loader: Intake, entries: list[Entry], advance: Callable[[float], None]) -> None:
     probes = probes_by_file(loader.writer.manifest.log_files)
     history: dict[str, list[File]] = {}
     uploads = [(entry, entry.upload()) for entry in entries]
@@ -85,10 +113,10 @@ def _read_group(
                     by_probe.setdefault(probe.name, []).append((entry, upload, member))
                 else:
                     skipped.append(_unclaimed(entry, upload, member))
-        skipped += _load_all(loader, files, pool)
+        skipped += _load_all(loader, files)
         advance(sum(entry.size for entry, _ in chunk))
     # Last, because enrolment is judged by the other probes' first lines.
-    skipped += _load_all(loader, history, pool)
+    skipped += _load_all(loader, history)
     loader.skip(skipped)
 
 
@@ -103,8 +131,11 @@ def _unclaimed(entry: Entry, upload: Upload, member: Member) -> Skipped:
     return Skipped(upload.origin(member), reason, content.count(b"\n") + (content[-1:] not in b"\n"))
 
 
-def _load_all(loader: Intake, files: dict[str, list[File]], pool: ThreadPoolExecutor) -> list[Skipped]:
-    jobs = [pool.submit(_load, loader, probe, files[probe.name]) for probe in PROBES if probe.name in files]
+def _load_all(loader: Intake, files: dict[str, list[File]]) -> list[Skipped]:
+    with ThreadPoolExecutor(min(pl.thread_pool_size(), 8)) as pool:
+        jobs = [
+            pool.submit(_load, loader, probe, files[probe.name]) for probe in PROBES if probe.name in files
+        ]
     return [skipped for job in jobs for skipped in job.result()]
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mdf.errors import MdfError
 from mdf.files import PathLike, replacing, sync_folder, write_durably
+from mdf.study.study import Study
 from mdf.study.writer import Writer
 
 FORMAT_VERSION = 1
@@ -19,29 +20,34 @@ def key_path(study: Path, file: PathLike | None = None) -> Path:
     return Path(file or os.environ.get("MDF_KEY") or folder.with_name(f"{folder.name}.key"))
 
 
-def key_for(writer: Writer, file: PathLike | None = None) -> bytes:
-    """The study's key, from `file`, `MDF_KEY` or `<study>.key`. A new study's is made if absent."""
-    path = key_path(writer.path, file)
+def settle_key(writer: Writer, file: PathLike | None = None) -> Path:
+    """The study's key file: `file`, `MDF_KEY` or `<study>.key`. A new study's is made if absent."""
+    path, manifest = key_path(writer.path, file).absolute(), writer.manifest
     if path.resolve().is_relative_to(writer.path.resolve()):
         raise MdfError(f"The key {path} would travel with the study. Keep it outside {writer.path}.")
-    expected = writer.manifest.key_fingerprint
-    if path.exists():
-        key = _read(path)
-    elif expected:
+    if manifest.key_fingerprint is None:
+        if not path.exists():
+            _save(path, secrets.token_bytes(KEY_BYTES))
+            writer.made_with_it.append(path)
+        manifest.key_fingerprint, manifest.identity = _fingerprint(_read(path)), secrets.token_hex(10)
+        writer.commit()  # a new study opens from here on, whatever happens next
+    return path
+
+
+def read_key(path: Path, study: Study) -> bytes:
+    """The secret in a key file, which must be this study's."""
+    if not path.exists():
         raise MdfError(
-            f"The key of {writer.path} is not at {path}. Without it, new data cannot be joined to the old. "
+            f"The key of {study.path} is not at {path}. Without it, new data cannot be joined to the old. "
             "Put it back, or name it with --key or MDF_KEY."
         )
-    else:
-        key = secrets.token_bytes(KEY_BYTES)
-        _save(path, key)
-        writer.made_with_it.append(path)
-    fingerprint = hmac.digest(key, b"fingerprint", "sha256").hex()[:16]
-    if expected and expected != fingerprint:
-        raise MdfError(f"{path} is not the key of {writer.path}. Name the right one with --key or MDF_KEY.")
-    writer.manifest.key_fingerprint = fingerprint
-    writer.commit()  # a new study opens from here on, whatever happens next
+    if _fingerprint(key := _read(path)) != study.manifest.key_fingerprint:
+        raise MdfError(f"{path} is not the key of {study.path}. Name the right one with --key or MDF_KEY.")
     return key
+
+
+def _fingerprint(key: bytes) -> str:
+    return hmac.digest(key, b"fingerprint", "sha256").hex()[:16]
 
 
 def _read(path: Path) -> bytes:

@@ -28,6 +28,7 @@ class Part(NamedTuple):
 @dataclass
 class Manifest:
     format_version: int = FORMAT_VERSION
+    identity: str | None = None  # random, and new for a study that is made anew in the same place
     key_fingerprint: str | None = None
     timezone: str | None = None
     phone_region: str | None = None

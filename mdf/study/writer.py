@@ -35,9 +35,9 @@ class Writer(Study):
     Threads may change different tables at once.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, manifest: Manifest | None = None) -> None:
         self.path = path
-        self._manifest = Manifest.read(path) if (path / MANIFEST).exists() else Manifest()
+        self._manifest = manifest or (Manifest.read(path) if (path / MANIFEST).exists() else Manifest())
         self.made_with_it: list[Path] = []  # files outside the folder that go if a new study is abandoned
         self._committed = self._manifest.to_bytes()
         self._staged: dict[str, str] = {}
@@ -127,6 +127,23 @@ class Writer(Study):
             self._building.remove(name)
         self.manifest.derived[name] = {"settings": settings, "inputs": input_state(self.manifest, name)}
 
+    def staged_for(self, manifest: Manifest) -> dict[str, str]:
+        """The staged files, by their path in the study, of the parts that `manifest` lists."""
+        paths = (part_path(table, *part) for table in manifest.parts for part in manifest.listed(table))
+        return {path: self._staged[path] for path in paths if path in self._staged}
+
+    def adopt(
+        self, people: Collection[str], parts: dict[str, dict[str, dict[str, Part]]], staged: dict[str, str]
+    ) -> None:
+        """Take on a branch's `parts` for these people, and the files that it staged."""
+        mine = self.staged_for(Manifest(parts=parts))
+        for table in list(self.manifest.parts):
+            self.clear(table, people)
+        for table, owners in parts.items():
+            self.manifest.parts.setdefault(table, {}).update(owners)
+            self._removed -= {part_path(table, owner, name) for owner in owners for name in owners[owner]}
+        self._staged |= mine | staged
+
     def commit(self) -> None:
         """Publish the changes so far."""
         if (state := self.manifest.to_bytes()) == self._committed:
@@ -142,7 +159,7 @@ class Writer(Study):
         )
         staged = secrets.token_hex(8)
         (self.path / journal.STAGING).mkdir(exist_ok=True)
-        write_durably(self.path / journal.STAGING / staged, content.getbuffer())
+        write_durably(self._staged_file(staged), content.getbuffer())
         span: tuple[Any, Any] = None, None
         if table.time_column:
             times = rows[table.time_column].to_physical()
@@ -154,11 +171,14 @@ class Writer(Study):
             owners = self.manifest.parts.setdefault(table.name, {})
             owners.setdefault(owner, {})[part] = Part(rows.height, *span, zlib.crc32(content.getbuffer()))
         if superseded:
-            (self.path / journal.STAGING / superseded).unlink()
+            self._staged_file(superseded).unlink()
 
     def _file(self, relative: str) -> Path:
         staged = self._staged.get(relative)
-        return self.path / journal.STAGING / staged if staged else self.path / relative
+        return self._staged_file(staged) if staged else self.path / relative
+
+    def _staged_file(self, name: str) -> Path:
+        return self.path / journal.STAGING / name
 
     def _make_current(self, table: str) -> None:
         for step in steps_behind(self.manifest, table):

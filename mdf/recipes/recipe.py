@@ -1,0 +1,150 @@
+"""Reading and checking a recipe, before any of it runs."""
+
+import inspect
+import re
+import tomllib
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import mdf
+from mdf.errors import MdfError, unknown
+from mdf.files import PathLike
+from mdf.recipes.actions import ACTIONS, Action
+
+DEFAULTS: dict[str, Any] = {"description": "", "study": "study", "out": "results", "seed": 0, "step": []}
+OWN_KEYS = {"do": str, "name": str, "optional": bool}
+_PACKAGE = Path(mdf.__file__).parent
+# In a wheel the recipes lie in the package, and in a checkout beside it.
+BUILT_IN = next(filter(Path.is_dir, [_PACKAGE / "pipelines", _PACKAGE.parent / "pipelines"]), _PACKAGE)
+_SIMPLE = {"str": (str,), "int": (int,), "float": (int, float), "bool": (bool,), "None": ()}
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    do: str
+    settings: dict[str, Any]
+    optional: bool  # if the study lacks its data, the run goes on
+
+    @property
+    def action(self) -> Action:
+        return ACTIONS[self.do]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    source: Path
+    study: Path
+    out: Path
+    steps: list[Step]
+
+
+def built_in() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(BUILT_IN.glob("*.toml"))}
+
+
+def read_recipe(
+    recipe: PathLike, study: PathLike | None, out: PathLike | None, overrides: Mapping[str, Any]
+) -> Recipe:
+    """A file's paths count from its folder; a built-in recipe's, and those given here, from the current one."""
+    source, base = Path(recipe), Path(recipe).absolute().parent
+    if not source.is_file():
+        if str(recipe) not in built_in():
+            raise MdfError(f"{recipe} is not a file. {unknown('built-in recipe', str(recipe), built_in())}")
+        source, base = built_in()[str(recipe)], Path.cwd()
+    try:
+        given = tomllib.loads(source.read_text("utf-8-sig"))
+        _check_keys("recipe key", given, {name: type(default) for name, default in DEFAULTS.items()})
+        given = DEFAULTS | given
+        if not given["step"] or not all(isinstance(step, dict) for step in given["step"]):
+            raise MdfError('It has no steps. Start each with [[step]], then a line such as do = "report".')
+        names = [_name(step) for step in given["step"]]
+        if repeated := [name for name in names if [other.lower() for other in names].count(name.lower()) > 1]:
+            raise MdfError(f"Two steps are called {repeated[0]!r}. Give each a `name` of its own.")
+        changes: dict[str, dict[str, Any]] = {name: {} for name in names}
+        for path, value in overrides.items():
+            name, _, key = path.partition(".")
+            if name not in changes:
+                raise unknown("step", name, changes)
+            changes[name][key] = value
+        steps = [
+            _step(name, step, changes[name], base, given["seed"])
+            for name, step in zip(names, given["step"], strict=True)
+        ]
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise MdfError(f"{source} is not TOML in UTF-8: {error}.") from None
+    except MdfError as error:
+        raise MdfError(f"{source}: {error}") from None
+    folders = (Path(asked or base / given[key]).absolute() for asked, key in ((study, "study"), (out, "out")))
+    return Recipe(source, next(folders), next(folders), steps)
+
+
+def toml_value(text: str) -> Any:
+    """A value typed on a command line: TOML if it reads as such, or else text."""
+    with suppress(tomllib.TOMLDecodeError):
+        value = tomllib.loads(f"value = {text}")["value"]
+        if isinstance(value, str | int | float | list | dict):
+            return value
+    return text
+
+
+def _name(step: dict[str, Any]) -> str:
+    if "do" not in step:
+        raise MdfError(
+            f'The step with the keys {", ".join(step) or "(none)"} has no `do`, such as do = "report".'
+        )
+    _check_keys("step key", {key: step[key] for key in OWN_KEYS if key in step}, OWN_KEYS)
+    if step["do"] not in ACTIONS:
+        raise unknown("action", step["do"], ACTIONS)
+    name = step.get("name") or step.get("task") or step.get("table") or step["do"]
+    if not re.fullmatch(r"[A-Za-z0-9][\w-]*", str(name)) or name == "record":
+        raise MdfError(f"{name!r} cannot name a step and its files. Use letters, digits, - and _.")
+    return str(name)
+
+
+def _step(name: str, given: dict[str, Any], changes: dict[str, Any], base: Path, seed: int) -> Step:
+    action = ACTIONS[given["do"]]
+    parameters = action.parameters
+    settings = {"seed": seed} if "seed" in parameters else {}
+    for values, folder in ((given, base), (changes, Path.cwd())):
+        for key, value in values.items():
+            if key in OWN_KEYS and values is given:
+                continue
+            if key not in parameters:
+                raise unknown(f"key of the step {name!r} called", key, [*parameters, *OWN_KEYS])
+            _check_type(name, parameters[key], value)
+            settings[key] = _located(value, folder) if key in action.files else value
+    for key, parameter in parameters.items():
+        if parameter.default is inspect.Parameter.empty and key not in settings:
+            raise MdfError(f"The step {name!r} needs the key {key!r}.")
+    return Step(name, given["do"], settings, given.get("optional", False))
+
+
+def _located(value: Any, folder: Path) -> Any:
+    if isinstance(value, list):
+        return [_located(item, folder) for item in value]
+    return folder / Path(value).expanduser() if isinstance(value, str) else value
+
+
+def _check_keys(what: str, given: dict[str, Any], kinds: Mapping[str, type]) -> None:
+    for key, value in given.items():
+        if key not in kinds:
+            raise unknown(what, key, kinds)
+        if type(value) is not kinds[key]:
+            raise MdfError(f"{key} takes a {kinds[key].__name__}, not {value!r}.")
+
+
+def _check_type(step: str, parameter: inspect.Parameter, value: Any) -> None:
+    annotation = inspect.formatannotation(parameter.annotation).strip("'")
+    options = annotation.split(" | ")
+    if set(options) <= _SIMPLE.keys():
+        fits = any(type(value) in _SIMPLE[option] for option in options)
+    elif "Mapping" in annotation and "PathLike" not in annotation:
+        fits, options = isinstance(value, dict), ["table, such as { a = 1 }"]
+    else:
+        fits, options = not isinstance(value, int | float), ["text or a list"]
+    if not fits:
+        raise MdfError(f"In the step {step!r}, {parameter.name} takes a {options[0]}, not {value!r}.")

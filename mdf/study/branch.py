@@ -1,0 +1,71 @@
+"""Letting cluster workers change a study for disjoint groups of participants, under one writer's lock."""
+
+import copy
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from mdf import cluster
+from mdf.study.manifest import NOBODY, Manifest, Part
+from mdf.study.writer import Writer
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A writer's view of some participants' files: where a worker starts, and what it hands back."""
+
+    path: Path
+    manifest: Manifest
+    staged: dict[str, str]
+
+
+class Branch(Writer):
+    """A worker's writer. It only stages files, so a worker that dies leaves nothing but leftovers."""
+
+    def __init__(self, start: Snapshot) -> None:
+        super().__init__(start.path, copy.deepcopy(start.manifest))
+        self._inherited = start.staged
+
+    def commit(self) -> None:
+        raise NotImplementedError("Only the writer that holds the lock commits.")
+
+    def _file(self, relative: str) -> Path:
+        is_inherited = relative in self._inherited and relative not in self._staged
+        return self._staged_file(self._inherited[relative]) if is_inherited else super()._file(relative)
+
+    def _make_current(self, table: str) -> None:
+        """The main writer did, and sees the whole study."""
+
+
+def on_cluster(
+    writer: Writer, function: Callable[..., Result], jobs: Sequence[tuple[Collection[str], tuple[Any, ...]]]
+) -> list[Result]:
+    """Run `function(branch, *arguments)` for each (participants, arguments), and take on their changes."""
+    calls = [(_snapshot(writer, people), function, arguments) for people, arguments in jobs]
+    results = []
+    for (people, _), (end, result) in zip(jobs, cluster.run_all(_work, calls), strict=True):
+        writer.adopt(people, _of(end.manifest, people), end.staged)
+        results.append(result)
+    return results
+
+
+def _snapshot(writer: Writer, people: Collection[str]) -> Snapshot:
+    manifest = replace(writer.manifest, parts=_of(writer.manifest, [*people, NOBODY]), models={}, releases={})
+    return Snapshot(writer.path, manifest, writer.staged_for(manifest))
+
+
+def _of(manifest: Manifest, people: Collection[str]) -> dict[str, dict[str, dict[str, Part]]]:
+    own = {table: {p: owners[p] for p in people if p in owners} for table, owners in manifest.parts.items()}
+    return {table: owners for table, owners in own.items() if owners}
+
+
+def _work(
+    start: Snapshot, function: Callable[..., Result], arguments: tuple[Any, ...]
+) -> tuple[Snapshot, Result]:
+    start.path.stat()
+    branch = Branch(start)
+    result = function(branch, *arguments)
+    return Snapshot(start.path, branch.manifest, branch.staged_for(branch.manifest)), result

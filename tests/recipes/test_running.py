@@ -1,0 +1,100 @@
+import hashlib
+import json
+import shutil
+
+import polars as pl
+import pytest
+
+import mdf
+from mdf.recipes.recipe import built_in, read_recipe
+
+T = 1522137600000
+RECIPE = """
+seed = 7
+
+[[step]]
+do = "ingest"
+sources = ["uploads"]
+timezone = "Europe/Rome"
+
+[[step]]
+do = "places"
+optional = true
+
+[[step]]
+do = "features"
+sensors = ["battery"]
+
+[[step]]
+do = "bench"
+task = "pcars"
+models = ["frequent"]
+"""
+
+
+@pytest.fixture
+def recipe(write_upload, tmp_path):
+    apps = "".join(f"{T + day * 86_400_000}\tcom.example.a\tcom.example.b\n" for day in range(6))
+    write_upload({"battery.csv": f"{T}\t0.5\t0\n", "running_apps.csv": apps})
+    (tmp_path / "recipe.toml").write_text(RECIPE)
+    return tmp_path / "recipe.toml"
+
+
+def ran(recipe, **options):
+    return [name for name, status in mdf.run(recipe, **options).statuses.items() if status == "ran"]
+
+
+def test_only_what_changed_runs_again(recipe, write_upload, tmp_path):
+    everything = ["ingest", "features", "pcars"]
+    assert ran(recipe) == everything
+    assert ran(recipe) == []
+    assert ran(recipe, settings={"features.segment": "week"}) == ["features"]
+    (tmp_path / "results" / "pcars.md").unlink()
+    assert ran(recipe) == ["features", "pcars"]
+    write_upload({"battery.csv": f"{T + 60_000}\t0.3\t0\n"}, stamp=1522150000)
+    assert ran(recipe) == everything
+    assert pl.read_csv(tmp_path / "results" / "features.csv")["battery_level_mean"][0] == pytest.approx(0.4)
+    shutil.rmtree(tmp_path / "study")
+    assert ran(recipe)[0] == "ingest"
+
+
+def test_the_record_says_how_each_result_was_made(recipe, cli, tmp_path):
+    assert "no location fixes" in cli("run", recipe, "--set", "pcars.seed=3").out
+    steps = json.loads((tmp_path / "results" / "record.json").read_text())["steps"]
+    assert (
+        steps["pcars"]["settings"]["seed"]
+        == json.loads((tmp_path / "results" / "pcars.json").read_text())["seed"]
+        == 3
+    )
+    assert steps["pcars"]["versions"]["polars"] == pl.__version__
+    assert list(steps["ingest"]["files"]) == [str(tmp_path / "uploads")]
+    written = (tmp_path / "results" / "features.csv").read_bytes()
+    assert steps["features"]["outputs"] == {"features.csv": hashlib.sha256(written).hexdigest()}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("models", "modles", "'modles'. Did you mean 'models'?"),
+        ("seed", "sed", "'sed'. Did you mean 'seed'?"),
+        ('"features"', '"feature"', "Did you mean 'features'?"),
+        ('task = "pcars"', "", "needs the key 'task'"),
+        ('"Europe/Rome"', "1", "timezone takes a str"),
+        ('task = "pcars"', 'name = "../x"', "cannot name a step"),
+        ("= 7", "7", "line 2"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_runs(old, new, message, recipe, cli, tmp_path):
+    recipe.write_text(RECIPE.replace(old, new))
+    assert message in cli("run", recipe).err
+    assert not (tmp_path / "study").exists()
+
+
+def test_the_built_in_recipes_are_sound_and_run_by_name(recipe, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert sorted(built_in()) == ["deepapp", "mdf-paper", "nightly", "release"]
+    assert all(read_recipe(name, None, None, {}).steps for name in built_in())
+    assert ran("nightly", settings={"ingest.timezone": "Europe/Rome"}) == ["ingest", "features", "report"]
+    assert (tmp_path / "results" / "report.html").read_text().lower().startswith("<!doctype html>")
+    assert ran("release", out="published") == ["release", "audit"]
+    assert json.loads((tmp_path / "published" / "audit.json").read_text())["passed"]
