@@ -1,0 +1,114 @@
+"""Where someone is and what their phone senses, as numbers. Only readings strictly before a moment count."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from mdf.errors import unknown
+from mdf.features.app_history import CONTEXTS
+from mdf.features.context import SENSORS, context_at
+from mdf.features.context_columns import PLACE
+from mdf.places.model import ASSIGNED, PlaceModel
+from mdf.schema.places import POI_COLUMNS
+from mdf.study.study import Study
+
+KEYS = ["participant", "time"]
+HOME, WORK, ELSEWHERE = range(3)
+_PLACE_COLUMNS = ("at_home", "at_work", "place", "distance_from_home")
+_SITUATION = ("plugged", "headset_on", "wifi_connected")
+
+
+class Context(NamedTuple):
+    """The context of one moment or, with a first axis, of many."""
+
+    codes: np.ndarray  # the place; HOME, WORK or ELSEWHERE; the phone's situation. -1 where unknown
+    vector: np.ndarray  # a float16 for each of `Senses.names`, 0 where unknown
+
+
+@dataclass(frozen=True, eq=False)
+class Senses:
+    """The context that a model takes: fitted `places`, the shares of nearby `pois`, and other `sensors`."""
+
+    places: PlaceModel | None = None
+    pois: bool = False
+    sensors: tuple[str, ...] = ()
+
+    @classmethod
+    def fit(
+        cls, study: Study, before: pl.DataFrame | None, *, pois: bool = True, context: bool = True
+    ) -> "Senses":
+        """What a study offers. Places are fitted on each participant's fixes `before` their cut-off."""
+        if not context:
+            return cls()
+        places = PlaceModel.fit(study, before) if "location" in study.tables else None
+        sensors = tuple(name for name, sensor in SENSORS.items() if sensor.table in study.tables)
+        return cls(places, bool(pois and places and places.pois.height), sensors)
+
+    @cached_property
+    def inputs(self) -> list[tuple[str, str | None]]:
+        """The column behind each number of a vector, and the category that it flags, if any."""
+        own = [*(_PLACE_COLUMNS if self.places else ()), *(POI_COLUMNS if self.pois else ())]
+        sensed = (column for name in self.sensors for column in SENSORS[name].columns)
+        flags = [(c.name, category) for c in sensed for category in c.categories or [None]]  # type: ignore[list-item]
+        return [*((name, None) for name in own), *flags]
+
+    @property
+    def names(self) -> list[str]:
+        return [name if category is None else f"{name}_{category}" for name, category in self.inputs]
+
+    def at(self, study: Study, moments: pl.DataFrame) -> Context:
+        """The context at `moments`, which are sorted by participant and time."""
+        rows = moments.select(KEYS)
+        if self.sensors:
+            rows = context_at(study, rows, strictly_before=True, sensors=self.sensors)
+        if self.places:
+            fixes = study.table("location", rows["participant"].unique().to_list()).collect()
+            fixes = fixes.sort(*KEYS, "latitude", "longitude")
+            assigned = fixes.select(KEYS).hstack(self.places.assign(fixes))
+            rows = rows.join_asof(
+                assigned if self.pois else assigned.drop(POI_COLUMNS),
+                on="time",
+                by="participant",
+                tolerance=PLACE.tolerance,
+                allow_exact_matches=False,
+                check_sortedness=False,
+            )
+        values = np.empty((rows.height, len(self.inputs)), np.float32)
+        for column, (name, category) in enumerate(self.inputs):
+            values[:, column] = (rows[name] if category is None else rows[name] == category).cast(pl.Float32)
+        return self._encoded(values)
+
+    def now(self, readings: Mapping[str, Any]) -> Context:
+        """The context of one live moment, from what `PlaceModel.assign_one` and `context_now` return.
+
+        A reading that is left out, or None, is unknown. So `poi_*` shares can stand in for a position.
+        """
+        for name in readings.keys() - _READINGS:
+            raise unknown("context reading", name, _READINGS)
+        values = np.full((1, len(self.inputs)), np.nan, np.float32)
+        for column, (name, category) in enumerate(self.inputs):
+            if (value := readings.get(name)) is not None:
+                values[0, column] = value if category is None else value == category
+        codes, vector = self._encoded(values)
+        return Context(codes[0], vector[0])
+
+    def _encoded(self, values: np.ndarray) -> Context:
+        """`values` has a column for each of `inputs`, with NaN where unknown."""
+        codes = np.full((len(values), CONTEXTS), -1, np.int64)
+        if self.places:
+            at_home, at_work, place = values[:, :3].T
+            codes[:, 0] = np.where(np.isnan(place), -1, place)
+            whereabouts = np.where(at_home == 1, HOME, np.where(at_work == 1, WORK, ELSEWHERE))
+            codes[:, 1] = np.where(np.isnan(values[:, :3]).all(axis=1), -1, whereabouts)
+            values[:, 2] = ~np.isnan(place)  # a place's number means nothing to another person
+        if flags := [column for column, (name, _) in enumerate(self.inputs) if name in _SITUATION]:
+            codes[:, 2] = (values[:, flags] == 1) @ 2 ** np.arange(len(flags))
+        known = np.where(np.isfinite(values), values, 0)
+        return Context(codes, (np.sign(known) * np.log1p(np.abs(known))).astype(np.float16))
+
+
+_READINGS = {*ASSIGNED, *(column.name for sensor in SENSORS.values() for column in sensor.columns)}
