@@ -144,7 +144,7 @@ def ranked(rows: pl.DataFrame) -> pl.DataFrame:
     at, phone, own = pl.col("at"), pl.col("device"), ("who", "device")
     is_new = phone.ne_missing(phone.shift()) | (at // LANE).ne_missing(at.shift() // LANE)
     firsts = rows.select(is_new).to_series().arg_true()
-    lengths: Integers = np.diff(firsts.to_numpy().astype(np.int64), append=rows.height)
+    lengths = (firsts.shift(-1, fill_value=rows.height) - firsts).cast(pl.Int64).to_numpy()
     runs = rows[firsts].select("device", who=at // LANE, length=lengths)
     ranks = (
         runs.group_by(own)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from mdf.features.data import Data
+from mdf.features.timeline import Spans
 
 MINUTES = pl.col("minutes")  # of an interval, inside the segment
 SHARE = pl.col("share")  # of an interval's length, inside the segment
@@ -36,8 +37,8 @@ class View:
 
     With `per`, each feature is repeated for the `levels` of that column, which stand for `{}` in its name.
     `table` is the one whose working time applies, if it is not the sensor's. `refine` adds columns to rows
-    once they are cut to segments, which `_row` tells apart. With `outlasts`, a row shows by itself that the
-    sensor was working, even between samples.
+    once they are cut to segments, which `_row` tells apart. `observed` says when there could have been a
+    row, where that is not the table's working time.
     """
 
     rows: Callable[[Data], pl.DataFrame]
@@ -47,7 +48,7 @@ class View:
     levels: tuple[str, ...] = ()
     table: str | None = None
     refine: Callable[[pl.DataFrame], pl.DataFrame] | None = None
-    outlasts: bool = False
+    observed: Callable[[Data], Spans] | None = None
 
 
 @dataclass(frozen=True, eq=False)

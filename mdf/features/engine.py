@@ -49,8 +49,9 @@ def _columns(data: Data, cut: Windows, sensor: Sensor, view: View, min_coverage:
         return []
     rows, table = data.once(view.rows), view.table or sensor.table
     values = _aggregate(rows, cut, view)
-    live = cut.total(data.sensed(table, tails=False).within(cut.low, cut.high)) > 0
-    if view.outlasts or not data.source.schema(table).period:  # as a long episode does for its log
+    sensed = data.once(view.observed) if view.observed else data.sensed(table, tails=False)
+    live = cut.total(sensed.within(cut.low, cut.high)) > 0
+    if view.observed or not data.source.schema(table).period:  # an episode or stay is its own proof
         live[values["_cell"].to_numpy() % cut.table.height] = True
     if min_coverage:
         live &= (

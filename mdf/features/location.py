@@ -75,6 +75,13 @@ _HOME = pl.col("at_home")
 _STAYS = (
     count("places", "Distinct places visited", _PLACE.n_unique()),
     count("stays", "Stays", pl.len()),
+    Feature(
+        "stay_minutes",
+        "min",
+        "Time in stays: the whole to compare a place's time with",
+        MINUTES.sum(),
+        zero=True,
+    ),
     count(
         "transitions",
         "Stays at another place than the segment's previous one",
@@ -115,7 +122,7 @@ LOCATION = Sensor(
     "stay's centre. The POI columns exist once the study has POIs.",
     (
         View(whereabouts.fixes, _PATH, intervals=True, refine=_offsets),
-        View(whereabouts.stays, _STAYS, intervals=True, refine=_time_by_place, outlasts=True),
+        View(whereabouts.stays, _STAYS, intervals=True, refine=_time_by_place, observed=whereabouts.located),
         View(
             whereabouts.routine,
             (
@@ -127,7 +134,7 @@ LOCATION = Sensor(
                     pl.col("usual").mean(),
                 ),
             ),
-            outlasts=True,
+            observed=whereabouts.located,
         ),
         View(
             whereabouts.stays,
@@ -143,7 +150,7 @@ LOCATION = Sensor(
             ),
             intervals=True,
             per="type",
-            outlasts=True,
+            observed=whereabouts.located,
         ),
     ),
 )

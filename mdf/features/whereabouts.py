@@ -15,6 +15,7 @@ if TYPE_CHECKING:  # numba takes a while to import, and only location needs it
     from mdf.places.survey import Survey
 
 ROUTINE_STEP = 10 * MINUTE
+MOVEMENT = ("still", "in_vehicle", "on_bicycle", "on_foot", "running", "walking")  # bridges gaps in fixes
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class Found:
 
 
 def _survey(data: Data, settings: Settings) -> "Survey":
+    from mdf.places.bridging import RADIOS, find_holds
     from mdf.places.fixes import COLUMNS, to_tracks
     from mdf.places.stays import detect
     from mdf.places.survey import survey, survey_study
@@ -39,7 +41,14 @@ def _survey(data: Data, settings: Settings) -> "Survey":
     else:
         rows = data.source.read("location", COLUMNS, data.participants).collect()
     tracks = to_tracks(rows, settings.max_accuracy)
-    return survey(tracks, detect(tracks, settings), known, data.clock, settings)
+
+    def read(table: str) -> pl.LazyFrame:
+        columns = (RADIOS[table][0],) if table in RADIOS else MOVEMENT
+        return data.named(data.read(table, columns)).lazy()
+
+    return survey(
+        tracks, detect(tracks, settings, find_holds(tracks, settings, read)), known, data.clock, settings
+    )
 
 
 def _find(data: Data) -> Found:
@@ -121,6 +130,13 @@ def fixes(data: Data) -> pl.DataFrame:
         },
         nan_to_null=True,
     )
+
+
+def located(data: Data) -> Spans:
+    """When the position was known. A phone can log stale or vague fixes for hours, and those tell nothing."""
+    at, max_gap = (data.once(_find).fixes[name].to_numpy() for name in ("at", "max_gap"))
+    wait = np.diff(at, append=np.iinfo(np.int64).max)
+    return Spans.of(at, at + np.where(wait <= max_gap, wait, 1))
 
 
 def stays(data: Data) -> pl.DataFrame:

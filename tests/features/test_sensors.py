@@ -147,6 +147,11 @@ def test_noise_and_jumps_add_no_distance():
     check(found, "location", distance=0, stays=1, home_minutes=None, max_distance_from_home=None)
 
 
+def test_useless_fixes_give_nulls_and_not_zeros():
+    fixes = rows(range(0, 240, 5), latitude=45.0, longitude=10.0, accuracy=[10.0] * 12 + [3000.0] * 36)
+    assert features("1h", location=fixes)["location_stay_minutes"][:3].to_list() == [55, None, None]
+
+
 def test_the_antimeridian_is_no_distance():
     found = features(location=rows(range(0, 100, 5), latitude=1.0, longitude=[179.9999, -179.9999] * 10))
     assert found["location_variance"][0] == pytest.approx(1e-8, rel=1e-3)
