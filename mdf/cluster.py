@@ -45,6 +45,17 @@ def workers() -> int:
     return max(sum(_client.get().nthreads().values()), 1) if _client.get() else 0
 
 
+def shared_out(groups: list[list[str]]) -> list[list[str]]:
+    """Groups of participants, cut smaller if there are too few to keep every worker busy."""
+    pieces = -(-workers() // max(len(groups), 1))
+    sizes = [-(-len(group) // pieces) for group in groups]
+    return [
+        g[start : start + size]
+        for g, size in zip(groups, sizes, strict=True)
+        for start in range(0, len(g), size)
+    ]
+
+
 def run_all(function: Callable[..., Result], calls: Sequence[tuple[Any, ...]]) -> list[Result]:
     """`function(*call)` for each call, on the cluster. Dask repeats a call whose worker dies."""
     client = _client.get()

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import mdf
-from mdf.cli.options import Json, StudyArgument, print_json
+from mdf.cli.options import Json, Scheduler, StudyArgument, print_json
 
 
 def _file(text: str) -> Any:
@@ -38,6 +38,7 @@ def places(
         float | None, _number("METRES", "Farther from home is holiday, with no region zone. Default: 50000.")
     ] = None,
     home_method: Annotated[str | None, Option(metavar="nights|paper", help="Default: nights.")] = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Find stays, places, homes and context labels. The study keeps the files and settings given."""
@@ -54,5 +55,6 @@ def places(
         max_accuracy=max_accuracy,
         region_radius=region_radius,
         home_method=home_method,
+        scheduler=scheduler,
     )
     print_json(summary.to_dict()) if as_json else print(summary)

@@ -74,6 +74,6 @@ def import_table(
 
 
 def export(study: StudyArgument, table: TableName, out: Out) -> None:
-    """Write a table as .csv or .parquet."""
+    """Write a table as .csv or .parquet; stays and places also as .gpkg."""
     rows = mdf.export(study, table, out)
     print(f"Wrote {rows:,} row{'s' * (rows != 1)} to {out}.")

@@ -155,9 +155,14 @@ def _given_edges(view: View) -> _Layer:
 
 def _friendship(view: View) -> _Layer | None:
     """Friends if any source says so, from either side."""
-    listed = view.whole("friendships").filter(IS_TIE).with_columns(**UNORDERED).group_by(PAIR)
-    values = listed.agg(value=pl.col("friends").fill_null(True).any().cast(pl.Float64)).collect()
-    return None if values.is_empty() else _Layer(values, pl.Series(dtype=pl.String))
+    rows = view.whole("friendships").with_columns(pl.col("friends").fill_null(True)).collect()
+    listed = rows.filter(IS_TIE).with_columns(**UNORDERED).group_by(PAIR)
+    values = listed.agg(value=pl.col("friends").any().cast(pl.Float64))
+    # A list of friends alone is taken as whole. One that names non-friends says nothing of unlisted pairs.
+    observed = pl.concat([rows["participant"], rows["other"]]).unique()
+    return (
+        None if values.is_empty() else _Layer(values, observed if rows["friends"].all() else observed.clear())
+    )
 
 
 def _preferences(view: View, top_apps: int, pairs: pl.DataFrame | None) -> _Layer | None:

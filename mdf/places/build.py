@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from mdf import cluster
 from mdf.errors import MdfError, unknown
 from mdf.files import PathLike
 from mdf.places import bridging
@@ -21,6 +22,7 @@ from mdf.places.zones import Zones, read_zones
 from mdf.progress import track
 from mdf.schema import TIME
 from mdf.schema.places import LABELS
+from mdf.study.branch import on_cluster
 from mdf.study.study import StudyLike
 from mdf.study.writer import Writer, writing
 
@@ -46,12 +48,13 @@ def find_places(
     max_accuracy: float | None = None,
     region_radius: float | None = None,
     home_method: str | None = None,
+    scheduler: str | None = None,
 ) -> PlacesSummary:
     """Make the `stays`, `places` and `homes` tables and the inferred `labels`, and keep them current.
 
     The study keeps the `pois`, `zones`, `homes` and thresholds (see `Settings`: metres and minutes) for later
     runs, until they are given again or named in `forget`: pois, zones, homes or settings. The labels are
-    those of Campana and Delmastro (2021), section 3.2.
+    those of Campana and Delmastro (2021), section 3.2. `scheduler` is the address of a Dask cluster.
     """
     forgotten = {forget} if isinstance(forget, str) else set(forget)
     if strange := sorted(forgotten - {*KEPT, "settings"}):
@@ -62,7 +65,7 @@ def find_places(
         **{"radius": radius, "min_duration": min_duration, "max_gap": max_gap},
         **{"max_accuracy": max_accuracy, "region_radius": region_radius, "home_method": home_method},
     }
-    with writing(study) as writer:
+    with cluster.connected(scheduler), writing(study) as writer:
         if not writer.manifest.rows("location"):
             raise MdfError(
                 f"{writer.path} has no location fixes. Add some with `mdf ingest` or `mdf import location`."
@@ -89,12 +92,23 @@ def find_places(
 
 
 def build(writer: Writer, stored: dict[str, Any]) -> None:
+    located = writer.manifest.rows_by_owner("location")
+    batches = (
+        [code for code in batch if code in located] for batch in writer.batches("location", *bridging.TABLES)
+    )
+    groups = [batch for batch in batches if batch]
+    if cluster.workers():
+        on_cluster(
+            writer, _build_groups, [(group, ([group], stored)) for group in cluster.shared_out(groups)]
+        )
+    else:
+        _build_groups(writer, groups, stored)
+
+
+def _build_groups(writer: Writer, groups: list[list[str]], stored: dict[str, Any]) -> None:
     settings, clock = Settings(**stored), writer.clock()
     pois, zones = Pois(writer.table("pois").collect()), Zones(writer.table("zones").collect())
-    located = writer.manifest.rows_by_owner("location")
-    for batch in track(list(writer.batches("location", *bridging.TABLES)), "Finding places"):
-        if not (participants := [participant for participant in batch if participant in located]):
-            continue
+    for participants in track(groups, "Finding places"):
         found = survey_study(writer, participants, clock, settings)
         position = found.places["latitude"].to_numpy(), found.places["longitude"].to_numpy()
         places = found.places.with_columns(**pois.describe(*position), zone=zones.at(*position)["name"])

@@ -39,7 +39,11 @@ class Action:
     @property
     def parameters(self) -> dict[str, inspect.Parameter]:
         declared = inspect.signature(getattr(mdf, self.function)).parameters
-        return {name: p for name, p in declared.items() if name not in ("study", "out", *self.supplied)}
+        return {
+            name: p
+            for name, p in declared.items()
+            if name not in ("study", "out", "scheduler", *self.supplied)
+        }
 
 
 def _features(job: Job) -> Outcome:

@@ -95,3 +95,9 @@ def test_all_pairs_of_too_many_app_users_are_refused(make_study, layers, monkeyp
     monkeypatch.setattr(terms, "MOST_APP_USERS", 2)
     with pytest.raises(MdfError, match="app use for 3 people"):
         pair_terms(make_study(**layers))
+
+
+def test_a_list_of_friends_alone_makes_the_other_pairs_strangers(make_study):
+    study = make_study(friendships={"participant": ["a"], "other": ["b"]})
+    pairs = pl.DataFrame({"participant": ["a", "a", "c"], "other": ["b", "c", "d"]})
+    assert pair_terms(study, pairs=pairs)["friendship"].to_list() == [1, 0, None]
