@@ -1,0 +1,1 @@
+"""The rivals of DeepAPP, each tuned on validation days."""
