@@ -6,6 +6,7 @@ import numpy as np
 
 from mdf.deepapp.log import Log
 from mdf.features.app_history_state import NEVER
+from mdf.features.timeline import ranges
 
 SLOTS, ACTIVE_SLOTS, NEXT_APP = PROTOCOLS = ("slots", "active-slots", "next-app")
 _APP_BITS = 32
@@ -49,3 +50,20 @@ def ask(log: Log, protocol: str, start: int = NEVER) -> Questions:
     slots, apps = np.divmod(pairs[pairs >= first << _APP_BITS], 2**_APP_BITS)
     asked = np.unique(slots) if protocol == ACTIVE_SLOTS else np.arange(first, len(log.slots))
     return Questions(log.slots[asked], np.full(len(asked), -1), asked.searchsorted(slots), apps)
+
+
+def epochs(log: Log, protocol: str, start: int = NEVER) -> tuple[np.ndarray, np.ndarray]:
+    """The `moments` and `current` apps at which the agent decides: the questions, and in `slots` app closes."""
+    questions = ask(log, protocol, start)
+    if protocol != SLOTS or not len(log.closes):
+        return questions.moments, questions.current
+    moments = np.concatenate([questions.moments, log.closes[log.closes[:, 0] >= start]])
+    moments = moments[np.unique(moments[:, 0], return_index=True)[1]]
+    return moments, np.full(len(moments), -1)
+
+
+def within(log: Log, moments: np.ndarray, current: np.ndarray, window: int) -> Questions:
+    """Questions about the `window` milliseconds from each of any `moments`."""
+    rows, uses = ranges(*log.uses[:, 0].searchsorted([moments[:, 0], moments[:, 0] + window]))
+    pairs = np.unique((rows.astype(np.int64) << _APP_BITS) + log.apps[uses])
+    return Questions(moments, current, *np.divmod(pairs, 2**_APP_BITS))

@@ -22,7 +22,9 @@ def tuned(learn: Callable[[Past], Replay], past: Past, *, refit: bool = True) ->
     return Fitted(learn(past) if refit else replay, cutoff, {"validation_f1": score})
 
 
-def best_cutoff(past: Past, scores: Iterable[Scores], questions: Sequence[Questions]) -> tuple[Cutoff, float]:
+def best_cutoff(
+    past: Past, scores: Iterable[Scores], questions: Sequence[Questions], ratios: Sequence[float] = RATIOS
+) -> tuple[Cutoff, float]:
     """The cutoff with the best F1, and that F1, by which settings can be compared. For `next-app`, the MRR."""
     pairs = zip(scores, questions, strict=True)
     if past.protocol == NEXT_APP:
@@ -39,7 +41,7 @@ def best_cutoff(past: Past, scores: Iterable[Scores], questions: Sequence[Questi
         fixed[3] = sum(len(asked.answer_apps) for asked in questions)
     order = np.flatnonzero(~is_fixed)[np.argsort(-values[~is_fixed], kind="stable")]
     best = Cutoff(always_best=always_best), -1.0
-    for ratio in RATIOS:
+    for ratio in ratios:
         rows = order[shares[order] >= ratio]
         ordered = np.append(values[rows], 0.0)
         totals = fixed + np.vstack([np.zeros(4), gains[rows].cumsum(axis=0)])

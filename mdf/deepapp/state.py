@@ -1,0 +1,51 @@
+"""The context-aware state (section 3.2), from the shared app history and the context."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mdf.deepapp.settings import Settings
+from mdf.features.app_history import APP_FEATURES, MOMENT_FEATURES, Description
+from mdf.features.app_history_state import DAY_MS
+
+_TRANSITIONS = APP_FEATURES.index("slow_share_previous")
+_SINCE, _ANY_SINCE = APP_FEATURES.index("log_since_last"), MOMENT_FEATURES.index("any_log_since_last")
+# The chance of a use turns sharply with the time since the last. Ramps between these spare a network from
+# having to find the turns.
+_KNOTS = np.log1p([0, 10, 30, 60, 120, 240, 330, 600, 1200, 3600, 14_400]).astype(np.float32)
+_WIDTHS = np.diff(_KNOTS)
+
+
+class States(NamedTuple):
+    """Several states. A network maps each of `rows`, beside the `moment`, to outputs for the candidates."""
+
+    apps: np.ndarray  # (states, candidates), padded with -1
+    allowed: np.ndarray  # (states, candidates)
+    rows: (
+        np.ndarray
+    )  # (states, candidates, features) or, in the paper's architecture, (states, 1, candidates)
+    moment: np.ndarray  # (states, features)
+
+
+def states(
+    settings: Settings,
+    slot_minutes: int,
+    described: Description,
+    moments: np.ndarray,
+    context: np.ndarray,
+    current: np.ndarray,
+) -> States:
+    """The states at `moments`, given their `context` vectors. The `current` app of each cannot be named."""
+    apps, features, moment = described
+    allowed = (apps >= 0) & (apps != current[:, None])
+    if settings.is_shared:
+        rows = np.concatenate([features, _ramps(features[:, :, _SINCE])], axis=2)
+        return States(apps, allowed, rows, np.hstack([moment, _ramps(moment[:, _ANY_SINCE]), context]))
+    slot = moments[:, 1] % DAY_MS // (slot_minutes * 60_000)
+    time = (slot[:, None] == np.arange(-(-1440 // slot_minutes))).astype(np.float32)
+    rows = np.ascontiguousarray(features[:, None, :, _TRANSITIONS])
+    return States(apps, allowed, rows, np.hstack([time, context]))
+
+
+def _ramps(log_seconds: np.ndarray) -> np.ndarray:
+    return np.minimum(np.maximum((log_seconds[..., None] - _KNOTS[:-1]) / _WIDTHS, 0), 1)

@@ -1,0 +1,101 @@
+"""A trained DeepAPP model: what `mdf predict`, a server and a phone start from. It needs no Keras."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from mdf.deepapp.agent import Agent
+from mdf.deepapp.context import Senses
+from mdf.deepapp.replay import replay
+from mdf.errors import MdfError
+from mdf.features.app_history import APP_FEATURES, MOMENT_FEATURES
+from mdf.features.app_history_state import NEVER
+from mdf.features.context import SENSORS
+from mdf.places.model import PlaceModel
+from mdf.study.study import Study
+from mdf.tasks.apps.data import read_usage, timed, with_context
+from mdf.tasks.task import Predictions
+
+AGENT, PLACES = "agent.npz", "places.zip"
+
+
+@dataclass(frozen=True)
+class PredictOptions:
+    online: bool = True  # false keeps the weights as trained
+
+
+@dataclass(frozen=True, eq=False)
+class SlotPredictor:
+    """The `general` agent holds no one's app history. `senses` holds the coordinates of their places."""
+
+    general: Agent
+    senses: Senses
+    study_key: str | None
+
+    def agent(self, *, online: bool = True) -> Agent:
+        """A new running agent, which has met nobody."""
+        general = self.general
+        settings = replace(general.settings, online=online and general.settings.online)
+        return Agent(general.weights, settings, general.goal, len(self.senses.inputs), general.seed)
+
+    def networks(self) -> tuple[Any, Any]:
+        """The general actor and critic as Keras models."""
+        from mdf.deepapp.networks import from_arrays
+
+        return from_arrays(self.general.settings, self.general.weights)
+
+    def predict(self, study: Study, options: PredictOptions) -> Predictions:
+        """Replay everyone from their first day: a row per app named, at a slot's start or an app's close."""
+        usage = read_usage(study, self.general.goal.slot_minutes)
+        senses, notes = self._senses_for(study)
+        logs = with_context(usage.logs, study, senses)
+        made = replay(self.agent(online=options.online), logs, usage.apps, [NEVER] * len(logs))
+        names, frames = pl.Series(usage.apps), []
+        for log, decisions in zip(logs, made, strict=True):
+            times = decisions.times[np.nonzero(decisions.named)[0]]
+            rows = timed(pl.repeat(log.participant, len(times), dtype=pl.String, eager=True), times)
+            rows = rows.with_columns(
+                app=names.gather(decisions.apps[decisions.named]),
+                score=decisions.scores[decisions.named],
+                at_close=~np.isin(times, log.slots[:, 0]),
+            )
+            frames.append(rows.sort("time", -pl.col("score"), "app").rename({"time": "slot"}))
+        return Predictions(pl.concat(frames), [*usage.notes, *notes])
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        self.general.save(folder / AGENT)
+        if self.senses.places:
+            self.senses.places.save(folder / PLACES)
+        sensed = {"pois": self.senses.pois, "sensors": list(self.senses.sensors)}
+        return sensed | {"study_key": self.study_key, "features": _features(self.senses)}
+
+    @classmethod
+    def load(cls, folder: Path, model: str, definition: dict[str, Any]) -> "SlotPredictor":
+        places = PlaceModel.load(folder / PLACES) if (folder / PLACES).exists() else None
+        senses = Senses(places, definition["pois"], tuple(definition["sensors"]))
+        if definition["features"] != _features(senses):
+            raise MdfError(
+                "This model was trained on the features of another version of mdf. Train it again."
+            )
+        return cls(Agent.load(folder / AGENT), senses, definition["study_key"])
+
+    def _senses_for(self, study: Study) -> tuple[Senses, list[str]]:
+        senses, notes = self.senses, []
+        needed = {SENSORS[name].table or "" for name in senses.sensors}
+        if missing := sorted(needed.difference(study.tables)):
+            notes.append(f"The model takes context from {', '.join(missing)}, which the study lacks.")
+        if study.manifest.key_fingerprint == self.study_key:
+            notes.append(
+                "The model was trained on this study. For scores on unseen days, use `mdf bench apps`."
+            )
+        elif senses.places:  # the same code may be another person
+            senses = replace(senses, places=senses.places.only([]))
+            notes.append("The model's homes and places belong to another study, and were not used.")
+        return senses, notes
+
+
+def _features(senses: Senses) -> list[str]:
+    return [*APP_FEATURES, *MOMENT_FEATURES, *senses.names]

@@ -1,0 +1,191 @@
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+
+import mdf
+from mdf.deepapp.agent import Agent
+from mdf.deepapp.replay import replay
+from mdf.errors import MdfError
+from mdf.features.app_history_state import NEVER
+from mdf.study.writer import writing
+from mdf.tasks.apps.data import read_usage
+
+pytest.importorskip("keras")
+
+START = datetime(2024, 3, 4, tzinfo=UTC)
+SMALL = (
+    "steps=300,batch=64,candidates=4,actor_first=32,actor_second=16,critic_first=32,critic_second=16,tau=0.05"
+)
+OPTIONS = {"slot_minutes": 60, "agent": SMALL}
+PAPER = {"slot_minutes": 60, "agent": f"{SMALL},steps=1000,actor_rate=0.001,critic_rate=0.01"}
+
+
+def routine(days, people="ab", duration=None):
+    """Mail at 08:10, news and chat at 12:10 and 12:20, and chat at 20:10, shifted by an hour per person."""
+    plan = [(8, 10, "mail"), (12, 10, "news"), (12, 20, "chat"), (20, 10, "chat")]
+    rows = [
+        (person, START + timedelta(days=day, hours=hour + "abc".index(person), minutes=minute), app, duration)
+        for person in people
+        for day in days
+        for hour, minute, app in plan
+    ]
+    schema = {"participant": str, "time": pl.Datetime("ms", "UTC"), "app": str, "duration": float}
+    return pl.DataFrame(rows, schema, orient="row")
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("routine") / "study"
+    with writing(folder, create=True) as writer:
+        writer.manifest.timezone = "UTC"
+        writer.append("app_events", routine(range(18)))
+    return mdf.open(folder)
+
+
+@pytest.fixture(scope="module")
+def models(study):
+    presets = {"deepapp": OPTIONS, "deepapp-paper": PAPER}
+    return {name: mdf.train("apps", study, model=name, options=options) for name, options in presets.items()}
+
+
+def bench(study, agent="", **arguments):
+    options = OPTIONS | {"agent": f"{SMALL},{agent}"}
+    return mdf.bench("apps", study, models="deepapp", options=options, **arguments)
+
+
+def test_it_learns_a_routine_also_for_a_newcomer_with_a_new_app(study, models, make_study):
+    assert bench(study).scores.filter(metric="f1")["value"].item() > 0.95
+    events = routine(range(12), "c").with_columns(app="new " + pl.col("app"))
+    rows = mdf.predict(models["deepapp"], make_study(app_events=events)).rows
+    last_day = rows.filter(pl.col("slot") >= START + timedelta(days=11))
+    expected = {(10, "new mail"), (14, "new news"), (14, "new chat"), (22, "new chat")}
+    assert set(last_day.select(pl.col("slot").dt.hour(), "app").rows()) == expected
+
+
+def test_later_events_change_no_earlier_prediction(study, make_study):
+    cut = START + timedelta(days=15, hours=12)
+    is_later = (pl.col("participant") == "a") & (pl.col("time") >= cut)
+    events = routine(range(18)).with_columns(app=pl.when(is_later).then(pl.lit("aa")).otherwise("app"))
+    before, after = (bench(each).predictions for each in (study, make_study(app_events=events)))
+    assert before.filter(pl.col("slot") <= cut).equals(after.filter(pl.col("slot") <= cut))
+    assert not before.equals(after)
+
+
+def test_online_updates_follow_a_switch_of_habit_faster(models, make_study):
+    # The routine gives way to a game at random hours, played twice an hour apart: a pattern new to the networks.
+    random = np.random.default_rng(0)
+    hours = [day * 24 + part + int(random.integers(4)) for day in range(6, 20) for part in (0, 8, 16)]
+    times = [START + timedelta(hours=hour + again, minutes=30) for hour in hours for again in (0, 1)]
+    games = pl.DataFrame({"participant": "a", "time": times, "app": "game"})
+    study = make_study(app_events=pl.concat([routine(range(6), "a"), games], how="diagonal_relaxed"))
+    used = {time.replace(minute=0) for time in times}
+
+    def f1(online):
+        rows = mdf.predict(models["deepapp"], study, options={"online": online}).rows
+        named = rows.filter(pl.col("slot") >= START + timedelta(days=6))
+        return 2 * len(used & set(named.filter(app="game")["slot"])) / (len(used) + len(named))
+
+    assert f1(True) > f1(False) + 0.03
+
+
+@pytest.mark.parametrize("name", ["deepapp", "deepapp-paper"])
+def test_live_calls_equal_the_replay_across_a_restart(models, make_study, tmp_path, name):
+    predictor = models[name].predictor
+    usage = read_usage(make_study(app_events=routine([0, 1, 2, 5, 6], duration=90.0)), 60)
+    replayed = replay(predictor.agent(), usage.logs, usage.apps, [NEVER] * 2)
+    assert [len(made.times) for made in replayed] == [5 * (24 + 4)] * 2  # slots and closes
+    calls = []
+    for log, made in zip(usage.logs, replayed, strict=True):
+        calls += [
+            (int(t), log.participant, usage.apps[a]) for t, a in zip(log.uses[:, 0], log.apps, strict=True)
+        ]
+        calls += [(int(time), log.participant, rest) for time, *rest in zip(*made, strict=True)]
+    agent = predictor.agent()
+    for number, (time, person, what) in enumerate(sorted(calls, key=lambda call: call[0])):
+        agent.cycle(time)
+        if number % 100 == 50:
+            agent.save(tmp_path / "state.npz")
+            agent = Agent.load(tmp_path / "state.npz")
+        if isinstance(what, str):
+            agent.observe(person, what, time, time)
+            continue
+        (apps, named, scores), decision = what, agent.decide(person, time, time)
+        assert set(decision.apps) == {usage.apps[app] for app in apps[named]}
+        assert decision.scores == {
+            usage.apps[a]: float(s) for a, s in zip(apps, scores, strict=True) if a >= 0
+        }
+    assert not np.array_equal(agent.general.critic, predictor.general.general.critic)
+
+
+def test_the_critic_chooses_and_eta_falls(models):
+    agent = models["deepapp"].predictor.agent()
+    agent.observe("p", "mail", 0, 0)
+    agent.decide("p", 1, 1)
+    person = agent.person("p")
+    for bias, expected in ((50, ["mail"]), (-50, [])):
+        person.heads.critic[-1] = bias
+        assert agent.decide("p", 1, 1).apps == expected
+    for cycle, eta in enumerate((1, 0.91, 0.82)):
+        person.heads.actor[:] = 0
+        person.blend(agent.general, cycle)
+        assert person.heads.actor == pytest.approx(eta * agent.general.actor)
+
+
+@pytest.mark.parametrize("name", ["deepapp", "deepapp-paper"])
+def test_numpy_agrees_with_keras(models, name):
+    predictor, random = models[name].predictor, np.random.default_rng(0)
+    (actor, critic), agent = predictor.networks(), predictor.agent()
+    policy, inputs = agent.policy, [random.random(i.shape[1:], np.float32) for i in actor.inputs]
+    view, batch = policy.view(np.ones(4, bool), *inputs), [values[None] for values in inputs]
+    assert view.actor @ agent.general.actor == pytest.approx(np.array(actor(batch))[0], rel=1e-3, abs=1e-3)
+    hidden = view.critic
+    if name == "deepapp-paper":
+        batch.append(np.eye(4, dtype=np.float32)[None])
+        hidden = policy.critic.last(hidden + policy.critic.actions)
+    assert hidden @ agent.general.critic == pytest.approx(np.array(critic(batch))[0], rel=1e-3, abs=1e-3)
+
+
+def test_an_interrupted_training_resumes_to_the_same_model(study, models, tmp_path, monkeypatch):
+    from mdf.deepapp import buffer, offline
+
+    draws, draw = [], buffer.Buffer.draw
+
+    def failing(*arguments, **named):
+        draws.append(1)
+        if len(draws) == 6:
+            raise KeyboardInterrupt
+        return draw(*arguments, **named)
+
+    monkeypatch.setattr(offline, "CHECKPOINT_ROUNDS", 2)
+    monkeypatch.setattr(buffer.Buffer, "draw", failing)
+    with pytest.raises(KeyboardInterrupt):
+        mdf.train("apps", study, tmp_path / "model", options=OPTIONS)
+    mdf.train("apps", study, tmp_path / "model", options=OPTIONS)
+    assert len(draws) == 6 + 2  # of six rounds, four were saved
+    assert mdf.predict(tmp_path / "model", study).rows.equals(mdf.predict(models["deepapp"], study).rows)
+
+
+def test_a_saved_model_runs_without_keras(models, tmp_path):
+    models["deepapp"].save(tmp_path / "model")
+    script = (
+        "import sys, mdf; agent = mdf.load_model(sys.argv[1]).predictor.agent(); agent.observe('p', 'x', 0, 0);"
+        "print(list(agent.decide('p', 9, 9).scores), {'keras', 'jax'} & set(sys.modules))"
+    )
+    done = subprocess.run([sys.executable, "-c", script, tmp_path / "model"], capture_output=True, text=True)
+    assert done.stdout.strip() == "['x'] set()", done.stderr
+
+
+def test_mistakes_are_explained(study, models, tmp_path):
+    with pytest.raises(MdfError, match="neighbours"):
+        bench(study, "neighbors=3")
+    (tmp_path / "state.npz").write_text("not an agent")
+    with pytest.raises(MdfError, match="damaged"):
+        Agent.load(tmp_path / "state.npz")
+    agent = models["deepapp"].predictor.agent()
+    agent.decide("p", 10, 10)
+    with pytest.raises(MdfError, match="order of time"):
+        agent.decide("p", 9, 9)
