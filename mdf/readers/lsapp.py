@@ -71,7 +71,7 @@ def _read_log(origin: Origin, stream: IO[bytes], options: ReadOptions) -> Iterat
     for cells in read_pieces(origin.file or origin.archive, stream, expected):
         rows = type_cells(
             cells, _COLUMNS, mapping=options.columns, conventions=conventions, synonyms=THEIRS
-        ).rows.with_columns(event.str.to_lowercase())
+        ).rows.with_columns(event.str.to_lowercase(), pl.col("participant").str.replace(r"^(\d+)\.0$", "$1"))
         if "session" not in rows:
             rows = rows.with_columns(session=pl.lit(""))
         rows = rows.with_columns(

@@ -86,10 +86,12 @@ def _pieces(path: Path, name: str) -> Iterator[Cells]:
 def _shares(path: Path) -> pl.DataFrame:
     """`station`, then a `poi_*` share per category: all 0 at a station with no POIs."""
     cells = read_cells(path)
-    names = [f"poi_{column_name(header)}" for header in cells.header[1:]]
+    key = cells.spellings.index("baseid") if "baseid" in cells.spellings else 0
+    names = [f"poi_{column_name(header)}" for place, header in enumerate(cells.header) if place != key]
     if not names or len(set(names)) < len(names) or cells.header[0].strip().isdigit():
         raise MdfError(f"{path.name} needs a header: the station, then a distinct name per POI category.")
-    station, *texts = (column.cast(pl.String).str.strip_chars() for column in cells.columns)
+    texts = [column.cast(pl.String).str.strip_chars() for column in cells.columns]
+    station = texts.pop(key).str.replace(r"\.0$", "")  # as pandas may save a whole number
     counts = pl.DataFrame(dict(zip(names, texts, strict=True))).cast(pl.Float64, strict=False)
     is_count = pl.all_horizontal((pl.all().is_finite() & (pl.all() >= 0)).fill_null(False))
     is_bad = ~counts.select(is_count).to_series() | cells.places["_reason"].is_not_null() | station.is_null()

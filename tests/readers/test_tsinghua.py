@@ -40,6 +40,11 @@ def test_each_use_has_its_stations_mix_of_pois(tmp_path, monkeypatch, piece):
     assert len(set(stations["station"]) - {"7", "8", "9"}) == 3
 
 
+def test_the_station_column_is_found_by_name_however_its_numbers_are_saved(tmp_path):
+    ingest(tmp_path, "Hotel,Medical care,BaseID\n3.0,1.0,7.0\n")
+    assert mdf.open(tmp_path / "s").table("stations").collect()["poi_hotel"].drop_nulls().to_list() == [0.75]
+
+
 def test_the_trace_alone_is_enough(tmp_path):
     assert ingest(tmp_path, None).kept == 4
 

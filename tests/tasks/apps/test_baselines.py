@@ -67,8 +67,8 @@ def test_counts_are_of_strictly_earlier_answers_in_the_same_context_and_fade():
     history = Questions(moments, np.full(4, -1), np.array([0, 0, 1, 2, 3]), np.array([3, 7, 7, 3, 7]))
     counter = Counter(history, moments, np.array([3, 7]), memory=1 / np.log(2))
     counts, occasions = counter.counts(lambda rows: rows[:, 1].copy())
-    assert counts.tolist() == [[0, 0], [0, 0], [1, 1], [1.5, 0.5]]
-    assert occasions.ravel().tolist() == [0, 0, 1, 1.5]
+    assert counts == pytest.approx(np.array([[0, 0], [0, 0], [1, 1], [1.5, 0.5]]))
+    assert occasions.ravel() == pytest.approx([0, 0, 1, 1.5])
 
 
 def test_dqn_rewards_every_set_and_decides_among_them_all():

@@ -39,7 +39,7 @@ class Counter:
             earlier.answer_rows.searchsorted(np.arange(len(earlier) + 1)),
             self.apps.searchsorted(earlier.answer_apps),
             len(self.apps),
-            np.float32(np.exp(-1 / self.memory)),
+            float(np.exp(-1 / self.memory)),
         )
 
     def rates(self, cues: Sequence[Cue], strength: float, prior: Any = 0.0) -> np.ndarray:
@@ -61,7 +61,7 @@ def _count(
     starts: np.ndarray,
     columns: np.ndarray,
     width: int,
-    kept: np.float32,
+    kept: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     counts = np.zeros((len(asked_keys), width), np.float32)
     occasions = np.zeros((len(asked_keys), 1), np.float32)

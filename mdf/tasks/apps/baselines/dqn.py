@@ -27,7 +27,7 @@ QUESTIONS = 80_000
 STEPS = 4800
 ONLINE_RATES = (0.0, 2e-4)
 # What naming one more app costs. The best set of every size is kept, so that one replay tries them all.
-COSTS = {SLOTS: np.arange(0.05, 0.61, 0.025), ACTIVE_SLOTS: np.arange(-0.03, 0.061, 0.005)}
+COSTS = {SLOTS: np.arange(0.05, 0.61, 0.025), ACTIVE_SLOTS: np.arange(-0.06, 0.061, 0.005)}
 
 
 def fit(past: Past) -> Fitted:
