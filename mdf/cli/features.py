@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import mdf
-from mdf.cli.options import Out, StudyArgument
+from mdf.cli.options import Out, Scheduler, StudyArgument
 from mdf.errors import MdfError
 
 SEGMENTS = "day (default), week, weekdays, weekends, 30m, 1h, 3d, last7d, night=22:00-06:00, label or all."
@@ -47,12 +47,15 @@ def features(
     date_order: Annotated[
         str | None, Option(metavar="dmy|mdy|ymd", help="With --join: how to read 01/02/2024.")
     ] = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Write features as .csv or .parquet, one row per participant and segment."""
     from mdf.study.export import check_destination, write_frame
 
-    if join and (segment or participants):
-        raise MdfError("--join takes its rows from the table. Leave --segment and --participants out.")
+    if join and (segment or participants or scheduler):
+        raise MdfError(
+            "--join takes its rows from the table. Drop --segment, --participants and --scheduler."
+        )
     if not join and (window or after or date_order):
         raise MdfError("--window, --after and --date-order need --join TABLE.")
     if join and Path(join).resolve() == out.resolve():
@@ -74,11 +77,31 @@ def features(
                 opened, table, window or "24h", after=after, date_order=date_order, **shared
             )
         else:
-            rows = mdf.compute_features(opened, segment or "day", participants=participants, **shared)
+            rows = mdf.compute_features(
+                opened, segment or "day", participants=participants, scheduler=scheduler, **shared
+            )
     for note in notes:
         print(note.message, file=sys.stderr)
     write_frame(rows, out, opened.clock())
     print(f"Wrote {rows.height:,} row{'s' * (rows.height != 1)} of {rows.width} columns to {out}.")
+
+
+def context(
+    study: StudyArgument,
+    out: Out,
+    sensors: Annotated[str | None, Option(metavar="A,B", help="Only these, such as audio,battery.")] = None,
+    participants: Annotated[str | None, Option(metavar="A,B", help="Only these participants.")] = None,
+) -> None:
+    """Write the labelled context of every minute, as .csv or .parquet."""
+    from mdf.features.catalogue import names_in
+    from mdf.features.context_export import write_context_table
+
+    only = {
+        name: names_in(given)
+        for name, given in (("sensors", sensors), ("participants", participants))
+        if given
+    }
+    print(f"Wrote {write_context_table(study, out, **only):,} minutes to {out}.")
 
 
 def _declared_in(file: Path | None) -> list[Any]:

@@ -1,18 +1,23 @@
 """Features per participant and segment of local time."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from mdf import cluster
+from mdf.batching import up_to
 from mdf.errors import MdfError, unknown
 from mdf.features.catalogue import Names, choose, columns, names_in, open_source, tables
 from mdf.features.coverage import over_segments
 from mdf.features.data import Data
-from mdf.features.declaration import Custom
+from mdf.features.declaration import Custom, Sensor
 from mdf.features.engine import evaluate
 from mdf.features.segments import Windows, parse_segments
 from mdf.features.source import Source
+
+GROUP = 50  # participants in one task of a cluster
 
 
 def compute_features(
@@ -26,6 +31,7 @@ def compute_features(
     apps: Names = (),
     custom: Sequence[Custom] = (),
     min_coverage: float = 0.0,
+    scheduler: str | None = None,
 ) -> pl.DataFrame:
     """One row per participant and segment: `participant, segment, date, start, end`, then the features.
 
@@ -35,6 +41,7 @@ def compute_features(
     columns of their own, and `custom` lists functions declared with `mdf.features.declaration.feature`.
     `only` keeps the features whose names fit, as in `screen_minutes,location_*`, and computes no others.
     A sensor's features are null where it was not sensing, or covered less than the share `min_coverage`.
+    `scheduler` is the address of a Dask cluster, for a study.
 
     These features describe: homes, own devices and sampling periods are judged from all of a participant's
     data. For a model's inputs use `join_features`. Units and definitions are in docs/feature-reference.md.
@@ -44,7 +51,23 @@ def compute_features(
     source = open_source(study, sensors, timezone)
     chosen = choose(source, sensors, apps, custom, only)
     people = None if participants is None else known_participants(source, participants)
+    with cluster.connected(scheduler):
+        if not (cluster.workers() and source.study and source.participants):
+            return _rows(source, segments, people, chosen, min_coverage)
+        for table in tables(chosen):
+            source.sizes(table)  # so that no worker has to rebuild it
+        groups = cluster.shared_out(list(up_to(GROUP, sorted(people or source.participants), lambda _: 1)))
+        calls = [(source.study.path, timezone, segments, group, chosen, min_coverage) for group in groups]
+        return pl.concat(cluster.run_all(_rows_on_worker, calls))
 
+
+def _rows_on_worker(study: Path, timezone: str | None, *arguments: Any) -> pl.DataFrame:
+    return _rows(Source(study, timezone), *arguments)
+
+
+def _rows(
+    source: Source, segments: Any, people: list[str] | None, chosen: list[Sensor], min_coverage: float
+) -> pl.DataFrame:
     def compute(data: Data, cut: Windows) -> pl.DataFrame:
         return cut.table.hstack(evaluate(data, cut, chosen, min_coverage))
 
