@@ -14,9 +14,9 @@ keras: Any = import_keras()
 def build(settings: Settings, row_shape: Sequence[int], moment_size: int) -> tuple[Any, Any]:
     """The actor and the critic, each with two hidden ReLU layers.
 
-    The actor gives a logit per candidate. Its sigmoid is the paper's tanh, mapped to [0, 1]. The paper's critic
-    takes some actions too, and gives the value of each. The shared one gives two logits per candidate, of its
-    use and of its part in recall, from which `score_reward` values any action.
+    The actor gives a logit per candidate. Its sigmoid is the paper's tanh, mapped to [0, 1]. The paper's
+    critic also takes actions, and gives the value of each. The shared one gives two logits per candidate, of
+    its use and of its part in recall, from which `score_reward` values any action.
     """
     layers = keras.layers
 
@@ -30,7 +30,7 @@ def build(settings: Settings, row_shape: Sequence[int], moment_size: int) -> tup
         hidden = layers.Dense(second, activation="relu", name="second")(layers.ReLU()(hidden))
         start = keras.initializers.RandomUniform(
             -0.003, 0.003
-        )  # as in DDPG, so that no output starts saturated
+        )  # as in DDPG, so that nothing starts saturated
         return keras.Model(
             inputs, layers.Dense(outputs, kernel_initializer=start, name="head")(hidden), name=name
         )

@@ -38,7 +38,7 @@ class Pending(NamedTuple):
 
 
 class Personal:
-    """Live calls and replays both go through `run`, and their results do not depend on how events are grouped."""
+    """Live calls and replays both go through `run`, whose results do not depend on how events are grouped."""
 
     def __init__(self, policy: Policy, general: Heads, cycle: int, seed: list[int]) -> None:
         self.policy, self.history, self.random = policy, AppHistory(), np.random.default_rng(seed)

@@ -1,7 +1,7 @@
 """The trained networks in numpy: how an action is chosen, and how the last layers learn from its outcome.
 
-The hidden layers are shared by everyone and stay as trained. The last layers, the heads, are what a general or a
-personal agent owns, and so a transition can keep the hidden layers' outputs in place of its state.
+The hidden layers are shared by everyone and stay as trained. The last layers, the heads, are what a general
+or personal agent owns, so a transition can keep the hidden layers' outputs in place of its state.
 """
 
 from collections.abc import Mapping
@@ -85,7 +85,7 @@ class Policy:
         return View(allowed, hidden, self.critic.last(critic) if self.settings.is_shared else critic)
 
     def choose(self, heads: Heads, view: View, noise: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        """The action, as 0 or 1 for each candidate, and scores from 0 to 1 by which to rank the candidates."""
+        """The action, as 0 or 1 for each candidate, and scores from 0 to 1 that rank the candidates."""
         settings, goal = self.settings, self.goal
         logits = view.actor.dot(heads.actor).ravel()
         centre = float(logit(goal.threshold)) if settings.gives_chances else 0.0

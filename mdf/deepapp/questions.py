@@ -53,7 +53,7 @@ def ask(log: Log, protocol: str, start: int = NEVER) -> Questions:
 
 
 def epochs(log: Log, protocol: str, start: int = NEVER) -> tuple[np.ndarray, np.ndarray]:
-    """The `moments` and `current` apps at which the agent decides: the questions, and in `slots` app closes."""
+    """The `moments` and `current` apps of the decisions: the questions, and in `slots` app closes."""
     questions = ask(log, protocol, start)
     if protocol != SLOTS or not len(log.closes):
         return questions.moments, questions.current

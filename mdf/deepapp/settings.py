@@ -74,7 +74,7 @@ class Settings:
 
     @property
     def gives_chances(self) -> bool:
-        """Whether the actor's outputs are chances of use, which need a threshold, or actions as they stand."""
+        """Whether the actor's outputs are chances of use, which need a threshold, or plain actions."""
         return self.imitation > 0 and self.reward == "score"
 
 

@@ -91,7 +91,7 @@ def _fit(preset: str, past: Past) -> Fitted:
 
 
 def _alone(past: Past, settings: Settings) -> Callable[[Log, Questions], Scores]:
-    """With no general agent, each person's is trained on their own days. With none of those, nothing is named."""
+    """Each person's agent is trained on their own days. With none of those, nothing is named."""
 
     def answer(log: Log, questions: Questions) -> Scores:
         own = replace(past, logs=[theirs for theirs in past.logs if theirs.participant == log.participant])

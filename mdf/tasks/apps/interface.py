@@ -1,8 +1,8 @@
 """What a model of the apps task is: a function `fit(past: Past) -> Fitted`.
 
 Each protocol is a run of its own. `fit` sees everyone's training days, and nothing later. The harness then
-calls `Fitted.replay` once, with the whole logs and the moments to predict at. The logs hold the future, so that
-a replay can work on arrays and learn as it goes: an answer must use only uses strictly before its moment.
+calls `Fitted.replay` once, with the whole logs and the moments to predict at. The logs hold the future, so
+that a replay can work on arrays and learn as it goes: an answer must use only uses strictly before its moment.
 
 A model that scores each person apart, with a threshold chosen on validation days, is:
 
@@ -87,7 +87,7 @@ class Past:
         return ((log, ask(log, self.protocol)) for log in self.logs)
 
     def validation(self) -> tuple["Past", list[Questions]]:
-        """The earlier days to fit on, and questions on the rest: `replay(self.logs, questions)` answers them."""
+        """The earlier days to fit on, and questions on the rest, for `replay(self.logs, questions)`."""
         starts = [log.start_of_rest(FITTING_SHARE) for log in self.logs]
         earlier = [log.before(start) for log, start in zip(self.logs, starts, strict=True)]
         questions = [ask(log, self.protocol, start) for log, start in zip(self.logs, starts, strict=True)]

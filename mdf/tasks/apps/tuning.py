@@ -25,7 +25,7 @@ def tuned(learn: Callable[[Past], Replay], past: Past, *, refit: bool = True) ->
 def best_cutoff(
     past: Past, scores: Iterable[Scores], questions: Sequence[Questions], ratios: Sequence[float] = RATIOS
 ) -> tuple[Cutoff, float]:
-    """The cutoff with the best F1, and that F1, by which settings can be compared. For `next-app`, the MRR."""
+    """The cutoff with the best F1, and that F1, by which to compare settings. For `next-app`, the MRR."""
     pairs = zip(scores, questions, strict=True)
     if past.protocol == NEXT_APP:
         totals = sum(rank_terms(ranks_of(*pair, len(past.apps))).sum(axis=0) for pair in pairs)

@@ -14,7 +14,6 @@ from mdf.features.app_history_state import NEVER
 from mdf.study.writer import writing
 from mdf.tasks.apps.data import read_usage
 
-pytest.importorskip("keras")
 
 START = datetime(2024, 3, 4, tzinfo=UTC)
 SMALL = (
@@ -76,7 +75,7 @@ def test_later_events_change_no_earlier_prediction(study, make_study):
 
 
 def test_online_updates_follow_a_switch_of_habit_faster(models, make_study):
-    # The routine gives way to a game at random hours, played twice an hour apart: a pattern new to the networks.
+    # The routine gives way to a game at random hours, played twice an hour apart.
     random = np.random.default_rng(0)
     hours = [day * 24 + part + int(random.integers(4)) for day in range(6, 20) for part in (0, 8, 16)]
     times = [START + timedelta(hours=hour + again, minutes=30) for hour in hours for again in (0, 1)]
@@ -172,7 +171,8 @@ def test_an_interrupted_training_resumes_to_the_same_model(study, models, tmp_pa
 def test_a_saved_model_runs_without_keras(models, tmp_path):
     models["deepapp"].save(tmp_path / "model")
     script = (
-        "import sys, mdf; agent = mdf.load_model(sys.argv[1]).predictor.agent(); agent.observe('p', 'x', 0, 0);"
+        "import sys, mdf; agent = mdf.load_model(sys.argv[1]).predictor.agent(); "
+        "agent.observe('p', 'x', 0, 0);"
         "print(list(agent.decide('p', 9, 9).scores), {'keras', 'jax'} & set(sys.modules))"
     )
     done = subprocess.run([sys.executable, "-c", script, tmp_path / "model"], capture_output=True, text=True)
