@@ -23,7 +23,7 @@ LOOPBACK = "127.0.0.1"
 def secret() -> str:
     if not (token := os.environ.get("MDF_TOKEN", "").strip()):
         raise MdfError(
-            "Set MDF_TOKEN to a secret first. To make one: python -c 'import secrets; print(secrets.token_hex())'"
+            "Set MDF_TOKEN to a secret, such as from: python -c 'import secrets; print(secrets.token_hex())'"
         )
     return token
 

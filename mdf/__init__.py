@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING, Any
 from mdf.errors import MdfError
 
 if TYPE_CHECKING:
+    from mdf.downloads import download as download
     from mdf.features.compute import compute_features as compute_features
+    from mdf.features.context import context_at as context_at
+    from mdf.features.context import context_now as context_now
     from mdf.features.context import context_table as context_table
     from mdf.features.outcomes import join_features as join_features
     from mdf.graphs.export import graph as graph
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
     from mdf.publishing.audit import audit as audit
     from mdf.publishing.release import release as release
     from mdf.publishing.withdrawal import withdraw as withdraw
+    from mdf.recipes.running import run as run
     from mdf.report.page import write_report as write_report
     from mdf.simulator import simulate as simulate
     from mdf.study.export import export as export
@@ -26,10 +30,6 @@ if TYPE_CHECKING:
     from mdf.tasks.models import load_model as load_model
     from mdf.tasks.models import predict as predict
     from mdf.tasks.models import train as train
-    from mdf.recipes.running import run as run
-    from mdf.downloads import download as download
-    from mdf.features.context import context_at as context_at
-    from mdf.features.context import context_now as context_now
     from mdf.tour import demo as demo
 
 # Imported on first use, so that `import mdf` and `mdf --help` stay instant.

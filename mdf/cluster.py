@@ -15,7 +15,7 @@ _client: ContextVar[Any] = ContextVar("client", default=None)
 
 @contextmanager
 def connected(scheduler: str | None) -> Iterator[None]:
-    """Within the block, work that splits by participant goes to the cluster at `scheduler`, if one is given."""
+    """Within the block, work that splits by participant goes to the cluster at `scheduler`, if any."""
     if scheduler is None:
         yield
         return
@@ -71,7 +71,7 @@ def run_all(function: Callable[..., Result], calls: Sequence[tuple[Any, ...]]) -
 
 
 class _Opaque:
-    """Dask looks inside lists and dataclasses, and logs a failed task's arguments. It does neither with this."""
+    """Keeps Dask from looking inside a task's arguments, and from logging them if it fails."""
 
     def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
         self.function, self.arguments = function, arguments

@@ -127,8 +127,8 @@ def download(name: str, folder: PathLike | None = None, *, mirror: str | None = 
         raise unknown("data set", name, DATA_SETS)
     if not data_set.files:
         raise MdfError(
-            f"mdf has no checked address for {name}. Get it from {data_set.address}, under its own terms, and cite "
-            f"{data_set.citation}. Then: {data_set.use.format('FOLDER')}"
+            f"mdf cannot fetch {name}. Get it from {data_set.address}, under its own terms, "
+            f"and cite {data_set.citation}. Then: {data_set.use.format('FOLDER')}"
         )
     import pooch
 

@@ -6,11 +6,14 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
 from mdf.errors import MdfError
+
+LIBRARIES = ("mdf", "polars", "numpy", "scikit-learn", "lightgbm", "numba", "keras", "jax")
 
 
 class MissingExtraError(MdfError):
@@ -57,3 +60,12 @@ def _configured_backend() -> str | None:
         if backend and backend != "tensorflow" and find_spec(backend):
             return str(backend)
     return None
+
+
+def versions() -> dict[str, str]:
+    """The installed versions of the libraries on which results depend."""
+    found = {}
+    for library in LIBRARIES:
+        with suppress(PackageNotFoundError):
+            found[library] = version(library)
+    return found

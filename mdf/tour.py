@@ -7,32 +7,50 @@ from pathlib import Path
 import mdf
 from mdf.errors import MdfError
 from mdf.files import PathLike
+from mdf.study.export import write_frame
+from mdf.tasks import TASKS
 
 MARKER = ".mdf-demo"
 OUTPUTS = ("raw", "study")
 
 
 def demo(folder: PathLike = "mdf-demo", *, say: Callable[[str], None] = print) -> Path:
-    """Simulate a study in `folder` and take it through each step, replacing an earlier demo there."""
+    """Simulate a study in `folder` and take it through each step. Returns the report.
+
+    An earlier demo in that folder is replaced.
+    """
     folder = _prepare(Path(folder))
-    study = folder / "study"
+    study, report = folder / "study", folder / "report.html"
 
     say(f"== mdf simulate {folder / 'raw'}")
     raw = mdf.simulate(folder / "raw")
     say(f"{raw.participants} made-up people over {raw.days} days, in {raw.upload_count} uploads.")
 
+    key = folder / "study.key"
     say(f"\n== mdf ingest {raw.uploads} --study {study} --roster {raw.roster} --timezone {raw.timezone}")
-    say(
-        str(
-            mdf.ingest(raw.uploads, study, roster=raw.roster, timezone=raw.timezone, key=folder / "study.key")
-        )
-    )
+    say(str(mdf.ingest(raw.uploads, study, roster=raw.roster, timezone=raw.timezone, key=key)))
+    for file in sorted(raw.osn.glob("*.csv")):
+        say(f"\n== mdf import {file.stem} {file} --study {study}")
+        say(str(mdf.import_table(file.stem, file, study, key=key)))
 
-    say(f"\n== mdf bench pcars {study}")
-    say(str(mdf.bench("pcars", study)))
+    say(f"\n== mdf places {study} --pois {raw.pois} --zones {raw.zones}")
+    say(str(mdf.find_places(study, pois=raw.pois, zones=raw.zones)))
 
-    say("\nThe data is simulated, so these scores only show that the steps run.")
-    return study
+    say(f"\n== mdf features {study} --out {folder / 'features.csv'}")
+    features = mdf.compute_features(study)
+    write_frame(features, folder / "features.csv", mdf.open(study).clock())
+    say(f"{features.height} participant-days, {features.width} columns.")
+
+    scores = []
+    for task in TASKS:
+        say(f"\n== mdf bench {task} {study}")
+        scores.append(mdf.bench(task, study))
+        say(str(scores[-1]))
+
+    say(f"\n== mdf report {study} --out {report}")
+    say(str(mdf.write_report(study, report, scores=scores)))
+    say(f"\nThe data is simulated, so the scores only show that the steps run. Now open {report}.")
+    return report
 
 
 def _prepare(folder: Path) -> Path:

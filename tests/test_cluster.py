@@ -21,7 +21,7 @@ from distributed import LocalCluster
 if __name__ == "__main__":
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 10}
     with LocalCluster(n_workers=2, threads_per_worker=1, local_directory=sys.argv[1], **options) as local:
-        print("READY", local.scheduler_address, *(worker.pid for worker in local.workers.values()), flush=True)
+        print("READY", local.scheduler_address, *(w.pid for w in local.workers.values()), flush=True)
         time.sleep(600)
 """
 

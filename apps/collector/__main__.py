@@ -50,9 +50,8 @@ def main(
     from mdf.study.clock import zone_named
 
     given = {"roster": roster, "timezone": timezone and zone_named(timezone)}
-    ingest = study and BackgroundIngest(
-        inbox, study, [f"--{name}={value}" for name, value in given.items() if value]
-    )
+    options = [f"--{name}={value}" for name, value in given.items() if value]
+    ingest = BackgroundIngest(inbox, study, options) if study else None
     serve(create_app(Inbox(inbox), token, admin_token, max_mb * 2**20, ingest), host, port)
 
 

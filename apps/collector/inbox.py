@@ -1,4 +1,4 @@
-"""The folder of uploads. A phone deletes its only copy once we answer, so nothing here is ever overwritten."""
+"""The folder of uploads. A phone deletes its only copy once we answer, so nothing is overwritten."""
 
 import hashlib
 import os

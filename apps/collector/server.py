@@ -65,6 +65,8 @@ def create_app(
                 raise HTTPException(
                     401, "Give MDF_ADMIN_TOKEN as the password.", {"WWW-Authenticate": "Basic"}
                 )
-            return HTMLResponse(status_page(inbox.phones(), ingest and ingest.last_result), headers=HEADERS)
+            return HTMLResponse(
+                status_page(inbox.phones(), ingest.last_result if ingest else None), headers=HEADERS
+            )
 
     return app

@@ -21,7 +21,8 @@ th:first-child, td:first-child { text-align: left } .silent { color: #b3261e; fo
 </style>
 <h1>{{ rows | length }} phone(s), {{ silent }} silent for over {{ limit }} hours</h1>
 <table><tr><th>Install<th>Last report (UTC)<th>Hours ago<th>Uploads<th>MB
-{% for phone, when, hours in rows %}<tr{% if hours > limit %} class="silent"{% endif %}><td>{{ phone.install }}
+{% for phone, when, hours in rows %}<tr{% if hours > limit %} class="silent"{% endif %}>
+<td>{{ phone.install }}
 <td>{{ when }}<td>{{ "%.1f" % hours }}<td>{{ phone.uploads }}<td>{{ "%.1f" % (phone.size / 1e6) }}
 {% endfor %}</table>
 {% if ingest %}<h2>Last ingest</h2><pre>{{ ingest }}</pre>{% endif %}

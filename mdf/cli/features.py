@@ -93,8 +93,8 @@ def context(
     participants: Annotated[str | None, Option(metavar="A,B", help="Only these participants.")] = None,
 ) -> None:
     """Write the labelled context of every minute, as .csv or .parquet."""
-    from mdf.features.catalogue import names_in
     from mdf.features.context_export import write_context_table
+    from mdf.names import names_in
 
     only = {
         name: names_in(given)

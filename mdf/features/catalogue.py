@@ -2,7 +2,7 @@
 
 import fnmatch
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -16,6 +16,7 @@ from mdf.features.declaration import Custom, Sensor, View
 from mdf.features.engine import column_names
 from mdf.features.segments import KEYS
 from mdf.features.source import Source
+from mdf.names import Names, names_in
 from mdf.schema.places import POI_CATEGORIES
 
 SENSORS = (
@@ -26,16 +27,6 @@ SENSORS = (
 )
 BY_NAME = {sensor.name: sensor for sensor in SENSORS}
 _SPELLINGS = BY_NAME | {sensor.table: sensor for sensor in SENSORS} | {"messages": social.MESSAGES}
-
-Names = str | Iterable[str]
-
-
-def names_in(given: Names) -> list[str]:
-    """The distinct names in a list, or in text with commas between them."""
-    names = (
-        name.strip() for text in ([given] if isinstance(given, str) else given) for name in text.split(",")
-    )
-    return list(dict.fromkeys(filter(None, names)))
 
 
 def open_source(given: object, sensors: Names | None, timezone: str | None) -> Source:

@@ -9,13 +9,14 @@ import polars as pl
 from mdf import cluster
 from mdf.batching import up_to
 from mdf.errors import MdfError, unknown
-from mdf.features.catalogue import Names, choose, columns, names_in, open_source, tables
+from mdf.features.catalogue import choose, columns, open_source, tables
 from mdf.features.coverage import over_segments
 from mdf.features.data import Data
 from mdf.features.declaration import Custom, Sensor
 from mdf.features.engine import evaluate
 from mdf.features.segments import Windows, parse_segments
 from mdf.features.source import Source
+from mdf.names import Names, names_in
 
 GROUP = 50  # participants in one task of a cluster
 

@@ -13,7 +13,7 @@ import polars as pl
 
 from mdf.batching import up_to
 from mdf.errors import MdfError
-from mdf.features.catalogue import Names, choose, columns, open_source, tables
+from mdf.features.catalogue import choose, columns, open_source, tables
 from mdf.features.compute import check_share
 from mdf.features.coverage import BATCH_PARTICIPANTS, BATCH_ROWS, batches
 from mdf.features.data import Data
@@ -24,6 +24,7 @@ from mdf.features.segments import MAX_CELLS, Windows, milliseconds
 from mdf.features.source import ONLY_PARTICIPANT, Source
 from mdf.features.timeline import position
 from mdf.loading.validation import is_possible_time
+from mdf.names import Names
 from mdf.progress import progress
 from mdf.readers.cells import read_cells
 from mdf.readers.tabular import SYNONYMS, Conventions, Sheet, type_cells

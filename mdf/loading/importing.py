@@ -20,7 +20,7 @@ from mdf.study.study import Study, StudyLike
 
 OPTIONS = ("--column", "--ignore", "--date-order", "--decimal")
 # Here equal lines of one file are distinct things: two uses in one second, two cells of unknown id.
-REPEATING = ("app_events", "app_usage", "calendar", "cells", "multimedia")
+REPEATING = ("app_events", "app_samples", "app_usage", "calendar", "cells", "multimedia")
 
 
 def import_table(
@@ -87,7 +87,8 @@ def import_table(
         if sheet.nulled:
             counts = ", ".join(f"{name} ({count:,})" for name, count in sheet.nulled.items())
             loader.notes.append(f"Unreadable values, made null: {counts}.")
-        may_repeat, nulled = sheet.at_clock_change | (table in REPEATING), sum(sheet.nulled.values())
+        repeats = table in REPEATING or not (table in TABLES or declared.time_column)
+        may_repeat, nulled = sheet.at_clock_change | repeats, sum(sheet.nulled.values())
         for keep_repeats in (False, True):
             if (part := rows.filter(may_repeat == keep_repeats)).height:
                 loader.load(Batch(declared, part, [Origin(sheet.name)], keep_repeats, nulled=nulled))

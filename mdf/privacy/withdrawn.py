@@ -17,7 +17,7 @@ def digest(manifest: Manifest, value: str) -> str:
 
 
 def keep_out(manifest: Manifest, value: str, first: int | None = None, last: int | None = None) -> None:
-    """Refuse a code or pseudonym from now on; if others held it too, only from `first` to `last` (epoch ms)."""
+    """Refuse a code or pseudonym from now on; if others held it too, only from `first` to `last` (ms)."""
     spans = manifest.withdrawn.setdefault(digest(manifest, value), [])
     span = [_ALWAYS[0] if first is None else first, _ALWAYS[1] if last is None else last]
     if span not in spans:
@@ -41,7 +41,7 @@ def names_withdrawn(manifest: Manifest, table: Table, rows: pl.DataFrame, column
             if tuple(span) == _ALWAYS:
                 always.append(value)
             else:
-                at_times.append((pl.col(column) == value) & time.cast(pl.Int64).is_between(*span))
+                at_times.append((pl.col(column) == value) & time.cast(pl.Int64).is_between(span[0], span[1]))
     return pl.any_horizontal(pl.col(column).is_in(always), *at_times).fill_null(False)
 
 

@@ -124,4 +124,5 @@ def _compare(task: str, working: Study, released: Study, seed: int) -> dict[str,
 def _score_line(row: dict[str, Any]) -> str:
     if row["before"] is None or row["after"] is None:
         return f"  {row['task']}: not scored. {row['note'] or ''}"
-    return f"  {row['task']}: {row['metric']} {row['before']:.3f} -> {row['after']:.3f} ({row['after'] - row['before']:+.3f})"
+    before, after = row["before"], row["after"]
+    return f"  {row['task']}: {row['metric']} {before:.3f} -> {after:.3f} ({after - before:+.3f})"

@@ -70,8 +70,9 @@ def _datasheet(release: Study, policy: Policy) -> str:
         "Collection": f"Recruitment, consent, ethical review and the participants' ages. {_TO_FILL}",
         "Composition": "\n".join(
             [
-                f"Smartphone sensing data of {len(facts['participants']):,} participants. `data_dictionary.csv` "
-                "describes every column. Unknown values are null, and a scan that saw nothing is one row of nulls.\n",
+                f"Smartphone sensing data of {len(facts['participants']):,} participants. "
+                "`data_dictionary.csv` describes every column. Unknown values are null, and a scan that saw "
+                "nothing is one row of nulls.\n",
                 "| Table | Rows | Participants | First day | Last day | Holds |\n|---|---|---|---|---|---|",
                 *rows,
             ]
@@ -83,8 +84,8 @@ def _datasheet(release: Study, policy: Policy) -> str:
                 f"- An address, cell or phone number has a random pseudonym, which holds {bystanders}.",
                 f"- An app that fewer than {policy.min_app_participants} participants have is named by its "
                 "category, as in `category:tools`. mdf's built-in categories are model-labelled.",
-                f"- Coordinates are {'included' if policy.coordinates else 'left out'}. Places are numbered per "
-                "participant. Labels with `inferred` true were worked out from location by mdf.",
+                f"- Coordinates are {'included' if policy.coordinates else 'left out'}. Places are "
+                "numbered per participant. Labels with `inferred` true come from location.",
                 "\nChanges to the default policy:" + ("\n" if changes else " none."),
                 *changes,
             ]
@@ -139,7 +140,7 @@ def _croissant(release: Study, columns: dict[str, list[Column]], name: str) -> d
         "@type": "sc:Dataset",
         "conformsTo": f"{_CROISSANT}1.0",
         "name": name,
-        "description": f"Smartphone sensing data of {len(release.participants):,} participants. See DATASHEET.md.",
+        "description": f"Phone sensing data of {len(release.participants):,} people. See DATASHEET.md.",
         "distribution": [files(table) for table in columns],
         "recordSet": [
             {

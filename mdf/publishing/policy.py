@@ -80,8 +80,10 @@ def read_policy(given: Policy | Mapping[str, Any] | PathLike | None) -> Policy:
             raise MdfError(
                 f"{source} is not TOML in UTF-8: {error}. Write lines like `shift_times = false`."
             ) from None
-    kinds = {field.name: type(field.default) for field in fields(Policy)}
-    settings = {name: tuple(value) if isinstance(value, list) else value for name, value in given.items()}
+    kinds: dict[str, type] = {field.name: type(field.default) for field in fields(Policy)}
+    settings: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in given.items()
+    }
     for name, value in settings.items():
         if name not in kinds:
             raise MdfError(f"{source}: {unknown('policy setting', name, kinds)}")

@@ -4,7 +4,7 @@ from mdf.study.study import Study
 
 # A risk, and the tables that carry it.
 RISKS = {
-    "Someone who knows a participant's routine, such as when they are at home or at school, can pick them out.": (
+    "Someone who knows a participant's routine, such as their hours at home, can pick them out.": (
         "stays",
         "labels",
     ),
@@ -28,13 +28,9 @@ RISKS = {
 
 def remaining_risks(study: Study) -> list[str]:
     policy, tables = study.manifest.release.get("policy"), set(study.tables)
-    risks = [
-        "The people in this data can still be recognised. Treat it as personal data, and share it under terms."
-    ]
+    risks = ["The people in this data can still be recognised. Treat it as personal data."]
     if policy is None:
-        risks.append(
-            "This is a working study, with true times, codes and locations. Publish only a release of it."
-        )
+        risks.append("This is a working study, with true times and locations. Publish only a release.")
     elif policy["shift_times"]:
         risks.append("Holidays, outages and the hour of a clock change can reveal the true dates.")
     if policy and policy["coordinates"]:

@@ -14,8 +14,10 @@ SHAPES = {
     "IP address": rf"{_APART[0]}(\d{{1,3}}\.){{3}}\d{{1,3}}{_APART[1]}",
     "phone number or IMEI": rf"\+\d([ ().-]{{0,2}}\d){{7,14}}|{_APART[0]}(\d{{9,15}}"
     rf"|\(?\d{{2,4}}\)?[ .-]\d{{3,4}}[ .-]?\d{{4}}){_APART[1]}",
-    "coordinates": rf"{_DEGREES}°?\s*[ns]?\s*[,;/ \t]\s*{_DEGREES}|\d°\s*\d+['′]|^\s*-?\d{{1,3}}\.\d{{4,}}\s*$",  # noqa: RUF001
-    "street address": rf"\b\d{{1,5}} (\w+ ){{1,3}}({_STREETS})\b|\b(via|viale|piazza|rue|calle) (\w+,? ){{1,3}}\d{{1,4}}\b",
+    "coordinates": rf"{_DEGREES}°?\s*[ns]?\s*[,;/ \t]\s*{_DEGREES}|\d°\s*\d+['\u2032]"
+    r"|^\s*-?\d{1,3}\.\d{4,}\s*$",
+    "street address": rf"\b\d{{1,5}} (\w+ ){{1,3}}({_STREETS})\b"
+    r"|\b(via|viale|piazza|rue|calle) (\w+,? ){1,3}\d{1,4}\b",
 }
 
 

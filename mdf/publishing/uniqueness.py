@@ -84,7 +84,7 @@ def _place_times(study: Study) -> pl.DataFrame:
 
 
 def _graph_positions(study: Study) -> dict[str, float]:
-    """The share with a degree, or a list of their neighbours' degrees, that nobody else has (Hay et al., 2008)."""
+    """The share whose degree, or whose neighbours' degrees, nobody else has (Hay et al., 2008)."""
     from mdf.graphs.export import graph
 
     with suppress(MdfError):  # the study has no ties

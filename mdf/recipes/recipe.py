@@ -49,7 +49,7 @@ def built_in() -> dict[str, Path]:
 def read_recipe(
     recipe: PathLike, study: PathLike | None, out: PathLike | None, overrides: Mapping[str, Any]
 ) -> Recipe:
-    """A file's paths count from its folder; a built-in recipe's, and those given here, from the current one."""
+    """A file's paths count from its folder; a built-in's, and those given here, from the current one."""
     source, base = Path(recipe), Path(recipe).absolute().parent
     if not source.is_file():
         if str(recipe) not in built_in():

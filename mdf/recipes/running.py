@@ -25,7 +25,7 @@ RECORD = "record.json"
 
 @dataclass(frozen=True)
 class Run:
-    """Each step's status (`ran`, `unchanged` or `skipped`), and the folder with the results and their record."""
+    """Each step's status (`ran`, `unchanged` or `skipped`), and the folder of results."""
 
     out: Path
     statuses: dict[str, str]

@@ -24,9 +24,6 @@ class NotWritableError(MdfError):
     """The study cannot be changed: it is a release, or another process is writing to it."""
 
 
-StudyBusyError = NotWritableError
-
-
 @contextmanager
 def locked(folder: Path, wait: float | None = None) -> Iterator[None]:
     """Hold the study's one write lock, with any interrupted change finished or discarded."""

@@ -3,4 +3,3 @@
 # Task name -> its `Task` and its `Trainer`, imported on use.
 TASKS = {name: f"mdf.tasks.{name}:TASK" for name in ("links", "context", "pcars", "apps")}
 TRAINERS = {name: f"mdf.tasks.{name}.training:TRAINER" for name in TASKS}
-SPLITS: dict[str, str] = {}

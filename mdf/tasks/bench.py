@@ -7,13 +7,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from mdf.errors import MdfError
-from mdf.extras import explaining_openmp
+from mdf.extras import MissingExtraError, explaining_openmp
 from mdf.files import PathLike
+from mdf.names import names_in
 from mdf.progress import track
 from mdf.study.export import check_destination, write_frame
 from mdf.study.study import StudyLike, open_study
 from mdf.tasks import TASKS
-from mdf.tasks.options import checked_seed, known, names_in, parse_options
+from mdf.tasks.options import checked_seed, known, parse_options
 from mdf.tasks.result import Benchmark, output_suffix
 from mdf.tasks.task import Task
 
@@ -51,7 +52,14 @@ def bench(
     opened = open_study(study)
     trial = declared.prepare(opened, protocol, seed, settings)
     # Imported before any runs, so that a missing extra stops the run early and no import is timed.
-    chosen = {name: pkgutil.resolve_name(declared.models[name]) for name in names}
+    chosen, notes = {}, list(trial.notes)
+    for name, is_named in names.items():
+        try:
+            chosen[name] = pkgutil.resolve_name(declared.models[name])
+        except MissingExtraError as error:
+            if is_named:
+                raise
+            notes.append(f"Skipped {name}. {error}")
 
     evaluations, seconds = {}, {}
     for name, model in track(chosen.items(), f"Scoring {task} models"):
@@ -65,7 +73,7 @@ def bench(
         settings,
         trial.intervals_over,
         trial.sizes,
-        trial.notes,
+        notes,
         evaluations,
         seconds,
     )
@@ -76,10 +84,11 @@ def bench(
     return result
 
 
-def _model_names(task: str, declared: Task, asked: str | Iterable[str] | None) -> list[str]:
+def _model_names(task: str, declared: Task, asked: str | Iterable[str] | None) -> dict[str, bool]:
+    """The models to run, and whether each was asked for by name."""
     if asked is None:
-        return [name for name in declared.models if name not in declared.slow]
+        return {name: False for name in declared.models if name not in declared.slow}
     names = [known(f"{task} model", name, [*declared.models, "all"]) for name in names_in(asked)]
     if not names:
         raise MdfError(f"No model is named. Choose from: {', '.join(declared.models)}, all.")
-    return list(declared.models if "all" in names else dict.fromkeys(names))
+    return {name: name in names for name in (declared.models if "all" in names else names)}

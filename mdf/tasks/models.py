@@ -9,15 +9,14 @@ import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
 from mdf.errors import MdfError
-from mdf.extras import explaining_openmp
+from mdf.extras import explaining_openmp, versions
 from mdf.files import PathLike, replacing
 from mdf.study.export import check_destination, write_frame
-from mdf.study.journal import StudyBusyError
+from mdf.study.journal import NotWritableError
 from mdf.study.study import Study, StudyLike, open_study
 from mdf.study.writer import writing
 from mdf.tasks import TASKS, TRAINERS
@@ -27,7 +26,6 @@ from mdf.tasks.task import Predictions, Predictor, Trainer, Training
 FORMAT_VERSION = 1
 DESCRIPTION = "model.json"
 MAX_BYTES = 4 * 2**30
-LIBRARIES = ("mdf", "polars", "numpy", "scikit-learn", "lightgbm", "gensim", "keras", "jax")
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +73,7 @@ def train(
     checkpoints = None if out is None else Path(f"{out}.checkpoint")
     predictor = trainer.fit(Training(opened, name, checked_seed(seed), settings, checkpoints))
     trained = Model(
-        task, name, predictor, {"seed": int(seed), "options": asdict(settings), "versions": _versions()}
+        task, name, predictor, {"seed": int(seed), "options": asdict(settings), "versions": versions()}
     )
     if out is not None and checkpoints:
         trained.save(out)
@@ -137,15 +135,7 @@ def predict(
     return predictions
 
 
-def _versions() -> dict[str, str]:
-    found = {}
-    for library in LIBRARIES:
-        with suppress(PackageNotFoundError):
-            found[library] = version(library)
-    return found
-
-
 def _register(study: Study, path: Path) -> None:
     """Note the model in its study, so that a withdrawal can name it."""
-    with suppress(StudyBusyError, PermissionError), writing(study) as writer:
+    with suppress(NotWritableError, PermissionError), writing(study) as writer:
         writer.manifest.models[str(path.resolve())] = study.participants

@@ -57,7 +57,7 @@ class Network:
         features, targets = features.astype(np.float32), targets.astype(np.float32)
         weights = np.ones(len(features), np.float32) if weights is None else weights.astype(np.float32)
         if keras.backend.backend() == "jax":
-            _fit_on_jax(model, (features, targets, weights), settings, seed)
+            fit_on_jax(model, (features, targets, weights), settings, seed)
         else:
             model.fit(
                 features, targets, settings.batch_size, settings.epochs, verbose=0, sample_weight=weights
@@ -76,7 +76,7 @@ class Network:
         return cls(keras.saving.load_model(folder / "network.keras", compile=False, safe_mode=True))
 
 
-def _fit_on_jax(model: Any, data: tuple[np.ndarray, ...], settings: NetworkSettings, seed: int) -> None:
+def fit_on_jax(model: Any, data: tuple[np.ndarray, ...], settings: NetworkSettings, seed: int) -> None:
     """What `model.fit` does, with a whole epoch compiled as one loop, so that no step returns to Python.
 
     The batches of an epoch are equal in size: the first shuffled rows come again to fill the last.

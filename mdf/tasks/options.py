@@ -1,12 +1,13 @@
 """A task's own options, from Python values or from the text of a command line."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import fields
 from numbers import Integral
 from typing import Any
 
 from mdf.errors import MdfError, unknown
+from mdf.names import names_in
 
 SEEDS = 2**31  # LightGBM keeps its seed in 32 signed bits
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -23,12 +24,6 @@ def checked_seed(seed: int) -> int:
     if not isinstance(seed, Integral) or not 0 <= int(seed) < SEEDS:
         raise MdfError(f"The seed must be a whole number from 0 to {SEEDS - 1}, not {seed!r}.")
     return int(seed)
-
-
-def names_in(given: str | Iterable[str]) -> tuple[str, ...]:
-    """The distinct names in a list, or in text with commas between them."""
-    names = (name.strip() for name in (given.split(",") if isinstance(given, str) else given))
-    return tuple(dict.fromkeys(filter(None, names)))
 
 
 def parse_options(task: str, declared: type, given: Mapping[str, Any]) -> Any:
@@ -50,7 +45,7 @@ def parse_options(task: str, declared: type, given: Mapping[str, Any]) -> Any:
 
 def _converted(value: Any, kind: type) -> Any:
     if kind is tuple:
-        return names_in(value)
+        return tuple(names_in(value))
     if kind is bool:
         return _TRUTH[str(value).lower()]
     converted = kind(str(value))

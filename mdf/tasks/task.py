@@ -59,7 +59,7 @@ class Predictor(Protocol):
     def predict(self, study: Study, options: Any) -> Predictions: ...
 
     def save(self, folder: Path) -> dict[str, Any]:
-        """Write weights into `folder`, never as a pickle, and return the feature definition as plain values."""
+        """Write weights into `folder`, never as a pickle, and return the feature definition as JSON."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,7 +25,7 @@ mdf.withdraw(sys.argv[1], "bea")
 
 @pytest.fixture
 def build(write_upload, tmp_path, monkeypatch):
-    """Load a study from the logs and online data of these people, who all saw, called and befriended each other."""
+    """Load a study of these people, who all saw, called and befriended each other."""
     monkeypatch.setenv("MDF_KEY", str(tmp_path / "shared.key"))
 
     def load(name, people):

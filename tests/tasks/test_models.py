@@ -89,6 +89,6 @@ def test_the_compiled_loop_trains_as_keras_does(monkeypatch):
         model.fit(*data[:2], sample_weight=data[2], batch_size=32, epochs=settings.epochs, verbose=0)
 
     ours = fitted().model.get_weights()
-    monkeypatch.setattr(network, "_fit_on_jax", with_keras)
+    monkeypatch.setattr(network, "fit_on_jax", with_keras)
     for mine, theirs in zip(ours, fitted().model.get_weights(), strict=True):
         assert mine == pytest.approx(theirs, abs=1e-3)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mdf.tasks.network import LOSSES, Network, NetworkSettings, _fit_on_jax, keras
+from mdf.tasks.network import LOSSES, Network, NetworkSettings, fit_on_jax, keras
 from mdf.tasks.pcars.samples import Classifier
 
 
@@ -41,7 +41,7 @@ class PaperNetwork(Classifier):
         model.compile(keras.optimizers.Adamax(settings.learning_rate), LOSSES["sigmoid"])
         targets = is_use[:, None].astype(np.float32)
         if keras.backend.backend() == "jax":
-            _fit_on_jax(model, (inputs, targets, np.ones(len(inputs), np.float32)), settings, seed)
+            fit_on_jax(model, (inputs, targets, np.ones(len(inputs), np.float32)), settings, seed)
         else:
             model.fit(inputs, targets, settings.batch_size, settings.epochs, verbose=0)
         self.network = Network(model)
