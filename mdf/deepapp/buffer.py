@@ -24,7 +24,7 @@ class Transitions(NamedTuple):
     moment: np.ndarray
     allowed: np.ndarray
     used: np.ndarray
-    size: np.ndarray  # type: ignore[assignment]  # how many apps were used, candidates or not
+    size: np.ndarray  # how many apps were used, candidates or not
     weight: np.ndarray  # 0 for a state that is kept only because it follows another
     is_held_out: np.ndarray
 

@@ -11,7 +11,7 @@ def nearest_actions(proto: np.ndarray, allowed: np.ndarray, count: int) -> np.nd
     """Up to `count` rows of 0 and 1, nearest first by Euclidean distance, with 0 wherever not `allowed`.
 
     The nearest is `proto` rounded. Flipping an app adds |1 - 2a| to the squared distance, so the rest are
-    the cheapest sets of flips. With flips sorted by cost, every set has one parent that costs no more: the set
+    the cheapest sets of flips. With flips sorted by cost, every set has one parent that is no dearer: the set
     without its last flip, or with that flip one place earlier. A heap walks this tree in order.
     """
     apps = np.flatnonzero(allowed)

@@ -28,9 +28,7 @@ def build(settings: Settings, row_shape: Sequence[int], moment_size: int) -> tup
             inputs.append(keras.Input((None, settings.candidates), name="actions"))
             hidden += layers.Dense(first, use_bias=False, name="from_actions")(inputs[2])
         hidden = layers.Dense(second, activation="relu", name="second")(layers.ReLU()(hidden))
-        start = keras.initializers.RandomUniform(
-            -0.003, 0.003
-        )  # as in DDPG, so that nothing starts saturated
+        start = keras.initializers.RandomUniform(-0.003, 0.003)  # as in DDPG
         return keras.Model(
             inputs, layers.Dense(outputs, kernel_initializer=start, name="head")(hidden), name=name
         )
@@ -43,11 +41,11 @@ def build(settings: Settings, row_shape: Sequence[int], moment_size: int) -> tup
 
 
 def as_arrays(model: Any, values: Sequence[Any], scaling: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
-    """`values` of a model's variables by name, with the `scaling` of its inputs folded into the first layer."""
+    """A model's variable `values` by name, with its inputs' `scaling` folded into the first layer."""
     named = {
         f"{model.name}.{name}": np.array(value) for name, value in zip(_names(model), values, strict=True)
     }
-    for source, mean, scale in (("rows", *scaling[:2]), ("moment", *scaling[2:])):
+    for source, mean, scale in zip(("rows", "moment"), scaling[::2], scaling[1::2], strict=True):
         kernel = named[f"{model.name}.from_{source}.kernel"]
         kernel *= scale[:, None]
         named[f"{model.name}.from_moment.bias"] -= mean @ kernel

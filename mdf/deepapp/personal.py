@@ -3,7 +3,7 @@
 import json
 from collections import deque
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -124,17 +124,21 @@ class Personal:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """A copy of the state, which `numpy.savez` stores without pickle."""
-        facts = {"names": list(self.names.items()), "random": self.random.bit_generator.state}
+        facts: dict[str, Any] = {"names": list(self.names.items()), "random": self.random.bit_generator.state}
         facts |= {
             "recent": list(self.recent),
             "counts": [self.decisions, self.blends, self.cycle, self.decided],
         }
         arrays = {f"history.{name}": array for name, array in self.history.arrays().items()}
-        groups = {"memory": self.memory, "pending": self.pending, "heads": [self.heads, self.target]}
+        groups: dict[str, Any] = {
+            "memory": self.memory,
+            "pending": self.pending,
+            "heads": [self.heads, self.target],
+        }
         for group, records in groups.items():
             arrays |= {
                 f"{group}.{at}": np.array(field) for at, field in enumerate(zip(*records, strict=True))
-            }  # type: ignore[misc]
+            }
         return arrays | {"facts": np.frombuffer(json.dumps(facts).encode(), np.uint8)}
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:

@@ -7,7 +7,7 @@ from mdf.errors import MdfError, unknown
 
 @dataclass(frozen=True)
 class Settings:
-    """The defaults are the preset `deepapp`. Symbols and tables are those of Shen et al. (2021)."""
+    """The defaults are the preset `deepapp`. Symbols and tables are those of Shen et al."""
 
     # The networks
     architecture: str = "shared"  # one scorer for every app, or "paper": one output per app
@@ -45,8 +45,8 @@ class Settings:
 
     # Online
     online: bool = True  # false freezes all weights after offline training
-    personal_rate: float = 0.002
-    general_rate: float = 0.0002
+    personal_rate: float = 0.0003
+    general_rate: float = 0.00003
     memory: int = 32  # transitions in each person's replay buffer
     replayed: int = 1  # drawn from it with each new one
     target_every: int = 100  # decisions between moves of the personal target networks

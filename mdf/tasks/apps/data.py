@@ -59,7 +59,8 @@ def read_usage(study: Study, slot_minutes: int) -> Usage:
 def with_context(logs: list[Log], study: Study, senses: Senses) -> list[Log]:
     if not senses.inputs:
         return logs
-    by_name, sensed = {log.participant: log for log in logs}, []
+    by_name = {log.participant: log for log in logs}
+    sensed: list[Log] = []
     for names in up_to(
         BATCH_MOMENTS, by_name, lambda name: len(by_name[name].slots) + len(by_name[name].uses)
     ):

@@ -2,7 +2,7 @@
 
 Each protocol is a run of its own. `fit` sees everyone's training days, and nothing later. The harness then
 calls `Fitted.replay` once, with the whole logs and the moments to predict at. The logs hold the future, so
-that a replay can work on arrays and learn as it goes: an answer must use only uses strictly before its moment.
+that a replay can work on arrays and learn as it goes: an answer must rest on uses strictly before it.
 
 A model that scores each person apart, with a threshold chosen on validation days, is:
 

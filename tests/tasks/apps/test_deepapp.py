@@ -14,7 +14,6 @@ from mdf.features.app_history_state import NEVER
 from mdf.study.writer import writing
 from mdf.tasks.apps.data import read_usage
 
-
 START = datetime(2024, 3, 4, tzinfo=UTC)
 SMALL = (
     "steps=300,batch=64,candidates=4,actor_first=32,actor_second=16,critic_first=32,critic_second=16,tau=0.05"
@@ -63,6 +62,10 @@ def test_it_learns_a_routine_also_for_a_newcomer_with_a_new_app(study, models, m
     last_day = rows.filter(pl.col("slot") >= START + timedelta(days=11))
     expected = {(10, "new mail"), (14, "new news"), (14, "new chat"), (22, "new chat")}
     assert set(last_day.select(pl.col("slot").dt.hour(), "app").rows()) == expected
+
+
+def test_each_person_can_be_trained_alone(study):
+    assert bench(study, "general=false").scores.filter(metric="f1")["value"].item() > 0.9
 
 
 def test_later_events_change_no_earlier_prediction(study, make_study):
