@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt --editable
 
 .PHONY: demo test lint pins
 
@@ -16,17 +16,17 @@ lint: .venv/.dev
 	$(BIN)/mypy
 
 # Pin what pyproject.toml now asks for, keeping the versions already pinned.
-pins: $(BIN)/python
-	$(BIN)/python -m pip install --quiet uv
+pins: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --all-extras --no-header --no-annotate pyproject.toml -o constraints.txt
 
-$(BIN)/python:
+$(BIN)/uv:
 	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv==0.14.0
 
-.venv/.demo: pyproject.toml constraints.txt | $(BIN)/python
+.venv/.demo: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) .
 	touch $@
 
-.venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
+.venv/.dev: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) '.[dev]'
 	touch $@ .venv/.demo

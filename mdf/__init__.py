@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from mdf.errors import MdfError
 
 if TYPE_CHECKING:
+    from mdf.conversion.converting import convert as convert
     from mdf.downloads import download as download
     from mdf.features.compute import compute_features as compute_features
     from mdf.features.context import context_at as context_at
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 _PUBLIC = {
     "Study": "mdf.study.study:Study",
     "bench": "mdf.tasks.bench:bench",
+    "convert": "mdf.conversion.converting:convert",
     "demo": "mdf.tour:demo",
     "export": "mdf.study.export:export",
     "import_table": "mdf.loading.importing:import_table",

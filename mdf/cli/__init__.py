@@ -6,6 +6,7 @@ import typer
 
 from mdf.cli import (
     bench,
+    convert,
     demo,
     features,
     graph,
@@ -55,6 +56,7 @@ app.command()(report.report)
 app.command()(bench.bench)
 app.command()(models.train)
 app.command()(models.predict)
+app.command()(convert.convert)
 app.command()(publishing.release)
 app.command()(publishing.audit)
 app.command()(publishing.withdraw)

@@ -1,0 +1,4 @@
+"""`mdf convert`."""
+
+
+def convert() -> None: ...
