@@ -1,5 +1,6 @@
 """Where someone is and what their phone senses, as numbers. Only readings strictly before a moment count."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,10 +14,12 @@ from mdf.features.app_history import CONTEXTS
 from mdf.features.context import SENSORS, context_at
 from mdf.features.context_columns import PLACE
 from mdf.places.model import ASSIGNED, PlaceModel
+from mdf.schema import TIME
 from mdf.schema.places import POI_COLUMNS
 from mdf.study.study import Study
 
 KEYS = ["participant", "time"]
+STATIONS, STATION = "stations", "station"
 HOME, WORK, ELSEWHERE = range(3)
 _PLACE_COLUMNS = ("at_home", "at_work", "place", "distance_from_home")
 _SITUATION = ("plugged", "headset_on", "wifi_connected")
@@ -31,11 +34,15 @@ class Context(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Senses:
-    """The context that a model takes: fitted `places`, the shares of nearby `pois`, and other `sensors`."""
+    """The context that a model takes: fitted `places`, the shares of nearby `pois`, and other `sensors`.
+
+    With no positions, a base station is the place, and `stations` names the station's columns that are taken.
+    """
 
     places: PlaceModel | None = None
     pois: bool = False
     sensors: tuple[str, ...] = ()
+    stations: tuple[str, ...] = ()
 
     @classmethod
     def fit(
@@ -46,12 +53,16 @@ class Senses:
             return cls()
         places = PlaceModel.fit(study, before) if "location" in study.tables else None
         sensors = tuple(name for name, sensor in SENSORS.items() if sensor.table in study.tables)
+        if not places and STATIONS in study.tables:
+            columns = study.table(STATIONS).collect_schema()
+            shares = (name for name in columns if pois and name.startswith("poi_"))
+            return cls(sensors=sensors, stations=(STATION, *shares))
         return cls(places, bool(pois and places and places.pois.height), sensors)
 
     @cached_property
     def inputs(self) -> list[tuple[str, str | None]]:
         """The column behind each number of a vector, and the category that it flags, if any."""
-        own = [*(_PLACE_COLUMNS if self.places else ()), *(POI_COLUMNS if self.pois else ())]
+        own = [*(_PLACE_COLUMNS if self.places else ()), *(POI_COLUMNS if self.pois else ()), *self.stations]
         sensed = (column for name in self.sensors for column in SENSORS[name].columns)
         flags = [(c.name, category) for c in sensed for category in c.categories or [None]]  # type: ignore[list-item]
         return [*((name, None) for name in own), *flags]
@@ -65,12 +76,17 @@ class Senses:
         rows = moments.select(KEYS)
         if self.sensors:
             rows = context_at(study, rows, strictly_before=True, sensors=self.sensors)
+        participants, sources = rows["participant"].unique().to_list(), []
         if self.places:
-            fixes = study.table("location", rows["participant"].unique().to_list()).collect()
+            fixes = study.table("location", participants).collect()
             fixes = fixes.sort(*KEYS, "latitude", "longitude")
             assigned = fixes.select(KEYS).hstack(self.places.assign(fixes))
+            sources.append(assigned if self.pois else assigned.drop(POI_COLUMNS))
+        if self.stations:
+            sources.append(self._stations(study, participants))
+        for source in sources:
             rows = rows.join_asof(
-                assigned if self.pois else assigned.drop(POI_COLUMNS),
+                source,
                 on="time",
                 by="participant",
                 tolerance=PLACE.tolerance,
@@ -87,14 +103,27 @@ class Senses:
 
         A reading that is left out, or None, is unknown. So `poi_*` shares can stand in for a position.
         """
-        for name in readings.keys() - _READINGS:
-            raise unknown("context reading", name, _READINGS)
+        for name in readings.keys() - _READINGS - set(self.stations):
+            raise unknown("context reading", name, _READINGS.union(self.stations))
+        if (station := readings.get(STATION)) is not None:
+            readings = {**readings, STATION: _number_of(str(station))}
         values = np.full((1, len(self.inputs)), np.nan, np.float32)
         for column, (name, category) in enumerate(self.inputs):
             if (value := readings.get(name)) is not None:
                 values[0, column] = value if category is None else value == category
         codes, vector = self._encoded(values)
         return Context(codes[0], vector[0])
+
+    def _stations(self, study: Study, participants: list[str]) -> pl.DataFrame:
+        """Sorted rows of `stations`, with null for what this study lacks."""
+        schema = {"participant": pl.String, "time": TIME, STATION: pl.String}
+        rows = pl.DataFrame(schema=schema | dict.fromkeys(self.stations[1:], pl.Float32))
+        if STATIONS in study.tables:
+            seen = study.table(STATIONS, participants).collect()
+            rows = pl.concat([rows, seen], how="diagonal_relaxed").select(rows.columns)
+        numbers = {name: _number_of(name) for name in rows[STATION].drop_nulls().unique()}
+        numbered = pl.col(STATION).replace_strict(numbers, default=None, return_dtype=pl.Float32)
+        return rows.sort(*KEYS, STATION).with_columns(numbered)
 
     def _encoded(self, values: np.ndarray) -> Context:
         """`values` has a column for each of `inputs`, with NaN where unknown."""
@@ -105,10 +134,17 @@ class Senses:
             whereabouts = np.where(at_home == 1, HOME, np.where(at_work == 1, WORK, ELSEWHERE))
             codes[:, 1] = np.where(np.isnan(values[:, :3]).all(axis=1), -1, whereabouts)
             values[:, 2] = ~np.isnan(place)  # a place's number means nothing to another person
+        if self.stations:
+            codes[:, 0] = np.nan_to_num(values[:, 0], nan=-1)
+            values[:, 0] = codes[:, 0] >= 0
         if flags := [column for column, (name, _) in enumerate(self.inputs) if name in _SITUATION]:
             codes[:, 2] = (values[:, flags] == 1) @ 2 ** np.arange(len(flags))
         known = np.where(np.isfinite(values), values, 0)
         return Context(codes, (np.sign(known) * np.log1p(np.abs(known))).astype(np.float16))
+
+
+def _number_of(station: str) -> int:
+    return zlib.crc32(station.encode()) >> 8  # a float32 holds 24 bits exactly
 
 
 _READINGS = {*ASSIGNED, *(column.name for sensor in SENSORS.values() for column in sensor.columns)}

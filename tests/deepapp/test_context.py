@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import mdf
 from mdf.deepapp.context import ELSEWHERE, HOME, Senses
 from mdf.errors import MdfError
 from mdf.places.model import PlaceModel
@@ -35,3 +36,25 @@ def test_the_context_is_strictly_earlier_and_the_same_live(make_study):
     assert Senses(places.only([])).at(study, moments).codes.max() == -1
     with pytest.raises(MdfError, match="plugged"):
         senses.now({"pluged": True})
+
+
+def test_a_base_station_is_the_place_and_gives_its_pois(tmp_path, make_study):
+    (tmp_path / "App_usage_trace.txt").write_text("0 20240304120000 7 1 1\n0 20240304121000 8 1 1\n")
+    (tmp_path / "base_poi.txt").write_text("BaseID\tMedical care\tHotel\n7\t1\t3\n8\t2\t0\n")
+    mdf.ingest(tmp_path / "App_usage_trace.txt", tmp_path / "s", format="tsinghua", timezone="UTC")
+    study = mdf.open(tmp_path / "s")
+    senses = Senses.fit(study, None)
+    times = [NOON + timedelta(minutes=minutes) for minutes in (0, 10, 11)]
+    moments = pl.DataFrame({"participant": "0", "time": times}).cast({"time": TIME})
+    codes, vectors = senses.at(study, moments)
+    assert senses.names == ["station", "poi_medical_care", "poi_hotel"]
+    assert np.expm1(vectors) == pytest.approx(np.array([[0, 0, 0], [1, 0.25, 0.75], [1, 1, 0]]), abs=2e-3)
+    assert codes[0, 0] == -1
+    assert len(set(codes[:, 0])) == 3
+
+    last = study.table("stations").collect().sort("time").drop("participant", "time").row(-1, named=True)
+    live = senses.now(last)
+    assert (live.codes.tolist(), live.vector.tolist()) == (codes[2].tolist(), vectors[2].tolist())
+    assert Senses.fit(study, None, pois=False).names == ["station"]
+    other = make_study(battery={"participant": "0", "time": [NOON], "level": 0.5})
+    assert not senses.at(other, moments).vector.any()

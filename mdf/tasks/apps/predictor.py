@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from mdf.deepapp.agent import Agent
-from mdf.deepapp.context import Senses
+from mdf.deepapp.context import STATIONS, Senses
 from mdf.deepapp.replay import replay
 from mdf.errors import MdfError
 from mdf.features.app_history import APP_FEATURES, MOMENT_FEATURES
@@ -70,12 +70,13 @@ class SlotPredictor:
         if self.senses.places:
             self.senses.places.save(folder / PLACES)
         sensed = {"pois": self.senses.pois, "sensors": list(self.senses.sensors)}
+        sensed["stations"] = list(self.senses.stations)
         return sensed | {"study_key": self.study_key, "features": _features(self.senses)}
 
     @classmethod
     def load(cls, folder: Path, model: str, definition: dict[str, Any]) -> "SlotPredictor":
         places = PlaceModel.load(folder / PLACES) if (folder / PLACES).exists() else None
-        senses = Senses(places, definition["pois"], tuple(definition["sensors"]))
+        senses = Senses(places, definition["pois"], tuple(definition["sensors"]), tuple(definition.get("stations", ())))
         if definition["features"] != _features(senses):
             raise MdfError(
                 "This model was trained on the features of another version of mdf. Train it again."
@@ -85,6 +86,7 @@ class SlotPredictor:
     def _senses_for(self, study: Study) -> tuple[Senses, list[str]]:
         senses, notes = self.senses, []
         needed = {SENSORS[name].table or "" for name in senses.sensors}
+        needed |= {STATIONS} if senses.stations else set()
         if missing := sorted(needed.difference(study.tables)):
             notes.append(f"The model takes context from {', '.join(missing)}, which the study lacks.")
         if study.manifest.key_fingerprint == self.study_key:
