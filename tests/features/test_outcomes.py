@@ -88,7 +88,7 @@ def test_the_command_writes_segments_and_own_features(study, cli, tmp_path):
     ("arguments", "message"),
     [
         (["--window", "1h"], "need --join"),
-        (["--join", "battery", "--segment", "day"], "Leave --segment"),
+        (["--join", "battery", "--segment", "day"], "Drop --segment"),
         (["--join", "survey"], "no table 'survey'"),
         (["--join", "survey.csv"], "does not exist"),
         (["--apps", "com.whatsap"], "Did you mean 'com.whatsapp'"),
