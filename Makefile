@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt --editable
 
-.PHONY: demo test lint pins
+.PHONY: demo test lint peers pins
 
 demo: .venv/.demo
 	$(BIN)/mdf demo
@@ -14,6 +14,9 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+peers: .venv/.dev
+	$(BIN)/python benchmarks/against_peers.py
 
 # Pin what pyproject.toml now asks for, keeping the versions already pinned.
 pins: $(BIN)/uv
