@@ -1,0 +1,103 @@
+"""`python -m apps.predictor MODEL`."""
+
+import hashlib
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import mdf
+from apps.predictor.credentials import Credentials
+from apps.serving import LOOPBACK, Host, Port, run, secret, serve
+from mdf import MdfError
+from mdf.extras import require
+
+TASKS = ("apps", "context", "pcars")
+PATIENCE = 120  # seconds for a running server to forget someone
+
+
+def main(
+    model: Annotated[Path, Argument(metavar="MODEL", help="From `mdf train apps`, `context` or `pcars`.")],
+    port: Port = 8001,
+    host: Host = LOOPBACK,
+    state: Annotated[
+        Path | None, Option(metavar="DIR", help="For agents and credentials. Default: MODEL.state")
+    ] = None,
+    issue: Annotated[
+        list[str] | None, Option(metavar="CODE", help="Print a participant's credential. Repeatable.")
+    ] = None,
+    forget: Annotated[
+        str | None, Option(metavar="CODE", help="Revoke a participant's credential, and erase their state.")
+    ] = None,
+    other_study: Annotated[
+        bool, Option("--other-study", help="The codes are not those of the study that trained the model.")
+    ] = False,
+) -> None:
+    """Serve a trained model to participants' phones."""
+    token = secret()
+    if not model.is_file():
+        raise MdfError(f"{model} does not exist, or is a folder. Name a file that `mdf train` wrote.")
+    if issue and forget is not None:
+        raise MdfError("Give either --issue or --forget.")
+    state = state or model.with_name(f"{model.name}.state")
+    if issue:
+        print(*map(Credentials(state, token).issue, issue), sep="\n")
+    elif forget is not None:
+        _forget(forget, state, Credentials(state, token))
+        print(f"Forgot {forget}. If {model} learnt from them, train it again without them.")
+    else:
+        serve(_app(model, state, token, other_study), host, port)
+
+
+def _app(path: Path, state: Path, token: str, other_study: bool) -> Any:
+    require("fastapi", "serve")
+    from apps.predictor.agents import Agents
+    from apps.predictor.server import create_app
+    from apps.predictor.store import FILE, Store
+
+    model, agents = mdf.load_model(path), None
+    if model.task not in TASKS:
+        raise MdfError(f"{path} is a {model.task} model. The server takes those of {', '.join(TASKS)}.")
+    credentials = Credentials(state, token)
+    if model.task == "apps":
+        predictor: Any = model.predictor
+        if other_study and (senses := predictor.senses).places:
+            predictor = replace(predictor, senses=replace(senses, places=senses.places.only([])))
+        store = Store(state)
+        with path.open("rb") as file:
+            store.bind(hashlib.file_digest(file, "sha256").hexdigest())
+        agents = Agents(predictor, store)
+    elif (state / FILE).exists():
+        raise MdfError(f"{state} holds the agents of another model. Name another --state.")
+    return create_app(model, credentials, agents, knows_people=not other_study)
+
+
+def _forget(participant: str, state: Path, credentials: Credentials) -> None:
+    """Erase their state or, if a server holds it, wait until that has."""
+    import asyncio
+    import sqlite3
+    from contextlib import closing
+
+    from apps.predictor.store import FILE, InUseError, Store
+
+    credentials.revoke(participant)
+    deadline = time.monotonic() + PATIENCE
+    while participant in credentials.leaving():
+        try:
+            if (state / FILE).exists():
+                with closing(Store(state)) as store:
+                    asyncio.run(store.erase(participant))
+            credentials.left(participant)
+        except (InUseError, sqlite3.Error) as error:
+            if time.monotonic() > deadline or isinstance(error, sqlite3.Error):
+                raise MdfError(
+                    f"{participant}'s credential is revoked, but their state is not erased yet. "
+                    "See that the disk has room and the server is well, and run this again."
+                ) from error
+            time.sleep(0.1)
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,77 @@
+"""Who may call. A credential signs a participant's code with the secret and with a salt of their own.
+
+The collector's phones all hold MDF_TOKEN, so the secret alone must not be enough to make a credential.
+"""
+
+import hmac
+import secrets
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from apps.serving import matches
+from mdf import MdfError
+from mdf.files import replacing, sync_folder, write_durably
+
+LONGEST_CODE = 100  # bytes; it is spelt in hexadecimal as a file's name
+LEAVING = ".leaving"
+
+
+class Credentials:
+    """A file per participant, so that they can be issued and revoked beside a running server."""
+
+    def __init__(self, state: Path, secret: str) -> None:
+        self.folder, self._secret = state / "participants", secret.encode(errors="surrogateescape")
+        state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        sync_folder(state)
+        sync_folder(state.absolute().parent)
+
+    def issue(self, participant: str) -> str:
+        """Someone's credential, the same each time until it is revoked."""
+        if not _is_code(participant):
+            raise MdfError(
+                f"{participant!r} is not a participant's code. Give 1 to {LONGEST_CODE} bytes of printable "
+                "text, with no space at either end."
+            )
+        if participant in self.leaving():
+            raise MdfError(f"{participant} is not forgotten yet. Run --forget again first.")
+        if not (path := self._path(participant)).exists():
+            with replacing(path) as scratch:
+                write_durably(scratch, secrets.token_bytes(32), mode=0o600)
+            sync_folder(self.folder)
+        return self._credential(participant)
+
+    def owner(self, credential: str) -> str | None:
+        participant = unquote(credential.rpartition(".")[0])
+        try:
+            is_theirs = _is_code(participant) and matches(credential, self._credential(participant))
+        except FileNotFoundError:
+            return None
+        return participant if is_theirs else None
+
+    def revoke(self, participant: str) -> None:
+        """Refuse their credential from now on, and list them as `leaving` until they have `left`."""
+        if participant in self.leaving():
+            return
+        if not (_is_code(participant) and (path := self._path(participant)).exists()):
+            raise MdfError(f"{participant} has no credential in {self.folder.parent}, and so no state.")
+        path.replace(path.with_suffix(LEAVING))
+        sync_folder(self.folder)
+
+    def leaving(self) -> list[str]:
+        return [bytes.fromhex(path.stem).decode() for path in self.folder.glob(f"*{LEAVING}")]
+
+    def left(self, participant: str) -> None:
+        self._path(participant).with_suffix(LEAVING).unlink(missing_ok=True)
+
+    def _path(self, participant: str) -> Path:
+        return self.folder / participant.encode().hex()
+
+    def _credential(self, participant: str) -> str:
+        with open(self._path(participant), "rb", buffering=0) as salt:
+            signature = hmac.digest(self._secret, salt.read(32) + participant.encode(), "sha256")
+        return f"{quote(participant, safe='')}.{signature.hex()}"
+
+
+def _is_code(text: str) -> bool:
+    return text.isprintable() and text == text.strip() and 0 < len(text.encode()) <= LONGEST_CODE

@@ -1,0 +1,62 @@
+"""From what a phone says of its surroundings to the context that the agent takes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from apps.predictor.messages import Sensed
+from mdf import MdfError
+from mdf.deepapp.context import Context, Senses
+from mdf.errors import unknown
+from mdf.places.pois import shares
+from mdf.schema.places import POI_COLUMNS
+
+POI = "poi_"
+
+
+class Sensing:
+    def __init__(self, senses: Senses) -> None:
+        self.senses, self.nothing = senses, senses.now({})  # as a replay sees a moment with no readings
+        self._categories: dict[str, list[str]] = {}
+        for name, category in senses.inputs:
+            self._categories.setdefault(name, []).extend([category] if category else [])
+        self._pois = [name for name in self._categories if name.startswith(POI)] or list(POI_COLUMNS)
+
+    def context(self, participant: str, sensed: Sensed | None) -> Context:
+        """Stated readings overrule POI counts, which overrule what follows from a position."""
+        if sensed is None:
+            return self.nothing
+        if given := sensed.encoded:
+            if (len(given.codes), len(given.vector)) != (sizes := tuple(map(len, self.nothing))):
+                raise MdfError("This model's encoded context has {} codes and {} numbers.".format(*sizes))
+            return Context(np.array(given.codes), np.array(given.vector, np.float16))
+        readings: dict[str, Any] = {}
+        if (fix := sensed.position) and self.senses.places:
+            readings = self.senses.places.assign_one(participant, fix.latitude, fix.longitude, fix.accuracy)
+        if sensed.poi_counts is not None:
+            readings |= self._shares(sensed.poi_counts)
+        for name, value in (sensed.readings or {}).items():
+            if value is not None:
+                self._check(name, value)
+                readings[name] = value
+        return self.senses.now(readings)
+
+    def _shares(self, counts: Mapping[str, int]) -> dict[str, float]:
+        row = dict.fromkeys(self._pois, 0)
+        for category, count in counts.items():
+            if (name := POI + category.lower().removeprefix(POI)) not in row:
+                raise unknown("POI category", category, [name.removeprefix(POI) for name in row])
+            row[name] += count
+        return dict(zip(row, shares(np.array([list(row.values())]))[0].tolist(), strict=True))
+
+    def _check(self, name: str, value: float | str) -> None:
+        if name not in self._categories or name == "station":  # not an input, or any text
+            return
+        if categories := self._categories[name]:
+            if value not in categories:
+                raise unknown(name, str(value), categories)
+        elif isinstance(value, str):
+            raise MdfError(f"The reading {name} takes a number, true or false.")
+        elif name.startswith(POI) and not 0 <= value <= 1:
+            raise MdfError(f"The reading {name} is a share from 0 to 1. Give counts as poi_counts.")

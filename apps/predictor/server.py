@@ -1,0 +1,140 @@
+"""The predictor's routes."""
+
+import asyncio
+import logging
+import sqlite3
+import traceback
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import Any
+
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.responses import HTMLResponse
+from pydantic import ValidationError
+from pydantic_core import to_json
+
+from apps.predictor import messages, moments
+from apps.predictor.agents import Agents
+from apps.predictor.credentials import Credentials
+from apps.predictor.manual import HEADERS, manual
+from apps.predictor.schema import CALLS, schema
+from apps.serving import read_body
+from mdf import MdfError
+from mdf.tasks.models import Model
+
+AT_ONCE = 2  # context or P-CARS requests being computed
+MOST_WAITING = 4  # of one participant's, so that nobody can fill the queue
+log = logging.getLogger("predictor")
+
+
+def create_app(model: Model, credentials: Credentials, agents: Agents | None, knows_people: bool) -> FastAPI:
+    """`agents` is for a model of the apps task. With `knows_people`, codes are those of its training study."""
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        stop = asyncio.Event()
+        forgetting = asyncio.create_task(_forget_leavers(credentials, agents, stop))
+        yield
+        stop.set()
+        await forgetting
+        if agents:
+            await agents.close()
+
+    def caller(request: Request) -> str:
+        scheme, _, credential = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not (participant := credentials.owner(credential.strip())):
+            detail = "Send a credential from --issue, as Authorization: Bearer CREDENTIAL."
+            raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+        return participant
+
+    facts: dict[str, Any] = {"task": model.task, "model": model.name}
+    handlers: dict[str, Callable[[str, Any, Request], Awaitable[Any]]] = {}
+
+    async def describe(*_: object) -> dict[str, Any]:
+        return facts
+
+    async def step(running: Agents, participant: str, asked: Any, request: Request) -> dict[str, Any]:
+        await running.prepare(asked)
+        caller(request)  # they may have been forgotten while this request waited
+        answer = running.answer(participant, asked)
+        await running.store.settle()
+        return answer
+
+    turns, waiting = asyncio.Semaphore(AT_ONCE), list[str]()
+
+    async def compute(function: Callable, participant: str, asked: Any, _: Request) -> dict[str, Any]:
+        if waiting.count(participant) >= MOST_WAITING:
+            raise HTTPException(429, f"Send up to {MOST_WAITING} requests at once.", {"Retry-After": "1"})
+        waiting.append(participant)
+        try:
+            async with turns:
+                code = participant if knows_people else None
+                return await asyncio.to_thread(function, model.predictor, code, asked)
+        finally:
+            waiting.remove(participant)
+
+    handlers["/model"] = describe
+    if agents:
+        facts |= {"slot_minutes": agents.agent.goal.slot_minutes, "context": agents.sensing.senses.names}
+        handlers |= dict.fromkeys(("/observe", "/decide"), partial(step, agents))
+    elif model.task == "context":
+        handlers["/recognise"] = partial(compute, moments.recognise)
+        handlers["/classify"] = partial(compute, moments.classify)
+    else:
+        handlers["/recommend"] = partial(compute, moments.recommend)
+
+    # Bodies are read by hand, so that the credential and the size are checked before any parsing.
+    async def respond(path: str, request: Request) -> Response:
+        participant, kind = caller(request), CALLS[path].body
+        try:
+            asked = kind and kind.model_validate_json(await read_body(request, messages.MOST_BYTES))
+            answer = await handlers[path](participant, asked, request)
+        except HTTPException:
+            raise
+        except Exception as error:
+            raise _refusal(error) from None
+        return Response(to_json(answer), media_type="application/json")
+
+    async def health(_: Request) -> Response:
+        return Response(b"{}", media_type="application/json")
+
+    app = FastAPI(lifespan=lifespan, docs_url=None, redoc_url=None, redirect_slashes=False)
+    described = schema(handlers)
+    app.openapi = lambda: described  # type: ignore[method-assign]
+    for path in handlers:
+        app.add_route(path, partial(respond, path), ["POST" if CALLS[path].body else "GET"])
+    app.add_route("/health", health)
+    app.add_route("/docs", lambda _: HTMLResponse(manual(described), headers=HEADERS))
+    return app
+
+
+def _refusal(error: Exception) -> HTTPException:
+    if isinstance(error, ValidationError):
+        faults = (
+            f"{'.'.join(map(str, fault['loc'])) or 'The body'}: {fault['msg'].removeprefix('Value error, ')}."
+            for fault in error.errors(include_input=False, include_url=False)[:3]
+        )
+        return HTTPException(422, " ".join(faults)[:1000])
+    if isinstance(error, MdfError):
+        return HTTPException(422, str(error)[:1000])
+    if isinstance(error, sqlite3.Error):
+        log.error("The state cannot be written: %s", error)
+        is_full = error.sqlite_errorcode == sqlite3.SQLITE_FULL
+        return HTTPException(507 if is_full else 503, "It could not be stored. Send it again later.")
+    # An error's own words could quote an app or a position.
+    log.error("%s at\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+    return HTTPException(500, "The server failed. Its log says where.")
+
+
+async def _forget_leavers(credentials: Credentials, agents: Agents | None, stop: asyncio.Event) -> None:
+    while not stop.is_set():
+        try:
+            for participant in credentials.leaving():
+                if agents:
+                    await agents.forget(participant)
+                credentials.left(participant)
+        except (sqlite3.Error, OSError) as error:
+            log.error("A participant could not be forgotten yet: %s", error)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(stop.wait(), 1)

@@ -1,0 +1,151 @@
+"""The agents on disk: each person's last snapshot and their events since, and the general agents these met."""
+
+import asyncio
+import io
+import json
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from mdf import MdfError
+from mdf.files import sync_folder
+
+FORMAT_VERSION = 1
+FILE = "agents.sqlite"
+Arrays = Mapping[str, np.ndarray]
+_TABLES = """
+create table if not exists facts (model text);
+create table if not exists generals (period integer primary key, arrays blob);
+create table if not exists people (participant text primary key, arrays blob);
+create table if not exists events (number integer primary key, participant text, period integer, event text);
+create index if not exists by_participant on events (participant);
+"""
+
+
+class InUseError(MdfError):
+    """Another process holds the state."""
+
+
+class Store:
+    """Changes are queued in order, and `settle` puts those of many requests on disk with one sync."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path, self._lock = folder / FILE, FileLock(folder / "agents.lock", timeout=0, mode=0o600)
+        try:
+            self._lock.acquire()
+        except Timeout:
+            raise InUseError(f"Another server is using {folder}. Stop it, or name another --state.") from None
+        self.path.touch(mode=0o600)  # SQLite gives its journal the same mode
+        sync_folder(folder)
+        with self._reading():
+            self._db = sqlite3.connect(self.path, check_same_thread=False)
+            if self._db.execute("pragma user_version").fetchone()[0] > FORMAT_VERSION:
+                raise MdfError(f"{self.path} is of a newer format. Upgrade mdf.")
+            self._db.executescript(
+                "pragma locking_mode = exclusive; pragma journal_mode = wal; pragma synchronous = full;"
+                f"pragma fullfsync = on; {_TABLES} pragma user_version = {FORMAT_VERSION};"
+            )
+        self._queue: list[tuple[str, tuple]] = []
+        self._writing: asyncio.Task[None] | None = None
+        self._written, self._is_erasing, self.is_failing = 0, False, False
+
+    def bind(self, model: str) -> None:
+        """Tie the state to one model, by its digest."""
+        with self._reading(), self._db:
+            if (row := self._db.execute("select model from facts").fetchone()) is None:
+                self._db.execute("insert into facts values (?)", (model,))
+            elif row[0] != model:
+                raise MdfError(
+                    f"{self.path} holds the agents of another model. Serve that one, or delete "
+                    f"{FILE}* to start everyone afresh. Their credentials stay valid."
+                )
+
+    def generals(self) -> dict[int, Arrays]:
+        with self._reading():
+            return {period: _unpacked(blob) for period, blob in self._db.execute("select * from generals")}
+
+    def people(self) -> Iterator[tuple[str, Arrays]]:
+        with self._reading():
+            yield from ((name, _unpacked(blob)) for name, blob in self._db.execute("select * from people"))
+
+    def events(self) -> Iterator[tuple[str, int, Any]]:
+        with self._reading():
+            for _, participant, period, event in self._db.execute("select * from events order by number"):
+                yield participant, period, json.loads(event)
+
+    def add_event(self, participant: str, period: int, event: Any) -> None:
+        self._later("insert into events values (null, ?, ?, ?)", participant, period, json.dumps(event))
+
+    def add_general(self, period: int, arrays: Arrays) -> None:
+        self._later("delete from generals where period not in (select period from events)")
+        self._later("insert into generals values (?, ?)", period, _packed(arrays))
+
+    def put_person(self, participant: str, arrays: Arrays) -> None:
+        """A snapshot, which takes the place of their events so far."""
+        self._later("insert or replace into people values (?, ?)", participant, _packed(arrays))
+        self._later("delete from events where participant = ?", participant)
+
+    async def erase(self, participant: str) -> None:
+        """Leave nothing of someone in the files."""
+        for table in ("people", "events"):
+            self._later(f"delete from {table} where participant = ?", participant)
+        self._is_erasing = True
+        await self.settle()
+
+    async def settle(self) -> None:
+        """Wait until all that is queued is on disk. After an `sqlite3.Error` it stays queued."""
+        wanted = self._written + len(self._queue)
+        while self._written < wanted:
+            self._writing = self._writing or asyncio.create_task(self._write())
+            await asyncio.shield(self._writing)
+
+    def close(self) -> None:
+        self._db.close()
+        self._lock.release()
+
+    def _later(self, statement: str, *values: object) -> None:
+        self._queue.append((statement, values))
+
+    async def _write(self) -> None:
+        count, is_erasing, self._is_erasing = len(self._queue), self._is_erasing, False
+        try:
+            # Statements only touch memory. In a thread, each would have to win the interpreter's lock anew.
+            for statement, values in self._queue:
+                self._db.execute(statement, values)
+            await asyncio.to_thread(self._db.commit)
+            del self._queue[:count]
+            self._written, self.is_failing = self._written + count, False
+            if is_erasing:  # deleted rows linger in free pages and in the journal
+                await asyncio.to_thread(self._db.executescript, "vacuum; pragma wal_checkpoint(truncate);")
+        except sqlite3.Error:
+            self._db.rollback()
+            self._is_erasing, self.is_failing = self._is_erasing or is_erasing, bool(self._queue)
+            raise
+        finally:
+            self._writing = None
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, BadZipFile, ValueError) as error:
+            raise MdfError(
+                f"{self.path} cannot be opened: {error}. Free some disk space or, if it is damaged, "
+                "restore it from a backup."
+            ) from error
+
+
+def _packed(arrays: Arrays) -> bytes:
+    np.savez(content := io.BytesIO(), allow_pickle=False, **arrays)
+    return content.getvalue()
+
+
+def _unpacked(content: bytes) -> Arrays:
+    with np.load(io.BytesIO(content)) as arrays:
+        return dict(arrays)
