@@ -46,7 +46,7 @@ def apps(predictor: Any, random: np.random.Generator) -> Plan:
         "app_features": list(APP_FEATURES),
         "moment_features": list(MOMENT_FEATURES),
         "context_features": senses.names,
-        "senses": {"places": bool(senses.places), "pois": senses.pois, "sensors": list(senses.sensors)},
+        "seed": agent.seed,
     }
     return Plan(graph, definition, samples, expected)
 

@@ -1,0 +1,1 @@
+"""DeepAPP's front end, simulated on one participant's log."""

@@ -1,0 +1,113 @@
+"""A phone's memory for apps: what each policy keeps in it, and what that saves and wastes."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import astuple, dataclass
+from typing import Any
+
+from apps.phone.costs import Costs
+
+# The apps to hold after a prediction, by priority: from its set, its ranked candidates, and the used apps in
+# memory, latest first.
+Policy = Callable[[Sequence[str], Iterable[str], Sequence[str]], Iterable[str]]
+POLICIES: Mapping[str, Policy] = {
+    "lru": lambda named, ranked, recent: recent,
+    "deepapp": lambda named, ranked, recent: named,
+    "deepapp+lru": lambda named, ranked, recent: [*named, *recent],
+    "deepapp-fill": lambda named, ranked, recent: [*named, *ranked, *recent],
+}
+
+
+@dataclass
+class Tally:
+    launches: int = 0
+    warm: int = 0  # launches that found their app ready in memory
+    preloaded: int = 0  # of those, the ones that a preload had put there
+    switches: int = 0  # launches of another app than the last
+    warm_switches: int = 0
+    preloads: int = 0
+    used_preloads: int = 0
+    cold_ms: float = 0  # had every launch been cold
+    saved_ms: float = 0
+    elapsed_ms: float = 0
+    held_mb_ms: float = 0
+    peak_mb: float = 0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        total = Tally(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
+        total.peak_mb = max(self.peak_mb, other.peak_mb)
+        return total
+
+    def metrics(self) -> dict[str, Any]:
+        """A share of nothing is None."""
+
+        def share(part: float, whole: float) -> float | None:
+            return part / whole if whole else None
+
+        return {
+            "warm_share": share(self.warm, self.launches),
+            "warm_share_of_switches": share(self.warm_switches, self.switches),
+            "preloaded_share": share(self.preloaded, self.launches),
+            "seconds_saved": self.saved_ms / 1000,
+            "saved_share": share(self.saved_ms, self.cold_ms),
+            "preloads": self.preloads,
+            "wasted_preloads": self.preloads - self.used_preloads,
+            "mean_mb": share(self.held_mb_ms, self.elapsed_ms),
+            "peak_mb": self.peak_mb,
+        }
+
+
+class Memory:
+    """Apps that together fit in `budget_mb`. Times are in milliseconds, and never go back."""
+
+    def __init__(self, policy: str, budget_mb: float, costs: Costs) -> None:
+        self.policy, self.budget_mb, self.costs, self.tally = policy, budget_mb, costs, Tally()
+        self.held: list[str] = []  # the last is the first to go
+        self._recent: list[str] = []  # those of them that were used, latest first
+        self._ready: dict[str, float] = {}  # the others, and when their preloads are done
+        self._held_mb = 0.0
+        self._last: str | None = None
+
+    def launch(self, app: str, time: int) -> None:
+        """The user opens an app. If its preload is under way, they wait for the rest of it."""
+        tally, cost = self.tally, self.costs.of(app)
+        loading = cost.cold_ms - cost.warm_ms
+        was_preloaded, is_switch = app in self._ready, app != self._last
+        wait = max(self._ready.pop(app, time) - time, 0) if app in self.held else loading
+        is_warm = app in self.held and not wait
+        tally.launches += 1
+        tally.warm += is_warm
+        tally.preloaded += is_warm and was_preloaded
+        tally.used_preloads += was_preloaded
+        tally.switches += is_switch
+        tally.warm_switches += is_warm and is_switch
+        tally.cold_ms += cost.cold_ms
+        tally.saved_ms += loading - wait
+        self._last, self._recent = app, list(dict.fromkeys([app, *self._recent]))
+        self._hold([app, *self.held])
+
+    def expect(self, named: Sequence[str], ranked: Iterable[str], time: int, is_in_use: bool = False) -> None:
+        """Preload and unload after a prediction. The last app launched stays while it `is_in_use`."""
+        before, in_use = self.held, [app for app in self._recent[:1] if is_in_use and app == self._last]
+        self._hold([*in_use, *POLICIES[self.policy](named, ranked, self._recent)])
+        for app in self.held:
+            if app not in before:
+                cost = self.costs.of(app)
+                self._ready[app] = time + cost.cold_ms - cost.warm_ms
+                self.tally.preloads += 1
+
+    def wait(self, milliseconds: int) -> None:
+        self.tally.elapsed_ms += milliseconds
+        self.tally.held_mb_ms += milliseconds * self._held_mb
+        self.tally.peak_mb = max(self.tally.peak_mb, self._held_mb)
+
+    def _hold(self, wanted: list[str]) -> None:
+        """Keep each app that still fits, in order, and unload the rest."""
+        if wanted == self.held:
+            return
+        self.held, self._held_mb = [], 0.0
+        for app in dict.fromkeys(wanted):
+            if (total := self._held_mb + self.costs.of(app).memory_mb) <= self.budget_mb + 1e-9:
+                self.held.append(app)
+                self._held_mb = total
+        self._recent = [app for app in self._recent if app in self.held]
+        self._ready = {app: time for app, time in self._ready.items() if app in self.held}

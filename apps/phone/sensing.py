@@ -1,0 +1,82 @@
+"""One participant's log, with the context that a model takes, as their own phone would have sensed it."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+import polars as pl
+
+from mdf import MdfError
+from mdf.deepapp.context import STATION, Senses
+from mdf.deepapp.log import Log
+from mdf.errors import unknown
+from mdf.features.app_history_state import DAY_MS
+from mdf.features.context import SENSORS
+from mdf.places.model import PlaceModel
+from mdf.study.study import Study
+from mdf.tasks.apps.data import read_usage, timed, with_context
+from mdf.tasks.apps.options import Options
+
+EPOCH = date(1970, 1, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Sensed:
+    log: Log
+    apps: list[str]  # names the log's numbers
+    slot_minutes: int
+    start: int  # earlier uses are history, and are not counted
+    notes: list[str]
+
+    @property
+    def days(self) -> list[date]:
+        """The active days that are replayed."""
+        numbers = self.log.slots[self.log.slots[:, 0] >= self.start, 1] // DAY_MS
+        return pl.Series(numbers).unique().sort().cast(pl.Date).to_list()
+
+
+class _OwnUses(Study):
+    """A study that reads no one else's app uses, however many take part."""
+
+    def __init__(self, study: Study, participant: str) -> None:
+        super().__init__(study.path)
+        self.participant = participant
+
+    def stored(
+        self, name: str, participants: Collection[str] | None = None, derived: bool | None = None
+    ) -> pl.LazyFrame:
+        return super().stored(name, [self.participant] if name == "app_events" else participants, derived)
+
+
+def sense(
+    study: Study, participant: str, slot_minutes: int, context: Sequence[str], first_day: date | None = None
+) -> Sensed:
+    """From `first_day` on, or else the benchmark's test days. `context` names the model's context numbers.
+
+    Home and places come from the participant's own fixes before that, so no model need hold them.
+    """
+    if participant not in study.participants:
+        raise unknown("participant", participant, study.participants)
+    if study.table("app_events", [participant]).head(1).collect().is_empty():
+        raise MdfError(f"{participant} has no app uses in {study.path}. Choose another participant.")
+    usage = read_usage(_OwnUses(study, participant), slot_minutes)
+    (log,), notes = usage.logs, usage.notes
+    if first_day is None:
+        start = log.start_of_rest(Options().train_share)
+    elif len(later := log.slots[log.slots[:, 1] // DAY_MS >= (first_day - EPOCH).days]):
+        start = int(later[0, 0])
+    else:
+        raise MdfError(f"{participant} used no app on or after {first_day}. Give an earlier day.")
+
+    places = None
+    if "at_home" in context:
+        places = PlaceModel.fit(study, timed([participant], [start]), participants=[participant])
+    shares = [name for name in context if name.startswith("poi_")]
+    sensors = tuple(name for name in SENSORS if set(Senses(sensors=(name,)).names) <= set(context))
+    senses = Senses(places, bool(places and shares), sensors, (STATION, *shares) * (STATION in context))
+    if senses.names != list(context):
+        raise MdfError("The model takes the context of another version of mdf. Train it again.")
+    needed = {SENSORS[name].table or "" for name in sensors} | ({"location"} if places else set())
+    if missing := sorted(name for name in needed if participant not in study.manifest.rows_by_owner(name)):
+        notes.append(f"The model takes context from {', '.join(missing)}, which {participant} lacks.")
+    return Sensed(with_context([log], study, senses)[0], usage.apps, slot_minutes, start, notes)

@@ -1,0 +1,61 @@
+"""Where predictions come from: a saved model, a converted one, or the server."""
+
+import ipaddress
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+import mdf
+from apps.predictor.client import Client
+from mdf import MdfError
+from mdf.conversion.agent import ExportedAgent
+from mdf.deepapp.agent import Agent
+from mdf.tasks.apps.predictor import SlotPredictor
+
+CREDENTIAL = "MDF_CREDENTIAL"
+
+
+class Source(NamedTuple):
+    kind: str
+    agent: Agent | Client
+    slot_minutes: int
+    context: list[str]  # the names of the context's numbers
+
+
+def from_file(path: Path) -> Source:
+    if not path.is_file():
+        raise MdfError(
+            f"{path} does not exist, or is a folder. Name a file from `mdf train` or `mdf convert`."
+        )
+    with path.open("rb") as file:
+        is_zip = file.read(2) == b"PK"
+    if not is_zip:
+        agent = ExportedAgent(path)
+        return Source("exported", agent, agent.goal.slot_minutes, agent.context_names)
+    model = mdf.load_model(path)
+    if not isinstance(predictor := model.predictor, SlotPredictor):
+        raise MdfError(f"{path} is a {model.task} model. Name one from `mdf train apps`.")
+    return Source("model", predictor.agent(), predictor.general.goal.slot_minutes, predictor.senses.names)
+
+
+def from_server(url: str, participant: str) -> Source:
+    if not (credential := os.environ.get(CREDENTIAL, "").strip()):
+        raise MdfError(
+            f"Set {CREDENTIAL} to the participant's credential, from: "
+            f"python -m apps.predictor MODEL --issue {participant}"
+        )
+    client = Client(url, {participant: credential})
+    if urlsplit(url).scheme == "http" and not _is_loopback(urlsplit(url).hostname or ""):
+        raise MdfError(f"{url} would get the credential and the app uses in clear. Use https://.")
+    served = client.model(participant)
+    if served["task"] != "apps":
+        raise MdfError(f"{url} serves a {served['task']} model. Start it with one from `mdf train apps`.")
+    return Source("server", client, served["slot_minutes"], served["context"])
+
+
+def _is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
