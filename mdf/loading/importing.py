@@ -11,6 +11,7 @@ from mdf.loading import table_rules
 from mdf.loading.intake import intake
 from mdf.loading.ledger import Summary
 from mdf.loading.own_tables import HOW_TO_CLASS, read_own, redeclare
+from mdf.loading.reimports import mark_exported
 from mdf.readers.batch import Batch, Origin
 from mdf.readers.cells import Source
 from mdf.readers.matching import listed
@@ -76,7 +77,8 @@ def import_table(
                 conventions=conventions,
             )
         _require_values(declared, sheet)
-        sheet = replace(sheet, rows=_with_owner(declared, sheet, participant))
+        owned = _with_owner(declared, sheet, participant)
+        sheet = replace(sheet, rows=mark_exported(loader.writer, declared, owned))
         rows = table_rules.apply_rules(declared, sheet, loader)
         if table not in TABLES:
             redeclare(loader, declared, rows)

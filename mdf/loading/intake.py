@@ -10,6 +10,7 @@ from mdf.errors import MdfError
 from mdf.files import PathLike
 from mdf.loading import ledger
 from mdf.loading.ledger import Summary
+from mdf.loading.nominal_times import adopt_zone
 from mdf.loading.outsiders import recognise_newcomers
 from mdf.loading.ownership import BEFORE_ENROLMENT, Ownership
 from mdf.loading.validation import validate
@@ -68,10 +69,13 @@ class Intake:
             bad_records = rows["_record"].filter(rows["_reason"].is_not_null())
             is_refused = rows["_record"].is_in(bad_records.implode())
             refused, rows = rows.filter(is_refused), rows.filter(~is_refused)
+        held = rows.clear()
+        if "_held" in rows.columns:
+            held, rows = rows.filter("_held"), rows.filter(~pl.col("_held"))
         gained = self.writer.append(table.name, rows, rows["_origin" if batch.keep_repeats else "_record"])
 
         if batch.counted:
-            lines = pl.concat([_by_line(rows, gained), _by_line(refused, False)])
+            lines = pl.concat([_by_line(rows, gained), _by_line(pl.concat([held, refused]), False)])
             self._unrecorded.append(ledger.entries(batch, lines.sort("_origin", "_line"), owners))
         if batch.note and batch.note not in self.notes:
             self.notes.append(batch.note)
@@ -204,6 +208,8 @@ def intake(
     zone = timezone and zone_named(timezone)
     with writing(study, create=True) as writer:
         key_file, manifest = settle_key(writer, key), writer.manifest
+        if zone and not manifest.timezone:
+            adopt_zone(writer, zone)
         if zone and (sets_zone or not manifest.timezone):
             manifest.timezone = zone
         _settle_region(writer, phone_region)

@@ -13,6 +13,7 @@ from mdf.schema.declaration import IdentifierKind
 # Letters only, so that a pseudonym never looks like a number, an address or a spreadsheet formula.
 LETTERS = (string.ascii_lowercase * 10).encode()[:256]
 LENGTH = 12
+SHAPE = f"^[a-z]{{{LENGTH}}}$"
 # What phones report when they withhold an identifier; "-1" and "-2" are Android's hidden callers.
 PLACEHOLDERS = r"^(|null|unknown|\?+|-\d|0+|0[02](:00){5}|ff(:ff){5})$"
 _MAC = "^" + "[:.-]?".join(["([0-9a-f]{2})"] * 6) + "$"
