@@ -4,6 +4,7 @@ New files wait in a staging folder. Writing the journal there commits them: from
 lock finishes the moves. Staged files with no journal are leftovers, and are discarded.
 """
 
+import errno
 import json
 import shutil
 from collections.abc import Iterator
@@ -24,6 +25,10 @@ class NotWritableError(MdfError):
     """The study cannot be changed: it is a release, or another process is writing to it."""
 
 
+class ReadOnlyError(NotWritableError, PermissionError):
+    """The study's folder or disk cannot be written to."""
+
+
 @contextmanager
 def locked(folder: Path, wait: float | None = None) -> Iterator[None]:
     """Hold the study's one write lock, with any interrupted change finished or discarded."""
@@ -34,6 +39,10 @@ def locked(folder: Path, wait: float | None = None) -> Iterator[None]:
         raise NotWritableError(
             f"Another command is writing to {folder}. Try again when it is done."
         ) from None
+    except OSError as error:
+        if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+            raise ReadOnlyError(f"{folder} is read-only. Work on a copy.") from error
+        raise
     try:
         _settle(folder)
         yield

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from mdf.batching import up_to
-from mdf.errors import MdfError, unknown
+from mdf.errors import unknown
 from mdf.files import PathLike
 from mdf.schema import TABLES, Table
 from mdf.study.clock import Clock
@@ -26,6 +26,7 @@ class Study:
         finish_interrupted(self.path)
         self._stamp = self._manifest_stamp()
         self._manifest = Manifest.read(self.path)
+        self._overlay: Study | None = None  # holds what a read-only study could not store
 
     def __repr__(self) -> str:
         return f"<Study {self.path}: {len(self.participants)} participants, {len(self.tables)} tables>"
@@ -33,7 +34,7 @@ class Study:
     @property
     def manifest(self) -> Manifest:
         if (stamp := self._manifest_stamp()) != self._stamp:
-            self._stamp, self._manifest = stamp, Manifest.read(self.path)
+            self._stamp, self._manifest, self._overlay = stamp, Manifest.read(self.path), None
         return self._manifest
 
     @property
@@ -97,7 +98,7 @@ class Study:
         )
 
     def _file(self, relative: str) -> Path:
-        return self.path / relative
+        return self._overlay._file(relative) if self._overlay else self.path / relative
 
     def _make_current(self, table: str) -> None:
         manifest = self.manifest
@@ -107,10 +108,15 @@ class Study:
             try:
                 with writing(self.path) as writer:
                     writer.table(table)
-            except PermissionError as error:
-                raise MdfError(
-                    f"The table {table!r} is out of date, and {self.path} is read-only. Work on a copy."
-                ) from error
+            except PermissionError:
+                self._derive_elsewhere(table)
+
+    def _derive_elsewhere(self, table: str) -> None:
+        from mdf.study.overlay import Overlay
+
+        self._overlay = self._overlay or Overlay(self.path, self._manifest)
+        self._overlay.table(table)
+        self._manifest = self._overlay.manifest
 
     def _manifest_stamp(self) -> tuple[int, int, int] | None:
         if not (self.path / MANIFEST).is_file():

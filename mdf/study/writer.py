@@ -158,7 +158,7 @@ class Writer(Study):
             content, compression="uncompressed" if rows.width > 50 else "zstd", statistics=rows.width <= 50
         )
         staged = secrets.token_hex(8)
-        (self.path / journal.STAGING).mkdir(exist_ok=True)
+        self._staged_file(staged).parent.mkdir(exist_ok=True)
         write_durably(self._staged_file(staged), content.getbuffer())
         span: tuple[Any, Any] = None, None
         if table.time_column:

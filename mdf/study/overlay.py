@@ -1,0 +1,28 @@
+"""Rebuilding the derived tables of a study that cannot be written to."""
+
+import copy
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from mdf.study.manifest import Manifest
+from mdf.study.writer import Writer
+
+
+class Overlay(Writer):
+    """Reads the study, and stages what it derives in a private temporary folder. It never commits."""
+
+    def __init__(self, path: Path, manifest: Manifest) -> None:
+        super().__init__(path, copy.deepcopy(manifest))
+
+    def commit(self) -> None:
+        raise NotImplementedError("The study is read-only.")
+
+    def _staged_file(self, name: str) -> Path:
+        return Path(_scratch().name) / name
+
+
+@cache
+def _scratch() -> TemporaryDirectory[str]:
+    """Kept until the process ends, since a lazy frame can outlive the study that it came from."""
+    return TemporaryDirectory(prefix="mdf-")
