@@ -51,8 +51,8 @@ class Audit:
             lines += ["", "Participants who are singled out by knowing:"]
         for kind, shares in self.uniqueness.items():
             if kind == "graph":
-                known = f"how many people they met {shares['degree']:.0%}, and how many each of those met"
-                known += f" {shares['neighbour_degrees']:.0%}"
+                known = f"their number of ties: {shares['degree']:.0%}, "
+                known += f"that of each person tied to them: {shares['neighbour_degrees']:.0%}"
             else:
                 known = ", ".join(f"{n}: {shares[str(n)]:.0%}" for n in KNOWN)
             lines.append(f"  {kind.replace('_', '-')} (of {shares['participants']:,} people): {known}")
@@ -69,10 +69,14 @@ def audit(folder: StudyLike, *, study: StudyLike | None = None, seed: int = 0) -
     """
     audited = open_study(folder)
     working = None if study is None else open_study(study)
-    findings = [replace(finding, allowed=_is_allowed(audited, finding)) for finding in scan(audited.path)]
+    if working and (working.manifest.release or not audited.manifest.release):
+        raise MdfError("To compare scores, audit the release, and name its working study with --study.")
+    is_shifted = audited.manifest.release.get("policy", {}).get("shift_times", False)
+    found = scan(audited.path, dates=is_shifted)
+    findings = [replace(finding, allowed=_is_allowed(audited, finding)) for finding in found]
     changed = _changed_files(audited)
     # An altered release may not read as a study, and its findings must still be told.
-    is_sound = not changed or not findings
+    is_sound = not changed or all(finding.allowed for finding in findings)
     scores = (
         [_compare(task, working, audited, seed) for task in track(METRICS, "Scoring")]
         if working and is_sound

@@ -10,7 +10,8 @@ import polars as pl
 from mdf.features.app_categories import categorise
 from mdf.loading.validation import EARLIEST
 from mdf.privacy.pseudonyms import LENGTH, LETTERS
-from mdf.publishing.policy import RESOLUTIONS_MS, Policy
+from mdf.publishing.dates import time_span
+from mdf.publishing.policy import RENAMED, RESOLUTIONS_MS, Policy
 from mdf.publishing.shapes import look_like_identifiers
 from mdf.schema import TABLES, TIME, Column, Privacy, Table
 from mdf.schema.online import OUTSIDER, is_outsider
@@ -32,12 +33,12 @@ class Disguise:
         self._key = secrets.token_bytes(32)
         self._rare_words: dict[tuple[str, str], set[str]] = {}
         self._clock = study.clock()
-        self._has_zone = bool(study.manifest.timezone or study.manifest.rows("timezones"))
+        self.has_zone = bool(study.manifest.timezone or study.manifest.rows("timezones"))
         self.shift_weeks = self._secret_shift() if policy.shift_times else 0
 
         codes = self._holders(Privacy.PARTICIPANT).filter(~is_outsider(pl.col("value")))["value"].unique()
         self.participants = _numbered(codes, "r", taken=set(codes))
-        names = self._holders(Privacy.LOCATION, "label", "group")
+        names = self._holders(Privacy.LOCATION, *RENAMED)
         known = (*LABELS, *policy.keep_labels)
         labels = names.filter(pl.col("column") == "label", ~pl.col("value").is_in(known))["value"].unique()
         self.labels = _numbered(labels, "other_")
@@ -45,7 +46,7 @@ class Disguise:
 
         apps = self._holders(Privacy.APP).filter(pl.col("column") != "category")
         described = categorise(apps["value"], study)
-        category = pl.when(~pl.col("category").is_in(look_like_identifiers(described["category"]).implode()))
+        category = pl.when(~pl.col("category").is_in(self._telling(described["category"]).implode()))
         described = described.with_columns(category.then("category"))
         stand_in = (
             pl.when("is_system").then(pl.lit("system")).otherwise(pl.col("category").fill_null("unknown"))
@@ -73,7 +74,7 @@ class Disguise:
         )
         if {"start", "end"} <= times.keys():  # the hour that the clocks repeat can turn an interval round
             released = released.with_columns(end=pl.max_horizontal("start", "end"))
-        return released
+        return _ties_by_new_names(table, columns, rows, released)
 
     def _value(self, table: Table, column: Column, values: pl.Series, day: pl.Series | None) -> pl.Series:
         if column.kind != "string" or column.codes or self._policy.as_given(table, column):
@@ -85,20 +86,23 @@ class Disguise:
         if column.privacy is Privacy.IDENTIFIER:
             is_daily = column.identifier in DAILY and not self._policy.trace_bystanders
             return self._pseudonyms(values, day if is_daily else None)
-        if column.privacy is Privacy.LOCATION:
+        if column.privacy is Privacy.LOCATION and column.name in RENAMED:
             return values.replace(self.labels if column.name == "label" else self.groups)
         if column.privacy is Privacy.APP and column.name != "category":
             return values.replace(self.rare_apps)
         return values.replace(self._unsafe_texts(table, column, values), None)
 
     def _unsafe_texts(self, table: Table, column: Column, values: pl.Series) -> list[str]:
-        unsafe = look_like_identifiers(values).to_list()
+        unsafe = self._telling(values).to_list()
         # The researcher classed their own tables. In ours, an import can leave free text in a word's place.
         if table.name in TABLES and not table.internal and column.privacy is Privacy.MEASURE:
             if (key := (table.name, column.name)) not in self._rare_words:
                 self._rare_words[key] = set(self._rare(self._held(table, column.name))) - MDFS_OWN_WORDS
             unsafe += self._rare_words[key]
         return sorted(set(unsafe))
+
+    def _telling(self, texts: pl.Series) -> pl.Series:
+        return look_like_identifiers(texts, dates=self._policy.shift_times)
 
     def _pseudonyms(self, values: pl.Series, day: pl.Series | None) -> pl.Series:
         rows = values.to_frame("value").with_columns(day=pl.lit(0 if day is None else day))
@@ -116,7 +120,7 @@ class Disguise:
 
     def _local(self, rows: pl.DataFrame, column: str) -> pl.Series:
         """Wall-clock milliseconds."""
-        placed = self._has_zone and ("participant" in rows.columns or self._study.manifest.timezone)
+        placed = self.has_zone and ("participant" in rows.columns or self._study.manifest.timezone)
         return (self._clock.local(rows, column) if placed else rows[column]).dt.epoch("ms")
 
     def _time(self, instants: pl.Series, local: pl.Series) -> pl.Series:
@@ -126,11 +130,7 @@ class Disguise:
         return (times // step * step).cast(TIME).alias(instants.name)
 
     def _secret_shift(self) -> int:
-        parts = self._study.manifest.parts
-        firsts = (
-            part.first for table in self._tables for own in parts[table].values() for part in own.values()
-        )
-        first = min(filter(None, firsts), default=0)
+        first, _ = time_span(self._study) or (0, 0)
         room = (first - (EARLIEST + timedelta(days=2)).timestamp() * 1000) // WEEK_MS
         # Back in time where there is room, so that no date lies in the future.
         earlier = [weeks for weeks in SHIFT_WEEKS if weeks <= room]
@@ -139,7 +139,7 @@ class Disguise:
     def _rare(self, held: pl.DataFrame) -> pl.Series:
         counts = held.group_by("value").agg(pl.col("holder").n_unique())
         few = counts.filter(pl.col("holder") < self._policy.min_app_participants)["value"]
-        return pl.concat([few, look_like_identifiers(counts["value"])]).unique()
+        return pl.concat([few, self._telling(counts["value"])]).unique()
 
     def _holders(self, privacy: Privacy, *names: str) -> pl.DataFrame:
         """Each distinct (column, value, holder) in the released text columns of a class."""
@@ -157,6 +157,19 @@ class Disguise:
         holder = pl.col("participant") if "participant" in table else pl.lit(None, pl.String)
         rows = self._study.table(table.name).select(value=column, holder=holder).unique().drop_nulls("value")
         return rows.select(column=pl.lit(column), value="value", holder="holder").collect(engine="streaming")
+
+
+def _ties_by_new_names(
+    table: Table, columns: list[Column], rows: pl.DataFrame, released: pl.DataFrame
+) -> pl.DataFrame:
+    """Rows of one instant, or of none, would otherwise stand in the order of the old codes and app names."""
+    people = [c.name for c in columns if c.privacy is Privacy.PARTICIPANT]
+    if table.time_column not in rows.columns:
+        return released.sort(people, maintain_order=True) if people else released
+    names = [*people[1:], *(c.name for c in columns if c.privacy is Privacy.APP)]
+    if not names:
+        return released
+    return released.sort(*people[:1], pl.lit(rows[table.time_column]), *names, maintain_order=True)
 
 
 def _numbered(names: Iterable[str], prefix: str, taken: set[str] | None = None) -> dict[str, str]:

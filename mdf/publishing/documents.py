@@ -50,6 +50,11 @@ def checksums(folder: Path) -> dict[str, str]:
     return found
 
 
+def _subject(release: Study) -> str:
+    people = len(release.participants)
+    return "Smartphone sensing data" + (f" of {people:,} participants" if people else "")
+
+
 def _datasheet(release: Study, policy: Policy) -> str:
     facts = info(release)
     rows = [
@@ -59,18 +64,18 @@ def _datasheet(release: Study, policy: Policy) -> str:
     ]
     splits = [f"- `splits/{path.name}`" for path in sorted(release.path.glob("splits/*.csv"))]
     changes = [f"- `{name} = {json.dumps(value)}`" for name, value in policy.changes.items()]
-    times = (
-        "Times are local clock times, marked as UTC, and moved by one secret number of whole weeks."
-        if policy.shift_times
-        else "Times are true instants."
+    clock = (
+        "local clock times, marked as UTC," if release.manifest.timezone else "in UTC, with no local time,"
     )
+    moved = f"Times are {clock} and moved by one secret number of whole weeks."
+    times = moved if policy.shift_times else "Times are true instants."
     bystanders = "for the whole study" if policy.trace_bystanders else "for one day"
     sections = {
         "Motivation": f"Who made this data set, why, and with what funding? {_TO_FILL}",
         "Collection": f"Recruitment, consent, ethical review and the participants' ages. {_TO_FILL}",
         "Composition": "\n".join(
             [
-                f"Smartphone sensing data of {len(facts['participants']):,} participants. "
+                f"{_subject(release)}. "
                 "`data_dictionary.csv` describes every column. Unknown values are null, and a scan that saw "
                 "nothing is one row of nulls.\n",
                 "| Table | Rows | Participants | First day | Last day | Holds |\n|---|---|---|---|---|---|",
@@ -140,7 +145,7 @@ def _croissant(release: Study, columns: dict[str, list[Column]], name: str) -> d
         "@type": "sc:Dataset",
         "conformsTo": f"{_CROISSANT}1.0",
         "name": name,
-        "description": f"Phone sensing data of {len(release.participants):,} people. See DATASHEET.md.",
+        "description": f"{_subject(release)}. See DATASHEET.md.",
         "distribution": [files(table) for table in columns],
         "recordSet": [
             {

@@ -42,16 +42,20 @@ class Policy:
 
     def as_given(self, table: Table, column: Column) -> bool:
         """Whether a `location` or `private` column is let through unchanged."""
+        if column.privacy not in (Privacy.LOCATION, Privacy.PRIVATE):
+            return False  # a pattern such as "survey.*" must not let codes or pseudonyms through
         if any(fnmatchcase(f"{table.name}.{column.name}", pattern) for pattern in self.keep_columns):
             return True
-        if column.privacy is not Privacy.LOCATION:
+        if column.privacy is Privacy.PRIVATE:
             return False
         return self.coordinates if column.name in (*COORDINATES, "outline") else self.location_details
 
     def columns(self, table: Table) -> list[Column]:
         """The columns of `table` that are released; none if what remains would say nothing."""
-        if table.name in (*NEVER, *self.drop_tables) or table.name == "timezones":
-            return list(table.columns) if table.name == "timezones" and not self.shift_times else []
+        if table.name in (*NEVER, *self.drop_tables):
+            return []
+        if table.name == "timezones":  # true instants need their zones for local time
+            return [] if self.shift_times else list(table.columns)
         if table.name == "zones" and not (self.coordinates or self.location_details):
             return []
         released = [
@@ -76,6 +80,8 @@ def read_policy(given: Policy | Mapping[str, Any] | PathLike | None) -> Policy:
         source = str(given)
         try:
             given = tomllib.loads(Path(given).read_text("utf-8-sig"))
+        except FileNotFoundError:
+            raise MdfError(f"The policy {source} does not exist.") from None
         except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
             raise MdfError(
                 f"{source} is not TOML in UTF-8: {error}. Write lines like `shift_times = false`."

@@ -5,7 +5,7 @@ import json
 import secrets
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
 from fnmatch import filter as matching
 from pathlib import Path
@@ -17,12 +17,13 @@ from mdf.batching import up_to
 from mdf.errors import MdfError, unknown
 from mdf.files import PathLike, write_durably
 from mdf.progress import progress
+from mdf.publishing.dates import dated_columns
 from mdf.publishing.disguise import Disguise
 from mdf.publishing.documents import write_documents
 from mdf.publishing.policy import Policy, read_policy
 from mdf.publishing.splits import write_splits
 from mdf.schema import TABLES, Column, Privacy, Table
-from mdf.study.journal import LOCK, NotWritableError
+from mdf.study.journal import LOCK
 from mdf.study.steps import STEPS
 from mdf.study.study import Study, StudyLike, open_study
 from mdf.study.writer import Writer, writing
@@ -44,8 +45,9 @@ class Release:
 
     def __str__(self) -> str:
         loosened = ", ".join(f"{name} = {json.dumps(value)}" for name, value in self.loosened.items())
+        people = f"{self.participants:,} participants in " if self.participants else ""
         lines = [
-            f"Released {self.participants:,} participants in {len(self.tables)} tables to {self.path}.",
+            f"Released {people}{len(self.tables)} table(s) to {self.path}.",
             f"Left out: {', '.join(self.left_out)}." if self.left_out else "",
             f"Replaced {self.rare_apps:,} rare apps by their category." if self.rare_apps else "",
             f"The policy differs from the default: {loosened}." if loosened else "",
@@ -70,10 +72,27 @@ def release(
     source, rules, target = open_study(study), read_policy(policy), Path(out).absolute()
     secret = _mapping_path(source, target, mapping)
     _check(source, rules, target)
-    _bring_up_to_date(source)
+    if "location" in source.tables and "places" not in source.manifest.derived:
+        from mdf.places.build import find_places
+
+        find_places(source)
+    with ExitStack() as stack:
+        # Under the lock, so that a background ingest brings no person or rare app in halfway.
+        with suppress(PermissionError):
+            source = stack.enter_context(writing(source))
+        return _build(source, rules, target, secret)
+
+
+def _build(source: Study, rules: Policy, target: Path, secret: Path) -> Release:
+    for step in STEPS.values():
+        source.table(step.outputs[0])  # rebuilds it if stale
     tables = {name: rules.columns(source.schema(name)) for name in source.tables if name != "app_categories"}
     left_out = [name for name, columns in tables.items() if not columns]
     tables = {name: columns for name, columns in tables.items() if columns}
+    for name in tables if rules.shift_times else ():
+        dated = dated_columns(source, source.schema(name))
+        tables[name] = [column for column in tables[name] if column not in dated]
+        left_out += [f"{name}.{column.name} (true dates)" for column in dated]
     if not tables.keys() - {"participants"}:
         raise MdfError(f"{source.path} holds nothing that this policy releases. See docs/release.md.")
     disguise = Disguise(source, rules, tables)
@@ -82,8 +101,8 @@ def release(
     try:
         with writing(scratch, create=True) as writer:
             _write_tables(source, writer, disguise, tables)
-            has_zone = source.manifest.timezone or source.manifest.rows("timezones")
-            writer.manifest.timezone = "UTC" if rules.shift_times and has_zone else source.manifest.timezone
+            is_wall_clock = rules.shift_times and disguise.has_zone
+            writer.manifest.timezone = "UTC" if is_wall_clock else source.manifest.timezone
             columns = {
                 name: [column.name for column in tables.get(name, writer.schema(name).columns)]
                 for name in writer.tables
@@ -100,8 +119,7 @@ def release(
         scratch.replace(target)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-    with suppress(NotWritableError, PermissionError), writing(source) as writer:
-        writer.manifest.releases[str(target)] = sorted(disguise.participants)
+    source.manifest.releases[str(target)] = sorted(disguise.participants)
     return Release(
         target,
         secret,
@@ -146,30 +164,16 @@ def _mapping_path(source: Study, target: Path, asked: PathLike | None) -> Path:
     return path
 
 
-def _bring_up_to_date(source: Study) -> None:
-    if "location" in source.tables and "places" not in source.manifest.derived:
-        from mdf.places.build import find_places
-
-        find_places(source)
-    for step in STEPS.values():
-        source.table(step.outputs[0])
-
-
 def _write_tables(source: Study, writer: Writer, disguise: Disguise, tables: dict[str, list[Column]]) -> None:
     def copy(name: str) -> None:
         table, names = source.schema(name), [column.name for column in tables[name]]
         withheld = [column for column in table.names if column not in names]
-        # Ties stay in time order elsewhere; with no time, the old order would tell the old codes apart.
-        order = (
-            [] if table.time_column else [c.name for c in tables[name] if c.privacy is Privacy.PARTICIPANT]
-        )
         for group in _groups(source, table, disguise):
             for derived in (False, True):
                 rows = source.stored(name, group, derived).select(names).collect()
                 if rows.height:
                     released = disguise.apply(table, rows)
                     owners = group and [disguise.participants[code] for code in group]
-                    released = released.sort(order, maintain_order=True) if order else released
                     writer.replace(
                         name, released, owners, derived, withheld=withheld if name in TABLES else ()
                     )

@@ -8,7 +8,7 @@ RISKS = {
         "stays",
         "labels",
     ),
-    "A few apps, or a few moments of phone use, can single a person out.": (
+    "A few apps, or a few moments of phone use, can single a person out. Local apps can show the region.": (
         "app_events",
         "installed_apps",
         "app_usage",
@@ -26,6 +26,10 @@ RISKS = {
 }
 
 
+def _has_times(study: Study) -> bool:
+    return any(study.schema(name).time_column for name in study.tables)
+
+
 def remaining_risks(study: Study) -> list[str]:
     policy, tables = study.manifest.release.get("policy"), set(study.tables)
     risks = ["The people in this data can still be recognised. Treat it as personal data."]
@@ -33,6 +37,10 @@ def remaining_risks(study: Study) -> list[str]:
         risks.append("This is a working study, with true times and locations. Publish only a release.")
     elif policy["shift_times"]:
         risks.append("Holidays, outages and the hour of a clock change can reveal the true dates.")
+        if not study.manifest.timezone and _has_times(study):
+            risks.append("The study had no time zone, so its hours of sleep in UTC show its longitude.")
+    else:
+        risks.append("Dates are true, and the names of time zones show the region.")
     if policy and policy["coordinates"]:
         risks.append("Coordinates are included, and show where people live.")
     if policy and (policy["location_details"] or policy["keep_columns"]):

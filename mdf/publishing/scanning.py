@@ -13,7 +13,7 @@ import polars as pl
 
 from mdf.progress import track
 from mdf.publishing.documents import CHECKSUMS
-from mdf.publishing.shapes import shape_of
+from mdf.publishing.shapes import TRUE_DATE, shape_of
 from mdf.study.manifest import MANIFEST
 
 UNREADABLE = "content that could not be checked"
@@ -32,8 +32,11 @@ class Finding:
     allowed: bool = False  # by the release's policy
 
 
-def scan(folder: Path) -> list[Finding]:
-    """Read what is on disk, whether or not the manifest lists it: values, names and Parquet metadata."""
+def scan(folder: Path, *, dates: bool = False) -> list[Finding]:
+    """Read what is on disk, whether or not the manifest lists it: values, names and Parquet metadata.
+
+    With `dates`, a date in a table's text is a finding too.
+    """
     found: Counter[tuple[str, str]] = Counter()
     texts: list[pl.DataFrame] = []
     files = sorted(path for path in folder.rglob("*") if path.is_file())
@@ -44,19 +47,15 @@ def scan(folder: Path) -> list[Finding]:
             for column, content in _contents(path):
                 where = f"{table}.{column}" if column else table
                 if isinstance(content, pl.Series):
-                    texts.append(
-                        content.unique().drop_nulls().to_frame("text").with_columns(where=pl.lit(where))
-                    )
+                    texts.append(_texts(content, where, dates and path.suffix == ".parquet"))
                 else:
                     found[where, content[0]] += content[1]
         except (pl.exceptions.PolarsError, ValueError):
             found[table, UNREADABLE] += 1
         if len(texts) > 2000:
             found += _shaped(texts)
-    names = pl.Series(
-        "text", sorted({part for path in files for part in path.relative_to(folder).parts}), pl.String
-    )
-    texts.append(names.to_frame().with_columns(where=pl.lit("file names")))
+    names = {part for path in files for part in path.relative_to(folder).parts}
+    texts.append(_texts(pl.Series(list(names), dtype=pl.String), "file names", False))
     found += _shaped(texts)
     places = pl.DataFrame({"where": [where for where, _ in found]}, schema={"where": pl.String})
     safe = places.select(
@@ -68,9 +67,14 @@ def scan(folder: Path) -> list[Finding]:
     )
 
 
+def _texts(values: pl.Series, where: str, dates: bool) -> pl.DataFrame:
+    return values.unique().drop_nulls().to_frame("text").with_columns(where=pl.lit(where), dates=dates)
+
+
 def _shaped(texts: list[pl.DataFrame]) -> Counter[tuple[str, str]]:
     """Count the identifiers among `texts`, and empty the list."""
-    rows = pl.concat(texts).unique().with_columns(kind=shape_of(pl.col("text"))).drop_nulls("kind")
+    rows = pl.concat(texts).unique().with_columns(kind=shape_of(pl.col("text"), dates=True))
+    rows = rows.drop_nulls("kind").filter(pl.col("dates") | (pl.col("kind") != TRUE_DATE))
     texts.clear()
     return Counter({(where, kind): n for where, kind, n in rows.group_by("where", "kind").len().rows()})
 
@@ -84,16 +88,8 @@ def _contents(path: Path) -> Iterator[tuple[str, pl.Series | tuple[str, int]]]:
         if path.name == MANIFEST:
             yield "", pl.Series(list(_strings(json.loads(text))), dtype=pl.String)
         else:
-            yield (
-                "",
-                pl.Series(
-                    [
-                        re.sub(r"^[0-9a-f]{64}", "", line) if path.name == CHECKSUMS else line
-                        for line in text.splitlines()
-                    ],
-                    dtype=pl.String,
-                ),
-            )
+            lines = pl.Series(text.splitlines(), dtype=pl.String)
+            yield "", lines.str.replace(r"^[0-9a-f]{64}", "") if path.name == CHECKSUMS else lines
         return
     metadata = pl.read_parquet_metadata(path)
     rows = pl.read_parquet(path, glob=False)

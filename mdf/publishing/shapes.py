@@ -2,6 +2,8 @@
 
 import polars as pl
 
+from mdf.privacy.pseudonyms import SHAPE as PSEUDONYM
+
 _PAIR = "[0-9a-f]{2}"
 _APART = r"(^|[^\w.])", r"($|[^\w.]|\.($|\D))"  # not part of a longer word or number
 _DEGREES = r"-?\d{1,3}[.,]\d{3,}"
@@ -19,16 +21,29 @@ SHAPES = {
     "street address": rf"\b\d{{1,5}} (\w+ ){{1,3}}({_STREETS})\b"
     r"|\b(via|viale|piazza|rue|calle) (\w+,? ){1,3}\d{1,4}\b",
 }
+_MONTH = (
+    "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?"
+    "|nov(ember)?|dec(ember)?)"
+)
+_DAY, _YEAR = r"[0-3]?\d", r"(19|20)\d\d"
+TRUE_DATE = "true date"
+_DATE = (
+    rf"(^|\D)({_YEAR}[-/._]{_DAY}[-/._]{_DAY}|{_DAY}[-/._]{_DAY}[-/._]{_YEAR}|{_DAY}/{_DAY}/\d\d)($|\D)"
+    rf"|\b{_DAY}(st|nd|rd|th)?[ -]{_MONTH}\b|\b{_MONTH}\.? {_DAY}(st|nd|rd|th)?\b"
+)
 
 
-def shape_of(text: pl.Expr) -> pl.Expr:
-    """The kind of identifier that each text seems to hold, or null."""
-    return pl.coalesce(
-        pl.when(text.str.contains(f"(?i){pattern}")).then(pl.lit(kind)) for kind, pattern in SHAPES.items()
+def shape_of(text: pl.Expr, *, dates: bool = False) -> pl.Expr:
+    """The kind of identifier that each text seems to hold, or null. `dates` count where times are shifted."""
+    shapes = SHAPES | {TRUE_DATE: _DATE} if dates else SHAPES
+    kind = pl.coalesce(
+        pl.when(text.str.contains(f"(?i){pattern}")).then(pl.lit(kind)) for kind, pattern in shapes.items()
     )
+    # One pseudonym in 44 million has the letters a to f alone, and a large release holds millions.
+    return pl.when(~text.str.contains(PSEUDONYM)).then(kind)
 
 
-def look_like_identifiers(values: pl.Series) -> pl.Series:
+def look_like_identifiers(values: pl.Series, *, dates: bool) -> pl.Series:
     """Those of the distinct `values` that have an identifier's shape."""
     distinct = values.unique().drop_nulls().to_frame("value")
-    return distinct.filter(shape_of(pl.col("value")).is_not_null()).to_series()
+    return distinct.filter(shape_of(pl.col("value"), dates=dates).is_not_null()).to_series()

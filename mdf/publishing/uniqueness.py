@@ -4,18 +4,23 @@ The method for apps and places is the unicity of de Montjoye et al. (2013).
 """
 
 from collections import Counter
-from contextlib import suppress
 
 import numpy as np
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf.schema.online import is_outsider
 from mdf.study.study import Study
 
 KNOWN = (1, 2, 3, 4)
 DRAWS = 50
 CELL_DEGREES = 0.002  # about 200 m
 HOUR_MS = 3_600_000
+# Ties that someone could know of. The combined graph will not do: likeness of apps joins nearly everyone.
+TIES = {
+    **dict.fromkeys(("contacts", "calls", "sms", "reactions"), pl.lit(True)),
+    "friendships": pl.col("friends").fill_null(True),
+    "edges": pl.col("label").fill_null(1) == 1,
+}
 
 
 def uniqueness(study: Study, seed: int = 0) -> dict[str, dict[str, float]]:
@@ -85,16 +90,17 @@ def _place_times(study: Study) -> pl.DataFrame:
 
 def _graph_positions(study: Study) -> dict[str, float]:
     """The share whose degree, or whose neighbours' degrees, nobody else has (Hay et al., 2008)."""
-    from mdf.graphs.export import graph
-
-    with suppress(MdfError):  # the study has no ties
-        if (ties := graph(study)).number_of_edges():
-            views = {
-                "degree": [ties.degree[node] for node in ties],
-                "neighbour_degrees": [
-                    tuple(sorted(ties.degree[other] for other in ties[node])) for node in ties
-                ],
-            }
-            shares = {name: list(Counter(view).values()).count(1) / len(ties) for name, view in views.items()}
-            return {"participants": len(ties)} | shares
-    return {}
+    pairs = pl.concat(
+        study.table(name).filter(is_tie).select("participant", "other").unique()
+        for name, is_tie in TIES.items()
+    ).filter(pl.col("participant") != pl.col("other"), ~is_outsider(pl.col("other")))
+    ties = pl.concat([pairs, pairs.select(participant="other", other="participant")]).unique().collect()
+    if ties.is_empty():
+        return {}
+    views = (
+        ties.with_columns(theirs=pl.len().over("other"))
+        .group_by("participant")
+        .agg(degree=pl.len(), neighbour_degrees=pl.col("theirs").sort())
+    )
+    shares = views.select(pl.exclude("participant").is_unique().mean()).row(0, named=True)
+    return {"participants": views.height} | shares

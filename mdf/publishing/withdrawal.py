@@ -78,12 +78,7 @@ def withdraw(
 
 def _remove(writer: Writer, result: Withdrawal) -> None:
     manifest, participant = writer.manifest, result.participant
-    unfiled = [t for t in map(writer.schema, writer.tables) if "participant" in t and not t.partitioned]
-    known = {
-        *writer.participants,
-        *(code for t in unfiled for code in _values(writer, t.name, "participant")),
-    }
-    if participant not in known:
+    if participant not in writer.participants and participant not in (known := _codes(writer)):
         raise unknown("participant", participant, known)
     _keep_out_identifiers(writer, participant)
     _remove_from_books(writer, result)
@@ -125,6 +120,7 @@ def _remove_from_books(writer: Writer, result: Withdrawal) -> None:
     unowned = writer.stored("ledger", [NOBODY]).filter(pl.col("device").is_null(), outcome="kept").collect()
     own_tables = [table for table, owners in manifest.parts.items() if result.participant in owners]
     result.imported = sorted(set(unowned.filter(pl.col("table").is_in(own_tables))["archive"]))
+    _unname_files(writer, result.participant)
 
     entries = writer.stored("ledger", [result.participant]).collect()
     is_shared = pl.col("device").is_in(sorted(set(touched) - set(gone)))  # a phone that changed hands
@@ -132,6 +128,16 @@ def _remove_from_books(writer: Writer, result: Withdrawal) -> None:
     writer.extend("ledger", entries.filter(is_shared).with_columns(participant=None))
     for outcome, lines in totals(entries.filter(~is_shared)).items():
         manifest.lines[outcome] = manifest.lines.get(outcome, 0) - lines
+
+
+def _unname_files(writer: Writer, participant: str) -> None:
+    """An imported file is often named after its person. A number in a name is as likely a year or a part."""
+    if participant.isdigit():
+        return
+    word = f"(?i)(^|[^[:alnum:]]){pl.escape_regex(participant)}($|[^[:alnum:]])"
+    unowned = writer.stored("ledger", [NOBODY]).collect()
+    unnamed = unowned.with_columns(pl.col("archive", "file").str.replace_all(word, "${1}withdrawn${2}"))
+    writer.replace("ledger", unnamed, [NOBODY])
 
 
 def _remove_from(writer: Writer, table: Table, result: Withdrawal) -> None:
@@ -165,5 +171,12 @@ def _rebuild_derived(writer: Writer) -> None:
             writer.derive(name)
 
 
-def _values(writer: Writer, table: str, column: str) -> pl.Series:
-    return writer.stored(table).select(pl.col(column).unique().drop_nulls()).collect().to_series()
+def _codes(writer: Writer) -> set[str]:
+    """Everyone whom the study names, if only in the roster or as the other end of a tie."""
+    found = (
+        writer.stored(table.name).select(pl.col(column.name).unique().drop_nulls()).collect().to_series()
+        for table in map(writer.schema, writer.tables)
+        for column in table.columns
+        if column.privacy is Privacy.PARTICIPANT
+    )
+    return set[str]().union(*found)

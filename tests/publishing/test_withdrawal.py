@@ -116,3 +116,17 @@ def test_a_kill_leaves_all_or_nothing(renames, build, contents):
     mdf.withdraw(study, "bea")
     assert contents(study) == contents(without)
     assert not list(study.glob("*/bea"))
+
+
+def test_someone_who_is_only_the_other_end_of_a_tie_can_withdraw(make_study):
+    study = make_study(edges={"participant": ["ann", "ann"], "other": ["bea", "cyd"]})
+    mdf.withdraw(study, "bea")
+    assert study.table("edges").collect()["other"].to_list() == ["cyd"]
+
+
+def test_a_file_named_after_them_leaves_no_trace(tmp_path, decoded):
+    for name in ("annalisa", "bea"):
+        (file := tmp_path / f"battery_{name.title()}.csv").write_text(f"time,level\n{T},0.5\n")
+        mdf.import_table("battery", file, tmp_path / "study", participant=name)
+    assert "battery_Annalisa.csv" in mdf.withdraw(tmp_path / "study", "annalisa").imported
+    assert "annalisa" not in decoded(tmp_path / "study") and "battery_bea" in decoded(tmp_path / "study")

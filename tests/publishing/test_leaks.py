@@ -1,0 +1,79 @@
+import json
+
+import polars as pl
+import pytest
+
+import mdf
+from mdf.publishing import disguise
+from mdf.publishing.shapes import look_like_identifiers
+from mdf.study.journal import NotWritableError
+
+T = 1521889207000  # 24 March 2018
+
+
+def released(study, table, folder, **policy):
+    return mdf.open(mdf.release(study, folder / "public", policy=policy).path).table(table).collect()
+
+
+def test_a_pattern_keeps_no_code_or_pseudonym(tmp_path, decoded):
+    survey = pl.DataFrame({"participant": ["annalisa"], "diary": "calm", "mail": "a@example.org"})
+    mdf.import_table("survey", survey, tmp_path / "study", privacy={"diary": "private", "mail": "identifier"})
+    pseudonym = mdf.open(tmp_path / "study").table("survey").collect()["mail"][0]
+    assert released(tmp_path / "study", "survey", tmp_path, keep_columns=["survey.*"])["diary"][0] == "calm"
+    assert not any(secret in decoded(tmp_path / "public") for secret in ("annalisa", pseudonym))
+
+
+def test_true_dates_among_the_measures_stay_out_and_fail_the_audit(tmp_path):
+    texts = {"iso": "2018-03-24", "dmy": "24/03/2018", "words": "exam on March 24th", "plain": "3 markets"}
+    numbers = {"epoch": T // 1000, "compact": 20180324, "steps": 9000}
+    survey = pl.DataFrame({"participant": ["a"], "time": T} | texts | numbers)
+    mdf.import_table("survey", survey, tmp_path / "study", privacy={"*": "measure"})
+    rows = released(tmp_path / "study", "survey", tmp_path).drop("participant", "time")
+    assert rows.to_dicts() == [{"iso": None, "dmy": None, "words": None, "plain": "3 markets", "steps": 9000}]
+    audit = mdf.audit(tmp_path / "public")
+    assert audit.passed and "no time zone" in " ".join(audit.risks)
+    assert "local clock" not in (tmp_path / "public" / "DATASHEET.md").read_text()
+
+    file = next((tmp_path / "public").glob("survey/*/*.parquet"))
+    pl.read_parquet(file).with_columns(iso=pl.lit(texts["iso"])).write_parquet(file)
+    assert [(f.where, f.kind) for f in mdf.audit(tmp_path / "public").findings] == [
+        ("survey.iso", "true date")
+    ]
+
+
+def test_rows_of_one_instant_do_not_keep_the_order_of_the_old_codes(make_study, tmp_path):
+    study = make_study(contacts={"participant": "a", "time": T, "other": list("bcdefghijklm")})
+    assert released(study, "contacts", tmp_path)["other"].is_sorted()
+
+
+def test_time_zones_can_be_dropped(make_study, tmp_path):
+    zones = {"participant": ["a"], "start": T, "zone": "Asia/Tokyo"}
+    study = make_study(timezones=zones, battery={"participant": ["a"], "time": T, "level": 0.5})
+    assert released(study, "timezones", tmp_path, shift_times=False, drop_tables=["timezones"]).is_empty()
+
+
+def test_nothing_comes_in_during_a_release(make_study, tmp_path, monkeypatch):
+    study = make_study(battery={"participant": ["a"], "time": T, "level": 0.5})
+    apply = disguise.Disguise.apply
+
+    def meanwhile(*arguments):
+        with pytest.raises(NotWritableError):
+            mdf.withdraw(study.path, "a")
+        return apply(*arguments)
+
+    monkeypatch.setattr("mdf.study.journal.LOCK_WAIT_SECONDS", 0)
+    monkeypatch.setattr(disguise.Disguise, "apply", meanwhile)
+    assert released(study, "battery", tmp_path).height == 1
+    assert list(json.loads((study.path / "manifest.json").read_text())["releases"].values()) == [["a"]]
+
+
+def test_a_pseudonym_of_the_letters_a_to_f_is_no_address():
+    texts = pl.Series(["abcdefabcdef", "abcdef012345"])
+    assert look_like_identifiers(texts, dates=True).to_list() == ["abcdef012345"]
+
+
+def test_sharing_an_app_is_no_tie(make_study):
+    events = {"participant": list("abc"), "time": T, "app": "com.whatsapp"}
+    calls = {"participant": ["a", "b"], "time": T, "other": ["b", "c"]}
+    assert "graph" not in mdf.audit(make_study(app_events=events)).uniqueness
+    assert mdf.audit(make_study(app_events=events, calls=calls)).uniqueness["graph"]["degree"] == 1 / 3
