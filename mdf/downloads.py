@@ -1,5 +1,6 @@
 """`mdf download`: public data sets, verified and cached. Nothing else in mdf uses the network."""
 
+import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -113,9 +114,8 @@ class Download:
 
     def __str__(self) -> str:
         lines = [f"Verified {len(self.files)} file(s) in {self.folder}.", f"Terms: {self.data_set.terms}."]
-        return "\n".join(
-            [*lines, f"Cite: {self.data_set.citation}.", f"Next: {self.data_set.use.format(self.folder)}"]
-        )
+        command = self.data_set.use.format(shlex.quote(str(self.folder)))
+        return "\n".join([*lines, f"Cite: {self.data_set.citation}.", f"Next: {command}"])
 
 
 def download(name: str, folder: PathLike | None = None, *, mirror: str | None = None) -> Download:

@@ -1,11 +1,14 @@
 import hashlib
+import shlex
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
 from mdf import downloads
+from mdf.downloads import DATA_SETS, Download
 
 
 @pytest.fixture
@@ -49,6 +52,11 @@ def test_the_users_own_file_is_not_overwritten(served, cli, tmp_path):
     (tmp_path / "a.txt").write_text("mine")
     assert "Move it away" in cli("download", "tiny", tmp_path).err
     assert (tmp_path / "a.txt").read_text() == "mine"
+
+
+def test_the_next_command_survives_a_space_in_the_folder():
+    done = Download(Path("my data"), [], DATA_SETS["sociopatterns-workplace"])
+    assert shlex.split(str(done).partition("Next: ")[2])[:3] == ["mdf", "ingest", "my data"]
 
 
 def test_other_data_sets_say_where_they_are(cli):

@@ -101,6 +101,7 @@ ACTIONS = {
         "release",
         lambda job: (mdf.release(job.study, job.stem, **job.settings), [job.stem]),
         ("policy", "mapping"),
+        changes_study=True,  # it finds places if there are none
     ),
     "audit": Action("audit", _audit, supplied=("folder",)),
 }

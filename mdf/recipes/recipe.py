@@ -3,9 +3,10 @@
 import inspect
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -78,8 +79,8 @@ def read_recipe(
         raise MdfError(f"{source} is not TOML in UTF-8: {error}.") from None
     except MdfError as error:
         raise MdfError(f"{source}: {error}") from None
-    folders = (Path(asked or base / given[key]).absolute() for asked, key in ((study, "study"), (out, "out")))
-    return Recipe(source, next(folders), next(folders), steps)
+    study, out = study or _located(given["study"], base), out or _located(given["out"], base)
+    return Recipe(source, Path(study).absolute(), Path(out).absolute(), steps)
 
 
 def toml_value(text: str) -> Any:
@@ -137,14 +138,24 @@ def _check_keys(what: str, given: dict[str, Any], kinds: Mapping[str, type]) -> 
             raise MdfError(f"{key} takes a {kinds[key].__name__}, not {value!r}.")
 
 
+def _are_texts(values: Iterable[Any]) -> bool:
+    return all(isinstance(value, str | Path) for value in values)
+
+
 def _check_type(step: str, parameter: inspect.Parameter, value: Any) -> None:
     annotation = inspect.formatannotation(parameter.annotation).strip("'")
-    options = annotation.split(" | ")
-    if set(options) <= _SIMPLE.keys():
-        fits = any(type(value) in _SIMPLE[option] for option in options)
-    elif "Mapping" in annotation and "PathLike" not in annotation:
-        fits, options = isinstance(value, dict), ["table, such as { a = 1 }"]
+    kinds = annotation.split(" | ")
+    if set(kinds) <= _SIMPLE.keys():
+        wanted, fits = f"a {kinds[0]}", any(type(value) in _SIMPLE[kind] for kind in kinds)
+    elif "Mapping[str, str]" in annotation:
+        wanted, fits = 'a table, such as { a = "b" }', isinstance(value, dict) and _are_texts(value.values())
+    elif "Mapping" in annotation:
+        wanted, fits = "a table, such as { a = 1 }", isinstance(value, dict)
+    elif "Iterable" in annotation or "Collection" in annotation:
+        items = value if isinstance(value, list | tuple) else [value]
+        wanted, fits = "text in quotes, or a list of such", _are_texts(items)
     else:
-        fits, options = not isinstance(value, int | float), ["text or a list"]
+        also = dict if "dict[" in annotation else date if "datetime.date" in annotation else str
+        wanted, fits = "text in quotes", isinstance(value, (str, Path, also))
     if not fits:
-        raise MdfError(f"In the step {step!r}, {parameter.name} takes a {options[0]}, not {value!r}.")
+        raise MdfError(f"In the step {step!r}, {parameter.name} takes {wanted}, not {value!r}.")

@@ -81,6 +81,8 @@ def test_the_record_says_how_each_result_was_made(recipe, cli, tmp_path):
         ('task = "pcars"', "", "needs the key 'task'"),
         ('"Europe/Rome"', "1", "timezone takes a str"),
         ('task = "pcars"', 'name = "../x"', "cannot name a step"),
+        ('["frequent"]', "[1]", "models takes text in quotes"),
+        ('sources = ["uploads"]', 'sources = "a"\ncolumns = { time = 1 }', "columns takes a table"),
         ("= 7", "7", "line 2"),
     ],
 )
@@ -98,3 +100,21 @@ def test_the_built_in_recipes_are_sound_and_run_by_name(recipe, tmp_path, monkey
     assert (tmp_path / "results" / "report.html").read_text().lower().startswith("<!doctype html>")
     assert ran("release", out="published") == ["release", "audit"]
     assert json.loads((tmp_path / "published" / "audit.json").read_text())["passed"]
+
+
+def test_a_release_that_found_the_places_itself_is_not_made_twice(make_study, tmp_path):
+    fixes = {
+        "participant": "a",
+        "time": [T + n * 300_000 for n in range(9)],
+        "latitude": 1.0,
+        "longitude": 2.0,
+    }
+    (tmp_path / "recipe.toml").write_text('[[step]]\ndo = "release"')
+    study = make_study(location=fixes).path
+    assert [ran(tmp_path / "recipe.toml", study=study) for _ in range(2)] == [["release"], []]
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    (tmp_path / "recipe.toml").write_text('study = "~/study"\n[[step]]\ndo = "report"')
+    assert read_recipe(tmp_path / "recipe.toml", None, None, {}).study == tmp_path / "home" / "study"
