@@ -5,9 +5,7 @@ import polars as pl
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
-from mdf.features.context_columns import COLUMNS, PARTS_OF_DAY
-from mdf.report.contents import UNKNOWN, NothingToShow, by_label, commonest, per_person, require
-from mdf.report.drawing import (
+from mdf.drawing import (
     COLOURS,
     FAINT,
     HALF,
@@ -20,6 +18,8 @@ from mdf.report.drawing import (
     styled,
     words,
 )
+from mdf.features.context_columns import COLUMNS, PARTS_OF_DAY
+from mdf.report.contents import UNKNOWN, NothingToShow, by_label, commonest, per_person, require
 from mdf.report.facts import Facts, Subject, facts_of
 from mdf.schema.places import LABELS
 

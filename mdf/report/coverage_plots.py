@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from mdf.drawing import HALF, SHARE, WIDTH, literal, matrix, styled, words
 from mdf.errors import unknown
 from mdf.features.data import PHONE
-from mdf.report.drawing import HALF, SHARE, WIDTH, literal, matrix, styled, words
 from mdf.report.facts import Subject, facts_of
 from mdf.report.health import Health
 

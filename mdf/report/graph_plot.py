@@ -10,8 +10,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
+from mdf.drawing import COLOURS, FAINT, INK, WIDTH, legend, literal, palette, styled
 from mdf.report.contents import NothingToShow
-from mdf.report.drawing import COLOURS, FAINT, INK, WIDTH, legend, literal, palette, styled
 from mdf.report.facts import Subject, facts_of
 
 MOST_CLUSTERED, MOST_DRAWN = 20_000, 1500  # edges; the strongest are taken

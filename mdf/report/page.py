@@ -13,11 +13,11 @@ from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
 import mdf
+from mdf.drawing import as_svg
 from mdf.errors import MdfError
 from mdf.files import PathLike, replacing
 from mdf.report import plots
 from mdf.report.contents import NothingToShow, losses
-from mdf.report.drawing import as_svg
 from mdf.report.facts import Facts
 from mdf.report.health import SILENT_AFTER, Health
 from mdf.report.scores import Scores, score_table

@@ -79,7 +79,7 @@ class Benchmark:
         suffix = output_suffix(path)
         with replacing(path) as scratch:
             if suffix in PLOTS:
-                from mdf.report.drawing import styled
+                from mdf.drawing import styled
 
                 styled(self.figure().savefig)(scratch, dpi=200)
             elif suffix == ".json":
