@@ -161,5 +161,5 @@ def _commonest_labels(stays: pl.DataFrame) -> pl.DataFrame:
         .agg(time=(pl.col("end") - pl.col("start")).sum())
         .sort("time", "label")
         .unique(keys, keep="last")
-        .select(*keys, pl.when(label.is_in(LABELS)).then(label).otherwise(pl.lit("other")))
+        .select(*keys, pl.when(~label.is_in(LABELS)).then(pl.lit("other")).otherwise(label).alias("label"))
     )

@@ -109,17 +109,12 @@ def to_tracks(fixes: pl.DataFrame, max_accuracy: float) -> Tracks:
         raise MdfError("Some fixes have no participant. Fill in that column, or drop those rows.")
     fixes = fixes.with_columns(pl.col("^(fix_)?time$").dt.epoch("ms"))
     fixes = _one_phone(fixes.drop_nulls("time") if fixes["time"].has_nulls() else fixes)
-    people = fixes["participant"].rle().struct.unnest()
-    bounds = np.append(0, people["len"].to_numpy().cumsum(dtype=np.int64))
-    steps_back = np.flatnonzero(np.diff(fixes["time"].to_numpy()) < 0) + 1
-    if people["value"].n_unique() < people.height or not np.isin(steps_back, bounds).all():
-        order = pl.col("participant")
-        order = (
-            order.cast(pl.Categorical).to_physical() if fixes.schema["participant"] == pl.String else order
-        )
-        fixes = fixes.sort(order, "time")
-        people = fixes["participant"].rle().struct.unnest()
-        bounds = np.append(0, people["len"].to_numpy().cumsum(dtype=np.int64))
+    # The head gives most unordered frames away, at no cost.
+    if _runs(fixes.head(1000)) and (runs := _runs(fixes)):
+        names, bounds = runs
+    else:
+        order, names, bounds = _ordering(fixes)
+        fixes = fixes.drop("participant")[order]
 
     def read(name: str) -> np.ndarray:
         """Each column leaves the frame as it is copied, so that no more than one is held twice."""
@@ -141,9 +136,32 @@ def to_tracks(fixes: pl.DataFrame, max_accuracy: float) -> Tracks:
         ends.append(
             ends[-1] + screen(time[rows], lat[rows], lon[rows], accuracy[rows], max_accuracy + 0.0, free)
         )
-    names = people["value"].alias("participant")
     names = names.cast(pl.String) if names.dtype in (pl.Categorical, pl.Enum) else names
     return Tracks(names, np.array(ends), *(column[: ends[-1]] for column in out))
+
+
+def _runs(fixes: pl.DataFrame) -> tuple[pl.Series, np.ndarray] | None:
+    """Participants and the bounds of their rows, if each one's lie together and in order of time."""
+    lengths, names = fixes["participant"].rle().struct.unnest().select("len", participant="value")
+    bounds = np.append(0, lengths.to_numpy().cumsum(dtype=np.int64))
+    steps_back = np.flatnonzero(np.diff(fixes["time"].to_numpy()) < 0) + 1
+    return (names, bounds) if names.n_unique() == len(names) and np.isin(steps_back, bounds).all() else None
+
+
+def _ordering(fixes: pl.DataFrame) -> tuple[np.ndarray, pl.Series, np.ndarray]:
+    """The order of rows by participant and time, and what `_runs` would then give.
+
+    A radix sort by participant and small sorts by time stay in the cache, unlike one sort by both.
+    """
+    people, time = fixes["participant"], fixes["time"].to_numpy()
+    is_named = people.dtype in (pl.String, pl.Categorical, pl.Enum)
+    codes = (people.cast(pl.Categorical).to_physical() if is_named else people.rank("dense")).to_numpy()
+    order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
+    counts = np.bincount(codes)
+    bounds = np.append(0, counts[counts > 0].cumsum())
+    for rows in np.split(order, bounds[1:-1]):
+        rows[:] = rows[np.argsort(time[rows])]
+    return order, people[order[bounds[:-1]]], bounds
 
 
 def _read_only(values: np.ndarray) -> np.ndarray:

@@ -113,4 +113,7 @@ def _label(rows: pl.DataFrame, anchors: pl.DataFrame, zones: Zones, settings: Se
         in_region = pl.Series(np.fmin(centre, away["work"])).fill_nan(None) <= settings.region_radius
     place = pl.coalesce(named["home"], zones.at(lat, lon)["label"], named["work"])
     elsewhere = in_region.replace_strict({True: "free_time", False: "holiday"}, return_dtype=pl.String)
-    return rows.select(label=pl.coalesce(pl.when("stopped").then(place), elsewhere)).to_series()
+    # Where the home is not known, any stop in the region may be at it.
+    may_be_home = pl.col("stopped") & pl.Series(np.isnan(away["home"])) & in_region
+    label = pl.coalesce(pl.when("stopped").then(place), pl.when(~may_be_home).then(elsewhere))
+    return rows.select(label=label).to_series()

@@ -40,6 +40,8 @@ class PlacesSummary:
         for reason in sorted(set(self.no_home.values())):
             who = [participant for participant, theirs in self.no_home.items() if theirs == reason]
             lines.append(f"No home for {listed(who, 10)}: {reason}.")
+        if self.no_home:
+            lines.append("With no home, a stay in the region and in no zone has no label. See --homes.")
         return "\n".join([*lines, *self.notes])
 
 

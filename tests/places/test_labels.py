@@ -61,6 +61,14 @@ def test_work_at_a_university_is_school(world, study, tmp_path):
     assert "do not cover the study's area" in str(summary)
 
 
+def test_nights_are_not_free_time_where_the_home_is_unknown(world, make_study, zones):
+    study = make_study(location=world.days(range(2)))
+    summary = mdf.find_places(study, zones=zones)
+    assert list(summary.no_home) == ["ann"]
+    assert [world.label(study, minute) for minute in (120, 720, DAY + 120)] == [None, "school", None]
+    assert study.table("places").collect()["label"].to_list() == [None, "school"]
+
+
 def test_driving_past_home_is_not_being_there(world, make_study):
     drive = [([4 * DAY + 720 + n / 6], 100 * (n - 20)) for n in range(40)]
     study = make_study(location=pl.concat([world.days(range(4)), world.fixes(*drive)]))
