@@ -1,7 +1,6 @@
 """Training data for the ranker: which of some listed apps was opened, and the softmax loss of that."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
@@ -46,7 +45,7 @@ class Choices:
         odds = np.exp(logits - np.repeat(np.maximum.reduceat(logits, starts), self.sizes))
         return odds / np.repeat(np.add.reduceat(odds, starts), self.sizes)
 
-    def derivatives(self, raw: np.ndarray, _rows: Any) -> tuple[np.ndarray, np.ndarray]:
+    def derivatives(self, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         chance = self.chances(raw)
         return chance - self.is_used, chance * (1 - chance)
 

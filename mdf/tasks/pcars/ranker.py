@@ -15,15 +15,16 @@ from mdf.tasks.pcars.tally import Crowd, Others, Tally
 MOST_QUERIES = 100_000
 FOLDS = 5  # with no times, a fifth of a participant's rows at a time is predicted from the rest
 BLIND_SHARE = 0.1  # of training queries have their readings hidden, so that a missing sensor is familiar
-MOST_TREES, CHOICES_PER_TREE = 100, 250  # a small study gets few trees, or it would be learnt by heart
+MOST_TREES, CHOICES_PER_TREE = 50, 500  # a small study gets few trees, or it would be learnt by heart
 SETTINGS = {
-    "learning_rate": 0.15,
+    "learning_rate": 0.3,
     "num_leaves": 31,
     "min_data_in_leaf": 20,
     "min_sum_hessian_in_leaf": 20.0,
     "lambda_l2": 100.0,
-    "feature_fraction": 0.4,
+    "feature_fraction": 0.3,
     "max_bin": 63,
+    "bin_construct_sample_cnt": 20_000,
     "feature_pre_filter": False,
     "deterministic": True,
     "force_col_wise": True,  # each feature is summed by one thread, so their number changes nothing
@@ -57,9 +58,9 @@ class Ranker:
                 choices, logits=choices.logits + linear_scores(choices.features, ranker.weights)
             )
             rows = lightgbm.Dataset(choices.features, choices.is_used, categorical_feature=[0])
-            ranker.booster = lightgbm.train(
-                SETTINGS | {"seed": seed, "objective": choices.derivatives}, rows, trees
-            )
+            # LightGBM deep-copies its settings, which for a bound method would copy all the features.
+            settings = SETTINGS | {"seed": seed, "objective": lambda raw, _: choices.derivatives(raw)}
+            ranker.booster = lightgbm.train(settings, rows, trees)
         return ranker
 
     def scores(self, history: Uses, asked: np.ndarray) -> Iterator[Scores]:

@@ -6,6 +6,7 @@ from datetime import timedelta
 import polars as pl
 
 from mdf.features.context import COLUMNS, SENSORS, context_at
+from mdf.features.context_labels import with_label
 from mdf.features.context_sources import Frames
 from mdf.schema.sensors import ACTIVITIES
 from mdf.study.clock import Clock
@@ -85,7 +86,8 @@ def _as_categories_and_readings(sensed: pl.DataFrame) -> pl.DataFrame:
 
 def _own_context(name: str, rows: pl.LazyFrame, moments: pl.DataFrame, hindsight: bool) -> pl.Series:
     if name == "label":
-        return _label(rows if hindsight else rows.filter(~pl.col("inferred").fill_null(False)), moments)
+        labels = rows if hindsight else rows.filter(~pl.col("inferred").fill_null(False))
+        return with_label(moments.select(KEYS), labels.collect())["label"]
     if name == "place":
         # A fixed grid needs no fitting, so it serves a newcomer, and leaves no coordinates in a model.
         north = (pl.col("latitude") * 111_320 / PLACE_METRES).floor()
@@ -106,18 +108,3 @@ def _latest(rows: pl.LazyFrame, moments: pl.DataFrame, name: str, tolerance: tim
         check_sortedness=False,
     )
     return found.select(pl.col(name).cast(pl.String)).collect(engine="in-memory").to_series()
-
-
-def _label(labels: pl.LazyFrame, moments: pl.DataFrame) -> pl.Series:
-    """Of the intervals that hold a moment, a reported one beats an inferred one, and then the later start."""
-    ranked = labels.sort(~pl.col("inferred").fill_null(False), "start", "label").collect()
-    times = {person: rows["time"] for (person,), rows in moments.group_by("participant", maintain_order=True)}
-    found = []
-    for person, time in times.items():
-        theirs = ranked.filter(participant=person)
-        winner = pl.repeat(len(theirs), len(time), eager=True).to_numpy(writable=True)
-        firsts, ends = (time.search_sorted(theirs[edge]) for edge in ("start", "end"))
-        for number, (first, end) in enumerate(zip(firsts, ends, strict=True)):
-            winner[first:end] = number
-        found.append(theirs["label"].extend_constant(None, 1)[winner])
-    return pl.concat([ranked["label"].clear(), *found])
