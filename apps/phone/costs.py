@@ -29,6 +29,7 @@ class Cost:
 class Costs:
     default: Cost
     by_app: Mapping[str, Cost]
+    unread: tuple[str, ...] = ()  # the other columns of their file
 
     def of(self, app: str) -> Cost:
         return self.by_app.get(app, self.default)
@@ -43,8 +44,9 @@ def read_costs(path: Path, default: Cost) -> Costs:
     names = [field.name for field in fields(Cost)]
     numbers = [replace(declared["duration"], name=name, unit="", valid=None, unknown=()) for name in names]
     sheet = read_table(path, [declared["app"], *numbers], strict=True)
-    if not (given := [name for name in names if name in sheet.rows.columns]):
-        raise MdfError(f"{path} has no costs. Its header is: app,{','.join(names)}.")
+    given = [name for name in names if name in sheet.rows.columns]
+    if not given or sheet.rows.is_empty():
+        raise MdfError(f"{path} has no costs. Write a line per app, under: app,{','.join(names)}.")
     by_app: dict[str, Cost] = {}
     for row in sheet.rows.iter_rows(named=True):
         try:
@@ -53,4 +55,4 @@ def read_costs(path: Path, default: Cost) -> Costs:
                 raise MdfError(f"{row['app']} has other costs on an earlier line. Keep one.")
         except MdfError as error:
             raise MdfError(f"{path}, line {row['_line']}: {error}") from None
-    return Costs(default, by_app)
+    return Costs(default, by_app, tuple(sheet.unused))

@@ -21,7 +21,7 @@ ROWS = {
     "mean_mb": ("Mean memory, MB", ",.0f"),
     "peak_mb": ("Peak memory, MB", ",.0f"),
 }
-CAVEAT = "This is a simulation under assumed costs. If the model was trained on these days, it flatters it."
+CAVEAT = "A simulation under assumed costs. Its figures are too good if the model was trained on these days."
 
 
 def summary(sensed: "Sensed", source: str, memories: Sequence[Memory]) -> dict[str, Any]:
@@ -30,6 +30,8 @@ def summary(sensed: "Sensed", source: str, memories: Sequence[Memory]) -> dict[s
     notes = [CAVEAT, *sensed.notes]
     if first.costs.by_app and len(listed) < len(sensed.apps):
         notes.append(f"The costs list {len(listed):,} of the {len(sensed.apps):,} apps used.")
+    if first.costs.unread:
+        notes.append(f"Columns of the costs that were not used: {', '.join(first.costs.unread)}.")
     return {
         "participant": sensed.log.participant,
         "source": source,

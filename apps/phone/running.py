@@ -42,7 +42,7 @@ def run_phone(sensed: Sensed, agent: Agent | Client, memories: Sequence[Memory])
         else:
             app = sensed.apps[apps[number]]
             agent.observe(log.participant, app, time, local, context)
-            is_in_use = bool(closes) and number >= first
+            is_in_use = bool(closes and number >= first)
             for memory in memories:
                 memory.launch(app, time)
         for memory in memories:

@@ -1,6 +1,7 @@
 """`mdf convert`: a Keras model as one ONNX or LiteRT file, kept only if it answers as Keras does."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from mdf.tasks.models import Model, load_model
 from mdf.tasks.options import known
 
 TOLERANCE = 1e-4
+_COORDINATE = re.compile(r"(.+_)?(lat|latitude|lon|lng|longitude)(_.+)?", re.IGNORECASE)
 _SUFFIXES = {".onnx": "onnx", ".tflite": "litert", ".litert": "litert"}
 
 
@@ -43,6 +45,11 @@ def convert(model: Model | PathLike, to: str, out: PathLike) -> Conversion:
             f"only Keras models convert. Train one with `mdf train {loaded.task} STUDY --model network`."
         )
     plan = PLANS[loaded.task](loaded.predictor, np.random.default_rng(0))
+    if located := list(filter(_COORDINATE.fullmatch, plan.definition.get("features", ()))):
+        raise MdfError(
+            f"The model reads {', '.join(located)}, whose typical values would show where participants live. "
+            f"Train it again with --option leave_out={','.join(located)}."
+        )
     description = {
         "format_version": FORMAT_VERSION,
         "task": loaded.task,

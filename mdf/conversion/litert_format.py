@@ -15,7 +15,8 @@ _VERSIONS = {"dense": 5}  # the first that keeps its input's axes
 
 def write(graph: Graph, metadata: Mapping[str, str]) -> bytes:
     schema = require("ai_edge_litert.schema_py_generated", "litert")
-    buffers, tensors, numbers = [schema.BufferT()], [], {}  # buffer 0 stands for no content
+    tensors: list[Any] = []
+    buffers, numbers = [schema.BufferT()], {}  # buffer 0 stands for no content
 
     def stored(content: bytes) -> int:
         buffers.append(schema.BufferT(data=np.frombuffer(content, np.uint8)))

@@ -81,7 +81,7 @@ def context(predictor: Any, random: np.random.Generator) -> Plan:
         samples[:, columns] = _with_gaps(mean + np.nan_to_num(deviation, posinf=1) * draws, random)
     if not answers:
         raise MdfError("Training saw one answer only, so the model has no network. Train it on more labels.")
-    graph.outputs["probabilities"] = reduce(partial(graph.each, "add"), [*answers, constant])
+    graph.outputs["probabilities"] = reduce(partial(graph.each, "add"), answers, graph.constant(constant))
     definition = {
         "features": [names[column] for column in columns],
         "classes": predictor.classes,

@@ -283,14 +283,16 @@ def test_mistakes_get_a_message(trained, phone, tmp_path):
 
 def test_costs_are_read_as_people_save_them(tmp_path):
     file = tmp_path / "costs.csv"
-    file.write_text("Measured costs\n\nApp;Memory MB;cold_ms\nmail;80,5;\nmaps;300;2500\n")
+    file.write_text("Measured costs\n\nApp;Memory MB;cold_ms;wrm\nmail;80,5;;1\nmaps;300;2500;1\n")
     costs = read_costs(file, Cost())
+    assert costs.unread == ("wrm",)
     assert list(map(costs.of, ("mail", "maps", "other"))) == [Cost(80.5), Cost(300, 2500), Cost()]
     for text, message in [
         ("app,cold_ms\nmail,50\n", "line 2: An app cannot take"),
         ("app,cold_ms\nmail,500\nmail,600\n", "line 3: mail has other costs"),
         ("app,cold_ms\nmail,slow\n", "cannot be read"),
         ("app,size\nmail,5\n", "has no costs"),
+        ("app,cold_ms\n", "has no costs"),
     ]:
         file.write_text(text)
         with pytest.raises(MdfError, match=message):

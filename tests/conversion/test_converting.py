@@ -110,6 +110,10 @@ def test_a_context_model_takes_raw_features_with_gaps(several, tmp_path):
         assert found[:, 2 if several else 1].tolist() == [int(several)] * 3
         assert exported.description["definition"]["classes"] == ["a", "b", "c"]
 
+    located = replace(predictor, inputs=replace(inputs, features=["latitude", "still", "gps_lon"]))
+    with pytest.raises(MdfError, match="leave_out=latitude,gps_lon"):
+        mdf.convert(Model("context", "network", located, {}), "onnx", tmp_path / "located")
+
 
 def test_a_pcars_model_scores_as_for_a_newcomer_and_forgets_everyone(make_study, tmp_path, monkeypatch):
     from mdf.tasks.pcars.network import PaperNetwork
