@@ -1,5 +1,6 @@
 """`python -m apps.predictor MODEL`."""
 
+import gc
 import hashlib
 import time
 from dataclasses import replace
@@ -48,7 +49,9 @@ def main(
         _forget(forget, state, Credentials(state, token))
         print(f"Forgot {forget}. If {model} learnt from them, train it again without them.")
     else:
-        serve(_app(model, state, token, other_study), host, port)
+        app = _app(model, state, token, other_study)
+        gc.freeze()  # so that no request waits for a sweep over the libraries and the restored agents
+        serve(app, host, port)
 
 
 def _app(path: Path, state: Path, token: str, other_study: bool) -> Any:

@@ -66,8 +66,9 @@ class Agents:
         if isinstance(request, Decide) and request.time != memo.decided:
             if request.time < (latest := max(memo.decided, memo.used)):
                 raise HTTPException(409, f"This agent has reached the time {latest}. Ask about a later one.")
-            moment = self._row(participant, request)
-        event = [[[use.app, *self._row(participant, use)[:3]] for use in uses], moment]
+            vector = self.sensing.context(participant, request.context).vector
+            moment = [*self._row(participant, request), vector.astype("<f2").tobytes().hex()]
+        event = [[[use.app, *self._row(participant, use)] for use in uses], moment]
         if uses or moment:
             self._memos[participant], before = memo, memo.steps // SNAPSHOT_EVERY
             self._apply(participant, *event)
@@ -79,6 +80,7 @@ class Agents:
 
     async def forget(self, participant: str) -> None:
         self.agent.forget(participant)
+        self.sensing.forget(participant)
         self._memos.pop(participant, None)
         self._unsaved.discard(participant)
         await self.store.erase(participant)
@@ -108,14 +110,13 @@ class Agents:
 
     def _row(self, participant: str, moment: Moment) -> list:
         """A moment as it is stored, with no coordinates."""
-        codes, vector = self.sensing.context(participant, moment.context)
-        return [moment.time, moment.local, codes.tolist(), vector.astype("<f2").tobytes().hex()]
+        return [moment.time, moment.local, self.sensing.context(participant, moment.context).codes.tolist()]
 
     def _apply(self, participant: str, uses: list, moment: list | None) -> None:
         """Requests and recovery both come through here, and so agree."""
         memo = self._memos.setdefault(participant, Memo())
         for app, time, local, codes in uses:
-            self.agent.observe(participant, app, time, local, self.sensing.nothing._replace(codes=codes))
+            self.agent.observe(participant, app, time, local, Context(codes, self.sensing.nothing.vector))
             memo.used, memo.apps = time, [*memo.apps, app] if time == memo.used else [app]
         if moment:
             time, local, codes, vector = moment
@@ -130,7 +131,7 @@ class Agents:
         self._unsaved.discard(participant)
 
     async def _run_cycle(self, time: int) -> None:
-        # The thread works on a copy, so the new general agent arrives between two requests and not within one.
+        # The thread works on a copy, so the new general agent arrives between requests, never within one.
         ahead = copy.copy(self.agent)
         ahead.people = {name: copy.copy(person) for name, person in self.agent.people.items()}
         for person in ahead.people.values():

@@ -4,7 +4,9 @@ The collector's phones all hold MDF_TOKEN, so the secret alone must not be enoug
 """
 
 import hmac
+import os
 import secrets
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -21,6 +23,7 @@ class Credentials:
 
     def __init__(self, state: Path, secret: str) -> None:
         self.folder, self._secret = state / "participants", secret.encode(errors="surrogateescape")
+        self._checked: dict[str, tuple[str, str, int]] = {}  # by credential: the owner, file and its time
         state.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.folder.mkdir(mode=0o700, exist_ok=True)
         sync_folder(state)
@@ -42,12 +45,21 @@ class Credentials:
         return self._credential(participant)
 
     def owner(self, credential: str) -> str | None:
-        participant = unquote(credential.rpartition(".")[0])
-        try:
-            is_theirs = _is_code(participant) and matches(credential, self._credential(participant))
-        except FileNotFoundError:
-            return None
-        return participant if is_theirs else None
+        """Whose credential this is, if it is valid now."""
+        with suppress(FileNotFoundError):
+            if credential not in self._checked:
+                if not _is_code(participant := unquote(credential.rpartition(".")[0])):
+                    return None
+                issued = (path := self._path(participant)).stat().st_mtime_ns
+                if not matches(credential, self._credential(participant)):
+                    return None
+                self._checked[credential] = participant, str(path), issued
+            participant, file, issued = self._checked.pop(credential)
+            if os.stat(file).st_mtime_ns != issued:  # noqa: PTH116 (a Path would cost more than the call)
+                return self.owner(credential)
+            self._checked[credential] = participant, file, issued
+            return participant
+        return None
 
     def revoke(self, participant: str) -> None:
         """Refuse their credential from now on, and list them as `leaving` until they have `left`."""
@@ -68,8 +80,8 @@ class Credentials:
         return self.folder / participant.encode().hex()
 
     def _credential(self, participant: str) -> str:
-        with open(self._path(participant), "rb", buffering=0) as salt:
-            signature = hmac.digest(self._secret, salt.read(32) + participant.encode(), "sha256")
+        salt = self._path(participant).read_bytes()
+        signature = hmac.digest(self._secret, salt + participant.encode(), "sha256")
         return f"{quote(participant, safe='')}.{signature.hex()}"
 
 

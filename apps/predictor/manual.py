@@ -6,7 +6,8 @@ from typing import Any
 HEADERS = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
 _STYLE = (
     "body{font:16px/1.5 system-ui;max-width:60em;margin:2em auto;padding:0 1em}"
-    "table{border-collapse:collapse;width:100%}td,th{border-top:1px solid #ccc;padding:.3em .6em;text-align:left}"
+    "table{border-collapse:collapse;width:100%}"
+    "td,th{border-top:1px solid #ccc;padding:.3em .6em;text-align:left}"
 )
 _LIMITS = {
     "minimum": "from {:,.0f}",

@@ -18,15 +18,27 @@ POI = "poi_"
 class Sensing:
     def __init__(self, senses: Senses) -> None:
         self.senses, self.nothing = senses, senses.now({})  # as a replay sees a moment with no readings
+        self._last: dict[str, tuple[Sensed, Context]] = {}
         self._categories: dict[str, list[str]] = {}
         for name, category in senses.inputs:
             self._categories.setdefault(name, []).extend([category] if category else [])
         self._pois = [name for name in self._categories if name.startswith(POI)] or list(POI_COLUMNS)
 
     def context(self, participant: str, sensed: Sensed | None) -> Context:
-        """Stated readings overrule POI counts, which overrule what follows from a position."""
         if sensed is None:
             return self.nothing
+        # A phone mostly lies still, and says the same again.
+        if not (last := self._last.get(participant)) or (
+            last[0] is not sensed and vars(last[0]) != vars(sensed)
+        ):
+            last = self._last[participant] = sensed, self._encoded(participant, sensed)
+        return last[1]
+
+    def forget(self, participant: str) -> None:
+        self._last.pop(participant, None)
+
+    def _encoded(self, participant: str, sensed: Sensed) -> Context:
+        """Stated readings overrule POI counts, which overrule what follows from a position."""
         if given := sensed.encoded:
             if (len(given.codes), len(given.vector)) != (sizes := tuple(map(len, self.nothing))):
                 raise MdfError("This model's encoded context has {} codes and {} numbers.".format(*sizes))

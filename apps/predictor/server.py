@@ -29,7 +29,7 @@ log = logging.getLogger("predictor")
 
 
 def create_app(model: Model, credentials: Credentials, agents: Agents | None, knows_people: bool) -> FastAPI:
-    """`agents` is for a model of the apps task. With `knows_people`, codes are those of its training study."""
+    """`agents` is for a model of the apps task. With `knows_people`, codes are its training study's."""
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -55,6 +55,7 @@ def create_app(model: Model, credentials: Credentials, agents: Agents | None, kn
         return facts
 
     async def step(running: Agents, participant: str, asked: Any, request: Request) -> dict[str, Any]:
+        await asyncio.sleep(0)  # requests that came together then run back to back, from a warm CPU cache
         await running.prepare(asked)
         caller(request)  # they may have been forgotten while this request waited
         answer = running.answer(participant, asked)

@@ -1,4 +1,4 @@
-"""The agents on disk: each person's last snapshot and their events since, and the general agents these met."""
+"""The agents on disk: each person's snapshot and their events since, and the general agents these met."""
 
 import asyncio
 import io

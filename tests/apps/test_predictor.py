@@ -1,0 +1,348 @@
+import asyncio
+import json
+import os
+import re
+import resource
+import sqlite3
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from types import SimpleNamespace
+
+import httpx
+import numpy as np
+import polars as pl
+import pytest
+
+import mdf
+from apps.predictor.agents import Agents
+from apps.predictor.client import Client, ServerError
+from apps.predictor.credentials import Credentials
+from apps.predictor.messages import Decide, Sensed
+from apps.predictor.sensing import Sensing
+from apps.predictor.store import Store
+from mdf.deepapp.agent import Agent
+from mdf.deepapp.context import Senses
+from mdf.places.model import PlaceModel
+from mdf.schema import TABLES
+from mdf.study.writer import writing
+
+TOKEN = "the-studys-secret"
+START = datetime(2024, 3, 4, tzinfo=UTC)
+T0, HOUR, DAY = int(START.timestamp() * 1000), 3_600_000, 86_400_000
+DAYS, HOME, WORK = 7, 45.1234, 45.2345
+
+
+def latitude(hour):
+    return WORK if 9 <= hour % 24 < 17 else HOME
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """Two commuters, with a fix every 5 minutes and apps that depend on where they are, and their model."""
+    folder, random = tmp_path_factory.mktemp("predictor"), np.random.default_rng(0)
+    tables = {"app_events": [], "location": [], "labels": []}
+    for person in "ab":
+        for hour in range(DAYS * 24):
+            at, who, is_home = START + timedelta(hours=hour), {"participant": person}, latitude(hour) == HOME
+            fix = {"latitude": latitude(hour), "longitude": 9.0}
+            tables["location"] += [who | fix | {"time": at + timedelta(minutes=m)} for m in range(4, 60, 5)]
+            label = "home" if is_home else "work"
+            tables["labels"].append(who | {"start": at, "end": at + timedelta(minutes=9), "label": label})
+            for minute in (10, 30):
+                if hour % 24 > 6 and random.random() < 0.6:
+                    app = f"com.secret.{person}{minute}{label}"
+                    tables["app_events"].append(who | {"time": at + timedelta(minutes=minute), "app": app})
+    with writing(folder / "study", create=True) as writer:
+        writer.manifest.timezone = "UTC"
+        for name, rows in tables.items():
+            writer.append(name, pl.DataFrame(rows))
+    small = "steps=100,batch=32,candidates=4,actor_first=16,actor_second=8,critic_first=16,critic_second=8"
+    options = {"slot_minutes": 60, "agent": f"{small},personal_rate=0.01,general_rate=0.01"}
+    mdf.train("apps", folder / "study", folder / "apps.mdf", options=options)
+    return SimpleNamespace(study=folder / "study", model=folder / "apps.mdf", tables=tables)
+
+
+@pytest.fixture
+def state(tmp_path):
+    return tmp_path / "state"
+
+
+@pytest.fixture
+def start(start_server, trained, state):
+    def start(*options, model=trained.model):
+        arguments = model, "--state", state, *options
+        server = start_server("predictor", *arguments, env={"MDF_TOKEN": TOKEN})
+        server.credentials = {name: Credentials(state, TOKEN).issue(name) for name in "abcd"}
+        server.client = Client(server.url, server.credentials)
+        clients.append(server.client)
+        return server
+
+    clients = []
+    yield start
+    for client in clients:
+        client.close()
+
+
+def command(*arguments, token=TOKEN):
+    return subprocess.run(
+        [sys.executable, "-m", "apps.predictor", *map(str, arguments)],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"MDF_TOKEN": token},
+        capture_output=True,
+        text=True,
+        timeout=150,
+    )
+
+
+def moment(at, **more):
+    return {"time": at, "local": at} | more
+
+
+def refused(client, path, body, participant="a"):
+    with pytest.raises(ServerError) as refusal:
+        client.call("POST", path, participant, body)
+    return refusal.value
+
+
+def on_disk(state):
+    return b"".join(path.read_bytes() for path in state.rglob("*") if path.is_file())
+
+
+def test_served_equals_replayed_across_retries_wild_clocks_a_kill_and_a_restart(start, trained, state):
+    def at(hour):
+        return {"position": {"latitude": latitude(hour), "longitude": 9.0}} if hour >= 0 else None
+
+    uses, served, server, logs = {}, [], start(), []
+    for row in trained.tables["app_events"]:
+        when = int(row["time"].timestamp() * 1000)
+        hour = (when - T0) // HOUR
+        use = moment(when, app=row["app"], context=at(hour))
+        uses.setdefault((row["participant"], hour + 1), []).append(use)
+    for hour in range(DAYS * 24):
+        for person in "ab":
+            body = moment(T0 + hour * HOUR, context=at(hour - 1), uses=uses.get((person, hour), []))
+            answer = server.client.call("POST", "/decide", person, body)
+            assert answer["accepted"] == len(body["uses"])
+            served += [(person, body["time"], app, answer["scores"][app]) for app in answer["apps"]]
+        if hour in (85, 130):
+            server.process.kill() if hour == 85 else server.process.terminate()
+            server.process.wait()
+            logs.append(server.log.read_text())
+            server = start()
+        if hour % 5 == 0:
+            again = server.client.call("POST", "/decide", "b", body)
+            assert again == answer | {"accepted": 0, "skipped": len(body["uses"])}
+            future = int(time.time() * 1000) + DAY
+            assert refused(server.client, "/decide", moment(future)).status == 422
+            assert refused(server.client, "/observe", {"uses": [moment(future, app="x")]}).status == 422
+            assert refused(server.client, "/decide", moment(T0 - DAY)).status == 409
+
+    def replayed(**options):
+        rows = mdf.predict(trained.model, trained.study, options=options).rows
+        return sorted(rows.select("participant", pl.col("slot").dt.epoch("ms"), "app", "score").rows())
+
+    assert len(served) > 100 and sorted(served) == replayed() != replayed(online=False)
+    logged = "".join(logs) + server.log.read_text()
+    for private in (TOKEN, server.credentials["a"], "com.secret", str(HOME), "Traceback"):
+        assert private not in logged
+    assert str(HOME).encode() not in on_disk(state) and TOKEN.encode() not in on_disk(state)
+    assert not any(path.stat().st_mode & 0o077 for path in (state, *state.rglob("*")))
+
+
+def test_a_kill_or_a_full_disk_loses_nothing_acknowledged_and_a_leaver_is_erased(start, trained, state):
+    def limit_files(size):
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+    def report(client, person):
+        number = acknowledged[person]
+        client.observe(person, f"com.{person}.only", T0 + number, T0 + number)
+        acknowledged[person] += 1
+
+    def keep_reporting(person):
+        with Client(server.url, server.credentials) as client, suppress(ServerError):
+            while True:
+                report(client, person)
+
+    acknowledged, server = dict.fromkeys("abcd", 0), start()
+    if hasattr(resource, "prlimit"):
+        limit_files(300_000)
+        with pytest.raises(ServerError, match="could not be stored"):
+            for _ in range(200):
+                report(server.client, "a")
+        assert refused(server.client, "/decide", moment(T0), "b").status == 503
+        limit_files(resource.RLIM_INFINITY)
+    with ThreadPoolExecutor(4) as phones:
+        running = [phones.submit(keep_reporting, person) for person in "abcd"]
+        while min(acknowledged.values()) < 40 and not any(phone.done() for phone in running):
+            time.sleep(0.01)
+        server.process.kill()
+    server.process.wait()
+    assert min(acknowledged.values()) >= 40
+
+    assert b"com.d.only" in on_disk(state)
+    assert command(trained.model, "--state", state, "--forget", "d").returncode == 0
+    assert b"com.d.only" not in on_disk(state)
+    server = start()
+    for person in "abc":
+        sent = [moment(T0 + number, app=f"com.{person}.only") for number in range(acknowledged[person])]
+        assert server.client.call("POST", "/observe", person, {"uses": sent[-500:]})["accepted"] == 0
+        assert list(server.client.decide(person, T0 + HOUR, T0 + HOUR).scores) == [f"com.{person}.only"]
+
+    assert command(trained.model, "--state", state, "--forget", "c").returncode == 0
+    assert b"com.c.only" not in on_disk(state) and b"com.b.only" in on_disk(state)
+    old = server.credentials["c"]
+    assert refused(server.client, "/decide", moment(T0 + DAY), "c").status == 401
+    server.credentials["c"] = command(trained.model, "--state", state, "--issue", "c").stdout
+    assert server.credentials["c"].strip() != old
+    assert server.client.decide("c", T0, T0) == ([], {})
+
+
+def test_bad_requests_are_refused_and_change_nothing(start, trained, state, tmp_path):
+    server = start()
+    client, own = server.client, server.credentials["a"]
+    client.observe("a", "mail", T0, T0)
+    from_the_secret_alone = Credentials(tmp_path / "elsewhere", TOKEN).issue("a")
+    with httpx.Client(base_url=server.url, trust_env=False) as http:
+        for wrong in ("x", TOKEN, "b" + own[1:], own[:-1], from_the_secret_alone, "../a." + own[2:], "%00.0"):
+            assert http.post("/decide", headers={"Authorization": f"Bearer {wrong}"}).status_code == 401
+        assert http.get("/model").status_code == 401
+        page, schema = http.get("/docs").text, http.get("/openapi.json").json()
+        http.headers["Authorization"] = f"Bearer {own}"
+        for content in (b"", b"{", b"[]", b"\xff", b"[" * 9999, b'{"time": NaN}', b'{"time": 1e999}'):
+            assert http.post("/decide", content=content).status_code == 422
+        assert http.post("/decide", content=b" " * (2**20 + 1)).status_code == 413
+    assert set(schema["paths"]) == {"/model", "/observe", "/decide"}
+    assert set(re.findall(r'/schemas/(\w+)"', json.dumps(schema))) == set(schema["components"]["schemas"])
+    assert "poi_counts" in page and "up to 500 items" in page
+    assert not re.search("<script|<link|src=|//", page)
+
+    later, use = T0 + DAY, moment(T0 + HOUR, app="never")
+    for cause, changes in {
+        "year 2000": moment(T0 // 1000),
+        "15 hours": {"local": later + DAY},
+        "time: Input should be a valid integer": {"time": "noon"},
+        "participant: Extra inputs": {"participant": "b"},
+        "at most 500": {"uses": [use] * 501},
+        "uses.0.app": {"uses": [use | {"app": ""}]},
+        "later than": {"uses": [moment(later + 1, app="never")]},
+        "latitude": {"context": {"position": {"latitude": 91, "longitude": 0}}},
+        "cafe": {"context": {"poi_counts": {"caffe": 1}}},
+        "poi_counts.bar": {"context": {"poi_counts": {"bar": -1}}},
+        "at_home": {"context": {"readings": {"at_hom": True}}},
+        "takes a number": {"context": {"readings": {"at_home": "yes"}}},
+        "3 codes": {"context": {"encoded": {"codes": [], "vector": []}}},
+    }.items():
+        refusal = refused(client, "/decide", moment(later, uses=[use]) | changes)
+        assert refusal.status == 422 and cause in str(refusal)
+    assert list(client.decide("a", T0 + 1, T0 + 1).scores) == ["mail"]
+    assert client.decide("b", T0 + 1, T0 + 1).scores == {}
+
+    predictor = mdf.load_model(trained.model).predictor
+    agent, context = predictor.agent(), predictor.senses.now({"at_home": True, "distance_from_home": 12.0})
+    for each in (agent, client):
+        each.observe("c", "é ☃", T0, T0 + HOUR, context)
+    assert client.decide("c", T0 + 9, T0 + HOUR, context) == agent.decide("c", T0 + 9, T0 + HOUR, context)
+
+    for first in range(0, 2000, 500):
+        apps = [moment(T0, app=str(number)) for number in range(first, first + 500)]
+        client.call("POST", "/observe", "d", {"uses": apps})
+    assert "2,000 different apps" in str(refused(client, "/observe", {"uses": [use]}, "d"))
+    with pytest.raises(mdf.MdfError, match="Another server"):
+        Store(state)
+
+
+def test_it_needs_a_secret_and_refuses_foreign_state(trained, state):
+    assert "Set MDF_TOKEN" in command(trained.model, token="").stderr
+    credentials = Credentials(state, TOKEN)
+    assert credentials.owner(issued := credentials.issue("Zoë/1.b")) == "Zoë/1.b"
+    assert credentials.issue("Zoë/1.b") == issued and Credentials(state, "new").owner(issued) is None
+    for call, cause in (
+        (credentials.issue, "not a participant's code"),
+        (credentials.revoke, "no credential"),
+    ):
+        with pytest.raises(mdf.MdfError, match=cause):
+            call("a\n")
+    with closing(Store(state)) as store:
+        store.bind("another model's digest")
+    assert "agents of another model" in command(trained.model, "--state", state, "--port", 0).stderr
+    with closing(sqlite3.connect(state / "agents.sqlite")) as database:
+        database.execute("pragma user_version = 99")
+    with pytest.raises(mdf.MdfError, match="newer format"):
+        Store(state)
+
+
+def test_live_requests_go_on_during_a_cycle(trained, state, monkeypatch):
+    state.mkdir()
+    agents = Agents(mdf.load_model(trained.model).predictor, Store(state))
+    cycle, release = Agent.cycle, threading.Event()
+
+    async def decide(at):
+        request = Decide(**moment(at, uses=[moment(at - 1, app="mail")]))
+        await agents.prepare(request)
+        answer = agents.answer("a", request)
+        await agents.store.settle()
+        return answer
+
+    async def day():
+        now = int(time.time() * 1000)
+        await decide(now - DAY)
+        monkeypatch.setattr(Agent, "cycle", lambda *arguments: release.wait(60) and cycle(*arguments))
+        for step in range(3):
+            assert "mail" in (await decide(now + step))["scores"]
+        assert agents.agent.period == now // DAY - 1
+        release.set()
+        await agents.close()
+        assert agents.agent.period == now // DAY
+
+    asyncio.run(day())
+
+
+def test_poi_counts_stand_in_for_a_position():
+    pois = pl.DataFrame({"latitude": HOME, "longitude": 9.0, "category": ["cafe", "cafe", "cafe", "park"]})
+    nobody = (TABLES[name].empty() for name in ("places", "homes"))
+    senses = Senses(PlaceModel(*nobody, TABLES["pois"].conform(pois)), pois=True)
+    located, counted = (
+        Sensing(senses).context("a", Sensed(**given))
+        for given in (
+            {"position": {"latitude": HOME, "longitude": 9.0}},
+            {"poi_counts": {"cafe": 3, "Park": 1}},
+        )
+    )
+    assert np.array_equal(located.vector, counted.vector)
+    assert counted.vector[senses.names.index("poi_cafe")] == np.float16(np.log1p(0.75))
+
+
+@pytest.mark.parametrize(("task", "path"), [("context", "/recognise"), ("pcars", "/recommend")])
+def test_context_and_pcars_models_answer_as_offline(start, trained, tmp_path, task, path):
+    model = mdf.train(task, trained.study, tmp_path / "model", model="tree")
+    at = [row["time"] for row in trained.tables["app_events"] if row["participant"] == "a"][-5]
+    offline = mdf.predict(model, trained.study).rows.filter(participant="a", time=at)
+    readings = {
+        name: json.loads(pl.DataFrame(rows).filter(participant="a").drop("participant").write_json())
+        for name, rows in trained.tables.items()
+        if name != "labels" or task == "pcars"
+    }
+    body = {"time": int(at.timestamp() * 1000), "timezone": "UTC", "readings": readings}
+    client = start(model=tmp_path / "model").client
+    served = pl.DataFrame(client.call("POST", path, "a", body)["rows"]).drop("time", strict=False)
+    assert served.height and served.to_dicts() == [
+        pytest.approx(row, abs=1e-6) for row in offline.select(served.columns).to_dicts()
+    ]
+    fix = readings["location"][0]
+    for changes in (
+        {"timezone": "Mars/Olympus"},
+        {"readings": {"locations": [fix]}},
+        {"readings": {"location": [fix | {"participant": "b"}]}},
+        {"readings": {"location": [{"latitude": "north"}]}},
+        {"readings": {"location": [{}] * 10_001}},
+    ):
+        assert refused(client, path, body | changes).status == 422, changes
+    assert refused(client, "/decide", moment(T0)).status == 404
+    if task == "context":
+        assert client.call("POST", "/classify", "a", {"rows": [{"at_home": True}]})["rows"][0]["predicted"]
