@@ -98,7 +98,7 @@ def _from_sensors(study: Study, options: Options, leaky: bool) -> Samples:
         keys = minutes.filter(is_labelled).with_row_index("row", offset=count)
         count += keys.height
         pieces.append(_every(stride, keys, matrix[is_labelled]))
-        while count > options.most_minutes * stride:
+        while count > options.room(stride) * stride:
             stride *= 2
             pieces = [_every(stride, *piece) for piece in pieces]
     if not count:
