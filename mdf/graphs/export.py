@@ -9,7 +9,7 @@ import polars as pl
 from mdf.errors import MdfError, unknown
 from mdf.files import PathLike, replacing
 from mdf.graphs.sources import PAIR, Moment, Source, View
-from mdf.graphs.terms import TERMS, TOP_APPS, combined_weight, terms_in
+from mdf.graphs.terms import TERMS, TOP_APPS, Terms, combined_weight
 from mdf.study.export import check_destination, write_frame
 
 KINDS = {"physical": TERMS[:1], "combined": TERMS}
@@ -43,7 +43,7 @@ def graph(
     view = View(study, start, end, timezone)
     kind = _settled_kind(view, kind, alpha)
     share = 1.0 if kind == "physical" else ALPHA if alpha is None else float(alpha)
-    terms = terms_in(view, pairs=None, terms=KINDS[kind], min_rssi=min_rssi, top_apps=top_apps)
+    terms = Terms(view, min_rssi, top_apps).of(None, KINDS[kind])
     layers = [term for term in TERMS if term in terms]
     if not (layers or view.start or view.end):
         raise MdfError(

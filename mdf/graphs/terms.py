@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -52,34 +53,39 @@ def pair_terms(
 
     The rows are `pairs` (participant, other) as given, or else every pair that some layer lists, once.
     """
-    view = View(source, start, end, timezone)
-    return terms_in(view, pairs=pairs, terms=terms, min_rssi=min_rssi, top_apps=top_apps)
+    return Terms(View(source, start, end, timezone), min_rssi, top_apps).of(pairs, terms)
 
 
-def terms_in(
-    view: View, *, pairs: pl.DataFrame | None, terms: Collection[str], min_rssi: float | None, top_apps: int
-) -> pl.DataFrame:
-    """`pair_terms` of a view that is open already."""
-    if strange := sorted(set(terms) - set(TERMS)):
-        raise unknown("term", strange[0], TERMS)
-    if top_apps < 1:
-        raise MdfError(f"The number of most-used apps is 1 or more, not {top_apps}.")
-    if pairs is not None:
-        pairs = pairs.select(pl.col(PAIR).cast(pl.String))
-    builders = {
-        "physical": lambda: _physical(view, min_rssi),
-        "interactions": lambda: _exchanges(view, "reactions"),
-        "calls": lambda: _exchanges(view, "calls"),
-        "friendship": lambda: _friendship(view),
-        "preferences": lambda: _preferences(view, top_apps, pairs),
-    }
-    layers = {term: layer for term in TERMS if term in terms and (layer := builders[term]())}
-    if pairs is None:
-        listed = [pl.Schema(dict.fromkeys(PAIR, pl.String)).to_frame()]
-        pairs = (
-            pl.concat(listed + [layer.values.select(PAIR) for layer in layers.values()]).unique().sort(PAIR)
-        )
-    return pairs.with_columns(layer.of(pairs).alias(term) for term, layer in layers.items())
+class Terms:
+    """`pair_terms` of an open view. Its tables are read once, however often pairs are asked about."""
+
+    def __init__(self, view: View, min_rssi: float | None = None, top_apps: int = TOP_APPS) -> None:
+        if top_apps < 1:
+            raise MdfError(f"The number of most-used apps is 1 or more, not {top_apps}.")
+        self._view, self._favourites = view, cache(lambda: _favourites(view, top_apps))
+        self._layers = {
+            "physical": cache(lambda: _physical(view, min_rssi)),
+            "interactions": cache(lambda: _exchanges(view, "reactions")),
+            "calls": cache(lambda: _exchanges(view, "calls")),
+            "friendship": cache(lambda: _friendship(view)),
+        }
+
+    def of(self, pairs: pl.DataFrame | None, terms: Collection[str]) -> pl.DataFrame:
+        if strange := sorted(set(terms) - set(TERMS)):
+            raise unknown("term", strange[0], TERMS)
+        if pairs is not None:
+            pairs = pairs.select(pl.col(PAIR).cast(pl.String))
+        layers = {term: layer for term in TERMS if term in terms and (layer := self._layer(term, pairs))}
+        if pairs is None:
+            listed = [pl.Schema(dict.fromkeys(PAIR, pl.String)).to_frame()]
+            listed += [layer.values.select(PAIR) for layer in layers.values()]
+            pairs = pl.concat(listed).unique().sort(PAIR)
+        return pairs.with_columns(layer.of(pairs).alias(term) for term, layer in layers.items())
+
+    def _layer(self, term: str, pairs: pl.DataFrame | None) -> _Layer | None:
+        if term in self._layers:
+            return self._layers[term]()
+        return _preferences(self._view, self._favourites(), pairs) if self._view.study else None
 
 
 def combined_weight(terms: pl.DataFrame, alpha: float) -> pl.Series:
@@ -165,9 +171,8 @@ def _friendship(view: View) -> _Layer | None:
     )
 
 
-def _preferences(view: View, top_apps: int, pairs: pl.DataFrame | None) -> _Layer | None:
-    if not view.study:
-        return None
+def _favourites(view: View, top_apps: int) -> pl.DataFrame:
+    assert view.study
     # Everyone's launcher would be a shared favourite.
     uses = (
         task_events(view.study)
@@ -175,11 +180,14 @@ def _preferences(view: View, top_apps: int, pairs: pl.DataFrame | None) -> _Laye
         .group_by("participant", "app")
         .len()
     )
-    favourites = (
+    return (
         uses.collect(engine="streaming")
         .sort("participant", "len", "app", descending=[False, True, False])
         .filter(pl.int_range(pl.len()).over("participant") < top_apps)
     )
+
+
+def _preferences(view: View, favourites: pl.DataFrame, pairs: pl.DataFrame | None) -> _Layer | None:
     users = favourites["participant"].unique().sort()
     if len(users) < 2:
         return None

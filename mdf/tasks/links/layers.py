@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import polars as pl
@@ -11,8 +11,8 @@ from scipy.sparse import csr_array
 from mdf.errors import MdfError
 from mdf.graphs.adjacency import from_pairs
 from mdf.graphs.heuristics import HEURISTICS
-from mdf.graphs.sources import IS_TIE, PAIR
-from mdf.graphs.terms import pair_terms
+from mdf.graphs.sources import IS_TIE, PAIR, View
+from mdf.graphs.terms import Terms
 from mdf.study.clock import Clock
 from mdf.study.study import Study
 from mdf.tasks.links.pairs import ends
@@ -43,6 +43,7 @@ class Layers:
         self.names = [name for name in self._others if LAYER_TABLES[name] in study.tables]
         if "groups" in self.names and np.isnan(self._groups).all():
             self.names.remove("groups")
+        self._terms_before = lru_cache(4)(self._open_terms)
 
     def notes(self, is_forecast: bool) -> list[str]:
         absent = [name for name in self._others if name not in self.names]
@@ -66,8 +67,7 @@ class Layers:
         if not terms:
             return pl.DataFrame()
         named = pl.DataFrame({end: self.people.gather(at) for end, at in zip(PAIR, ends(pairs), strict=True)})
-        end = None if before is None else self._midnight(before)
-        return pair_terms(self.study, end=end, pairs=named, terms=terms).drop(PAIR)
+        return self._terms_before(before).of(named, terms).drop(PAIR)
 
     def features(self, pairs: np.ndarray, before: int | None) -> Iterator[tuple[str, np.ndarray]]:
         """NaN stands for unknown."""
@@ -83,6 +83,9 @@ class Layers:
         dated = [TERM_OF[name] for name in self.names if name not in UNDATED]
         for term in self.terms(pairs, before, dated):
             yield term.name, term.to_numpy()
+
+    def _open_terms(self, before: int | None) -> Terms:
+        return Terms(View(self.study, None, None if before is None else self._midnight(before), None))
 
     def _midnight(self, day: int) -> datetime:
         """When the day begins for the first of the participants."""

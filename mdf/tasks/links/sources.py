@@ -28,8 +28,9 @@ def read_links(study: Study, options: Options) -> tuple[Known, list[str]]:
     wanted = list(RELATIONS) if asked == "auto" else [asked]
     relation = next((name for name in wanted if _has_pairs(study, name)), None)
     if relation is None:
+        kinds = " or ".join(filter(None, [", ".join(wanted[:-1]), wanted[-1]]))
         raise MdfError(
-            f"{study.path} has no {' or '.join(wanted)} between participants. Contacts need each phone's "
+            f"{study.path} has no {kinds} between participants. Contacts need each phone's "
             "Bluetooth address, from its hardware log or the roster. Or add a graph with `mdf import edges`."
         )
     notes = ["Links are calls and messages between participants."] if relation == "calls" else []
