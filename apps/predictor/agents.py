@@ -68,7 +68,7 @@ class Agents:
                 raise HTTPException(409, f"This agent has reached the time {latest}. Ask about a later one.")
             vector = self.sensing.context(participant, request.context).vector
             moment = [*self._row(participant, request), vector.astype("<f2").tobytes().hex()]
-        event = [[[use.app, *self._row(participant, use)] for use in uses], moment]
+        event: list = [[[use.app, *self._row(participant, use)] for use in uses], moment]
         if uses or moment:
             self._memos[participant], before = memo, memo.steps // SNAPSHOT_EVERY
             self._apply(participant, *event)

@@ -1,8 +1,10 @@
 """Context and P-CARS models, which keep nothing between requests."""
 
 import json
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import polars as pl
@@ -10,6 +12,14 @@ import polars as pl
 from apps.predictor.messages import MOST_CELLS, Classify, Recognise, Recommend, Tables
 from mdf import MdfError
 from mdf.tasks.task import Predictions
+
+_warned: ContextVar[list[str]] = ContextVar("warned")
+
+
+def note_warnings() -> None:
+    """From now on, a warning about a request's rows goes to the phone as a note, and not to the log."""
+    warnings.simplefilter("always", UserWarning)
+    warnings.showwarning = lambda message, *_: _warned.get([]).append(str(message))
 
 
 def recognise(model: Any, participant: str | None, asked: Recognise) -> dict[str, Any]:
@@ -46,12 +56,13 @@ def _own(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
 def _answer(found: Predictions) -> dict[str, Any]:
     return {
         "rows": json.loads(found.rows.drop("participant", strict=False).write_json()),
-        "notes": found.notes,
+        "notes": [*_warned.get(), *found.notes],
     }
 
 
 @contextmanager
 def _blaming_the_rows() -> Iterator[None]:
+    _warned.set([])
     try:
         yield
     except (pl.exceptions.PolarsError, TypeError, ValueError, OverflowError) as error:

@@ -51,7 +51,7 @@ _SCHEMAS = "#/components/schemas/{model}"
 
 def schema(paths: Iterable[str]) -> dict[str, Any]:
     calls = {path: CALLS[path] for path in paths}
-    kinds = [messages.Refusal, *(kind for c in calls.values() for kind in (c.body, c.answer) if kind)]
+    kinds = [kind for call in calls.values() for kind in (call.body, call.answer, messages.Refusal) if kind]
     _, found = models_json_schema([(kind, "validation") for kind in kinds], ref_template=_SCHEMAS)
     return {
         "openapi": "3.1.0",

@@ -80,9 +80,11 @@ def create_app(model: Model, credentials: Credentials, agents: Agents | None, kn
         facts |= {"slot_minutes": agents.agent.goal.slot_minutes, "context": agents.sensing.senses.names}
         handlers |= dict.fromkeys(("/observe", "/decide"), partial(step, agents))
     elif model.task == "context":
+        moments.note_warnings()
         handlers["/recognise"] = partial(compute, moments.recognise)
         handlers["/classify"] = partial(compute, moments.classify)
     else:
+        moments.note_warnings()
         handlers["/recommend"] = partial(compute, moments.recommend)
 
     # Bodies are read by hand, so that the credential and the size are checked before any parsing.

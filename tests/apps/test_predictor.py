@@ -335,6 +335,8 @@ def test_context_and_pcars_models_answer_as_offline(start, trained, tmp_path, ta
         pytest.approx(row, abs=1e-6) for row in offline.select(served.columns).to_dicts()
     ]
     fix = readings["location"][0]
+    flawed = body | {"readings": {"location": [fix, fix | {"latitude": 91.0}]}}
+    assert "left out: 1 with impossible" in client.call("POST", path, "a", flawed)["notes"][0]
     for changes in (
         {"timezone": "Mars/Olympus"},
         {"readings": {"locations": [fix]}},
