@@ -6,6 +6,7 @@ from mdf.errors import MdfError
 from mdf.loading.intake import Intake
 from mdf.loading.ownership import Ownership
 from mdf.loading.register import Register
+from mdf.privacy.erasure import erase
 from mdf.privacy.withdrawn import digest, is_kept_out, keep_out
 from mdf.schema import Privacy
 from mdf.schema.records import ROSTER
@@ -18,7 +19,10 @@ def apply_roster(loader: Intake, register: Register, listed: pl.DataFrame) -> No
     new = ROSTER.conform(loader.pseudonyms.apply(ROSTER, listed))
     if gone := [code for code in new["participant"].unique() if is_kept_out(writer.manifest, code)]:
         has_left = pl.col("participant").is_in(gone)
+        kept_out = len(writer.manifest.withdrawn)
         _keep_out_theirs(writer.manifest, new.filter(has_left), new.filter(~has_left))
+        if len(writer.manifest.withdrawn) > kept_out:
+            erase(writer)  # what passed for a bystander's was theirs
         new, listed = new.filter(~has_left), listed.filter(~has_left)
         register.drop_withdrawn()
     old = writer.table("roster").collect()

@@ -93,9 +93,8 @@ def read_policy(given: Policy | Mapping[str, Any] | PathLike | None) -> Policy:
     for name, value in settings.items():
         if name not in kinds:
             raise MdfError(f"{source}: {unknown('policy setting', name, kinds)}")
-        if type(value) is not kinds[name] or (
-            kinds[name] is tuple and not all(type(v) is str for v in value)
-        ):
+        items = value if isinstance(value, tuple) else ()
+        if type(value) is not kinds[name] or not all(type(item) is str for item in items):
             raise MdfError(f"{source}: {name} takes {_KINDS[kinds[name]]}, not {value!r}.")
     policy = Policy(**settings)
     if policy.time_resolution not in RESOLUTIONS_MS:

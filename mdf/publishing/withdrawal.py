@@ -7,8 +7,9 @@ import polars as pl
 
 from mdf.errors import unknown
 from mdf.loading.ledger import totals
-from mdf.privacy.withdrawn import digest, is_kept_out, keep_out, naming_columns, sort_out
-from mdf.schema import Privacy, Table
+from mdf.privacy.erasure import BOOKS, erase
+from mdf.privacy.withdrawn import digest, is_kept_out, keep_out
+from mdf.schema import Privacy
 from mdf.study.identities import claims
 from mdf.study.manifest import NOBODY
 from mdf.study.steps import STEPS, is_stale
@@ -82,9 +83,7 @@ def _remove(writer: Writer, result: Withdrawal) -> None:
         raise unknown("participant", participant, known)
     _keep_out_identifiers(writer, participant)
     _remove_from_books(writer, result)
-    for table in map(writer.schema, writer.tables):
-        if table.name not in ("ledger", "uploads") and naming_columns(table):
-            _remove_from(writer, table, result)
+    _remove_rows(writer, result)
     for kind, paths in ((manifest.models, result.models), (manifest.releases, result.releases)):
         paths += [path for path, people in kind.items() if participant in people]
         kind.update({path: [code for code in kind[path] if code != participant] for path in paths})
@@ -97,7 +96,8 @@ def _keep_out_identifiers(writer: Writer, participant: str) -> None:
         writer, sorted({c.name for t in tables for c in t.columns if c.privacy is Privacy.IDENTIFIER})
     )
     shared = set(held.filter(pl.col("other") != participant)["identifier"])
-    theirs = held.filter(other=participant).select("identifier", pl.col("first", "last").dt.epoch("ms"))
+    spans = pl.concat([held.filter(other=participant).drop("other"), _tenures(writer, participant)])
+    theirs = spans.with_columns(pl.col("first", "last").dt.epoch("ms"))
     for identifier, first, last in theirs.rows():
         if identifier not in shared:
             keep_out(writer.manifest, identifier)
@@ -107,6 +107,23 @@ def _keep_out_identifiers(writer: Writer, participant: str) -> None:
         own = writer.stored(table, [participant]).select(pl.col(column).unique().drop_nulls()).collect()
         for identifier in set(own.to_series()) - shared:
             keep_out(writer.manifest, identifier)
+
+
+def _tenures(writer: Writer, participant: str) -> pl.DataFrame:
+    """A phone that changed hands was theirs for all its roster dates, not just between its hardware logs."""
+    columns = [c.name for c in writer.schema("hardware").columns if c.privacy is Privacy.IDENTIFIER]
+    logged = writer.stored("hardware", [participant]).select(columns).unique()
+    # An open end says nothing of who had the phone later, unless the roster lists that install's next owner.
+    is_certain = (pl.col("participant").n_unique().over("device") > 1) | (pl.col("start") < pl.col("end"))
+    roster = writer.stored("roster").filter(is_certain).filter(participant=participant)
+    dates = roster.select("device", first="start", last="end")
+    return (
+        logged.unpivot(index="device", value_name="identifier")
+        .drop_nulls("identifier")
+        .join(dates, on="device")
+        .select("identifier", "first", "last")
+        .collect()
+    )
 
 
 def _remove_from_books(writer: Writer, result: Withdrawal) -> None:
@@ -140,29 +157,18 @@ def _unname_files(writer: Writer, participant: str) -> None:
     writer.replace("ledger", unnamed, [NOBODY])
 
 
-def _remove_from(writer: Writer, table: Table, result: Withdrawal) -> None:
-    own, others = 0, 0
-    groups: list[list[str] | None] = [None]
-    if table.partitioned and "participant" in table:
-        own = writer.manifest.rows_by_owner(table.name).get(result.participant, 0)
-        writer.clear(table.name, [result.participant])
-        names_others = set(naming_columns(table)) - {"participant", "device"}
-        groups = [[owner] for owner in writer.manifest.rows_by_owner(table.name) if names_others]
-    # In these, an identifier is the row's owner's own, even if the withdrawn person once held it too.
-    judged = table if table.name not in ("hardware", "roster") else Table(table.name, "", table.columns[:1])
-    for group in groups:
-        for derived in (False, True):
-            rows = writer.stored(table.name, group, derived).collect()
-            left = sort_out(writer.manifest, judged, rows, ["participant", "time", "device"])
-            left = left.filter(~pl.col("_withdrawn"))
-            theirs = rows.filter(participant=result.participant).height if "participant" in table else 0
-            item = table.item or table.names[0]
-            if removed := rows.height - left.height + left[item].null_count() - rows[item].null_count():
-                writer.replace(table.name, left, group, derived)
-                own, others = own + theirs, others + removed - theirs
-    for counts, count in ((result.own_rows, own), (result.others_rows, others)):
-        if count:
-            counts[table.name] = count
+def _remove_rows(writer: Writer, result: Withdrawal) -> None:
+    participant = result.participant
+    tables = [writer.schema(name) for name in writer.tables if name not in BOOKS]
+    for table in (table for table in tables if "participant" in table):
+        if count := writer.stored(table.name, [participant]).select(pl.len()).collect().item():
+            result.own_rows[table.name] = count
+            if table.partitioned:
+                writer.clear(table.name, [participant])
+            else:
+                others = writer.stored(table.name).filter(pl.col("participant").ne_missing(participant))
+                writer.replace(table.name, others.collect())
+    result.others_rows = {name: count for name, count in erase(writer).items() if count}
 
 
 def _rebuild_derived(writer: Writer) -> None:

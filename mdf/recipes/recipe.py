@@ -22,6 +22,14 @@ _PACKAGE = Path(mdf.__file__).parent
 BUILT_IN = next(filter(Path.is_dir, [_PACKAGE / "pipelines", _PACKAGE.parent / "pipelines"]), _PACKAGE)
 _SIMPLE = {"str": (str,), "int": (int,), "float": (int, float), "bool": (bool,), "None": ()}
 
+_WORDS = {
+    "str": "text in quotes",
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+    "list": "tables that each start with [[step]]",
+}
+
 
 @dataclass(frozen=True)
 class Step:
@@ -135,7 +143,7 @@ def _check_keys(what: str, given: dict[str, Any], kinds: Mapping[str, type]) -> 
         if key not in kinds:
             raise unknown(what, key, kinds)
         if type(value) is not kinds[key]:
-            raise MdfError(f"{key} takes a {kinds[key].__name__}, not {value!r}.")
+            raise MdfError(f"{key} takes {_WORDS[kinds[key].__name__]}, not {value!r}.")
 
 
 def _are_texts(values: Iterable[Any]) -> bool:
@@ -146,7 +154,7 @@ def _check_type(step: str, parameter: inspect.Parameter, value: Any) -> None:
     annotation = inspect.formatannotation(parameter.annotation).strip("'")
     kinds = annotation.split(" | ")
     if set(kinds) <= _SIMPLE.keys():
-        wanted, fits = f"a {kinds[0]}", any(type(value) in _SIMPLE[kind] for kind in kinds)
+        wanted, fits = _WORDS[kinds[0]], any(type(value) in _SIMPLE[kind] for kind in kinds)
     elif "Mapping[str, str]" in annotation:
         wanted, fits = 'a table, such as { a = "b" }', isinstance(value, dict) and _are_texts(value.values())
     elif "Mapping" in annotation:

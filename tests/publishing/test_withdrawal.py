@@ -130,3 +130,32 @@ def test_a_file_named_after_them_leaves_no_trace(tmp_path, decoded):
         mdf.import_table("battery", file, tmp_path / "study", participant=name)
     assert "battery_Annalisa.csv" in mdf.withdraw(tmp_path / "study", "annalisa").imported
     assert "annalisa" not in decoded(tmp_path / "study") and "battery_bea" in decoded(tmp_path / "study")
+
+
+def test_an_address_learnt_after_the_withdrawal_is_erased_too(write_upload, tmp_path):
+    write_upload({"bt_scan.csv": f"{T}\tx,{MACS['bea']},512,-60\n"}, "phonea")
+    roster, study = tmp_path / "roster.csv", tmp_path / "study"
+    listing = "device,participant,bluetooth_address\nphonea,ann,\nphoneb,bea,{}\n".format
+    roster.write_text(listing(""))
+    mdf.ingest(tmp_path / "uploads", study, roster=roster)
+    mdf.withdraw(study, "bea")
+    roster.write_text(listing(MACS["bea"]))
+    mdf.ingest(tmp_path / "uploads", study, roster=roster)
+    assert mdf.open(study).table("bluetooth_scans").collect()["address"].to_list() == [None]
+
+
+@pytest.mark.parametrize(("leaver", "seen"), [("ann", ["bea"]), ("bea", ["ann"])])
+def test_a_phone_that_changed_hands_keeps_only_its_other_owners_sightings(
+    leaver, seen, write_upload, tmp_path
+):
+    days = (T, T + 86_400_000)
+    write_upload(
+        {"hardware_info.csv": "".join(f"{t}\tid\t\t\t{MACS['ann']}\ta\tb\t\t\n" for t in days)}, "used"
+    )
+    write_upload({"bt_scan.csv": "".join(f"{t + 5}\tx,{MACS['ann']},512,-60\n" for t in days)}, "phonec")
+    (roster := tmp_path / "roster.csv").write_text(
+        "device,participant,start,end\nused,ann,,2018-03-27\nused,bea,2018-03-28,\nphonec,cyd,,\n"
+    )
+    mdf.ingest(tmp_path / "uploads", tmp_path / "study", roster=roster, timezone="UTC")
+    mdf.withdraw(tmp_path / "study", leaver)
+    assert mdf.open(tmp_path / "study").table("contacts").collect()["other"].to_list() == seen

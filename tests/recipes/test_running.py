@@ -79,7 +79,7 @@ def test_the_record_says_how_each_result_was_made(recipe, cli, tmp_path):
         ("seed", "sed", "'sed'. Did you mean 'seed'?"),
         ('"features"', '"feature"', "Did you mean 'features'?"),
         ('task = "pcars"', "", "needs the key 'task'"),
-        ('"Europe/Rome"', "1", "timezone takes a str"),
+        ('"Europe/Rome"', "1", "timezone takes text"),
         ('task = "pcars"', 'name = "../x"', "cannot name a step"),
         ('["frequent"]', "[1]", "models takes text in quotes"),
         ('sources = ["uploads"]', 'sources = "a"\ncolumns = { time = 1 }', "columns takes a table"),
