@@ -136,13 +136,20 @@ def _find(cues: np.ndarray, key: np.uint64) -> int:
 
 @njit(cache=True)
 def _likeliest(head: np.void, apps: np.ndarray, limit: int) -> np.ndarray:
-    rows = np.array([row for row in range(1, head["rows"]) if apps[row]["instants"]], dtype=np.int64)
-    rarity = np.zeros(len(rows))
-    for place, row in enumerate(rows):
+    """By a stable insertion sort that keeps `limit` rows. numba takes seconds to compile its own sort."""
+    rows, rarities, count = np.empty(limit + 1, np.int64), np.empty(limit + 1), 0
+    for row in range(1, head["rows"]):
+        if not apps[row]["instants"]:
+            continue
+        rarity, place = 0.0, count
         for scale in range(len(INSTANTS)):
-            rarity[place] -= apps[row]["shares"][scale] / apps[ANY]["shares"][scale]
-        rarity[place] -= apps[row]["counts"][-1] / apps[ANY]["counts"][-1]
-    return rows[np.argsort(rarity, kind="mergesort")[:limit]]
+            rarity -= apps[row]["shares"][scale] / apps[ANY]["shares"][scale]
+        rarity -= apps[row]["counts"][-1] / apps[ANY]["counts"][-1]
+        while place and rarities[place - 1] > rarity:
+            rows[place], rarities[place] = rows[place - 1], rarities[place - 1]
+            place -= 1
+        rows[place], rarities[place], count = row, rarity, min(count + 1, limit)
+    return rows[:count]
 
 
 @njit(cache=True)

@@ -152,6 +152,12 @@ def _note_use(app: np.void, time: int, local: int, instant: int, company: int) -
     app["last"], app["last_instant"], app["waiting"] = time, instant, 0
 
 
+@njit(cache=True, inline="always")
+def _age_by_a_day(rates: np.ndarray) -> None:
+    for place in range(len(rates)):  # numba takes seconds to compile an assignment to a slice
+        rates[place] *= DAILY_DECAY
+
+
 @njit(cache=True)
 def _age(head: np.void, apps: np.ndarray, time: int, local: int) -> None:
     kept = np.exp((apps[ANY]["last"] - time) / 1000 / SECONDS)
@@ -165,12 +171,12 @@ def _age(head: np.void, apps: np.ndarray, time: int, local: int) -> None:
             share = app["shares"][scale] * (1 - 1 / INSTANTS[scale])
             app["shares"][scale] = share if share > 1e-30 else 0
         if is_new_day:
-            app["by_slot"][:] *= DAILY_DECAY
-            app["by_twelfth"][:] *= DAILY_DECAY
-            app["by_day_type"][:] *= DAILY_DECAY
+            _age_by_a_day(app["by_slot"])
+            _age_by_a_day(app["by_twelfth"])
+            _age_by_a_day(app["by_day_type"])
     if is_new_day:
         head["day"] = local // DAY_MS
-        head["days"][:] *= DAILY_DECAY
+        _age_by_a_day(head["days"])
         head["days"][is_weekend(local)] += 1
 
 
@@ -182,9 +188,9 @@ def settle(head: np.void, apps: np.ndarray, cues: np.ndarray, now: int) -> None:
         return
     used = np.array([row for row in range(1, head["rows"]) if apps[row]["waiting"]])
     instant = apps[ANY]["instants"] + 1
-    for key in cue_keys(head, apps, time, local, head["waiting_context"]):
+    for key in cue_keys(head, apps, time, local, head["waiting_context"][:]):
         if key:
-            tick = _count(cues, key, -1, instant)
+            tick = _count(cues, key, np.int64(-1), instant)  # type: ignore[arg-type]  # a literal is compiled apart
             for row in used:
                 _count(cues, mixed(key, apps[row]["app"]), tick, instant)
     _age(head, apps, time, local)
@@ -217,4 +223,5 @@ def observe(
     apps[row]["waiting"] += 1
     apps[ANY]["waiting"] += 1
     head["waiting_time"], head["waiting_local"] = time, local
-    head["waiting_context"][:] = context
+    for number in range(CONTEXTS):
+        head["waiting_context"][number] = context[number]
