@@ -52,9 +52,9 @@ class Shape(NamedTuple):
 
 
 SHAPES = {
-    "simulated": Shape(4, 20, 0, "days", "info,report,bench-links"),
+    "simulated": Shape(4, 20, 0, "days", "info,report"),
     "long": Shape(1, 1000, 300, "days", "places,features,report,bench-pcars"),
-    "wide": Shape(1000, 2, 300, "people", "places,features,graph,report,bench-links"),
+    "wide": Shape(1000, 3, 900, "people", "places,features,graph"),
     "dense": Shape(2, 20, 1, "days", "export,places,features"),
 }
 

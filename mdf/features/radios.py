@@ -66,11 +66,17 @@ def _bluetooth_links(data: Data) -> pl.DataFrame:
     return episodes(data, changes, LONGEST_CONNECTION, LONGEST_CONNECTION)
 
 
-def any_per_scan(table: str, flag: str, data: Data) -> pl.DataFrame:
+def _any_per_scan(table: str, flag: str, data: Data) -> pl.DataFrame:
     """One row per scan, in which `flag` is true if it is for any item."""
     return (
         data.rows(table, flag).group_by(AT.set_sorted(), maintain_order=True).agg(pl.col("end", flag).max())
     )
+
+
+def minutes_flagged(table: str, flag: str, definition: str) -> View:
+    """The feature `<flag>_minutes`: the time for which scans held an item with that flag."""
+    minutes = Feature(f"{flag}_minutes", "min", definition, MINUTES.filter(flag).sum(), needs=flag)
+    return View(partial(_any_per_scan, table, flag), (minutes,), intervals=True)
 
 
 BLUETOOTH = Sensor(
@@ -93,19 +99,7 @@ WIFI = Sensor(
     "Own access points are told as own Bluetooth devices are.",
     (
         View(partial(_sightings, "wifi_scans", "bssid"), tuple(_scan_features("access point"))),
-        View(
-            partial(any_per_scan, "wifi_scans", "connected"),
-            (
-                Feature(
-                    "connected_minutes",
-                    "min",
-                    "Time connected",
-                    MINUTES.filter("connected").sum(),
-                    needs="connected",
-                ),
-            ),
-            intervals=True,
-        ),
+        minutes_flagged("wifi_scans", "connected", "Time connected"),
     ),
 )
 CELLS = Sensor(

@@ -1,7 +1,5 @@
 """Features of the participant's movement and surroundings."""
 
-from functools import partial
-
 import polars as pl
 
 from mdf.features.data import Data
@@ -17,7 +15,7 @@ from mdf.features.declaration import (
     minutes_when,
     statistics,
 )
-from mdf.features.radios import any_per_scan
+from mdf.features.radios import minutes_flagged
 
 ACTIVITIES = {
     "still": ("still",),
@@ -189,21 +187,7 @@ CALENDAR = Sensor(
     "calendar",
     "calendar",
     "Someone whose calendar never held an event has nulls.",
-    (
-        View(
-            partial(any_per_scan, "calendar", "busy"),
-            (
-                Feature(
-                    "busy_minutes",
-                    "min",
-                    "Time with an event under way",
-                    MINUTES.filter("busy").sum(),
-                    needs="busy",
-                ),
-            ),
-            intervals=True,
-        ),
-    ),
+    (minutes_flagged("calendar", "busy", "Time with an event under way"),),
 )
 MULTIMEDIA = Sensor(
     "multimedia",

@@ -3,9 +3,8 @@
 import io
 import json
 import zipfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import asdict
-from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,13 +20,11 @@ from mdf.places.settings import ASSUMED_ACCURACY, PLACE_RADIUS, Settings
 from mdf.places.sphere import EARTH_RADIUS, distance, in_space
 from mdf.schema import TABLES
 from mdf.schema.places import POI_COLUMNS
-from mdf.study.study import Study, open_study
 
 if TYPE_CHECKING:
-    from mdf.places.survey import Survey
+    from mdf.places.past import CutOff
 
 FORMAT_VERSION = 1
-CutOff = datetime | Mapping[str, datetime] | pl.DataFrame | None
 ASSIGNED = pl.Schema(
     {"place": pl.Int64, "at_home": pl.Boolean, "at_work": pl.Boolean, "distance_from_home": pl.Float64}
     | {"type": pl.String, "pois": pl.Int64}
@@ -54,7 +51,7 @@ class PlaceModel:
     def fit(
         cls,
         source: Any,
-        before: CutOff = None,
+        before: "CutOff" = None,
         *,
         participants: Collection[str] | None = None,
         pois: Any = None,
@@ -66,26 +63,10 @@ class PlaceModel:
         Whoever it leaves out is not fitted. A study lends its POIs, known homes, thresholds and time zones.
         A frame's zones are `timezone`, or inferred.
         """
+        from mdf.places.past import past_of
         from mdf.places.poi_files import read_pois
-        from mdf.places.survey import survey_study
 
-        narrow, settings, kept = _narrowing(before, participants), Settings(), TABLES["pois"].empty()
-        if isinstance(source, Study | str) or hasattr(source, "__fspath__"):
-            study = open_study(source)
-            settings = Settings(**study.manifest.derived.get("places", {}).get("settings", {}))
-            kept, clock, located = (
-                study.table("pois").collect(),
-                study.clock(),
-                study.manifest.rows_by_owner("location"),
-            )
-            everyone = located.keys() & set(located if participants is None else participants)
-            batches = (
-                sorted(everyone.intersection(b))
-                for b in study.batches("location", "wifi_scans", "bluetooth_scans")
-            )
-            surveys = (survey_study(study, batch, clock, settings, narrow) for batch in batches if batch)
-        else:
-            surveys = (_survey_frame(frame, narrow, timezone) for frame in [source])
+        surveys, settings, kept = past_of(source, before, participants, timezone)
         places, homes = [TABLES["places"].empty().select(_PLACES)], [TABLES["homes"].empty().select(_HOMES)]
         for found in surveys:
             latest = found.homes.unique(["participant", "kind"], keep="last", maintain_order=True)
@@ -244,39 +225,3 @@ _PYTHON = ASSIGNED.to_python()
 def _apart(owner: np.ndarray, lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
     """Points in space, with a fourth axis that keeps participants from being each other's neighbours."""
     return np.column_stack([in_space(lat, lon), owner * EARTH_RADIUS])
-
-
-def _narrowing(before: CutOff, participants: Collection[str] | None) -> Any:
-    keep = pl.lit(True) if participants is None else pl.col("participant").is_in(list(participants))
-    if before is not None:
-        cuts = dict(before.rows()) if isinstance(before, pl.DataFrame) else before
-        instants = cuts.values() if isinstance(cuts, Mapping) else [cuts]
-        if not all(isinstance(instant, datetime) and instant.tzinfo for instant in instants):
-            raise MdfError("A cut-off must be a datetime with a time zone, such as tzinfo=UTC. Give it one.")
-        limits = [round(instant.timestamp() * 1000) for instant in instants]
-        limit = (
-            pl.lit(limits[0])
-            if isinstance(cuts, datetime)
-            else (
-                pl.col("participant").replace_strict(list(cuts), limits, default=None, return_dtype=pl.Int64)
-            )
-        )
-        keep &= pl.col("time").dt.epoch("ms") < limit
-    return lambda rows: rows.filter(keep)
-
-
-def _survey_frame(frame: Any, narrow: Any, timezone: str | None) -> "Survey":
-    from mdf.places.fixes import as_fixes, to_tracks
-    from mdf.places.stays import detect
-    from mdf.places.survey import survey
-    from mdf.places.timezones import infer_zones
-    from mdf.study.clock import Clock, zone_named
-
-    fixes, settings = as_fixes(frame, timezone), Settings()
-    if "participant" not in fixes.columns or not getattr(fixes.schema["time"], "time_zone", None):
-        raise MdfError(
-            "The fixes need a participant column, and times with a time zone. Add what is missing."
-        )
-    tracks = to_tracks(narrow(fixes.cast({"participant": pl.String})), settings.max_accuracy)
-    clock = Clock(zone_named(timezone)) if timezone else Clock(None, infer_zones(tracks))
-    return survey(tracks, detect(tracks, settings), TABLES["known_homes"].empty(), clock, settings)

@@ -149,7 +149,10 @@ def _one_label(labels: pl.Series, study: Study, options: Options) -> tuple[np.nd
     """Which rows have a wanted label, their targets, and the classes."""
     classes = sorted(_chosen(labels.drop_nulls().unique().to_list(), options))
     if len(classes) < 2:
-        raise MdfError(f"{study.path} has fewer than two context labels to tell apart. Add labelled samples.")
+        raise MdfError(
+            f"{study.path} has fewer than two context labels to tell apart. Add labelled samples. To infer "
+            "labels, `mdf places` needs three nights of fixes, or --homes or --zones."
+        )
     is_used = labels.is_in(classes).fill_null(False)
     return is_used.to_numpy(), codes(labels.filter(is_used)), classes
 
