@@ -6,85 +6,105 @@ Prints Markdown tables. A variant that changes only the online stage reuses the 
 import argparse
 import resource
 import time
+import tracemalloc
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+
+import polars as pl
 
 import mdf
 from mdf.deepapp.agent import Agent
+from mdf.deepapp.replay import replay
 from mdf.deepapp.settings import PRESETS
+from mdf.study.export import write_frame
 from mdf.tasks.apps.agent import answers, default, trained
 from mdf.tasks.apps.interface import Fitted
 from mdf.tasks.apps.options import Options
-from mdf.tasks.apps.protocols import split
+from mdf.tasks.apps.protocols import Replayed, split
 from mdf.tasks.task import Evaluation
 
+PAPER_USERS = 443
 ONLINE = {
-    "Default": {},
-    "Without the critic": {"critic": False},
-    "Without online updates": {"online": False},
-    "Without general updates": {"general_rate": 0.0},
-    **{f"K = {count}": {"neighbours": count} for count in (2, 4, 64)},
-    "p = 0.01": {"eta_decrease": 0.01},
-    **{f"Fixed eta = {eta}": {"eta": eta, "eta_decrease": 0.0} for eta in (0.1, 0.7)},
+    "online": {"Without online updates": {"online": False}},
+    "critic": {"Without the critic": {"critic": False}},
+    "cycles": {"Without general updates": {"general_rate": 0.0}},
+    "k": {f"K = {count}": {"neighbours": count} for count in (2, 64)},
+    "p": {f"p = {p}": {"eta_decrease": p} for p in (0.0, 0.01)},
 }
 RETRAINED = {
-    "Without context": {"context": False},
-    "Without the general agent": {"agent": ("general=false",)},
+    "context": {"Without context": {"context": False}},
+    "general": {"Without the general agent": {"agent": ("general=false",)}},
+    "pois": {"Without POIs": {"pois": False}},
+    "slots": {f"Slots of {minutes} min": {"slot_minutes": minutes} for minutes in (15, 30)},
+    "dominant": {f"Without {count} dominant apps": {"dominant_apps": count} for count in (3,)},
 }
-DATA = {
-    "Without POIs": {"pois": False},
-    **{f"Slots of {minutes} min": {"slot_minutes": minutes} for minutes in (1, 15, 30)},
-    **{f"Without {count} dominant apps": {"dominant_apps": count} for count in (1, 3, 10)},
-}
+STUDIES = [*ONLINE, *RETRAINED]
 
 
-def report(name: str, evaluation: Evaluation, seconds: float) -> None:
-    scores = " | ".join(f"{value:.3f}" for value in evaluation.estimate.metrics.values())
-    print(f"| {name} | {scores} | {seconds:.0f} |", flush=True)
+def report(name: str, evaluation: Evaluation, started: float) -> None:
+    scores = " | ".join(f"{value:.4f}" for value in evaluation.estimate.metrics.values())
+    print(f"| {name} | {scores} | {time.process_time() - started:.0f} |", flush=True)
 
 
-def studies(study: mdf.Study, protocol: str, options: Options, seed: int, variants: dict[str, dict]) -> None:
-    started = time.process_time()
+def kilobytes_per_user(agent: Agent, replayed: Replayed) -> float:
+    """What a new `agent` allocates for the person with the most apps, once their buffer is full."""
+    log = max(replayed.logs, key=lambda log: len(set(log.apps.tolist())))
+    tracemalloc.start()
+    replay(agent, [log], replayed.past.apps, [int(log.uses[-300:][0, 0])])
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    return held / 1000
+
+
+def studies(study: mdf.Study, protocol: str, arguments: argparse.Namespace) -> None:
+    started, seed, options = time.process_time(), arguments.seed, Options(validate=arguments.validate)
     replayed = split(study, protocol, seed, options)
-    past, settings = replayed.past, PRESETS["deepapp"]
-    general = trained(past, settings)
-    if general is None:
+    past = replayed.past
+    if (general := trained(past, PRESETS["deepapp"])) is None:
         raise SystemExit(f"The training days leave {protocol} nothing to learn from.")
-    print(f"\n{protocol}: reading and training took {time.process_time() - started:.0f} CPU s\n")
-    print("| Variant | Precision | Recall | F1 | CPU s |\n|---|---|---|---|---|")
-    by_day = []
-    for name, changes in ONLINE.items():
-        started = time.process_time()
-        agent = Agent(
-            general.weights, replace(settings, **changes), general.goal, len(past.senses.inputs), seed
-        )
-        fitted = Fitted(partial(answers, agent, past.apps))
-        evaluation = replayed.evaluate(lambda _, fitted=fitted: fitted)
-        report(name, evaluation, time.process_time() - started)
-        by_day = by_day or evaluation.details["by_day"]
-    for name, changes in variants.items():
-        started = time.process_time()
-        evaluation = split(study, protocol, seed, replace(options, **changes)).evaluate(default)
-        report(name, evaluation, time.process_time() - started)
-    print("\nF1 on the first seven test days:", ", ".join(f"{day['f1']:.3f}" for day in by_day[:7]))
+
+    def agent_with(changes: dict) -> Agent:
+        settings = replace(general.settings, **changes)
+        return Agent(general.weights, settings, general.goal, len(past.senses.inputs), seed)
+
+    def evaluated(changes: dict) -> Evaluation:
+        return replayed.evaluate(lambda _: Fitted(partial(answers, agent_with(changes), past.apps)))
+
+    evaluation = evaluated({})
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    print(f"\n{protocol}: training and replaying peaked at {peak:.2f} GiB")
+    size = kilobytes_per_user(agent_with({}), replayed)
+    print(f"The largest user holds {size:.0f} kB, and {PAPER_USERS} such {size * PAPER_USERS / 1000:.0f} MB")
+    print("F1 by test day:", ", ".join(f"{day['f1']:.3f}" for day in evaluation.details["by_day"][:7]))
+    if arguments.predictions:
+        rows = evaluation.predictions.select(pl.lit("deepapp").alias("model"), pl.all())
+        write_frame(rows, arguments.predictions / f"{protocol}.csv")
+    print("\n| Variant | Precision | Recall | F1 | CPU s |\n|---|---|---|---|---|")
+    report("Default, with training", evaluation, started)
+    for chosen in arguments.studies:
+        for name, changes in (ONLINE | RETRAINED)[chosen].items():
+            started = time.process_time()
+            if chosen in ONLINE:
+                report(name, evaluated(changes), started)
+            else:
+                report(
+                    name, split(study, protocol, seed, replace(options, **changes)).evaluate(default), started
+                )
 
 
 def main() -> None:
+    protocols = ["slots", "active-slots"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study")
-    parser.add_argument(
-        "--protocols", nargs="+", default=["slots", "active-slots"], choices=["slots", "active-slots"]
-    )
+    parser.add_argument("--protocols", nargs="+", default=protocols, choices=protocols)
+    parser.add_argument("--studies", nargs="*", default=STUDIES, choices=STUDIES)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument(
-        "--validate", action="store_true", help="score the last training days, not the test days"
-    )
-    parser.add_argument("--all", action="store_true", help="also POIs, slot lengths and dominant apps")
+    parser.add_argument("--validate", action="store_true", help="score the last training days instead")
+    parser.add_argument("--predictions", type=Path, help="a folder for the default's predictions")
     arguments = parser.parse_args()
-    study, variants = mdf.open(arguments.study), RETRAINED | (DATA if arguments.all else {})
     for protocol in arguments.protocols:
-        studies(study, protocol, Options(validate=arguments.validate), arguments.seed, variants)
-    print(f"\nPeak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GiB")
+        studies(mdf.open(arguments.study), protocol, arguments)
 
 
 if __name__ == "__main__":

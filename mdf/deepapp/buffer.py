@@ -14,7 +14,7 @@ from mdf.deepapp.state import states
 from mdf.features.app_history import AppHistory
 
 BLOCK = 4096
-SCALING_SAMPLE = 20_000
+SAMPLE = 20_000
 
 
 class Transitions(NamedTuple):
@@ -47,12 +47,17 @@ class Buffer:
     def at(self, positions: np.ndarray) -> Transitions:
         return Transitions(*(column.take(positions, axis=0, mode="clip") for column in self.stored))
 
+    @property
+    def sample(self) -> Transitions:
+        """Evenly spaced transitions, enough for a mean or a covariance."""
+        return self.at(np.arange(0, len(self.stored.size), len(self.stored.size) // SAMPLE + 1))
+
     def scaling(self, settings: Settings) -> list[np.ndarray]:
         """The mean and the inverse spread of the rows' columns, then of the moment's.
 
         A column that never varies teaches nothing, so it is switched off. The paper's state is left as it is.
         """
-        sample = self.at(np.arange(0, len(self.stored.size), len(self.stored.size) // SCALING_SAMPLE + 1))
+        sample = self.sample
         rows = (
             sample.rows[sample.allowed] if settings.is_shared and sample.allowed.any() else sample.rows[:, 0]
         )

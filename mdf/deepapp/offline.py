@@ -13,6 +13,7 @@ import numpy as np
 
 from mdf.deepapp.buffer import Buffer, Transitions
 from mdf.deepapp.networks import as_arrays, build, keras
+from mdf.deepapp.preconditioning import preconditioners
 from mdf.deepapp.rewards import Goal, earned, score_reward
 from mdf.deepapp.settings import Settings
 from mdf.errors import MdfError
@@ -55,7 +56,7 @@ def train(
 
     def weights() -> Weights:
         actor, critic = (as_arrays(*pair, scaling) for pair in zip(models, state["target"], strict=True))
-        return actor | critic
+        return actor | critic | (preconditioners(actor | critic, buffer.sample) if settings.is_shared else {})
 
     done, checkpoint = (
         0,
@@ -138,7 +139,8 @@ def _learner(
             # Fitting each app's terms of the reward fits the value of every action at once.
             terms = run(critic, main[1], batch)
             critic_loss = cross_entropy(terms[..., 0], batch.used, batch)
-            critic_loss += cross_entropy(terms[..., 1], batch.used / batch.size.clip(1)[:, None], batch)
+            if assumes_use:  # no other reward has a term for recall
+                critic_loss += cross_entropy(terms[..., 1], batch.used / batch.size.clip(1)[:, None], batch)
             expected = jax.nn.sigmoid(frozen(terms))
             value = score_reward(proto, expected[..., 0], expected[..., 1], assumes_use, threshold)
         else:

@@ -60,12 +60,23 @@ class Trunk:
         self.second = np.pad(part("second.kernel"), ((0, 0), (0, 1)))
         self.second_bias = np.pad(part("second.bias"), (0, 1), constant_values=1)
         self.head = np.vstack([part("head.kernel"), part("head.bias")])
+        self.preconditioner = weights.get(f"{network}.preconditioner")
 
     def first(self, rows: np.ndarray, moment: np.ndarray) -> np.ndarray:
         return rows.dot(self.rows) + (moment.dot(self.moment) + self.bias)
 
     def last(self, first: np.ndarray) -> np.ndarray:
         return np.maximum(np.maximum(first, 0).dot(self.second) + self.second_bias, 0)
+
+    def descend(self, head: np.ndarray, hidden: np.ndarray, errors: np.ndarray, rate: float) -> None:
+        """One step on `head`, in place. It shrinks for an unusually strong input, and so cannot overshoot."""
+        step = hidden.T.dot(errors)
+        if self.preconditioner is None:
+            strength = float(np.vdot(hidden, hidden)) / len(hidden)
+        else:
+            step = self.preconditioner.dot(step)
+            strength = float(np.abs(hidden.dot(step)).max())  # so no logit moves by more than 1
+        head += step * (rate / (1 + rate * strength))
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,18 +128,21 @@ class Policy:
         if settings.is_shared:
             expected = expit(step.critic.dot(heads.critic))
             truth = step.used[:, None] / np.array([1, max(step.size, 1)], np.float32)
-            _descend(heads.critic, step.critic, (truth - expected) * step.allowed[:, None], rate)
+            errors = (truth - expected) * step.allowed[:, None]
+            if not goal.assumes_use:
+                errors[:, 1] = 0
+            self.critic.descend(heads.critic, step.critic, errors, rate)
             slope = self._reward_slope(proto, *expected.T)
         else:
             aim = earned(settings.reward, step.action, step.used, step.size, goal.assumes_use, goal.threshold)
             if settings.discount:
                 aim += settings.discount * step.following.dot(target.critic)[0]
             hidden = self._with_actions(step.critic, step.action)
-            _descend(heads.critic, hidden, np.float32(aim) - hidden.dot(heads.critic), rate)
+            self.critic.descend(heads.critic, hidden, np.float32(aim) - hidden.dot(heads.critic), rate)
             slope = self._critic_slope(heads, step.critic, proto)
         pull = settings.imitation * (step.used - proto) + settings.policy * slope * proto * (1 - proto)
         rate *= settings.actor_rate / (settings.critic_rate or 1)
-        _descend(heads.actor, step.actor, pull.reshape(len(step.actor), -1), rate)
+        self.actor.descend(heads.actor, step.actor, pull.reshape(len(step.actor), -1), rate)
 
     def _with_actions(self, first: np.ndarray, actions: np.ndarray) -> np.ndarray:
         return self.critic.last(first + actions.dot(self.critic.actions))
@@ -145,8 +159,3 @@ class Policy:
         first = first[0] + proto.dot(self.critic.actions)
         back = self.critic.second.dot(heads.critic[:, 0] * (self.critic.last(first) > 0))
         return self.critic.actions.dot(back * (first > 0))
-
-
-def _descend(head: np.ndarray, hidden: np.ndarray, errors: np.ndarray, rate: float) -> None:
-    # The step shrinks for an unusually strong input, so that no transition can make a head overshoot.
-    head += hidden.T.dot(errors) * (rate / (1 + rate * float(np.vdot(hidden, hidden)) / len(hidden)))

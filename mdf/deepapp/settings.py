@@ -14,8 +14,8 @@ class Settings:
     candidates: int = 16  # how many of a user's likeliest apps an action ranges over
     actor_first: int = 64  # units in each hidden layer
     actor_second: int = 32
-    critic_first: int = 64
-    critic_second: int = 32
+    critic_first: int = 160
+    critic_second: int = 48
 
     # A decision
     critic: bool = True  # false takes the action nearest to the actor's, with no second opinion
@@ -34,26 +34,26 @@ class Settings:
     steps: int = 4000
     passes: int = 12  # fewer steps are taken if they would go over the buffer more often; 0 is no limit
     batch: int = 256  # N
-    buffer: int = 150_000  # B, in transitions
-    idle_share: float = 0.25  # of the idle slots that enter the buffer, weighted to make up for the rest
+    buffer: int = 250_000  # B, in transitions
+    idle_share: float = 0.5  # of the idle slots that enter the buffer, weighted to make up for the rest
     actions: int = 8  # tried on each state, to train a critic of the paper's architecture
     actor_rate: float = 0.003
     critic_rate: float = 0.003
     anneal: bool = True  # the rates fall to 0 along a cosine
-    l2: float = 1e-5
+    l2: float = 5e-5
     tau: float = 0.01  # how far a target network moves towards its main network
 
     # Online
     online: bool = True  # false freezes all weights after offline training
-    personal_rate: float = 0.0003
-    general_rate: float = 0.00003
-    memory: int = 32  # transitions in each person's replay buffer
-    replayed: int = 1  # drawn from it with each new one
+    personal_rate: float = 0.002  # of natural-gradient steps or, in the paper's architecture, plain ones
+    general_rate: float = 0.00005
+    memory: int = 32  # transitions in each person's replay buffer, from which the general agent learns
+    replayed: int = 0  # drawn from it with each new one. Repeats overfit a shared head
     target_every: int = 100  # decisions between moves of the personal target networks
     cycle_hours: int = 24  # T
-    eta: float = 1.0  # the general agent's share in a person's first blend
+    eta: float = 0.3  # the general agent's share in a person's first blend
     eta_decrease: float = 0.09  # p
-    eta_floor: float = 0.05
+    eta_floor: float = 0.02
     rehearsal_days: int = 7  # of a person's past, replayed with updates before a benchmark's first question
 
     def __post_init__(self) -> None:
@@ -108,9 +108,11 @@ PAPER = Settings(
     actor_rate=0.0001,
     critic_rate=0.001,
     anneal=False,
+    l2=1e-5,
     personal_rate=0.001,
     general_rate=0.001,
     replayed=3,
+    eta=1.0,
     eta_floor=0.0,
     rehearsal_days=0,
 )

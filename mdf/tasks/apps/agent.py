@@ -11,7 +11,7 @@ from mdf.deepapp.agent import Agent
 from mdf.deepapp.buffer import fill
 from mdf.deepapp.log import Log
 from mdf.deepapp.offline import Weights, train
-from mdf.deepapp.questions import NEXT_APP, Questions
+from mdf.deepapp.questions import NEXT_APP, SLOTS, Questions
 from mdf.deepapp.replay import replay
 from mdf.deepapp.rewards import Goal
 from mdf.deepapp.settings import PRESETS, Settings
@@ -46,7 +46,9 @@ def trained(past: Past, settings: Settings, checkpoints: Path | None = None) -> 
     def calibrate(weights: Weights, goal: Goal) -> float:
         _, questions = past.validation()
         scores = answers(agent_of(weights, goal), past.apps, past.logs, questions, ranked=True)
-        return float(np.clip(best_cutoff(past, scores, questions, ratios=[0])[0].threshold, 0.01, 0.99))
+        cutoff, f1 = best_cutoff(past, scores, questions, ratios=[0])
+        # With true chances, pooled F1 peaks at a threshold of half that peak. This is steadier than a search.
+        return float(np.clip(f1 / 2 if past.protocol == SLOTS else cutoff.threshold, 0.01, 0.99))
 
     has_threshold = settings.gives_chances and past.protocol != NEXT_APP
     return agent_of(

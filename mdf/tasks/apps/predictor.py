@@ -76,7 +76,9 @@ class SlotPredictor:
     @classmethod
     def load(cls, folder: Path, model: str, definition: dict[str, Any]) -> "SlotPredictor":
         places = PlaceModel.load(folder / PLACES) if (folder / PLACES).exists() else None
-        senses = Senses(places, definition["pois"], tuple(definition["sensors"]), tuple(definition.get("stations", ())))
+        senses = Senses(
+            places, definition["pois"], tuple(definition["sensors"]), tuple(definition.get("stations", ()))
+        )
         if definition["features"] != _features(senses):
             raise MdfError(
                 "This model was trained on the features of another version of mdf. Train it again."

@@ -64,6 +64,32 @@ def test_it_learns_a_routine_also_for_a_newcomer_with_a_new_app(study, models, m
     assert set(last_day.select(pl.col("slot").dt.hour(), "app").rows()) == expected
 
 
+def test_the_papers_preset_learns_the_routine(make_study):
+    study = make_study(app_events=routine(range(18), "a"))  # its state cannot tell two people apart
+    rows = mdf.predict(mdf.train("apps", study, model="deepapp-paper", options=PAPER), study).rows
+    late = rows.filter(pl.col("slot") >= START + timedelta(days=12)).select("participant", "slot", "app")
+    used = set(
+        routine(range(12, 18), "a").select("participant", pl.col("time").dt.truncate("1h"), "app").rows()
+    )
+    hits = used & set(late.rows())
+    # Its reward asks for precision, and for one right app in each active slot.
+    assert len(hits) > 0.8 * len(late)
+    assert len({hit[:2] for hit in hits}) > 0.8 * len({use[:2] for use in used})
+
+
+def test_the_commands_train_predict_and_score(study, models, cli, tmp_path):
+    options = ["--option", "slot_minutes=60", "--option", f"agent={SMALL}"]
+    model, predicted, scored = (tmp_path / name for name in ("apps.model", "predicted.csv", "scored.csv"))
+    cli("train", "apps", study.path, "--out", model, *options)
+    cli("predict", model, study.path, "--out", predicted)
+    expected = mdf.predict(models["deepapp"], study).rows
+    assert pl.read_csv(predicted).select("participant", "app").equals(expected.select("participant", "app"))
+    cli("bench", "apps", study.path, "--models", "deepapp", "--predictions", scored, *options)
+    assert ("deepapp", "a", "2024-03-21T08:00", "mail") in {
+        (name, person, slot[:16], app) for name, person, slot, app in pl.read_csv(scored).rows()
+    }
+
+
 def test_each_person_can_be_trained_alone(study):
     assert bench(study, "general=false").scores.filter(metric="f1")["value"].item() > 0.9
 
@@ -80,18 +106,20 @@ def test_later_events_change_no_earlier_prediction(study, make_study):
 def test_online_updates_follow_a_switch_of_habit_faster(models, make_study):
     # The routine gives way to a game at random hours, played twice an hour apart.
     random = np.random.default_rng(0)
-    hours = [day * 24 + part + int(random.integers(4)) for day in range(6, 20) for part in (0, 8, 16)]
+    hours = [day * 24 + part + int(random.integers(4)) for day in range(6, 34) for part in (0, 8, 16)]
     times = [START + timedelta(hours=hour + again, minutes=30) for hour in hours for again in (0, 1)]
     games = pl.DataFrame({"participant": "a", "time": times, "app": "game"})
     study = make_study(app_events=pl.concat([routine(range(6), "a"), games], how="diagonal_relaxed"))
-    used = {time.replace(minute=0) for time in times}
+    last_week = START + timedelta(days=27)
+    used = {time.replace(minute=0) for time in times if time >= last_week}
 
     def f1(online):
         rows = mdf.predict(models["deepapp"], study, options={"online": online}).rows
-        named = rows.filter(pl.col("slot") >= START + timedelta(days=6))
+        named = rows.filter(pl.col("slot") >= last_week)
         return 2 * len(used & set(named.filter(app="game")["slot"])) / (len(used) + len(named))
 
-    assert f1(True) > f1(False) + 0.03
+    # Only the second game of each pair can be foreseen, which would give 2/3.
+    assert f1(True) > f1(False) + 0.3
 
 
 @pytest.mark.parametrize("name", ["deepapp", "deepapp-paper"])
@@ -131,7 +159,7 @@ def test_the_critic_chooses_and_eta_falls(models):
     for bias, expected in ((50, ["mail"]), (-50, [])):
         person.heads.critic[-1] = bias
         assert agent.decide("p", 1, 1).apps == expected
-    for cycle, eta in enumerate((1, 0.91, 0.82)):
+    for cycle, eta in enumerate((0.3, 0.21, 0.12, 0.03, 0.02)):
         person.heads.actor[:] = 0
         person.blend(agent.general, cycle)
         assert person.heads.actor == pytest.approx(eta * agent.general.actor)
