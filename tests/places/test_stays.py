@@ -144,3 +144,14 @@ def test_bad_input_is_named(world):
         find_stays(fixes.drop("longitude"))
     with pytest.raises(mdf.MdfError, match="radius is -1"):
         find_stays(fixes, radius=-1)
+
+
+@pytest.mark.parametrize("kind", [pl.String, pl.Int64, pl.Categorical, pl.Enum(["7", "300", "unused"])])
+def test_interleaved_participants_of_any_type_keep_their_own_stays(world, kind):
+    fixes = pl.concat(
+        world.fixes((range(0, 60, 5), north)).with_columns(participant=pl.lit(code).cast(kind))
+        for code, north in (("300", 0), ("7", 5000))
+    )
+    stays = find_stays(fixes.sample(fraction=1, shuffle=True, seed=0)).sort("latitude")
+    assert stays["participant"].cast(pl.String).to_list() == ["300", "7"]
+    assert (world.north(stays), stays["fixes"].to_list()) == ([0, 5000], [12, 12])

@@ -166,3 +166,11 @@ def test_a_study_a_shorter_study_and_a_live_moment_agree(make_study, tmp_path):
         "Missing sensors, which cost accuracy: place.",
         "Unknown categories, read as missing: battery.charger=solar.",
     ]
+
+
+@pytest.mark.parametrize(("close", "far", "stride"), [(600, 600, 2), (100, 300, 4), (100, 200, 8)])
+def test_close_minutes_are_thinned_sooner_than_far_ones(make_study, monkeypatch, close, far, stride):
+    monkeypatch.setattr("mdf.tasks.context.options.MOST_CLOSE_MINUTES", close)
+    monkeypatch.setattr("mdf.tasks.context.options.MOST_MINUTES", far)
+    result = mdf.bench("context", make_study(**routines(inferred=True, days=2)), models="majority")
+    assert result.sizes["samples"] == 2 * 2 * 144 * 2 / stride
