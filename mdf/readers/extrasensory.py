@@ -68,6 +68,6 @@ def _minutes(file: Path, participant: str, options: ReadOptions) -> Batch:
 
 def _column(name: str) -> Column:
     if name.startswith(LABEL_PREFIX):
-        return Column(name, "float32", Privacy.LOCATION, "1 if it applied, 0 if not, null if unreported")
+        return Column(name, "float32", Privacy.MEASURE, "1 if it applied, 0 if not, null if unreported")
     is_place = name.startswith("location") or name == "lf_measurements_pressure"
     return Column(name, "float32", Privacy.LOCATION if is_place else Privacy.MEASURE, "A feature, as given")
