@@ -24,7 +24,6 @@ from mdf.study.writer import writing
 
 START, HOUR = datetime(2024, 3, 4, tzinfo=UTC), 3_600_000
 PLAIN = Costs(Cost(), {})
-SMALL = "batch=64,candidates=4,actor_first=32,actor_second=16,critic_first=32,critic_second=16,tau=0.05"
 WITHOUT_KERAS = (
     "import sys\n"
     "sys.modules.update(dict.fromkeys(['keras', 'jax', 'jaxlib', 'tensorflow', 'onnx']))\n"
@@ -57,7 +56,7 @@ def trained(tmp_path_factory):
         writer.manifest.timezone = "UTC"
         writer.append("app_events", routine(range(18)))
         writer.append("location", fixes.with_columns(participant=pl.lit("anna")))
-    options = {"slot_minutes": 60, "agent": f"{SMALL},steps=300"}
+    options = {"slot_minutes": 60, "agent": "candidates=4"}
     model = mdf.train("apps", folder / "study", folder / "model", options=options)
     return SimpleNamespace(study=mdf.open(folder / "study"), file=folder / "model", model=model)
 
