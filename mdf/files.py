@@ -2,13 +2,15 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 from mdf.errors import MdfError
 
 PathLike = str | os.PathLike[str]
+SYNCS_AT_ONCE = 16
 
 
 def write_durably(path: Path, content: bytes | memoryview, mode: int = 0o666) -> None:
@@ -27,6 +29,20 @@ def sync_folder(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def sync_all(paths: Collection[Path]) -> None:
+    """Wait until many files or folders are on the disk. Asked at once, it can write them in one go."""
+
+    def sync(path: Path) -> None:
+        if path.is_dir():
+            sync_folder(path)
+        else:
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
+
+    with ThreadPoolExecutor(SYNCS_AT_ONCE) as pool:
+        list(pool.map(sync, paths))
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from mdf.study.export import write_frame
 from mdf.tasks import TASKS
 
 MARKER = ".mdf-demo"
+OPTIONS = {"context": {"most_minutes": 10_000}}  # to keep the demo short
 OUTPUTS = ("raw", "study")
 
 
@@ -43,8 +44,9 @@ def demo(folder: PathLike = "mdf-demo", *, say: Callable[[str], None] = print) -
 
     scores = []
     for task in TASKS:
-        say(f"\n== mdf bench {task} {study}")
-        scores.append(mdf.bench(task, study))
+        options = "".join(f" --option {name}={value}" for name, value in OPTIONS.get(task, {}).items())
+        say(f"\n== mdf bench {task} {study}{options}")
+        scores.append(mdf.bench(task, study, options=OPTIONS.get(task)))
         say(str(scores[-1]))
 
     say(f"\n== mdf report {study} --out {report}")

@@ -14,7 +14,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from mdf.errors import MdfError
-from mdf.files import sync_folder, write_durably
+from mdf.files import sync_all, sync_folder, write_durably
 from mdf.study.manifest import MANIFEST, Manifest
 
 STAGING, LOCK, JOURNAL = ".staging", ".lock", "journal.json"
@@ -71,6 +71,7 @@ def commit(folder: Path, manifest: Manifest, moves: dict[str, str], removals: li
     # Everything that needs disk space comes before the journal.
     for parent in {(folder / target).parent for target in moves}:
         parent.mkdir(parents=True, exist_ok=True)
+    sync_all([staging / name for name in moves.values()])
     write_durably(staging / MANIFEST, manifest.to_bytes())
     plan = {"moves": [*moves.items(), (MANIFEST, MANIFEST)], "removals": removals}
     write_durably(staging / "plan", json.dumps(plan).encode())
@@ -87,8 +88,7 @@ def _settle(folder: Path) -> None:
             source, destination = _within(staging, staged), _within(folder, target)
             with suppress(FileNotFoundError):  # moved before the interruption
                 source.replace(destination)
-        for parent in {(folder / target).parent for target, _ in plan["moves"]}:
-            sync_folder(parent)
+        sync_all({folder / parent for target, _ in plan["moves"] for parent in Path(target).parents})
         for removal in plan["removals"]:
             _within(folder, removal).unlink(missing_ok=True)
             for parent in Path(removal).parents[:-1]:

@@ -6,7 +6,6 @@ import pkgutil
 import secrets
 import shutil
 import threading
-import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import groupby
@@ -15,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from isal import isal_zlib
 
 from mdf.errors import MdfError
 from mdf.files import PathLike, write_durably
@@ -26,6 +26,7 @@ from mdf.study.steps import STEPS, input_state, is_stale, steps_behind
 from mdf.study.study import Study, StudyLike
 
 UNDATED = "all"
+LARGE_BYTES = 2**20
 DAY_MS = 86_400_000
 
 
@@ -159,7 +160,10 @@ class Writer(Study):
         )
         staged = secrets.token_hex(8)
         self._staged_file(staged).parent.mkdir(exist_ok=True)
-        write_durably(self._staged_file(staged), content.getbuffer())
+        # The commit syncs small files all together. Large ones go to disk now, while other work goes on.
+        write = write_durably if content.tell() > LARGE_BYTES else Path.write_bytes
+        write(self._staged_file(staged), content.getbuffer())
+        checksum = isal_zlib.crc32(content.getbuffer())
         span: tuple[Any, Any] = None, None
         if table.time_column:
             times = rows[table.time_column].to_physical()
@@ -169,7 +173,7 @@ class Writer(Study):
             superseded = self._staged.get(relative)
             self._staged[relative] = staged
             owners = self.manifest.parts.setdefault(table.name, {})
-            owners.setdefault(owner, {})[part] = Part(rows.height, *span, zlib.crc32(content.getbuffer()))
+            owners.setdefault(owner, {})[part] = Part(rows.height, *span, checksum)
         if superseded:
             self._staged_file(superseded).unlink()
 
