@@ -29,7 +29,7 @@ ONLINE = {
     "online": {"Without online updates": {"online": False}},
     "critic": {"Without the critic": {"critic": False}},
     "cycles": {"Without general updates": {"general_rate": 0.0}},
-    "k": {f"K = {count}": {"neighbours": count} for count in (2, 64)},
+    "k": {f"K = {count}": {"neighbours": count} for count in (2, 16)},
     "p": {f"p = {p}": {"eta_decrease": p} for p in (0.0, 0.01)},
 }
 RETRAINED = {
@@ -37,7 +37,7 @@ RETRAINED = {
     "general": {"Without the general agent": {"agent": ("general=false",)}},
     "pois": {"Without POIs": {"pois": False}},
     "slots": {f"Slots of {minutes} min": {"slot_minutes": minutes} for minutes in (15, 30)},
-    "dominant": {f"Without {count} dominant apps": {"dominant_apps": count} for count in (3,)},
+    "dominant": {"Without 3 dominant apps": {"dominant_apps": 3}},
 }
 STUDIES = [*ONLINE, *RETRAINED]
 

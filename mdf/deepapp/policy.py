@@ -99,10 +99,7 @@ class Policy:
         """The action, as 0 or 1 for each candidate, and scores from 0 to 1 that rank the candidates."""
         settings, goal = self.settings, self.goal
         logits = view.actor.dot(heads.actor).ravel()
-        centre = float(logit(goal.threshold)) if settings.gives_chances else 0.0
-        if goal.assumes_use:  # then the likeliest app is worth naming, however unlikely
-            centre = min(centre, logits.max(where=view.allowed, initial=-30) - 0.01)
-        proto = expit(logits - centre)
+        proto = expit(logits - self._centre(logits, view.allowed))
         if noise is not None:
             proto += noise
         actions = nearest_actions(proto, view.allowed, settings.neighbours if settings.critic else 1)
@@ -143,6 +140,14 @@ class Policy:
         pull = settings.imitation * (step.used - proto) + settings.policy * slope * proto * (1 - proto)
         rate *= settings.actor_rate / (settings.critic_rate or 1)
         self.actor.descend(heads.actor, step.actor, pull.reshape(len(step.actor), -1), rate)
+
+    def _centre(self, logits: np.ndarray, allowed: np.ndarray) -> float:
+        """The logit above which the actor would name an app."""
+        threshold, gives_chances = self.goal.threshold, self.settings.gives_chances
+        if not self.goal.assumes_use:
+            return float(logit(threshold)) if gives_chances else 0.0
+        best = float(logits.max(where=allowed, initial=-30))  # worth naming, however unlikely
+        return float(logit(threshold * expit(best))) if gives_chances else min(0.0, best - 0.01)
 
     def _with_actions(self, first: np.ndarray, actions: np.ndarray) -> np.ndarray:
         return self.critic.last(first + actions.dot(self.critic.actions))

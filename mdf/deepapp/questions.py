@@ -29,10 +29,13 @@ class Questions:
         """How many apps each answer holds."""
         return np.bincount(self.answer_rows, minlength=len(self))
 
-    def used(self, apps: np.ndarray) -> np.ndarray:
-        """Whether each of `apps`, a row per question padded with -1, is in that question's answer."""
+    def used(self, apps: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        """Whether each of `apps` is in its question's answer.
+
+        `apps` is padded with -1, and has a row per question or, if given, per entry of `rows`.
+        """
         answers = np.append((self.answer_rows << _APP_BITS) + self.answer_apps, np.iinfo(np.int64).max)
-        asked = (np.arange(len(self))[:, None] << _APP_BITS) + apps
+        asked = ((np.arange(len(self)) if rows is None else rows)[:, None] << _APP_BITS) + apps
         return answers[answers.searchsorted(asked)] == asked
 
 

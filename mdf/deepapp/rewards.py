@@ -10,7 +10,10 @@ MISS = -5.0
 
 @dataclass(frozen=True)
 class Goal:
-    """What an agent is trained for. `threshold` is the chance of use above which an app is worth naming."""
+    """What an agent is trained for. `threshold` is the chance of use above which an app is worth naming.
+
+    Where some use is assumed, it is a share of the likeliest app's chance.
+    """
 
     protocol: str = SLOTS
     slot_minutes: int = 5

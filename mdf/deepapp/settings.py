@@ -19,7 +19,7 @@ class Settings:
 
     # A decision
     critic: bool = True  # false takes the action nearest to the actor's, with no second opinion
-    neighbours: int = 16  # K, the actions that the critic chooses among
+    neighbours: int = 64  # K, the actions that the critic chooses among
     exploration: float = 0.0  # epsilon at first. A log shows every action's reward, so none is needed
     exploration_half_life: int = 288  # in decisions, or in training steps
 

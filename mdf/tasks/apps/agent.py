@@ -11,7 +11,7 @@ from mdf.deepapp.agent import Agent
 from mdf.deepapp.buffer import fill
 from mdf.deepapp.log import Log
 from mdf.deepapp.offline import Weights, train
-from mdf.deepapp.questions import NEXT_APP, SLOTS, Questions
+from mdf.deepapp.questions import NEXT_APP, Questions
 from mdf.deepapp.replay import replay
 from mdf.deepapp.rewards import Goal
 from mdf.deepapp.settings import PRESETS, Settings
@@ -46,9 +46,11 @@ def trained(past: Past, settings: Settings, checkpoints: Path | None = None) -> 
     def calibrate(weights: Weights, goal: Goal) -> float:
         _, questions = past.validation()
         scores = answers(agent_of(weights, goal), past.apps, past.logs, questions, ranked=True)
+        if goal.assumes_use:
+            scores = (Scores(apps, _shares_of_best(apps, values)) for apps, values in scores)
         cutoff, f1 = best_cutoff(past, scores, questions, ratios=[0])
         # With true chances, pooled F1 peaks at a threshold of half that peak. This is steadier than a search.
-        return float(np.clip(f1 / 2 if past.protocol == SLOTS else cutoff.threshold, 0.01, 0.99))
+        return float(np.clip(cutoff.threshold if goal.assumes_use else f1 / 2, 0.01, 0.99))
 
     has_threshold = settings.gives_chances and past.protocol != NEXT_APP
     return agent_of(
@@ -70,6 +72,10 @@ def answers(
         rows = made.times.searchsorted(asked.moments[:, 0])
         is_ranked = ranked or agent.goal.protocol == NEXT_APP
         yield Scores(made.apps[rows], (made.scores if is_ranked else made.named)[rows].astype(np.float32))
+
+
+def _shares_of_best(apps: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return values / values.max(axis=1, keepdims=True, where=apps >= 0, initial=1e-30)
 
 
 def _start(log: Log, questions: Questions, settings: Settings) -> int:

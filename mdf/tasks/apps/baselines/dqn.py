@@ -17,7 +17,7 @@ from mdf.features.app_history import APP_FEATURES, MOMENT_FEATURES
 from mdf.tasks.apps.baselines import mfu
 from mdf.tasks.apps.baselines.counts import validated
 from mdf.tasks.apps.baselines.neural import BATCH, Trainer, encoded, inputs_of, keras, predict
-from mdf.tasks.apps.baselines.states import Describer, States, used_at
+from mdf.tasks.apps.baselines.states import Describer, States
 from mdf.tasks.apps.interface import Fitted, Past, Scores
 from mdf.tasks.apps.tuning import best_cutoff
 
@@ -126,7 +126,7 @@ class _Agent:
             parts.append(self._kept(states.apps, predict(self.model, states)))
             if self.online_rate and len(states.apps) == block:
                 rows = number * block + np.arange(block)
-                answers = np.column_stack([used_at(questions, rows, states.apps), sizes[rows]])
+                answers = np.column_stack([questions.used(states.apps, rows), sizes[rows]])
                 weights = np.ones(block, np.float32)
                 self.model.train_on_batch(inputs_of(states), answers.astype(np.float32), weights)
         for variable, value in zip(variables, general, strict=True):

@@ -72,7 +72,7 @@ class Describer:
             is_late = times >= log.start_of_rest(FITTING_SHARE)
             for number, states in enumerate(self.blocks(log, asked.moments[rows])):
                 at = rows[number * BLOCK :][:BLOCK]
-                used = used_at(asked, at, states.apps)
+                used = asked.used(states.apps, at)
                 parts.append((*states, used, asked.sizes[at], 1 / chance[at], is_late[at]))
         if not parts:
             return None
@@ -88,14 +88,7 @@ class Describer:
         for step in range(self.steps):
             slot = ended - self.steps + step
             known = slot >= 0
-            recent[known, step, :-1] = used_at(active, slot[known], apps[known])
+            recent[known, step, :-1] = active.used(apps[known], slot[known])
             age = (moments[known, 0] - active.moments[slot[known], 0]) / 1000
             recent[known, step, -1] = np.log1p(age / self.horizon) / 3
         return recent
-
-
-def used_at(questions: Questions, rows: np.ndarray, apps: np.ndarray) -> np.ndarray:
-    """`Questions.used` for some `rows` only."""
-    answers = np.append((questions.answer_rows << 32) + questions.answer_apps, np.iinfo(np.int64).max)
-    asked = (rows[:, None] << 32) + apps
-    return answers[answers.searchsorted(asked)] == asked
