@@ -29,9 +29,8 @@ def main() -> None:
             "Europe/Rome",
         )
         print(f"ingest   {ingest}")
-        print(
-            f"places   {mdf('places', study, '--pois', raw / 'pois.geojson', '--zones', raw / 'zones.geojson')}"
-        )
+        places = mdf("places", study, "--pois", raw / "pois.geojson", "--zones", raw / "zones.geojson")
+        print(f"places   {places}")
         release = mdf("release", study, "--out", public)
         print(f"release  {release}  {release.seconds / ingest.seconds:.2f} times the ingest's time")
         print(f"audit    {mdf('audit', public)}")
