@@ -116,7 +116,7 @@ class Senses:
 
     def _stations(self, study: Study, participants: list[str]) -> pl.DataFrame:
         """Sorted rows of `stations`, with null for what this study lacks."""
-        schema = {"participant": pl.String, "time": TIME, STATION: pl.String}
+        schema: dict[str, Any] = {"participant": pl.String, "time": TIME, STATION: pl.String}
         rows = pl.DataFrame(schema=schema | dict.fromkeys(self.stations[1:], pl.Float32))
         if STATIONS in study.tables:
             seen = study.table(STATIONS, participants).collect()

@@ -77,7 +77,7 @@ class SlotPredictor:
     def load(cls, folder: Path, model: str, definition: dict[str, Any]) -> "SlotPredictor":
         places = PlaceModel.load(folder / PLACES) if (folder / PLACES).exists() else None
         senses = Senses(
-            places, definition["pois"], tuple(definition["sensors"]), tuple(definition.get("stations", ()))
+            places, definition["pois"], tuple(definition["sensors"]), tuple(definition["stations"])
         )
         if definition["features"] != _features(senses):
             raise MdfError(
