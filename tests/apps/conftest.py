@@ -16,7 +16,7 @@ def start_server(tmp_path):
     """Start `python -m apps.NAME` on a free loopback port; the result has `port`, `url`, `process`, `log`."""
     started = []
 
-    def start(name, *arguments, env, preexec_fn=None):
+    def start(name, *arguments, env):
         log = tmp_path / f"{name}-{len(started)}.log"
         command = [sys.executable, "-m", f"apps.{name}", *map(str, arguments), "--port", "0"]
         with log.open("w") as output:
@@ -26,7 +26,6 @@ def start_server(tmp_path):
                 env=os.environ | env,
                 stdout=output,
                 stderr=output,
-                preexec_fn=preexec_fn,
             )
         started.append(process)
         deadline = time.monotonic() + 90

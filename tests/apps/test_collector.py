@@ -50,10 +50,8 @@ def inbox(tmp_path):
 
 @pytest.fixture
 def start(start_server, inbox):
-    def collector(*options, env=None, preexec_fn=None):
-        return start_server(
-            "collector", inbox, *options, env={"MDF_TOKEN": TOKEN, **(env or {})}, preexec_fn=preexec_fn
-        )
+    def collector(*options, env=None):
+        return start_server("collector", inbox, *options, env={"MDF_TOKEN": TOKEN, **(env or {})})
 
     return collector
 
@@ -100,7 +98,8 @@ def test_fifty_phones_at_once_and_a_kill_lose_no_acknowledged_upload(start, inbo
 
 
 def test_a_full_disk_is_not_acknowledged(start, inbox):
-    server = start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000)))
+    server = start()
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (50_000, 50_000))
     assert (send(server, "big.zip", bytes(60_000)), send(server, "small.zip", b"x")) == (507, 200)
     assert [path.name for path in inbox.iterdir()] == ["small.zip"]
 
