@@ -23,12 +23,11 @@ from mdf.readers.contextkit.probes import PROBES, Probe
 from mdf.study.branch import on_cluster
 from mdf.study.writer import Writer
 
-GROUP_BYTES = 56 * 2**20  # on disk: small participants are read together, up to this
-CHUNK_BYTES = 224 * 2**20  # unpacked: what one group has in memory
+GROUP_BYTES = 80 * 2**20  # on disk: small participants are read together, up to this
+CHUNK_BYTES = 288 * 2**20  # unpacked: what is in memory at once
 MAX_LINES = 2_000_000  # of one log, and of one batch
 CHECKPOINT_SECONDS = 20.0
-GROUPS_AT_ONCE = 2  # so that the cores have work while one group finishes
-TASKS_PER_WORKER = 4  # between commits
+TASKS_PER_WORKER = 4  # between commits, on a cluster
 ACCOUNTS = "osn_accounts.csv"
 
 File = tuple[Entry, Upload, Member]
@@ -48,15 +47,14 @@ def read_waiting(loader: Intake, register: Register) -> None:
     groups = [list(chain(*group)) for group in up_to(limit, people, lambda own: sum(e.size for e in own))]
     last_commit = time.monotonic()
     with progress("Reading uploads", total) as advance:
-        for turn in up_to((workers or GROUPS_AT_ONCE) * TASKS_PER_WORKER, groups, lambda group: 1):
+        for turn in up_to(workers * TASKS_PER_WORKER, groups, lambda group: 1):
             if workers:
                 _read_on_cluster(
                     loader, [({p for e in group for p in household[e.device]}, group) for group in turn]
                 )
                 advance(sum(entry.size for entry in chain(*turn)))
             else:
-                with ThreadPoolExecutor(GROUPS_AT_ONCE) as pool:
-                    list(pool.map(lambda group: _read_group(loader, group, advance), turn))
+                _read_group(loader, turn[0], advance)
             if time.monotonic() - last_commit > CHECKPOINT_SECONDS and loader.summary.kept:
                 register.save()
                 loader.checkpoint()

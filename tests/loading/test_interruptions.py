@@ -17,7 +17,7 @@ T = 1522137600000
 KILL_AT_RENAME = """
 import os, signal, sys, mdf
 from mdf.loading import uploads
-uploads.GROUP_BYTES = uploads.CHECKPOINT_SECONDS = uploads.TASKS_PER_WORKER = 0
+uploads.GROUP_BYTES = uploads.CHECKPOINT_SECONDS = 0
 left, replace = int(sys.argv[3]), os.replace
 def dying(*arguments):
     global left

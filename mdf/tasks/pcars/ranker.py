@@ -57,6 +57,8 @@ class Ranker:
             choices = replace(
                 choices, logits=choices.logits + linear_scores(choices.features, ranker.weights)
             )
+            # LightGBM does the same, but its threads then print a warning into the JSON on standard output.
+            choices.features[choices.features[:, 0] < 0, 0] = np.nan
             rows = lightgbm.Dataset(choices.features, choices.is_used, categorical_feature=[0])
             # LightGBM deep-copies its settings, which for a bound method would copy all the features.
             settings = SETTINGS | {"seed": seed, "objective": lambda raw, _: choices.derivatives(raw)}
