@@ -302,7 +302,7 @@ def test_edge_cases(data, cli, decoded, tmp_path):
         "ottavio",
         "dentist",
         "inventata",
-        "caff",
+        "caffè",
         "5e:00:53",
         "490154203237518",
         "3330000002",

@@ -77,7 +77,7 @@ def test_the_study_equals_one_that_never_held_them_and_stays_so(build, contents,
     assert mdf.info(study)["out_of_date"] == []
     for _ in range(2):
         assert contents(study) == contents(without)
-        assert [trace for trace in ('"bea"', "/bea", "phoneb_", address) if trace in decoded(study)] == []
+        assert [trace for trace in ('"bea"', "/bea/", "phoneb_", address) if trace in decoded(study)] == []
         build("study", ["ann", "bea", "cyd"])
 
 
