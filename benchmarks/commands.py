@@ -100,7 +100,7 @@ def chosen(names: str, shape: Shape) -> list[str]:
         sys.exit(f"No such command: {', '.join(sorted(unknown))}. Choose from {', '.join(COMMANDS)}.")
     while needed := {NEEDS[name] for name in wanted & set(NEEDS)} - wanted:
         wanted |= needed
-    if shape.people < 4:
+    if shape.people < 8:  # too few ties to hide any
         wanted = {name for name in wanted if name != "graph" and not name.endswith("links")}
     return [name for name in COMMANDS if name in wanted]
 
