@@ -3,6 +3,7 @@
 python benchmarks/commands.py [--shapes A,B] [--commands A,B|all] [--scale S] [--cold] [--keep FOLDER]
 
 Each command is a process of its own, so imports count. By default a shape runs the commands that it strains.
+The context commands need `--scale 2.5` on the simulated shape, for enough nights to find homes.
 It exits with 1 if CPU time or memory grows faster than the input. `download` needs the network; `demo` and
 `run` are made of the commands here.
 """
