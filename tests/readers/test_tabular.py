@@ -48,7 +48,7 @@ SAVED = {
     "clean": CLEAN,
     "bom and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "tabs": CLEAN.replace(",", "\t"),
     "european": "sep=;\n" + CLEAN.replace(",", ";").replace("0.5", "0,5"),
     "title": 'Battery, by "person\nTime:,noon\n\n' + CLEAN + ",,,\n  \n",
@@ -205,7 +205,7 @@ def test_mapping_wins_and_can_join_a_date_to_a_clock(read):
         ("", "is empty"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (b"PK\3\4rest", "workbook"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut gzip"),
         (b"PAR1\0\0", "damaged Parquet"),
         (CLEAN.replace("plugged", "level"), "several columns that could be level"),
         ("Secret,2018-03-14 10:00:00,0.5\n", "may lack a header"),
@@ -220,4 +220,4 @@ def test_unusable_files(read, content, cause):
 def test_the_size_limit_counts_unpacked_bytes(read, monkeypatch):
     monkeypatch.setattr(cells, "MAX_BYTES", 1000)
     with pytest.raises(MdfError, match="Split it"):
-        read(gzip.compress(CLEAN.encode() * 100))
+        read(gzip.compress(CLEAN.encode() * 100, mtime=0))
