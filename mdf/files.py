@@ -1,5 +1,6 @@
 """Writing files so that a crash leaves the old version or the new, never half of one."""
 
+import errno
 import os
 import secrets
 from collections.abc import Collection, Iterator
@@ -11,6 +12,7 @@ from mdf.errors import MdfError
 
 PathLike = str | os.PathLike[str]
 SYNCS_AT_ONCE = 16
+NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def write_durably(path: Path, content: bytes | memoryview, mode: int = 0o666) -> None:

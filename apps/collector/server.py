@@ -1,6 +1,5 @@
 """The collector's routes."""
 
-import errno
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -16,8 +15,8 @@ from apps.collector.inbox import Inbox
 from apps.collector.ingesting import BackgroundIngest
 from apps.collector.status import HEADERS, status_page
 from apps.serving import matches, read_body
+from mdf.files import NO_SPACE
 
-NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 log = logging.getLogger("collector")
 
 Basic = Annotated[HTTPBasicCredentials | None, Depends(HTTPBasic(auto_error=False))]

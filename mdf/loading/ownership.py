@@ -6,12 +6,12 @@ from datetime import datetime
 import polars as pl
 
 from mdf.schema import SENSORS, TIME
+from mdf.schema.sensors import HISTORY_TABLES
 from mdf.study.manifest import Manifest
 
 NOT_IN_ROSTER = "install is not in the roster"
 BEFORE_ENROLMENT = "before enrolment"
 AFTER_LEAVING = "after the roster's end date"
-HISTORY_TABLES = ("calls", "sms")
 UNNAMED = "p-"  # starts the code of an install that is a participant of its own
 
 Tenure = tuple[str, datetime | None, datetime | None]

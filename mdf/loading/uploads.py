@@ -12,7 +12,7 @@ import polars as pl
 from mdf import cluster
 from mdf.batching import up_to
 from mdf.loading.intake import Intake
-from mdf.loading.ownership import BEFORE_ENROLMENT, HISTORY_TABLES, NOT_IN_ROSTER
+from mdf.loading.ownership import BEFORE_ENROLMENT, NOT_IN_ROSTER
 from mdf.loading.register import Entry, Register
 from mdf.progress import progress
 from mdf.readers.batch import Skipped
@@ -20,6 +20,7 @@ from mdf.readers.contextkit.archives import Member, UnreadableError, Upload, upl
 from mdf.readers.contextkit.config import probes_by_file
 from mdf.readers.contextkit.parsing import Log, parse, prepare
 from mdf.readers.contextkit.probes import PROBES, Probe
+from mdf.schema.sensors import HISTORY_TABLES
 from mdf.study.branch import on_cluster
 from mdf.study.writer import Writer
 

@@ -19,6 +19,10 @@ PLACEHOLDERS = r"^(|null|unknown|\?+|-\d|0+|0[02](:00){5}|ff(:ff){5})$"
 _MAC = "^" + "[:.-]?".join(["([0-9a-f]{2})"] * 6) + "$"
 
 
+def keyed(key: bytes, text: str) -> str:
+    return hmac.digest(key, text.encode(), "sha256")[:LENGTH].translate(LETTERS).decode()
+
+
 @dataclass(frozen=True)
 class Pseudonyms:
     """Turns identifiers into pseudonyms. `phone_region` is the country of numbers that have no code."""
@@ -50,7 +54,7 @@ class Pseudonyms:
         )
 
     def _keyed(self, kind: str, text: str) -> str:
-        return hmac.digest(self.key, f"{kind}:{text}".encode(), "sha256")[:LENGTH].translate(LETTERS).decode()
+        return keyed(self.key, f"{kind}:{text}")
 
     def _phone(self, text: str) -> str:
         import phonenumbers

@@ -1,6 +1,5 @@
 """Turning a working study's values into a release's: new codes, pseudonyms, names and times."""
 
-import hmac
 import secrets
 from collections.abc import Iterable
 from datetime import timedelta
@@ -9,7 +8,7 @@ import polars as pl
 
 from mdf.features.app_categories import categorise
 from mdf.loading.validation import EARLIEST
-from mdf.privacy.pseudonyms import LENGTH, LETTERS
+from mdf.privacy.pseudonyms import keyed
 from mdf.publishing.dates import time_span
 from mdf.publishing.policy import RENAMED, RESOLUTIONS_MS, Policy
 from mdf.publishing.shapes import look_like_identifiers
@@ -81,7 +80,7 @@ class Disguise:
             return values
         if column.privacy is Privacy.PARTICIPANT:
             strangers = set(values.unique().drop_nulls()) - self.participants.keys()
-            known = self.participants | {name: OUTSIDER + self._pseudonym(name) for name in strangers}
+            known = self.participants | {name: OUTSIDER + keyed(self._key, name) for name in strangers}
             return values.replace_strict(known, default=None, return_dtype=pl.String)
         if column.privacy is Privacy.IDENTIFIER:
             is_daily = column.identifier in DAILY and not self._policy.trace_bystanders
@@ -108,15 +107,12 @@ class Disguise:
         rows = values.to_frame("value").with_columns(day=pl.lit(0 if day is None else day))
         distinct = rows.unique().drop_nulls("value")
         fresh = pl.Series(
-            "fresh", [self._pseudonym(f"{day}:{value}") for value, day in distinct.rows()], pl.String
+            "fresh", [keyed(self._key, f"{day}:{value}") for value, day in distinct.rows()], pl.String
         )
         found = rows.join(
             distinct.with_columns(fresh), on=["value", "day"], how="left", maintain_order="left"
         )
         return found["fresh"].alias(values.name)
-
-    def _pseudonym(self, text: str) -> str:
-        return hmac.digest(self._key, text.encode(), "sha256")[:LENGTH].translate(LETTERS).decode()
 
     def _local(self, rows: pl.DataFrame, column: str) -> pl.Series:
         """Wall-clock milliseconds."""

@@ -9,9 +9,10 @@ from mdf.errors import MdfError
 from mdf.features.app_categories import task_events
 from mdf.study.study import Study
 from mdf.tasks.bench import bench
+from mdf.tasks.context.options import FOLDS
 from mdf.tasks.splits import future_split, participant_folds
 
-SEED, FOLDS = 0, 5
+SEED = 0
 
 
 def write_splits(release: Study) -> None:

@@ -19,6 +19,7 @@ from mdf.readers.tabular import Conventions, Sheet, type_cells
 from mdf.readers.values import blanked
 from mdf.schema import TABLES, Column, Privacy, Table
 from mdf.schema.columns import EVENT_TIME, PARTICIPANT
+from mdf.schema.sensors import HISTORY_TABLES
 
 LABEL_LASTS = pl.duration(minutes=10)  # after a fix, unless another comes first: two sampling periods
 KEPT_TEXT = ("label", "place_type", "category")
@@ -119,7 +120,7 @@ class _Reader:
                 in_our_terms(table.name, rows),
                 [origin],
                 keep_repeats=table.name in ("cells", "calendar", "app_usage"),
-                dumps_history=table.name in ("calls", "sms"),
+                dumps_history=table.name in HISTORY_TABLES,
                 nulled=sum(sheet.nulled.values()),
             )
         rest = {column_name(name): cells.columns[cells.header.index(name)] for name in sheet.unused}

@@ -6,6 +6,7 @@ from mdf.schema.columns import LATITUDE, LONGITUDE, NOT_NEGATIVE, coded, events,
 from mdf.schema.declaration import Column, Kind, Privacy
 
 MINUTE, HOUR = 60, 3600
+HISTORY_TABLES = ("calls", "sms")  # a first run dumps what the phone holds from before the study
 ACTIVITIES = ("in_vehicle", "on_bicycle", "on_foot", "running", "still", "tilting", "walking", "unknown")
 STATISTICS = (
     *("min", "max", "mean", "quadratic_mean", "p25", "p50", "p75", "p100", "variance"),

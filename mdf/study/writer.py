@@ -1,6 +1,5 @@
 """Changing a study: one writer at a time, all or nothing."""
 
-import errno
 import io
 import pkgutil
 import secrets
@@ -17,7 +16,7 @@ import polars as pl
 from isal import isal_zlib
 
 from mdf.errors import MdfError
-from mdf.files import PathLike, write_durably
+from mdf.files import NO_SPACE, PathLike, write_durably
 from mdf.schema import TABLES, Table
 from mdf.study import journal
 from mdf.study.manifest import DERIVED, MANIFEST, NOBODY, Manifest, Part, part_path
@@ -248,7 +247,7 @@ def writing(study: StudyLike, *, create: bool = False) -> Iterator[Writer]:
                         path.unlink()
                 raise
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno not in NO_SPACE:
             raise
         raise MdfError(
             f"The disk that holds {folder} is full. The study is intact: free some space and run this again."

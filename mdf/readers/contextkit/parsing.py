@@ -11,6 +11,7 @@ from mdf.readers.batch import Batch, Origin
 from mdf.readers.contextkit.probes import Numbers, Probe, Statistics, Text
 from mdf.readers.contextkit.times import JAVA_DATE, log_time
 from mdf.schema import TIME, Table
+from mdf.schema.sensors import HISTORY_TABLES
 
 MAX_LINE_BYTES = 2**20
 TOO_LONG = "longer than 1 MiB"
@@ -54,7 +55,7 @@ def parse(probe: Probe, logs: list[Log]) -> Batch:
     else:
         rows = _parse_text(probe.table, probe.layout, logs, places)
     origins = [log.origin for log in logs]
-    return Batch(probe.table, probe.finish(rows), origins, dumps_history=bool(probe.table.identity))
+    return Batch(probe.table, probe.finish(rows), origins, dumps_history=probe.table_name in HISTORY_TABLES)
 
 
 def _without_long_lines(content: bytes) -> tuple[bytes, dict[int, str]]:
