@@ -17,7 +17,7 @@ import mdf
 from mdf.deepapp.agent import Agent
 from mdf.deepapp.replay import replay
 from mdf.deepapp.settings import PRESETS
-from mdf.study.export import write_frame
+from mdf.study.output import write_frame
 from mdf.tasks.apps.agent import answers, default, trained
 from mdf.tasks.apps.interface import Fitted
 from mdf.tasks.apps.options import Options

@@ -8,6 +8,7 @@ from mdf.errors import MdfError
 if TYPE_CHECKING:
     from mdf.conversion.converting import convert as convert
     from mdf.downloads import download as download
+    from mdf.exporting import export as export
     from mdf.features.compute import compute_features as compute_features
     from mdf.features.context import context_at as context_at
     from mdf.features.context import context_now as context_now
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from mdf.recipes.running import run as run
     from mdf.report.page import write_report as write_report
     from mdf.simulator import simulate as simulate
-    from mdf.study.export import export as export
     from mdf.study.info import info as info
     from mdf.study.study import Study as Study
     from mdf.study.study import open_study as open  # noqa: F401
@@ -39,7 +39,7 @@ _PUBLIC = {
     "bench": "mdf.tasks.bench:bench",
     "convert": "mdf.conversion.converting:convert",
     "demo": "mdf.tour:demo",
-    "export": "mdf.study.export:export",
+    "export": "mdf.exporting:export",
     "import_table": "mdf.loading.importing:import_table",
     "info": "mdf.study.info:info",
     "ingest": "mdf.loading.ingest:ingest",

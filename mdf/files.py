@@ -1,6 +1,7 @@
-"""Writing files so that a crash leaves the old version or the new, never half of one."""
+"""Files that can be trusted: a crash leaves the old version or the new, and a checksum tells which."""
 
 import errno
+import hashlib
 import os
 import secrets
 from collections.abc import Collection, Iterator
@@ -13,6 +14,12 @@ from mdf.errors import MdfError
 PathLike = str | os.PathLike[str]
 SYNCS_AT_ONCE = 16
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def checksum(path: Path) -> str:
+    """A file's SHA-256, in hexadecimal."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_durably(path: Path, content: bytes | memoryview, mode: int = 0o666) -> None:

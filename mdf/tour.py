@@ -7,7 +7,7 @@ from pathlib import Path
 import mdf
 from mdf.errors import MdfError
 from mdf.files import PathLike
-from mdf.study.export import write_frame
+from mdf.study.output import write_frame
 from mdf.tasks import TASKS
 
 MARKER = ".mdf-demo"

@@ -11,11 +11,12 @@ from mdf.deepapp.agent import Agent
 from mdf.deepapp.context import Context
 from mdf.deepapp.questions import SLOTS, epochs
 from mdf.progress import track
+from mdf.units import MINUTE_MS
 
 
 def run_phone(sensed: Sensed, agent: Agent | Client, memories: Sequence[Memory]) -> None:
     """Play the log to one agent. Every memory follows the same predictions, and keeps its own tally."""
-    log, slot = sensed.log, sensed.slot_minutes * 60_000
+    log, slot = sensed.log, sensed.slot_minutes * MINUTE_MS
     decisions, _ = epochs(log, SLOTS, sensed.start)
     events = np.concatenate([decisions, log.uses])
     order = np.argsort(events[:, 0], kind="stable")  # a decision does not see a use of the same instant

@@ -10,12 +10,12 @@ from mdf import MdfError
 from mdf.deepapp.context import STATION, Senses
 from mdf.deepapp.log import Log
 from mdf.errors import unknown
-from mdf.features.app_history_state import DAY_MS
 from mdf.features.context import SENSORS
 from mdf.places.model import PlaceModel
 from mdf.study.study import Study
 from mdf.tasks.apps.data import read_usage, timed, with_context
 from mdf.tasks.apps.options import Options
+from mdf.units import DAY_MS
 
 EPOCH = date(1970, 1, 1)
 

@@ -1,7 +1,6 @@
 """`python -m apps.predictor MODEL`."""
 
 import gc
-import hashlib
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from apps.predictor.credentials import Credentials
 from apps.serving import LOOPBACK, Host, Port, run, secret, serve
 from mdf import MdfError
 from mdf.extras import require
+from mdf.files import checksum
 
 TASKS = ("apps", "context", "pcars")
 PATIENCE = 120  # seconds for a running server to forget someone
@@ -69,8 +69,7 @@ def _app(path: Path, state: Path, token: str, other_study: bool) -> Any:
         if other_study and (senses := predictor.senses).places:
             predictor = replace(predictor, senses=replace(senses, places=senses.places.only([])))
         store = Store(state)
-        with path.open("rb") as file:
-            store.bind(hashlib.file_digest(file, "sha256").hexdigest())
+        store.bind(checksum(path))
         agents = Agents(predictor, store)
     elif (state / FILE).exists():
         raise MdfError(f"{state} holds the agents of another model. Name another --state.")

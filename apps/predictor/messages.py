@@ -6,6 +6,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from mdf.units import HOUR_MS
+
 MOST_BYTES = 2**20
 MOST_USES = 500  # in one request
 MOST_APPS = 2000  # that one person has ever used
@@ -13,7 +15,7 @@ MOST_ROWS = 10_000
 MOST_CELLS = 500_000
 EARLIEST = 946_684_800_000  # the year 2000
 AHEAD = 300_000  # how far a time may be ahead of the server's clock
-WIDEST_OFFSET = 15 * 3_600_000
+WIDEST_OFFSET = 15 * HOUR_MS
 
 
 def now() -> int:

@@ -50,7 +50,7 @@ def features(
     scheduler: Scheduler = None,
 ) -> None:
     """Write features as .csv or .parquet, one row per participant and segment."""
-    from mdf.study.export import check_destination, write_frame
+    from mdf.study.output import check_destination, write_frame
 
     if join and (segment or participants or scheduler):
         raise MdfError(

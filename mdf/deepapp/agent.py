@@ -18,6 +18,7 @@ from mdf.errors import MdfError
 from mdf.features.app_history import CONTEXTS
 from mdf.features.app_history_state import NEVER
 from mdf.files import PathLike, replacing
+from mdf.units import HOUR_MS
 
 FORMAT_VERSION = 1
 _NO_APPS, _NO_USES, _NO_CURRENT = np.empty(0, np.int64), np.empty((0, 2 + CONTEXTS), np.int64), np.array([-1])
@@ -100,7 +101,7 @@ class Agent:
 
     @property
     def cycle_length(self) -> int:
-        return self.settings.cycle_hours * 3_600_000
+        return self.settings.cycle_hours * HOUR_MS
 
     def person(self, participant: str) -> Personal:
         """Someone's personal agent, which for a newcomer starts as the general one."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mdf.deepapp.context import Context
-from mdf.features.app_history_state import DAY_MS
+from mdf.units import DAY_MS
 
 
 @dataclass(frozen=True, eq=False)

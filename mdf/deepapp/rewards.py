@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mdf.deepapp.questions import NEXT_APP, SLOTS
+from mdf.units import MINUTE_MS
 
 MISS = -5.0
 
@@ -26,7 +27,7 @@ class Goal:
     @property
     def window(self) -> int:
         """The milliseconds from a decision within which a use counts."""
-        return 1 if self.protocol == NEXT_APP else self.slot_minutes * 60_000
+        return 1 if self.protocol == NEXT_APP else self.slot_minutes * MINUTE_MS
 
 
 def paper_reward(actions: Any, used: Any, size: Any) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 
 from mdf.deepapp.settings import Settings
 from mdf.features.app_history import APP_FEATURES, MOMENT_FEATURES, Description
-from mdf.features.app_history_state import DAY_MS
+from mdf.units import DAY_MS, MINUTE_MS
 
 _TRANSITIONS = APP_FEATURES.index("slow_share_previous")
 _SINCE, _ANY_SINCE = APP_FEATURES.index("log_since_last"), MOMENT_FEATURES.index("any_log_since_last")
@@ -41,7 +41,7 @@ def states(
     if settings.is_shared:
         rows = np.concatenate([features, _ramps(features[:, :, _SINCE])], axis=2)
         return States(apps, allowed, rows, np.hstack([moment, _ramps(moment[:, _ANY_SINCE]), context]))
-    slot = moments[:, 1] % DAY_MS // (slot_minutes * 60_000)
+    slot = moments[:, 1] % DAY_MS // (slot_minutes * MINUTE_MS)
     time = (slot[:, None] == np.arange(-(-1440 // slot_minutes))).astype(np.float32)
     rows = np.ascontiguousarray(features[:, None, :, _TRANSITIONS])
     return States(apps, allowed, rows, np.hstack([time, context]))

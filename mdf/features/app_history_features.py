@@ -8,7 +8,6 @@ from mdf.features.app_history_state import (
     CUE_COUNT,
     CUE_WAYS,
     CUES,
-    DAY_MS,
     FAST_DECAY,
     INSTANTS,
     KEPT_GAPS,
@@ -24,6 +23,7 @@ from mdf.features.app_history_state import (
     observe,
     settle,
 )
+from mdf.units import DAY_MS
 
 _SCALES = ("5m", "30m", "3h", "1d", "7d", "30d")
 # Of one app, and of all apps together. Logarithms are ln(1 + x), of seconds where x is a time.

@@ -8,7 +8,8 @@ so they never see each other and their order does not matter.
 import numpy as np
 from numba import njit
 
-DAY_MS = 86_400_000
+from mdf.units import DAY_MS
+
 SLOT_MS = 300_000
 SLOTS = DAY_MS // SLOT_MS
 SECONDS = np.array([300.0, 1800.0, 3 * 3600.0, 86_400.0, 7 * 86_400.0, 30 * 86_400.0])  # decay times

@@ -19,6 +19,7 @@ from mdf.features.context_sources import MOMENTS, Frames, Readings, open_source,
 from mdf.features.timeline import LANE, Spans, position, ranges
 from mdf.schema import TABLES, TIME
 from mdf.study.study import Study
+from mdf.units import MINUTE_MS
 
 if TYPE_CHECKING:
     from mdf.places.model import PlaceModel
@@ -167,11 +168,11 @@ def _sensing_minutes(readings: Study | Frames, people: list[str]) -> Iterator[pl
             .to_numpy()
         )
         sensed = Spans.union(sensed, Spans.of(at, at + HEARTBEATS[name] // timedelta(milliseconds=1)))
-    span, minute = ranges(-(-(sensed.start % LANE) // 60_000), -(-(sensed.end % LANE) // 60_000))
+    span, minute = ranges(-(-(sensed.start % LANE) // MINUTE_MS), -(-(sensed.end % LANE) // MINUTE_MS))
     for first in range(0, len(minute), PIECE):
         piece = slice(first, first + PIECE)
         codes = pl.Series(people).gather(sensed.start[span[piece]] // LANE)
-        yield pl.DataFrame({"participant": codes, "time": pl.Series(minute[piece] * 60_000).cast(TIME)})
+        yield pl.DataFrame({"participant": codes, "time": pl.Series(minute[piece] * MINUTE_MS).cast(TIME)})
 
 
 def _known(readings: Study | Frames, participants: Collection[str] | None) -> set[str]:

@@ -8,7 +8,7 @@ import polars as pl
 
 from mdf.features.context import context_batches
 from mdf.files import PathLike
-from mdf.study.export import check_destination, write_frame
+from mdf.study.output import check_destination, write_frame
 from mdf.study.study import StudyLike, open_study
 
 

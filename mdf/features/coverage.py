@@ -12,9 +12,10 @@ from mdf.batching import up_to
 from mdf.features.data import LOGGED, ONLINE, PHONE, SAMPLED, Data
 from mdf.features.segments import MAX_CELLS, Segment, Windows, parse_segments, windows
 from mdf.features.source import Source
-from mdf.features.timeline import HOUR, Spans, ranges
+from mdf.features.timeline import Spans, ranges
 from mdf.progress import progress
 from mdf.schema import SENSORS
+from mdf.units import HOUR_MS
 
 BATCH_ROWS = 500_000  # in a batch's largest table
 BATCH_PARTICIPANTS = 5_000
@@ -47,9 +48,9 @@ def coverage(
 
 
 def shares(sensed: Spans, cut: Windows) -> dict[str, pl.Series]:
-    piece, hour = ranges(np.zeros_like(cut.low), (cut.high - cut.low + HOUR - 1) // HOUR)
-    low = cut.low[piece] + hour * HOUR
-    high = np.minimum(low + HOUR, cut.high[piece])
+    piece, hour = ranges(np.zeros_like(cut.low), (cut.high - cut.low + HOUR_MS - 1) // HOUR_MS)
+    low = cut.low[piece] + hour * HOUR_MS
+    high = np.minimum(low + HOUR_MS, cut.high[piece])
     covered = sensed.within(low, high)
     hours = Windows(cut.table, cut.row[piece], low, high)
     length = hours.total(high - low)

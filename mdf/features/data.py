@@ -8,8 +8,9 @@ import polars as pl
 
 from mdf.features.sampling import listening, one_phone, sampled_spans
 from mdf.features.source import Source
-from mdf.features.timeline import LANE, MINUTE, Integers, Spans, instant_of, position
+from mdf.features.timeline import LANE, Integers, Spans, instant_of, position
 from mdf.schema import SENSORS
+from mdf.units import MINUTE_MS
 
 Result = TypeVar("Result")
 
@@ -117,7 +118,7 @@ class Data:
         phone = self.sensed(PHONE, tails)
         if table not in LOGGED:
             phone = Spans.union(phone, self._instants(table, tails))
-        log = listening(self.once(Data._times, table), phone, MINUTE if tails else 1)
+        log = listening(self.once(Data._times, table), phone, MINUTE_MS if tails else 1)
         if not len(scans.start):
             return log
         unscanned = log.where(~np.isin(log.start // LANE, scans.start // LANE))
@@ -134,8 +135,8 @@ class Data:
     def _instants(self, table: str, tails: bool) -> Spans:
         """An event shows that the phone was on; with `tails`, for that whole minute of the clock."""
         at = self.once(Data._times, table)
-        start = at - (at & (LANE - 1)) % MINUTE if tails else at
-        return Spans.of(start, start + (MINUTE if tails else 1))
+        start = at - (at & (LANE - 1)) % MINUTE_MS if tails else at
+        return Spans.of(start, start + (MINUTE_MS if tails else 1))
 
 
 def ranked(rows: pl.DataFrame) -> pl.DataFrame:

@@ -10,7 +10,8 @@ from mdf.features.coverage import shares
 from mdf.features.data import PHONE, Data
 from mdf.features.declaration import CLOCK_HOURS, Feature, Sensor, View
 from mdf.features.segments import Windows
-from mdf.features.timeline import HOUR, LANE, MINUTE, Integers, instant_of, overlapping, ranges
+from mdf.features.timeline import LANE, Integers, instant_of, overlapping, ranges
+from mdf.units import HOUR_MS, MINUTE_MS
 
 CHUNK_ROWS = 2_000_000  # segments may overlap, so their rows are gathered this many at a time
 
@@ -92,7 +93,7 @@ def _finished(data: Data, feature: Feature, cells: pl.DataFrame, known: pl.Serie
         local = data.clock.local(
             cells.select(participant="_participant", time=instant_of(pl.col(feature.name)))
         )
-        column = (local.dt.epoch("ms") - cells["_date"].dt.epoch("ms")) / HOUR
+        column = (local.dt.epoch("ms") - cells["_date"].dt.epoch("ms")) / HOUR_MS
     elif column.dtype.is_numeric():
         column = (
             column.cast(pl.Int64) if column.dtype.is_integer() else column.cast(pl.Float64).fill_nan(None)
@@ -151,7 +152,7 @@ def _clipped(rows: pl.DataFrame, low: Integers, high: Integers) -> pl.DataFrame:
     start = np.maximum(at, low)
     length = np.minimum(end, high) - start
     clipped = rows.with_columns(
-        at=start, minutes=length / MINUTE, share=np.where(end > at, length / np.maximum(end - at, 1), 1.0)
+        at=start, minutes=length / MINUTE_MS, share=np.where(end > at, length / np.maximum(end - at, 1), 1.0)
     )
     is_inside = (length > 0) | (at >= low)
     return clipped if is_inside.all() else clipped.filter(is_inside)

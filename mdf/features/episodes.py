@@ -4,9 +4,10 @@ import numpy as np
 import polars as pl
 
 from mdf.features.data import SAMPLERS, Data
-from mdf.features.timeline import DAY, HOUR, LANE, Spans
+from mdf.features.timeline import LANE, Spans
+from mdf.units import DAY_MS, HOUR_MS
 
-OUTAGE = HOUR  # with every sampling sensor silent for longer, the phone was off
+OUTAGE = HOUR_MS  # with every sampling sensor silent for longer, the phone was off
 
 
 def episodes(data: Data, changes: pl.DataFrame, longest: int, longest_repeat: int) -> pl.DataFrame:
@@ -40,5 +41,5 @@ def _of_one_phone(data: Data, changes: pl.DataFrame, longest: int, longest_repea
     present = at[last] if data.horizon is None else data.horizon[at[last] // LANE]
     present = np.where(is_watched, stop, present)
     # The log's last change holds to the present, unless that is so long that the log has stopped.
-    end = np.where(~has_next[last] & (present - at[last] <= DAY), present, end)
+    end = np.where(~has_next[last] & (present - at[last] <= DAY_MS), present, end)
     return Spans(start, end).where((end > start) & (end - start <= longest))

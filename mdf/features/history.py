@@ -7,13 +7,14 @@ import numpy as np
 import polars as pl
 
 from mdf.features.data import SAMPLED, Data
-from mdf.features.timeline import DAY, HOUR, LANE, Integers, ranges
+from mdf.features.timeline import LANE, Integers, ranges
+from mdf.units import DAY_MS, HOUR_MS
 
 # How far before a window each table is read: enough to tell an episode's start, a sampling period, a log that
 # has stopped, own devices and the home.
-SAMPLES_MEMORY, LOG_MEMORY = 7 * HOUR, 28 * DAY
-MEMORY = dict.fromkeys(("display", "app_events", "contacts", "bluetooth_scans", "wifi_scans"), 3 * DAY)
-MEMORY["location"] = 14 * DAY
+SAMPLES_MEMORY, LOG_MEMORY = 7 * HOUR_MS, 28 * DAY_MS
+MEMORY = dict.fromkeys(("display", "app_events", "contacts", "bluetooth_scans", "wifi_scans"), 3 * DAY_MS)
+MEMORY["location"] = 14 * DAY_MS
 
 
 class History(Data):

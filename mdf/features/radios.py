@@ -18,10 +18,11 @@ from mdf.features.declaration import (
     most_repeats,
 )
 from mdf.features.episodes import episodes
-from mdf.features.timeline import DAY, HOUR, LANE
+from mdf.features.timeline import LANE
+from mdf.units import DAY_MS, HOUR_MS
 
 OWN_SHARE, OWN_HOURS = 0.5, 12  # of the hours with a scan, in which an own device is seen
-LONGEST_CONNECTION = 7 * DAY
+LONGEST_CONNECTION = 7 * DAY_MS
 
 _OWN = (
     "A device is the participant's own if it was seen in at least half of the hours with a scan, and "
@@ -33,7 +34,7 @@ _OWN = (
 def _sightings(table: str, item: str, data: Data) -> pl.DataFrame:
     # Integers make the many distinct counts cheap.
     code = pl.when(pl.col(item).is_not_null()).then(pl.col(item).hash())
-    rows = data.rows(table, item).select("at", item=code, who=AT // LANE, hour=AT // HOUR)
+    rows = data.rows(table, item).select("at", item=code, who=AT // LANE, hour=AT // HOUR_MS)
     scanned = rows.group_by("who").agg(scanned=pl.col("hour").n_unique())
     seen = rows.group_by("who", "item").agg(hours=pl.col("hour").n_unique()).join(scanned, on="who")
     is_own = pl.col("hours") >= (OWN_SHARE * pl.col("scanned")).clip(OWN_HOURS)

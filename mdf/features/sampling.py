@@ -5,10 +5,11 @@ from functools import reduce
 import numpy as np
 import polars as pl
 
-from mdf.features.timeline import DAY, HOUR, LANE, Integers, Spans
+from mdf.features.timeline import LANE, Integers, Spans
+from mdf.units import DAY_MS, HOUR_MS
 
 GAP_PERIODS = 3  # a sample holds until the next one, unless that comes more periods later than this
-LONGEST_PERIOD = HOUR * 11 // 10  # a longer wait is an outage, however often it happens
+LONGEST_PERIOD = HOUR_MS * 11 // 10  # a longer wait is an outage, however often it happens
 SILENCE_GAPS = 20  # an event log has stopped after this many of its mean gaps, and a day at least
 
 
@@ -63,7 +64,7 @@ def listening(events: Integers, phone: Spans, grain: int) -> Spans:
         return Spans.union()
     bounds = np.unique(np.searchsorted(events, np.arange(events[-1] // LANE + 2) * LANE))
     first, last, counts = bounds[:-1], bounds[1:] - 1, np.diff(bounds)
-    patience = np.maximum(SILENCE_GAPS * np.maximum(events[last] - events[first], DAY) // counts, DAY)
+    patience = np.maximum(SILENCE_GAPS * np.maximum(events[last] - events[first], DAY_MS) // counts, DAY_MS)
     stops = np.diff(events) > np.repeat(patience, counts)[1:]
     stops[last[:-1]] = True
     start, end = (

@@ -10,7 +10,8 @@ import polars as pl
 
 from mdf.errors import MdfError
 from mdf.features.data import Data
-from mdf.features.timeline import DAY, HOUR, MINUTE, Integers, Spans, instant_of, position, ranges
+from mdf.features.timeline import Integers, Spans, instant_of, position, ranges
+from mdf.units import DAY_MS, HOUR_MS, MINUTE_MS
 
 KEYS = ("participant", "segment", "date", "start", "end")
 PARTS_OF_DAY = {
@@ -20,11 +21,19 @@ PARTS_OF_DAY = {
     "evening": "18:00-24:00",
 }
 WEEKLY = {"week": (0, 7), "weekdays": (0, 5), "weekends": (5, 7)}  # days after Monday's midnight
-LONGEST_SILENCE = 60 * DAY  # a longer one has no rows, so that a stray date makes no years of nulls
-LONGEST_WINDOW = 3660 * DAY
+LONGEST_SILENCE = 60 * DAY_MS  # a longer one has no rows, so that a stray date makes no years of nulls
+LONGEST_WINDOW = 3660 * DAY_MS
 MAX_CELLS = 200_000_000
-_UNITS = {"m": MINUTE, "min": MINUTE, "minute": MINUTE, "h": HOUR, "hour": HOUR, "d": DAY, "day": DAY}
-_UNITS |= {"w": 7 * DAY, "week": 7 * DAY}
+_UNITS = {
+    "m": MINUTE_MS,
+    "min": MINUTE_MS,
+    "minute": MINUTE_MS,
+    "h": HOUR_MS,
+    "hour": HOUR_MS,
+    "d": DAY_MS,
+    "day": DAY_MS,
+}
+_UNITS |= {"w": 7 * DAY_MS, "week": 7 * DAY_MS}
 _SPELLINGS = {"daily": "day", "1d": "day", "weekly": "week", "hour": "1h", "hourly": "1h"}
 _SPELLINGS |= {"weekday": "weekdays", "weekend": "weekends", "labels": "label"}
 _CHOICES = "day, week, weekdays, weekends, 30m, 1h, 3d, last7d, night=22:00-06:00, " + ", ".join(
@@ -39,7 +48,7 @@ class Segment:
     name: str
     kind: str  # daily, weekly, steps, blocks, label or all
     first: int = 0
-    after: int = DAY
+    after: int = DAY_MS
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +75,7 @@ def milliseconds(length: str | timedelta) -> int:
         found = round(float(match[1]) * _UNITS[match[2]])
     else:
         raise MdfError(f"{length!r} is not a length of time. Write it as 30m, 2h, 7d or 2w.")
-    if not MINUTE <= found <= LONGEST_WINDOW:
+    if not MINUTE_MS <= found <= LONGEST_WINDOW:
         raise MdfError(f"{length!r} is out of range. Give a length from a minute to ten years.")
     return found
 
@@ -94,26 +103,26 @@ def _parse(text: str) -> Segment:
     if rule in ("label", "all"):
         return Segment(name, rule)
     if rule in WEEKLY:
-        return Segment(name, "weekly", *(days * DAY for days in WEEKLY[rule]))
+        return Segment(name, "weekly", *(days * DAY_MS for days in WEEKLY[rule]))
     if match := re.fullmatch(r"(\d\d?)(?:[:.]([0-5]\d))?[-\u2013](\d\d?)(?:[:.]([0-5]\d))?", rule):
-        first, after = (int(match[i]) * HOUR + int(match[i + 1] or 0) * MINUTE for i in (1, 3))
-        if first >= DAY or after > DAY:
+        first, after = (int(match[i]) * HOUR_MS + int(match[i + 1] or 0) * MINUTE_MS for i in (1, 3))
+        if first >= DAY_MS or after > DAY_MS:
             raise MdfError(f"The segment {text!r} has a time past 24:00. Write it as night=22:00-06:00.")
-        return Segment(name, "daily", first, after if after > first else after + DAY)
+        return Segment(name, "daily", first, after if after > first else after + DAY_MS)
     if not (match := re.fullmatch(r"(last|trailing)?(\d+(\.\d+)?[a-z]+)", rule)):
         raise MdfError(f"There is no segment {text!r}. Choose from: {_CHOICES}.")
     length = milliseconds(match[2])
-    if length % DAY and (match[1] or length > DAY):
+    if length % DAY_MS and (match[1] or length > DAY_MS):
         raise MdfError(f"The segment {text!r} needs a whole number of days, as in 2d or last7d.")
     if match[1]:
-        return Segment(name, "daily", DAY - length)
-    return Segment(name, "blocks" if length >= DAY else "steps", 0, length)
+        return Segment(name, "daily", DAY_MS - length)
+    return Segment(name, "blocks" if length >= DAY_MS else "steps", 0, length)
 
 
 def windows(data: Data, segments: list[Segment], most: int = MAX_CELLS) -> Windows:
     """The segments of each participant's days, from their first data to their last; `most` at most."""
     days = _days(data)
-    if sum(days.height * (DAY // s.after if s.kind == "steps" else 1) for s in segments) > most:
+    if sum(days.height * (DAY_MS // s.after if s.kind == "steps" else 1) for s in segments) > most:
         raise MdfError(
             f"These segments would give over {MAX_CELLS:,} values. "
             "Take longer segments, or fewer sensors or participants at a time."
@@ -145,7 +154,7 @@ def _days(data: Data) -> pl.DataFrame:
         for at in (spells.start, spells.end - LONGEST_SILENCE - 1)
     )
     spell, day = ranges(first, last + 1)
-    return data.named(pl.DataFrame({"at": spells.start[spell], "wall": day * DAY})).select(
+    return data.named(pl.DataFrame({"at": spells.start[spell], "wall": day * DAY_MS})).select(
         "participant", "wall"
     )
 
@@ -156,28 +165,28 @@ def _pieces(data: Data, days: pl.DataFrame, segment: Segment) -> pl.DataFrame:
         return _labelled(data)
     first, after = wall + segment.first, wall + segment.after
     if segment.kind == "weekly":
-        monday = wall - (wall + 3 * DAY) % (7 * DAY)  # 1970 began on a Thursday
+        monday = wall - (wall + 3 * DAY_MS) % (7 * DAY_MS)  # 1970 began on a Thursday
         days = days.filter((wall - monday).is_between(segment.first, segment.after, closed="left"))
         days = days.select("participant", wall=monday + segment.first).unique()
         first, after = wall, wall + segment.after - segment.first
     elif segment.kind == "blocks":
         days = days.with_columns(wall - (wall - wall.min().over("participant")) % segment.after).unique()
     elif segment.kind == "all":
-        days, after = days.group_by("participant").agg(wall.min(), last=wall.max()), pl.col("last") + DAY
-    elif segment.kind == "steps" and segment.after > HOUR:
-        days = days.join(pl.DataFrame({"offset": range(0, DAY, segment.after)}), how="cross")
+        days, after = days.group_by("participant").agg(wall.min(), last=wall.max()), pl.col("last") + DAY_MS
+    elif segment.kind == "steps" and segment.after > HOUR_MS:
+        days = days.join(pl.DataFrame({"offset": range(0, DAY_MS, segment.after)}), how="cross")
         first = wall + pl.col("offset")
-        after = pl.min_horizontal(first + segment.after, wall + DAY)
+        after = pl.min_horizontal(first + segment.after, wall + DAY_MS)
     elif segment.kind == "steps":
-        after = wall + DAY
-    elif segment.after > DAY:  # the night that ends on the first morning
-        eves = days.with_columns(wall - DAY).join(days, on=["participant", "wall"], how="anti")
+        after = wall + DAY_MS
+    elif segment.after > DAY_MS:  # the night that ends on the first morning
+        eves = days.with_columns(wall - DAY_MS).join(days, on=["participant", "wall"], how="anti")
         placed = _placed(data, eves, first, after)
         has_data = data.extent().within(placed["low"].to_numpy(), placed["high"].to_numpy()) > 0
         days = pl.concat([days, eves.filter(has_data)])
     pieces = _placed(data, days, first, after).with_columns(segment=pl.lit(segment.name))
     if (
-        segment.kind == "steps" and segment.after <= HOUR
+        segment.kind == "steps" and segment.after <= HOUR_MS
     ):  # in elapsed time, so that a repeated hour comes twice
         pieces = pieces.with_columns(low=pl.int_ranges("low", "high", segment.after)).explode("low")
         return pieces.with_columns(high=pl.min_horizontal("high", pl.col("low") + segment.after))

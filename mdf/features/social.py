@@ -20,9 +20,10 @@ from mdf.features.declaration import (
     statistics,
 )
 from mdf.features.sampling import observed_period
-from mdf.features.timeline import MINUTE, Spans
+from mdf.features.timeline import Spans
+from mdf.units import MINUTE_MS
 
-LONGEST_SIGHTING = 5 * MINUTE  # where there are no scans to tell
+LONGEST_SIGHTING = 5 * MINUTE_MS  # where there are no scans to tell
 
 _INCOMING, _NUMBER, _KIND = pl.col("incoming"), pl.col("number"), pl.col("kind")
 _MISSED = pl.col("missed").fill_null(False)
@@ -103,7 +104,7 @@ def _sightings(data: Data) -> pl.DataFrame:
 
 def _company(data: Data) -> pl.DataFrame:
     at = data.once(_sightings)["at"].unique(maintain_order=True).to_numpy()
-    seen = pl.DataFrame({"at": at, "guess": at + observed_period(at, MINUTE).clip(max=LONGEST_SIGHTING)})
+    seen = pl.DataFrame({"at": at, "guess": at + observed_period(at, MINUTE_MS).clip(max=LONGEST_SIGHTING)})
     for table in filter(data.source.has, WITNESSES["contacts"]):
         scans = data.rows(table).select("at", pl.col("end").alias(table))
         seen = seen.join(scans, on="at", how="left", maintain_order="left")

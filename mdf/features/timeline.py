@@ -15,7 +15,6 @@ from mdf.schema import TIME
 
 Integers = NDArray[np.int64]
 
-MINUTE, HOUR, DAY = 60_000, 3_600_000, 86_400_000
 LANE = 2**43  # milliseconds; each participant's stretch of the axis reaches the year 2248
 
 

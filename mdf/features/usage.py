@@ -20,16 +20,16 @@ from mdf.features.declaration import (
     statistics,
 )
 from mdf.features.episodes import episodes
-from mdf.features.timeline import HOUR, MINUTE
+from mdf.units import HOUR_MS, MINUTE_MS
 
-LONGEST_SCREEN_EPISODE = 6 * HOUR
-SHORTEST_RATE = 10 * MINUTE  # levels move in steps of 1%, so a shorter episode has no rate to speak of
+LONGEST_SCREEN_EPISODE = 6 * HOUR_MS
+SHORTEST_RATE = 10 * MINUTE_MS  # levels move in steps of 1%, so a shorter episode has no rate to speak of
 UNCATEGORISED = "unknown"
 
 
 def _screen_episodes(data: Data) -> pl.DataFrame:
     changes = data.load("display", ["state"]).drop_nulls("state").with_columns(on=pl.col("state") == "on")
-    return episodes(data, changes, longest=LONGEST_SCREEN_EPISODE, longest_repeat=HOUR)
+    return episodes(data, changes, longest=LONGEST_SCREEN_EPISODE, longest_repeat=HOUR_MS)
 
 
 SCREEN = Sensor(
@@ -129,7 +129,7 @@ def _battery_episodes(data: Data) -> pl.DataFrame:
     last = np.flatnonzero(~samples["continues"].to_numpy())
     first = np.r_[0, last + 1][:-1]
     measured = samples["at"][last] - samples["at"][first]
-    rate = 100 * (samples["level"][first] - samples["level"][last]) / (measured / HOUR)
+    rate = 100 * (samples["level"][first] - samples["level"][last]) / (measured / HOUR_MS)
     return samples[first].select(
         "at", "plugged", end=samples["end"][last], rate=pl.when(measured >= SHORTEST_RATE).then(rate)
     )

@@ -8,13 +8,14 @@ import polars as pl
 
 from mdf.features.data import Data
 from mdf.features.history import History
-from mdf.features.timeline import LANE, MINUTE, Integers, Spans, position, ranges
+from mdf.features.timeline import LANE, Integers, Spans, position, ranges
 from mdf.places.settings import PLACE_RADIUS, Settings
+from mdf.units import MINUTE_MS
 
 if TYPE_CHECKING:  # numba takes a while to import, and only location needs it
     from mdf.places.survey import Survey
 
-ROUTINE_STEP = 10 * MINUTE
+ROUTINE_STEP = 10 * MINUTE_MS
 MOVEMENT = ("still", "in_vehicle", "on_bicycle", "on_foot", "running", "walking")  # bridges gaps in fixes
 
 

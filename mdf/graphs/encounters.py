@@ -5,11 +5,12 @@ import polars as pl
 from mdf.errors import MdfError
 from mdf.graphs.sources import IS_TIE, PAIR, UNORDERED, Moment, Source, View
 from mdf.schema import TIME
+from mdf.units import MINUTE_MS
 
 SCANNER = ["participant", "source"]
 MISSED_SCANS = 3  # in a row that do not end an encounter; a phone often fails to find one next to it
-USUAL_PERIOD_MS = 60_000
-LONGEST_PERIOD_MS = 30 * 60_000  # sightings further apart are separate meetings, not successive scans
+USUAL_PERIOD_MS = MINUTE_MS
+LONGEST_PERIOD_MS = 30 * MINUTE_MS  # sightings further apart are separate meetings, not successive scans
 ENOUGH_GAPS = 10
 
 

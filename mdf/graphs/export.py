@@ -10,7 +10,7 @@ from mdf.errors import MdfError, unknown
 from mdf.files import PathLike, replacing
 from mdf.graphs.sources import PAIR, Moment, Source, View
 from mdf.graphs.terms import TERMS, TOP_APPS, Terms, combined_weight
-from mdf.study.export import check_destination, write_frame
+from mdf.study.output import check_destination, write_frame
 
 KINDS = {"physical": TERMS[:1], "combined": TERMS}
 ALPHA = 0.5  # the paper does not give its own

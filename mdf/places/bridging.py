@@ -7,15 +7,16 @@ import polars as pl
 from numba import njit
 
 from mdf.places.fixes import Tracks
-from mdf.places.settings import MINUTE, Settings
+from mdf.places.settings import Settings
 from mdf.places.sphere import distance, is_within
 from mdf.places.stays import NO_HOLDS
+from mdf.units import MINUTE_MS
 
 # table -> the item's column, and the sightings near a fix that it takes to trust its position
 RADIOS = {"wifi_scans": ("bssid", 1), "bluetooth_scans": ("address", 3)}
 TABLES = (*RADIOS, "activity")
 RANGE = 150.0  # m
-NEAR_FIX, STILL_FOR = 5 * MINUTE, 20 * MINUTE
+NEAR_FIX, STILL_FOR = 5 * MINUTE_MS, 20 * MINUTE_MS
 ASTRAY = 0.02  # an item with a larger share of sightings out of range travels, as a watch or a friend does
 CONFIDENT = 50  # %
 BEACON, STILL, MOVED = 0, 1, 2
@@ -91,7 +92,7 @@ def _radio(tracks: Tracks, rows: pl.LazyFrame, table: str) -> pl.DataFrame:
     lat, lon = tracks.latitude[nearest], tracks.longitude[nearest]
     is_settled = distance(lat, lon, tracks.latitude[other], tracks.longitude[other]) <= RANGE
     placed = scans.with_columns(latitude=lat, longitude=lon).filter(
-        (lag <= MINUTE / 2) | (is_settled & (lag <= NEAR_FIX))
+        (lag <= MINUTE_MS / 2) | (is_settled & (lag <= NEAR_FIX))
     )
     keys, position = ["track", "item"], pl.col("latitude", "longitude")
     sightings = seen.join(placed, on=["track", "time"]).with_columns(

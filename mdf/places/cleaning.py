@@ -3,11 +3,12 @@
 import numpy as np
 from numba import njit
 
-from mdf.places.settings import ASSUMED_ACCURACY, HOUR, MINUTE
+from mdf.places.settings import ASSUMED_ACCURACY
 from mdf.places.sphere import is_within, metres
+from mdf.units import HOUR_MS, MINUTE_MS
 
 NO_TIME = np.iinfo(np.int64).min
-STALE = 10 * MINUTE
+STALE = 10 * MINUTE_MS
 JUMP, RETURN = 500.0, 200.0  # m: a step that may be a jump, and how near its origin a lone one comes back
 ON_FOOT, ON_LAND, IN_THE_AIR = 2.5, 70.0, 350.0  # m/s, at most
 FEW, LOOK_AHEAD = 3, 1000  # fixes
@@ -27,7 +28,7 @@ def date_fixes(time: np.ndarray, taken: np.ndarray, lat: np.ndarray, lon: np.nda
     previous = NO_TIME
     for row in range(len(time)):
         logged, age = time[row], time[row] - taken[row] - skew
-        if taken[row] > 0 and age > MINUTE:
+        if taken[row] > 0 and age > MINUTE_MS:
             if row and taken[row] == taken[row - 1] and lat[row] == lat[row - 1] and lon[row] == lon[row - 1]:
                 time[row] = NO_TIME
             elif row and logged - age > previous:
@@ -93,7 +94,7 @@ def _end_of_jump(
 ) -> int:
     """The first fix after a jump that starts at `row`, or `row` itself if that is a real move."""
     near = max(RETURN, metres(lat[origin], lon[origin], lat[row], lon[row]) / 4)
-    patience = HOUR if speed > ON_LAND else 2 * MINUTE
+    patience = HOUR_MS if speed > ON_LAND else 2 * MINUTE_MS
     for back in range(row + 1, min(row + LOOK_AHEAD, len(time))):
         span = time[back - 1] - time[row]
         if back - row > FEW and (span > patience or back - row > steady):
@@ -101,7 +102,7 @@ def _end_of_jump(
         missed_by = metres(lat[origin], lon[origin], lat[back], lon[back])
         if missed_by <= near:
             speed_back = _speed(time, lat, lon, back - 1, back)
-            is_blip = span <= 2 * MINUTE and missed_by <= RETURN and min(speed, speed_back) > ON_FOOT
+            is_blip = span <= 2 * MINUTE_MS and missed_by <= RETURN and min(speed, speed_back) > ON_FOOT
             return back if is_blip or max(speed, speed_back) > ON_LAND else row
     left = len(time) - row
     return len(time) if speed > IN_THE_AIR and left <= FEW and left < steady else row

@@ -10,14 +10,15 @@ import polars as pl
 
 from mdf.errors import MdfError
 from mdf.places.cleaning import NO_TIME, date_fixes, screen
-from mdf.places.settings import DAY, HOUR, MINUTE, Settings
+from mdf.places.settings import Settings
 from mdf.schema import TABLES, TIME
+from mdf.units import DAY_MS, HOUR_MS, MINUTE_MS
 
 if TYPE_CHECKING:
     from mdf.readers.cells import Source
 
 COLUMNS = ("participant", "time", "latitude", "longitude", "accuracy", "fix_time", "device")
-LONGEST_PERIOD, SHORTEST_GAP, PERIODS_IN_GAP = 2 * HOUR, 30 * MINUTE, 4.5
+LONGEST_PERIOD, SHORTEST_GAP, PERIODS_IN_GAP = 2 * HOUR_MS, 30 * MINUTE_MS, 4.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class Tracks:
     @cached_property
     def periods(self) -> np.ndarray:
         """Each participant's median time between fixes, in ms."""
-        periods = np.full(len(self.names), 5 * MINUTE)
+        periods = np.full(len(self.names), 5 * MINUTE_MS)
         for track, (first, stop) in enumerate(pairwise(self.bounds.tolist())):
             if stop - first > 1:
                 sample = np.arange(first, stop - 1, (stop - first) // 2000 | 1)
@@ -45,7 +46,7 @@ class Tracks:
     def max_gaps(self, settings: Settings) -> np.ndarray:
         """Each participant's longest silence that still counts as observed, in ms."""
         if settings.max_gap:
-            return np.full(len(self.names), int(settings.max_gap * MINUTE))
+            return np.full(len(self.names), int(settings.max_gap * MINUTE_MS))
         return np.maximum(PERIODS_IN_GAP * self.periods, SHORTEST_GAP).astype(np.int64)
 
     def track_of(self, rows: np.ndarray) -> np.ndarray:
@@ -178,7 +179,7 @@ def _one_phone(fixes: pl.DataFrame) -> pl.DataFrame:
     changes = (pl.col("device") != pl.col("device").shift()).any()
     if not fixes.select(changes).item():
         return fixes.drop("device")
-    day, keys = (pl.col("time") // DAY).alias("day"), ["participant", "day"]
+    day, keys = (pl.col("time") // DAY_MS).alias("day"), ["participant", "day"]
     spans = fixes.lazy().group_by("participant", day, "device")
     phones = spans.agg(first=pl.min("time"), last=pl.max("time")).collect(engine="streaming")
     shared = phones.filter(pl.len().over(keys) > 1)

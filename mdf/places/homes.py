@@ -11,10 +11,11 @@ from mdf.places.clustering import cluster
 from mdf.places.fixes import Tracks
 from mdf.places.intervals import subtract
 from mdf.places.moves import find_moves
-from mdf.places.settings import DAY, HOUR, PLACE_RADIUS, Settings
+from mdf.places.settings import PLACE_RADIUS, Settings
 from mdf.places.sphere import distance
 from mdf.schema import TABLES, TIME
 from mdf.study.clock import Clock
+from mdf.units import DAY_MS, HOUR_MS
 
 HOMES = TABLES["homes"]
 FEWEST_DAYS = 3
@@ -32,8 +33,8 @@ class Routine:
     least_share: float
 
 
-NIGHTS = Routine("home", "nights", (0, 6), HOUR, 1 / 3)
-WEEKDAYS = Routine("work", "weekdays", (8, 17), 2 * HOUR, 1 / 3)
+NIGHTS = Routine("home", "nights", (0, 6), HOUR_MS, 1 / 3)
+WEEKDAYS = Routine("work", "weekdays", (8, 17), 2 * HOUR_MS, 1 / 3)
 
 
 def find_homes(
@@ -96,13 +97,13 @@ def _spans(tracks: Tracks) -> pl.DataFrame:
 
 def _votes(visits: pl.DataFrame, clock: Clock, routine: Routine) -> pl.DataFrame:
     """For each observed day, the place that holds most of the routine's hours; null if none holds enough."""
-    opens, closes = (pl.col("day") * DAY + hour * HOUR for hour in routine.hours)
+    opens, closes = (pl.col("day") * DAY_MS + hour * HOUR_MS for hour in routine.hours)
     hours = (
         visits.with_columns(
             arrives=clock.local(visits, "start").dt.epoch("ms"),
             leaves=clock.local(visits, "end").dt.epoch("ms"),
         )
-        .with_columns(day=pl.int_ranges(pl.col("arrives") // DAY, pl.col("leaves") // DAY + 1))
+        .with_columns(day=pl.int_ranges(pl.col("arrives") // DAY_MS, pl.col("leaves") // DAY_MS + 1))
         .explode("day", empty_as_null=False)
         .with_columns(held=pl.min_horizontal("leaves", closes) - pl.max_horizontal("arrives", opens))
         .filter(
@@ -154,7 +155,7 @@ def _periods(
         places, counts = np.unique(spell[spell >= 0], return_counts=True)
         # Between a room and a friend's, the nights alone cannot decide. One's own is visited on more days.
         rivals = places[counts >= CLOSE_SECOND * counts.max(initial=0)]
-        first, last = np.maximum(arrived, start) // DAY, np.minimum(departed, end) // DAY
+        first, last = np.maximum(arrived, start) // DAY_MS, np.minimum(departed, end) // DAY_MS
         claims = [
             (_days_covered(first[visited == rival], last[visited == rival]), (spell == rival).sum(), rival)
             for rival in rivals

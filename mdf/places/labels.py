@@ -7,10 +7,11 @@ import polars as pl
 
 from mdf.places.fixes import Tracks
 from mdf.places.homes import period_at
-from mdf.places.settings import PLACE_RADIUS, SECOND, Settings
+from mdf.places.settings import PLACE_RADIUS, Settings
 from mdf.places.sphere import distance
 from mdf.places.zones import Zones
 from mdf.schema import TIME
+from mdf.units import SECOND_MS
 
 PASSING = 2.5  # m/s: whoever comes and goes faster than this is going past
 STAY_REACH = 1.5 * PLACE_RADIUS
@@ -83,7 +84,7 @@ def _extent(
         is_observed = (gap <= limits[track]) & ((gap > 0) | (side < 0))
         edges.append(np.where(is_observed, (time + tracks.time[other] + 1) // 2, time + side * into_silence))
         moved = distance(*(axis[at] for at in (rows, other) for axis in (tracks.latitude, tracks.longitude)))
-        speeds.append(SECOND * moved / np.maximum(gap, 1))
+        speeds.append(SECOND_MS * moved / np.maximum(gap, 1))
     return edges[0], edges[1], np.minimum(*speeds)
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from mdf.errors import MdfError, unknown
 
-SECOND, MINUTE, HOUR, DAY = 1000, 60_000, 3_600_000, 86_400_000  # in milliseconds
 PLACE_RADIUS = 50.0  # m
 ASSUMED_ACCURACY = 25.0  # m, of a fix that states none
 HOME_METHODS = ("nights", "paper")

@@ -8,15 +8,16 @@ from numba import njit
 
 from mdf.places.clustering import cluster
 from mdf.places.fixes import Tracks, as_fixes, like, to_tracks
-from mdf.places.settings import MINUTE, PLACE_RADIUS, Settings
+from mdf.places.settings import PLACE_RADIUS, Settings
 from mdf.places.sphere import is_within, wrapped
 from mdf.schema import TABLES, TIME
+from mdf.units import MINUTE_MS
 
 if TYPE_CHECKING:
     from mdf.readers.cells import Source
 
 JITTER = 0.95  # two fixes on a 5-minute timer are often 299 s apart
-STRAY_TIME, STRAY_REACHES = 2 * MINUTE, 3.0
+STRAY_TIME, STRAY_REACHES = 2 * MINUTE_MS, 3.0
 BEST_ACCURACY = 10.0  # m; no fix weighs more than one as good as this
 NO_HOLDS = np.empty((0, 3), dtype=np.int64)
 
@@ -53,7 +54,7 @@ def detect(tracks: Tracks, settings: Settings, holds: np.ndarray = NO_HOLDS) -> 
     count = _scan(
         (tracks.time, tracks.latitude, tracks.longitude, tracks.accuracy),
         *(tracks.bounds, tracks.periods, tracks.max_gaps(settings), holds),
-        *(float(settings.radius or 0), float(settings.min_duration * MINUTE), spans, centres),
+        *(float(settings.radius or 0), float(settings.min_duration * MINUTE_MS), spans, centres),
     )
     first, last, start, end, bridged = spans[:count].T.copy()
     track, (lat, lon) = tracks.track_of(first), centres[:count].T.copy()

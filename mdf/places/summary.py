@@ -8,6 +8,7 @@ import polars as pl
 from mdf.places.zones import REGION
 from mdf.readers.matching import listed
 from mdf.study.study import Study
+from mdf.units import HOUR_MS
 
 WELL_COVERED = 0.9  # of the time in stays
 
@@ -51,7 +52,7 @@ def summarise(study: Study, unsorted_pois: int) -> PlacesSummary:
     placed = homes.drop_nulls("latitude")
     housed, working = (set(placed.filter(kind=kind)["participant"]) for kind in ("home", "work"))
     reasons = dict(homes.filter(kind="home").select("participant", "reason").rows())
-    length = (pl.col("end") - pl.col("start")).dt.total_milliseconds().sum() / 3_600_000
+    length = (pl.col("end") - pl.col("start")).dt.total_milliseconds().sum() / HOUR_MS
     labels = study.stored("labels", derived=True).group_by("label").agg(hours=length.round(2))
     hours = dict(labels.sort("hours", "label", descending=True).collect().rows())
 

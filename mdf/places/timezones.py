@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 
 from mdf.places.fixes import Tracks
-from mdf.places.settings import HOUR, MINUTE
 from mdf.places.source import read_tracks
 from mdf.schema import TABLES
 from mdf.study.writer import Writer
+from mdf.units import HOUR_MS, MINUTE_MS
 
 COARSEST = 10_000.0  # m; a cell tower's fix is enough
-SAMPLE_EVERY, SHORTEST_VISIT = 5 * MINUTE, HOUR
+SAMPLE_EVERY, SHORTEST_VISIT = 5 * MINUTE_MS, HOUR_MS
 
 
 def infer_zones(tracks: Tracks) -> pl.DataFrame:

@@ -16,8 +16,8 @@ from mdf.schema import TABLES, TIME, Column, Privacy, Table
 from mdf.schema.online import OUTSIDER, is_outsider
 from mdf.schema.places import LABELS
 from mdf.study.study import Study
+from mdf.units import DAY_MS, WEEK_MS
 
-WEEK_MS, DAY_MS = 7 * 86_400_000, 86_400_000
 SHIFT_WEEKS = range(26, 521)
 CATEGORY = "category:"  # starts the name that stands in for a rare app
 DAILY = ("address", "cell", "phone")  # the kinds of identifier that belong to a device

@@ -1,17 +1,17 @@
 """What a release says of itself: dictionary, datasheet, Croissant metadata and checksums."""
 
-import hashlib
 import json
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from mdf.files import checksum
 from mdf.publishing.policy import Policy
 from mdf.publishing.risks import remaining_risks
 from mdf.schema import Column
-from mdf.study.export import write_frame
 from mdf.study.info import info
+from mdf.study.output import write_frame
 from mdf.study.study import Study
 
 CHECKSUMS = "SHA256SUMS"
@@ -37,17 +37,13 @@ def write_documents(release: Study, policy: Policy, name: str) -> None:
     (release.path / "croissant.json").write_text(
         json.dumps(_croissant(release, columns, name), indent=1), "utf-8"
     )
-    sums = "".join(f"{checksum}  {file}\n" for file, checksum in checksums(release.path).items())
+    sums = "".join(f"{digest}  {file}\n" for file, digest in checksums(release.path).items())
     (release.path / CHECKSUMS).write_text(sums, "utf-8")
 
 
 def checksums(folder: Path) -> dict[str, str]:
-    found = {}
-    for path in sorted(folder.rglob("*")):
-        if path.is_file() and path != folder / CHECKSUMS:
-            with path.open("rb") as file:
-                found[path.relative_to(folder).as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
-    return found
+    files = (path for path in sorted(folder.rglob("*")) if path.is_file() and path != folder / CHECKSUMS)
+    return {path.relative_to(folder).as_posix(): checksum(path) for path in files}
 
 
 def _subject(release: Study) -> str:

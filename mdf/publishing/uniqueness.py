@@ -10,11 +10,11 @@ import polars as pl
 
 from mdf.schema.online import is_outsider
 from mdf.study.study import Study
+from mdf.units import HOUR_MS
 
 KNOWN = (1, 2, 3, 4)
 DRAWS = 50
 CELL_DEGREES = 0.002  # about 200 m
-HOUR_MS = 3_600_000
 # Ties that someone could know of. The combined graph will not do: likeness of apps joins nearly everyone.
 TIES = {
     **dict.fromkeys(("contacts", "calls", "sms", "reactions"), pl.lit(True)),

@@ -7,6 +7,7 @@ import polars as pl
 from mdf.readers.values import ColumnError, first_row
 from mdf.schema import TIME
 from mdf.study.clock import instant
+from mdf.units import DAY_MS, MINUTE_MS
 
 DATE_ORDERS = {"dmy": "$3-$2-$1", "mdy": "$3-$1-$2", "ymd": "$1-$2-$3"}
 WALL = pl.Datetime("ms")
@@ -167,10 +168,10 @@ def _from_parts(text: pl.Series, order: str) -> pl.DataFrame:
     second = pl.col("second").str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
     of_day = ((hour * 3600 + minute * 60 + second) * 1000 + 1e-3).cast(pl.Int64)
     is_date = pl.col("hour").is_null()
-    of_day = pl.when(is_date).then(0).when(minute < 60, second < 61, of_day <= 86_400_000).then(of_day)
+    of_day = pl.when(is_date).then(0).when(minute < 60, second < 61, of_day <= DAY_MS).then(of_day)
     wall = date.cast(WALL).dt.epoch("ms") + of_day
-    offset = (hours * 60 + minutes.fill_null(0)) * pl.when(pl.col("sign") == "-").then(-60_000).otherwise(
-        60_000
+    offset = (hours * 60 + minutes.fill_null(0)) * pl.when(pl.col("sign") == "-").then(-MINUTE_MS).otherwise(
+        MINUTE_MS
     )
     offset = pl.coalesce(offset, pl.when(pl.col("utc").is_not_null()).then(0))
     return parts.select(

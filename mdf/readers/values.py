@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from mdf.schema import Column
-from mdf.study.export import FORMULA_START
+from mdf.study.output import FORMULA_START
 
 MISSING = r"(?i)^(|n/?a|#n/a|<na>|nan|nat|null|none|\\N|-+|\.)$"
 BOOLEANS = {

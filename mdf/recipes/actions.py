@@ -9,7 +9,7 @@ from typing import Any
 
 import mdf
 from mdf.errors import MdfError
-from mdf.study.export import write_frame
+from mdf.study.output import write_frame
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from mdf import cluster
 from mdf.errors import MdfError
 from mdf.extras import versions
-from mdf.files import PathLike, replacing
+from mdf.files import PathLike, checksum, replacing
 from mdf.recipes.actions import Job
 from mdf.recipes.recipe import Recipe, Step, read_recipe
 from mdf.study.manifest import MANIFEST, Manifest
@@ -145,8 +145,7 @@ def _study_state(folder: Path, step: Step) -> dict[str, Any]:
 def _digest(path: Path) -> str | None:
     """A file's SHA-256. A folder's is of its files' names, sizes and times, since it may hold terabytes."""
     if path.is_file():
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return checksum(path)
     if not path.is_dir():
         return None
     files = ((file, file.stat()) for file in sorted(path.rglob("[!.]*")) if file.is_file())

@@ -7,9 +7,10 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
+from mdf.units import MINUTE_MS
+
 TIMEZONE = "Europe/Rome"
 FIRST_DAY = date(2018, 3, 21)  # a Wednesday; the clocks go forward on the Sunday
-MINUTE_MS = 60_000
 DAY = 1440
 START_MS = int(datetime.combine(FIRST_DAY, time(), ZoneInfo(TIMEZONE)).timestamp()) * 1000
 THURSDAY, SATURDAY, SUNDAY = 3, 5, 6

@@ -3,9 +3,10 @@
 import numpy as np
 import polars as pl
 
-from mdf.simulator.clock import DAY, MINUTE_MS, Clock, epoch_ms, iso
+from mdf.simulator.clock import DAY, Clock, epoch_ms, iso
 from mdf.simulator.people import Person
 from mdf.simulator.routines import ALONE
+from mdf.units import MINUTE_MS
 
 RADIO_REACH = 1.6  # in seats
 PAGE_CATEGORIES = (

@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 
 from mdf.study.writer import Writer
+from mdf.units import MINUTE_MS
 
-WINDOW_MS = 5 * 60_000
+WINDOW_MS = 5 * MINUTE_MS
 JITTER_MS = 5_000  # lines on a 5-minute timer come a moment early as often as late
 
 

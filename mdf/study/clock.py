@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from zoneinfo import available_timezones
 
 import polars as pl
 
-from mdf.errors import MdfError, unknown
+from mdf.errors import MdfError, suggestion
 from mdf.schema import TIME
 
 
@@ -19,8 +18,8 @@ def zone_named(name: str) -> str:
     zones = {zone.lower(): zone for zone in listed if zone != "Factory"}
     if (spelling := name.strip().lower().replace(" ", "_")) in zones:
         return zones[spelling]
-    hint = str(unknown("time zone", name, available_timezones())).split(" Choose")[0]
-    raise MdfError(f"{hint} Use an IANA name, such as Europe/Rome or UTC.")
+    hint = suggestion(name, zones.values())
+    raise MdfError(f"There is no time zone {name!r}.{hint} Use an IANA name, such as Europe/Rome or UTC.")
 
 
 def country_of(zone: str) -> str | None:

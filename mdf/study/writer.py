@@ -23,10 +23,10 @@ from mdf.study.manifest import DERIVED, MANIFEST, NOBODY, Manifest, Part, part_p
 from mdf.study.merge import merge, sort_key
 from mdf.study.steps import STEPS, input_state, is_stale, steps_behind
 from mdf.study.study import Study, StudyLike
+from mdf.units import DAY_MS
 
 UNDATED = "all"
 LARGE_BYTES = 2**20
-DAY_MS = 86_400_000
 
 
 class Writer(Study):

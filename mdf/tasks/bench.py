@@ -11,7 +11,7 @@ from mdf.extras import MissingExtraError, explaining_openmp
 from mdf.files import PathLike
 from mdf.names import names_in
 from mdf.progress import track
-from mdf.study.export import check_destination, write_frame
+from mdf.study.output import check_destination, write_frame
 from mdf.study.study import StudyLike, open_study
 from mdf.tasks import TASKS
 from mdf.tasks.options import checked_seed, known, parse_options

@@ -15,8 +15,8 @@ from typing import Any
 from mdf.errors import MdfError
 from mdf.extras import explaining_openmp, versions
 from mdf.files import PathLike, replacing
-from mdf.study.export import check_destination, write_frame
 from mdf.study.journal import NotWritableError
+from mdf.study.output import check_destination, write_frame
 from mdf.study.study import Study, StudyLike, open_study
 from mdf.study.writer import writing
 from mdf.tasks import TASKS, TRAINERS

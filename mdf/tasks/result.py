@@ -9,7 +9,7 @@ import polars as pl
 
 from mdf.errors import MdfError
 from mdf.files import PathLike, replacing
-from mdf.study.export import check_destination
+from mdf.study.output import check_destination
 from mdf.tasks import tables
 from mdf.tasks.task import Evaluation
 

@@ -4,15 +4,15 @@ import polars as pl
 import pytest
 
 import mdf
-from mdf.study import export
+from mdf.study import output
 from mdf.study.clock import Clock
-from mdf.study.export import write_frame
+from mdf.study.output import write_frame
 
 NOON = datetime(2018, 3, 14, 12, tzinfo=UTC)
 
 
 def test_offsets_follow_each_participant(make_study, tmp_path, monkeypatch):
-    monkeypatch.setattr(export, "CHUNK_CELLS", 12)
+    monkeypatch.setattr(output, "CHUNK_CELLS", 12)
     later = NOON + timedelta(days=1)
     study = make_study(
         None,

@@ -16,11 +16,12 @@ from mdf.deepapp.replay import replay
 from mdf.deepapp.rewards import Goal
 from mdf.deepapp.settings import PRESETS, Settings
 from mdf.errors import MdfError
-from mdf.features.app_history_state import DAY_MS, NEVER
+from mdf.features.app_history_state import NEVER
 from mdf.tasks.apps.interface import FITTING_SHARE, Fitted, Past, Scores
 from mdf.tasks.apps.options import ModelOptions
 from mdf.tasks.apps.tuning import best_cutoff
 from mdf.tasks.options import parse_options
+from mdf.units import DAY_MS
 
 
 def settings_of(preset: str, options: ModelOptions) -> Settings:

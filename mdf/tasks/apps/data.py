@@ -10,10 +10,10 @@ from mdf.deepapp.context import KEYS, Senses
 from mdf.deepapp.log import Log
 from mdf.errors import MdfError
 from mdf.features.app_categories import task_events
-from mdf.features.app_history_state import DAY_MS
 from mdf.schema import TIME
 from mdf.study.clock import Clock
 from mdf.study.study import Study
+from mdf.units import DAY_MS, MINUTE_MS
 
 BATCH_MOMENTS = 500_000
 LONGEST_USE = 86_400.0  # seconds; a longer duration is a logging fault, and gives no close
@@ -105,7 +105,7 @@ def _moments(rows: pl.DataFrame) -> np.ndarray:
 
 def _slots(uses: pl.DataFrame, clock: Clock, minutes: int) -> pl.DataFrame:
     """Every slot that really passed on an active day: a day on which clocks change has more, or fewer."""
-    local, length = pl.col("local"), minutes * 60_000
+    local, length = pl.col("local"), minutes * MINUTE_MS
     offset = local - pl.col("at")
     seen = uses.select("participant", day=local - local % DAY_MS, offset=offset).unique()
     offsets = [seen]

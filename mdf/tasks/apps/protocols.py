@@ -10,7 +10,6 @@ from mdf.deepapp.context import Senses
 from mdf.deepapp.log import Log
 from mdf.deepapp.questions import ACTIVE_SLOTS, NEXT_APP, SLOTS, Questions, ask
 from mdf.errors import MdfError
-from mdf.features.app_history_state import DAY_MS
 from mdf.study.study import Study
 from mdf.tasks.apps.data import read_usage, timed, with_context, without_dominant
 from mdf.tasks.apps.interface import FITTING_SHARE, Fitted, Past, Scores
@@ -18,6 +17,7 @@ from mdf.tasks.apps.options import Options
 from mdf.tasks.apps.scoring import metrics_of, rank_terms, ranks_of, set_terms
 from mdf.tasks.intervals import pooled
 from mdf.tasks.task import Evaluation, Trial
+from mdf.units import DAY_MS
 
 GENERAL_LEAK = (
     "Models are fitted on everyone's training days, some of which are later than others' test days."

@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 
 from mdf.tasks.splits import codes
+from mdf.units import MINUTE_MS
 
 PAST_MINUTES = 15
 HARMONICS = 4  # of the day: enough to tell a mealtime from the hours around it
@@ -19,7 +20,7 @@ def past_means(rows: pl.DataFrame, features: np.ndarray) -> np.ndarray:
     people = codes(rows["participant"]) if "participant" in rows else np.zeros(rows.height, np.int64)
     times = rows["time"].dt.epoch("ms").to_numpy()
     return _trailing_means(
-        features, np.lexsort((times, people)), people.copy(), times.copy(), PAST_MINUTES * 60_000
+        features, np.lexsort((times, people)), people.copy(), times.copy(), PAST_MINUTES * MINUTE_MS
     )
 
 

@@ -10,12 +10,11 @@ from numba import njit
 
 from mdf.deepapp.log import Log
 from mdf.deepapp.questions import NEXT_APP, Questions
-from mdf.features.app_history_state import DAY_MS
 from mdf.tasks.apps.interface import Cutoff, Fitted, Past, Scores
 from mdf.tasks.apps.tuning import best_cutoff
+from mdf.units import DAY_MS, HOUR_MS
 
 LARGEST_SET = 15
-HOUR_MS = 3_600_000
 _MIXER = np.int64(0x5851F42D4C957F2D)
 
 Cue = Callable[[np.ndarray], np.ndarray]  # from moments to a whole number each, known before that moment

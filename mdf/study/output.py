@@ -1,4 +1,4 @@
-"""Writing tables out as CSV, Parquet or GeoPackage."""
+"""Writing frames to the user's CSV and Parquet files."""
 
 from pathlib import Path
 
@@ -8,34 +8,11 @@ from mdf.errors import MdfError
 from mdf.files import PathLike, replacing
 from mdf.study.clock import Clock
 from mdf.study.manifest import MANIFEST
-from mdf.study.study import StudyLike, open_study
+from mdf.units import MINUTE_MS
 
 # A spreadsheet runs text that starts like this. One more apostrophe keeps it text, and import drops that one.
 FORMULA_START = r"'*\s*[=+\-@\t\r]"
 CHUNK_CELLS = 2_000_000
-
-
-def export(study: StudyLike, table: str, out: PathLike) -> int:
-    """Write a study's table to a .csv or .parquet file, as `write_frame` does. Returns the number of rows.
-
-    A table with positions, such as stays or places, can also go to a .gpkg file, as points with times in UTC.
-    """
-    opened, suffix = open_study(study), Path(out).suffix.lower()
-    if suffix == ".gpkg":
-        return _write_geopackage(opened.table(table), table, out)
-    clock = opened.clock() if suffix == ".csv" else None
-    return write_frame(opened.table(table), out, clock)
-
-
-def _write_geopackage(rows: pl.LazyFrame, layer: str, out: PathLike) -> int:
-    from mdf.places.layers import to_geodataframe
-
-    path, points = check_destination(out, (".gpkg",)), to_geodataframe(rows)
-    with replacing(path) as scratch:
-        scratch.touch()  # so that a folder that cannot be written to gives the usual message, not GDAL's
-        scratch.unlink()
-        points.to_file(scratch, layer=layer, driver="GPKG", geometry_type="Point")
-    return len(points)
 
 
 def write_frame(frame: pl.DataFrame | pl.LazyFrame, out: PathLike, clock: Clock | None = None) -> int:
@@ -97,7 +74,7 @@ def _with_offset(rows: pl.DataFrame, name: str, clock: Clock) -> pl.Series:
     offsets = {
         m: f"{'-' if m < 0 else '+'}{abs(m) // 60:02}:{abs(m) % 60:02}" for m in minutes.unique().drop_nulls()
     }
-    wall = utc + (minutes * 60_000).cast(pl.Duration("ms"))
+    wall = utc + (minutes * MINUTE_MS).cast(pl.Duration("ms"))
     return wall.dt.to_string("%Y-%m-%dT%H:%M:%S%.3f") + minutes.replace_strict(
         offsets, default=None, return_dtype=pl.String
     )
