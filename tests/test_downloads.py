@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from mdf import downloads
-from mdf.downloads import DATA_SETS, Download
+from mdf.data_sets import DATA_SETS, DataSet
+from mdf.downloads import Download
 
 
 @pytest.fixture
@@ -25,8 +25,8 @@ def served(tmp_path, monkeypatch):
     server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=file.parent))
     threading.Thread(target=server.serve_forever, args=(0.01,)).start()
     files = {"a.txt": hashlib.sha256(b"contacts").hexdigest()}
-    tiny = downloads.DataSet(f"http://127.0.0.1:{server.server_port}", "The authors", "read {}", "CC0", files)
-    monkeypatch.setitem(downloads.DATA_SETS, "tiny", tiny)
+    tiny = DataSet(f"http://127.0.0.1:{server.server_port}", "The authors", "read {}", "CC0", files)
+    monkeypatch.setitem(DATA_SETS, "tiny", tiny)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     yield file, requests
     server.shutdown()
@@ -65,5 +65,5 @@ def test_other_data_sets_say_where_they_are(cli):
 
 def test_the_sociopatterns_checksums_are_those_of_the_real_files(data):
     for name in ("sociopatterns-highschool", "sociopatterns-workplace"):
-        for file, checksum in downloads.DATA_SETS[name].files.items():
+        for file, checksum in DATA_SETS[name].files.items():
             assert hashlib.sha256((data / "sociopatterns" / file).read_bytes()).hexdigest() == checksum

@@ -4,12 +4,15 @@ import sys
 
 import typer
 
+import mdf
 from mdf.cli import (
     bench,
     convert,
     demo,
+    download,
     features,
     graph,
+    info,
     ingest,
     models,
     places,
@@ -28,8 +31,6 @@ app = typer.Typer(
 
 def _show_version(asked: bool) -> None:
     if asked:
-        import mdf
-
         print(f"mdf {mdf.__version__}")
         raise typer.Exit
 
@@ -43,10 +44,10 @@ def _root(
 
 app.command()(demo.demo)
 app.command()(simulate.simulate)
-app.command()(recipes.download)
+app.command()(download.download)
 app.command()(ingest.ingest)
 app.command("import")(tables.import_table)
-app.command()(ingest.info)
+app.command()(info.info)
 app.command()(tables.export)
 app.command()(places.places)
 app.command()(features.features)

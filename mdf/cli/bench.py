@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import mdf
-from mdf.cli.options import Json, Seed, StudyArgument, TaskOptions, pairs, print_json
+from mdf.cli.options import Json, Seed, StudyArgument, TaskOptions, pairs, show
 from mdf.tasks import TASKS
 
 
@@ -43,4 +43,4 @@ def bench(
         predictions=predictions,
         out=out or (),
     )
-    print_json(result.to_dict()) if as_json else print(result)
+    show(result, as_json)

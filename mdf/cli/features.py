@@ -1,4 +1,4 @@
-"""`mdf features`."""
+"""`mdf features` and `mdf context`."""
 
 import runpy
 import sys
@@ -11,6 +11,7 @@ from typer import Option
 import mdf
 from mdf.cli.options import Out, Scheduler, StudyArgument
 from mdf.errors import MdfError
+from mdf.names import counted, names_in
 
 SEGMENTS = "day (default), week, weekdays, weekends, 30m, 1h, 3d, last7d, night=22:00-06:00, label or all."
 
@@ -83,7 +84,7 @@ def features(
     for note in notes:
         print(note.message, file=sys.stderr)
     write_frame(rows, out, opened.clock())
-    print(f"Wrote {rows.height:,} row{'s' * (rows.height != 1)} of {rows.width} columns to {out}.")
+    print(f"Wrote {counted(rows.height, 'row')} of {rows.width} columns to {out}.")
 
 
 def context(
@@ -94,14 +95,13 @@ def context(
 ) -> None:
     """Write the labelled context of every minute, as .csv or .parquet."""
     from mdf.features.context_export import write_context_table
-    from mdf.names import names_in
 
     only = {
         name: names_in(given)
         for name, given in (("sensors", sensors), ("participants", participants))
         if given
     }
-    print(f"Wrote {write_context_table(study, out, **only):,} minutes to {out}.")
+    print(f"Wrote {counted(write_context_table(study, out, **only), 'minute')} to {out}.")
 
 
 def _declared_in(file: Path | None) -> list[Any]:

@@ -6,6 +6,7 @@ from typer import Option
 
 import mdf
 from mdf.cli.options import Json, Out, StudyArgument, print_json
+from mdf.names import counted
 
 
 def graph(
@@ -37,7 +38,7 @@ def graph(
     if as_json:
         print_json(facts | {"layers": layers, "missing": missing, "nodes": nodes, "edges": edges})
         return
-    print(f"Wrote the {facts['kind']} graph to {out}: {nodes:,} people, {edges:,} link{'s' * (edges != 1)}.")
+    print(f"Wrote the {facts['kind']} graph to {out}: {nodes:,} people, {counted(edges, 'link')}.")
     if facts["kind"] == "combined" and layers:
         print(f"Layers used: {', '.join(layers)}.")
     if missing:

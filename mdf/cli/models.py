@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import mdf
 from mdf.cli.options import ModelArgument, Out, Seed, StudyArgument, TaskOptions, pairs
+from mdf.names import counted
 from mdf.tasks import TASKS
 
 
@@ -29,4 +30,4 @@ def predict(model: ModelArgument, study: StudyArgument, out: Out, option: TaskOp
     predictions = mdf.predict(model, study, out, options=pairs("--option", option))
     for note in predictions.notes:
         print(note, file=sys.stderr)
-    print(f"Wrote {predictions.rows.height:,} rows to {out}.")
+    print(f"Wrote {counted(predictions.rows.height, 'row')} to {out}.")

@@ -42,3 +42,11 @@ def pairs(option: str, values: list[str] | None) -> dict[str, str]:
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=1, allow_nan=False))
+
+
+def show(result: Any, as_json: bool) -> None:
+    """Print a result that has `to_dict`."""
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print(result)

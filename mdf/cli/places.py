@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 import mdf
-from mdf.cli.options import Json, Scheduler, StudyArgument, print_json
+from mdf.cli.options import Json, Scheduler, StudyArgument, show
 
 
 def _file(text: str) -> Any:
@@ -57,4 +57,4 @@ def places(
         home_method=home_method,
         scheduler=scheduler,
     )
-    print_json(summary.to_dict()) if as_json else print(summary)
+    show(summary, as_json)

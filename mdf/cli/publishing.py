@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 import mdf
-from mdf.cli.options import Json, Seed, StudyArgument, print_json
+from mdf.cli.options import Json, Seed, StudyArgument, show
 
 
 def release(
@@ -36,7 +36,7 @@ def audit(
 ) -> None:
     """Look for identifiers, and measure the remaining risk."""
     result = mdf.audit(folder, study=study, seed=seed)
-    print_json(result.to_dict()) if as_json else print(result)
+    show(result, as_json)
     raise typer.Exit(0 if result.passed else 1)
 
 

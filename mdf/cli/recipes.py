@@ -1,4 +1,4 @@
-"""`mdf run` and `mdf download`."""
+"""`mdf run`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +7,6 @@ from typer import Argument, Option
 
 import mdf
 from mdf.cli.options import Scheduler, pairs
-from mdf.downloads import DATA_SETS
 
 
 def run(
@@ -30,12 +29,3 @@ def run(
         recipe, study=study, out=out, settings=settings, force=force, scheduler=scheduler, say=print
     )
     print(f"\nThe results, and the record of how they were made, are in {result.out}.")
-
-
-def download(
-    name: Annotated[str, Argument(metavar="NAME", help=f"One of: {', '.join(DATA_SETS)}.")],
-    folder: Annotated[Path | None, Argument(metavar="[DIR]", help="Default: your cache folder.")] = None,
-    mirror: Annotated[str | None, Option(metavar="URL", help="Another address that has the files.")] = None,
-) -> None:
-    """Fetch and verify a public data set, or learn where to get it."""
-    print(mdf.download(name, folder, mirror=mirror))

@@ -15,8 +15,9 @@ from mdf.cli.options import (
     StudyArgument,
     StudyOption,
     pairs,
-    print_json,
+    show,
 )
+from mdf.names import counted
 
 TableName = Annotated[str, Argument(metavar="TABLE", help="A table, such as location or app_events.")]
 
@@ -70,10 +71,9 @@ def import_table(
         phone_region=phone_region,
         key=key,
     )
-    print_json(summary.to_dict()) if as_json else print(summary)
+    show(summary, as_json)
 
 
 def export(study: StudyArgument, table: TableName, out: Out) -> None:
     """Write a table as .csv or .parquet; stays and places also as .gpkg."""
-    rows = mdf.export(study, table, out)
-    print(f"Wrote {rows:,} row{'s' * (rows != 1)} to {out}.")
+    print(f"Wrote {counted(mdf.export(study, table, out), 'row')} to {out}.")

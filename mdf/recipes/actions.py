@@ -9,6 +9,7 @@ from typing import Any
 
 import mdf
 from mdf.errors import MdfError
+from mdf.names import counted
 from mdf.study.output import write_frame
 
 
@@ -49,7 +50,7 @@ class Action:
 def _features(job: Job) -> Outcome:
     out = job.file(".csv")
     rows = write_frame(mdf.compute_features(job.study, **job.settings), out, mdf.open(job.study).clock())
-    return f"{rows:,} rows.", [out]
+    return f"{counted(rows, 'row')}.", [out]
 
 
 def _graph(job: Job) -> Outcome:

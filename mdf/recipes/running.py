@@ -76,6 +76,8 @@ def _run_steps(plan: Recipe, force: bool, say: Callable[[str], None]) -> Run:
             _save(plan, steps)  # so that a failure leaves no record that the step is done
             steps[step.name] = _perform(plan, step, basis, earlier, say)
             statuses[step.name] = "skipped" if "skipped" in steps[step.name] else "ran"
+            if statuses[step.name] == "skipped":
+                _remove_outdated(plan, before.get("outputs", {}))
             _save(plan, steps)
         if outputs := [plan.out / name for name in steps[step.name]["outputs"]]:
             earlier.setdefault(step.do, []).extend(outputs)
@@ -104,6 +106,13 @@ def _perform(
         "seconds": round(time.perf_counter() - started, 2),
         "outputs": {f.name: _digest(f) for f in files},
     }
+
+
+def _remove_outdated(plan: Recipe, outputs: dict[str, str]) -> None:
+    """Left in place, an earlier run's files would pass for this one's. Those that the user changed stay."""
+    for file in plan.out.iterdir():
+        if file.name in outputs and file.is_file() and checksum(file) == outputs[file.name]:
+            file.unlink()
 
 
 def _still_holds(plan: Recipe, step: Step, before: dict[str, Any], basis: dict[str, Any]) -> bool:

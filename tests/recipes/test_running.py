@@ -118,3 +118,11 @@ def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     (tmp_path / "recipe.toml").write_text('study = "~/study"\n[[step]]\ndo = "report"')
     assert read_recipe(tmp_path / "recipe.toml", None, None, {}).study == tmp_path / "home" / "study"
+
+
+def test_a_skipped_step_leaves_no_outdated_result(recipe, tmp_path):
+    recipe.write_text(RECIPE + "optional = true\n")
+    mdf.run(recipe)
+    (tmp_path / "results" / "pcars.md").write_text("My notes")
+    assert mdf.run(recipe, settings={"pcars.task": "links"}).statuses["pcars"] == "skipped"
+    assert [file.name for file in (tmp_path / "results").glob("pcars.*")] == ["pcars.md"]
