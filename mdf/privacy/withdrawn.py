@@ -1,6 +1,8 @@
 """Recognising the rows of people who withdrew, from digests of their codes and pseudonyms."""
 
 import hashlib
+import re
+from itertools import combinations_with_replacement
 
 import polars as pl
 
@@ -32,23 +34,26 @@ def naming_columns(table: Table) -> list[str]:
     return [c.name for c in table.columns if c.privacy in (Privacy.PARTICIPANT, Privacy.IDENTIFIER)]
 
 
-def names_withdrawn(manifest: Manifest, table: Table, rows: pl.DataFrame, column: str) -> pl.Expr:
+def names_withdrawn(
+    manifest: Manifest, table: Table, rows: pl.DataFrame, column: str, *, at_any_time: bool = False
+) -> pl.Expr:
     """Whether `column` of these pseudonymised rows names someone who withdrew."""
     time = pl.col(table.time_column).dt.epoch("ms") if table.time_column in rows.columns else pl.lit(None)
     always, at_times = [], []
     for value in rows[column].unique().drop_nulls():
         for span in manifest.withdrawn.get(digest(manifest, value.removeprefix(OUTSIDER)), []):
-            if tuple(span) == _ALWAYS:
+            if at_any_time or tuple(span) == _ALWAYS:
                 always.append(value)
             else:
                 at_times.append((pl.col(column) == value) & time.cast(pl.Int64).is_between(span[0], span[1]))
     return pl.any_horizontal(pl.col(column).is_in(always), *at_times).fill_null(False)
 
 
-def sort_out(manifest: Manifest, table: Table, rows: pl.DataFrame, scan: list[str]) -> pl.DataFrame:
+def sort_out(manifest: Manifest, table: Table, rows: pl.DataFrame, record: list[str]) -> pl.DataFrame:
     """`rows` with no sighting of a withdrawn person, and with `_withdrawn` on other rows that concern one.
 
-    The `scan` columns tell scans apart. A scan that saw nothing else stays, as an empty one.
+    A scan that saw nothing else stays, as an empty one. The `record` columns tell the source's lines apart:
+    a line that is one such sighting among a scan's other lines stays too, as `_withdrawn`.
     """
     matches = {
         column: names_withdrawn(manifest, table, rows, column)
@@ -57,15 +62,42 @@ def sort_out(manifest: Manifest, table: Table, rows: pl.DataFrame, scan: list[st
     }
     sighted = matches.pop(table.item, None) if table.item else None
     rows = rows.with_columns(_withdrawn=pl.any_horizontal(pl.lit(False), *matches.values()))
-    if sighted is None or not rows.select(sighted.any()).item():
+    if not table.item or sighted is None or not rows.select(sighted.any()).item():
         return rows
-    stands_in = pl.col("_sighted").all().over(scan) & pl.struct(scan).is_first_distinct()
-    of_the_item = [
-        name for name in table.names if name in rows.columns and name not in ("participant", "time", "device")
-    ]
+    scan = [name for name in ("participant", "time", "device") if name in rows.columns]
+    of_the_item = [name for name in table.names if name in rows.columns and name not in scan]
+    is_sighted = pl.col("_sighted")
+    saw_others = (~is_sighted & pl.col(table.item).is_not_null()).any().over(scan)
     return (
         rows.with_columns(_sighted=sighted)
-        .filter(~pl.col("_sighted") | stands_in)
-        .with_columns(pl.when(~pl.col("_sighted")).then(name).alias(name) for name in of_the_item)
+        .with_columns(_withdrawn=pl.col("_withdrawn") | (is_sighted & saw_others))
+        .filter(~is_sighted | (is_sighted.all().over(record) & pl.struct(record).is_first_distinct()))
+        .with_columns(pl.when(~is_sighted).then(name).alias(name) for name in of_the_item)
         .drop("_sighted")
     )
+
+
+def without_their_files(manifest: Manifest, ledger: pl.DataFrame) -> pl.DataFrame:
+    """Ledger entries in which no imported file is named after someone who withdrew."""
+    if not manifest.withdrawn:
+        return ledger
+    imported = ledger.filter(pl.col("device").is_null())
+    names = {*imported["archive"].drop_nulls(), *imported["file"].drop_nulls()}
+    unnamed = {name: new for name in names if (new := _unnamed(manifest, name)) != name}
+    return ledger.with_columns(pl.col("archive", "file").replace(unnamed))
+
+
+def _unnamed(manifest: Manifest, path: str) -> str:
+    def is_code(text: str) -> bool:
+        return any(is_kept_out(manifest, form) for form in {text, text.lower(), text.upper(), text.title()})
+
+    *folders, _ = path.split("/")
+    for depth, folder in enumerate(folders):
+        if is_code(folder):  # the names within go too: GeoLife's are the times of their trips
+            return "/".join([*folders[:depth], "withdrawn"])
+    for first, last in combinations_with_replacement(re.finditer(r"[^\W_]+", path), 2):
+        text = path[first.start() : last.end()]
+        # In a file's name, a number is as likely a year or a part.
+        if "/" not in text and not text.isdigit() and is_code(text):
+            return f"{path[: first.start()]}withdrawn{_unnamed(manifest, path[last.end() :])}"
+    return path

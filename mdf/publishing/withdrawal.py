@@ -1,5 +1,6 @@
 """`mdf withdraw`: taking a participant out of a study, for good."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -7,8 +8,10 @@ import polars as pl
 
 from mdf.errors import unknown
 from mdf.loading.ledger import totals
+from mdf.loading.ownership import UNNAMED
 from mdf.privacy.erasure import BOOKS, erase
-from mdf.privacy.withdrawn import digest, is_kept_out, keep_out
+from mdf.privacy.withdrawn import digest, is_kept_out, keep_out, without_their_files
+from mdf.publishing.sightings import erase_paired_sightings
 from mdf.schema import Privacy
 from mdf.study.identities import claims
 from mdf.study.manifest import NOBODY
@@ -66,10 +69,12 @@ def withdraw(
     result = Withdrawal(participant)
     try:
         with writing(study) as writer:
-            if not is_kept_out(writer.manifest, participant):
-                _remove(writer, result)
-                if confirm and not confirm(result):
-                    raise _DeclinedError
+            is_repeat = is_kept_out(writer.manifest, participant)
+            if not is_repeat and participant not in writer.participants:
+                _require_named(writer, participant)
+            _remove(writer, result)
+            if confirm and (result.others_rows or not is_repeat) and not confirm(result):
+                raise _DeclinedError
             _rebuild_derived(writer)
     except _DeclinedError:
         return result
@@ -79,8 +84,6 @@ def withdraw(
 
 def _remove(writer: Writer, result: Withdrawal) -> None:
     manifest, participant = writer.manifest, result.participant
-    if participant not in writer.participants and participant not in (known := _codes(writer)):
-        raise unknown("participant", participant, known)
     _keep_out_identifiers(writer, participant)
     _remove_from_books(writer, result)
     _remove_rows(writer, result)
@@ -91,6 +94,8 @@ def _remove(writer: Writer, result: Withdrawal) -> None:
 
 def _keep_out_identifiers(writer: Writer, participant: str) -> None:
     keep_out(writer.manifest, participant)
+    if participant.startswith(UNNAMED):  # a later roster may give this install a code
+        keep_out(writer.manifest, participant.removeprefix(UNNAMED))
     tables = (writer.schema("hardware"), writer.schema("roster"))
     held = claims(
         writer, sorted({c.name for t in tables for c in t.columns if c.privacy is Privacy.IDENTIFIER})
@@ -134,10 +139,11 @@ def _remove_from_books(writer: Writer, result: Withdrawal) -> None:
     result.uploads = sorted(set(uploads.filter(pl.col("device").is_in(touched))["path"]))
     writer.replace("uploads", uploads.filter(~pl.col("device").is_in(gone)))
 
-    unowned = writer.stored("ledger", [NOBODY]).filter(pl.col("device").is_null(), outcome="kept").collect()
+    unowned = writer.stored("ledger", [NOBODY]).collect()
     own_tables = [table for table, owners in manifest.parts.items() if result.participant in owners]
-    result.imported = sorted(set(unowned.filter(pl.col("table").is_in(own_tables))["archive"]))
-    _unname_files(writer, result.participant)
+    sources = unowned.filter(pl.col("device").is_null(), pl.col("table").is_in(own_tables), outcome="kept")
+    result.imported = sorted(set(sources["archive"]))
+    writer.replace("ledger", without_their_files(manifest, unowned), [NOBODY])
 
     entries = writer.stored("ledger", [result.participant]).collect()
     is_shared = pl.col("device").is_in(sorted(set(touched) - set(gone)))  # a phone that changed hands
@@ -147,18 +153,9 @@ def _remove_from_books(writer: Writer, result: Withdrawal) -> None:
         manifest.lines[outcome] = manifest.lines.get(outcome, 0) - lines
 
 
-def _unname_files(writer: Writer, participant: str) -> None:
-    """An imported file is often named after its person. A number in a name is as likely a year or a part."""
-    if participant.isdigit():
-        return
-    word = f"(?i)(^|[^[:alnum:]]){pl.escape_regex(participant)}($|[^[:alnum:]])"
-    unowned = writer.stored("ledger", [NOBODY]).collect()
-    unnamed = unowned.with_columns(pl.col("archive", "file").str.replace_all(word, "${1}withdrawn${2}"))
-    writer.replace("ledger", unnamed, [NOBODY])
-
-
 def _remove_rows(writer: Writer, result: Withdrawal) -> None:
     participant = result.participant
+    paired = erase_paired_sightings(writer, participant)
     tables = [writer.schema(name) for name in writer.tables if name not in BOOKS]
     for table in (table for table in tables if "participant" in table):
         if count := writer.stored(table.name, [participant]).select(pl.len()).collect().item():
@@ -168,7 +165,7 @@ def _remove_rows(writer: Writer, result: Withdrawal) -> None:
             else:
                 others = writer.stored(table.name).filter(pl.col("participant").ne_missing(participant))
                 writer.replace(table.name, others.collect())
-    result.others_rows = {name: count for name, count in erase(writer).items() if count}
+    result.others_rows = dict(Counter(erase(writer)) + Counter(bluetooth_scans=paired))
 
 
 def _rebuild_derived(writer: Writer) -> None:
@@ -177,12 +174,13 @@ def _rebuild_derived(writer: Writer) -> None:
             writer.derive(name)
 
 
-def _codes(writer: Writer) -> set[str]:
-    """Everyone whom the study names, if only in the roster or as the other end of a tie."""
+def _require_named(writer: Writer, participant: str) -> None:
+    """Someone with no rows can withdraw too, if the study names them in the roster or as the end of a tie."""
     found = (
         writer.stored(table.name).select(pl.col(column.name).unique().drop_nulls()).collect().to_series()
         for table in map(writer.schema, writer.tables)
         for column in table.columns
         if column.privacy is Privacy.PARTICIPANT
     )
-    return set[str]().union(*found)
+    if participant not in (known := set[str]().union(*found)):
+        raise unknown("participant", participant, known)

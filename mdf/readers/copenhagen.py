@@ -15,6 +15,7 @@ from mdf.schema import TABLES, Column, Privacy
 
 ANCHOR = datetime(2014, 1, 5)  # a Sunday, like the data's first day, whose date is not published
 EMPTY_SCAN, OUTSIDER, MISSED = -1, -2, -1
+ADDRESS_PREFIX = "user "  # with their code, stands for the address of a participant's phone
 # A file is the first of these whose columns it has. The two people come first.
 LAYOUTS = {
     "bluetooth_scans": ("user_a", "user_b", "timestamp", "rssi"),
@@ -70,8 +71,8 @@ def _batches(cells: Cells, table: str, options: ReadOptions) -> Iterator[Batch]:
         sightings = from_both_sides(rows.filter(pl.col(second) >= 0))
         rows = _scans(rows, sightings)
         if not sightings.is_empty():
-            contacts = sightings.with_columns(source=pl.lit("bluetooth"), _lines=0)  # counted as scans
-            yield Batch(TABLES["contacts"], contacts.filter(pl.col("_reason").is_null()), [origin])
+            contacts = sightings.filter(pl.col("_reason").is_null()).with_columns(source=pl.lit("bluetooth"))
+            yield Batch(TABLES["contacts"], contacts, [origin], counted=False)
     else:
         rows = from_both_sides(rows)
     if "duration" in rest:
@@ -93,5 +94,5 @@ def _scans(rows: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
         address=pl.when(is_outsider).then(pl.format("outsider {}", number)),
         rssi=pl.when(is_outsider).then("rssi"),
     )
-    seen = sightings.with_columns(address="user " + pl.col("other"))
+    seen = sightings.with_columns(address=ADDRESS_PREFIX + pl.col("other"))
     return pl.concat([others, seen], how="diagonal").sort("_line", maintain_order=True)

@@ -29,7 +29,8 @@ def from_both_sides(rows: pl.DataFrame) -> pl.DataFrame:
 def about_people(table: str, rows: pl.DataFrame, origin: Origin) -> Batch:
     """One row per participant, from lines that another table's batch accounts for in the ledger."""
     people = rows.filter(pl.col("_reason").is_null()).unique("participant", keep="first", maintain_order=True)
-    return Batch(TABLES[table], people.with_columns(_lines=0), [origin])
+    # Each is a record of its own, which is kept also if the other person of its line has withdrawn.
+    return Batch(TABLES[table], people.drop("_line").with_row_index("_line", 1), [origin], counted=False)
 
 
 def in_utc(rows: pl.DataFrame, anchor: datetime, origin: Origin) -> Batch:
