@@ -45,6 +45,7 @@ class Task:
     models: Mapping[str, str]  # name -> "module:attribute", imported only if asked for
     slow: tuple[str, ...] = ()  # the models outside the quick set
     options: type = NoOptions  # a dataclass of bool, int, float, str and tuple[str, ...] fields with defaults
+    held_out: Callable[[Study, int], tuple[str, pl.DataFrame]] | None = None  # (study, seed), for releases
 
 
 @dataclass(frozen=True, eq=False)

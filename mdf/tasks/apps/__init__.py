@@ -1,6 +1,7 @@
 """App prediction: which apps will someone use in the next few minutes?"""
 
 from mdf.deepapp.questions import PROTOCOLS
+from mdf.tasks.apps.held_out import held_out
 from mdf.tasks.apps.options import Options
 from mdf.tasks.apps.protocols import prepare
 from mdf.tasks.task import Task
@@ -22,4 +23,5 @@ TASK = Task(
     },
     slow=("lstm", "dqn", "deepapp-paper"),
     options=Options,
+    held_out=held_out,
 )

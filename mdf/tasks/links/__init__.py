@@ -1,5 +1,6 @@
 """Link prediction: who will meet tomorrow, and which ties does a graph miss?"""
 
+from mdf.tasks.links.held_out import held_out
 from mdf.tasks.links.options import BenchOptions
 from mdf.tasks.links.protocols import LEAKS, prepare
 from mdf.tasks.task import Task
@@ -23,4 +24,5 @@ TASK = Task(
     },
     slow=("deepwalk", "node2vec", "network"),
     options=BenchOptions,
+    held_out=held_out,
 )

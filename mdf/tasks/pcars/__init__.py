@@ -1,6 +1,7 @@
 """Pervasive context-aware recommendation: which app will someone open now?"""
 
 from mdf.tasks.pcars.data import Options
+from mdf.tasks.pcars.held_out import held_out
 from mdf.tasks.pcars.protocols import LEAKS, prepare
 from mdf.tasks.task import Task
 
@@ -18,4 +19,5 @@ TASK = Task(
     },
     slow=("fm", "tree", "network"),
     options=Options,
+    held_out=held_out,
 )
