@@ -1,5 +1,6 @@
 """A study's app uses as one `Log` per participant."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,9 +29,9 @@ class Usage:
     notes: list[str]
 
 
-def read_usage(study: Study, slot_minutes: int) -> Usage:
+def read_usage(study: Study, slot_minutes: int, participants: Collection[str] | None = None) -> Usage:
     """The logs with no context yet. Apps are numbered by first use, so later uses renumber nothing."""
-    events = task_events(study).select(*KEYS, "app", "duration").collect().sort(pl.all())
+    events = task_events(study, participants).select(*KEYS, "app", "duration").collect().sort(pl.all())
     if events.is_empty():
         raise MdfError(
             f"{study.path} has no app uses, which the apps task needs. Ingest uploads with running-apps "
