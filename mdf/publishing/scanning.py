@@ -11,20 +11,25 @@ from typing import Any
 
 import polars as pl
 
+from mdf.batching import up_to
 from mdf.progress import track
 from mdf.publishing.documents import CHECKSUMS
-from mdf.publishing.shapes import TRUE_DATE, shape_of
+from mdf.publishing.shapes import shape_of
 from mdf.study.manifest import MANIFEST
 
 UNREADABLE = "content that could not be checked"
 MAX_TEXT_BYTES = 256 * 2**20
+GROUP_BYTES = 64 * 2**20
 _COORDINATE_NAME = re.compile(r"(^|_)(lat|lon|lng|latitude|longitude)($|_)", re.IGNORECASE)
 _LONG_NUMBER = (10**8, 10**15)
+_FILE = "(file)"
+
+Counts = Counter[tuple[str, str]]  # by where and kind
 
 
 @dataclass(frozen=True)
 class Finding:
-    """`count` distinct values per file of one `kind`, in a table's column or in another file."""
+    """`count` values of one `kind`, in a table's column or in another file. Most repeats count once."""
 
     where: str
     kind: str
@@ -37,26 +42,16 @@ def scan(folder: Path, *, dates: bool = False) -> list[Finding]:
 
     With `dates`, a date in a table's text is a finding too.
     """
-    found: Counter[tuple[str, str]] = Counter()
-    texts: list[pl.DataFrame] = []
     files = sorted(path for path in folder.rglob("*") if path.is_file())
-    for path in track(files, "Scanning"):
-        relative = path.relative_to(folder)
-        table = relative.parts[0] if path.suffix == ".parquet" else relative.as_posix()
-        try:
-            for column, content in _contents(path):
-                where = f"{table}.{column}" if column else table
-                if isinstance(content, pl.Series):
-                    texts.append(_texts(content, where, dates and path.suffix == ".parquet"))
-                else:
-                    found[where, content[0]] += content[1]
-        except (pl.exceptions.PolarsError, ValueError):
-            found[table, UNREADABLE] += 1
-        if len(texts) > 2000:
-            found += _shaped(texts)
     names = {part for path in files for part in path.relative_to(folder).parts}
-    texts.append(_texts(pl.Series(list(names), dtype=pl.String), "file names", False))
-    found += _shaped(texts)
+    found = _shapes("file names", pl.Series(list(names), dtype=pl.String), False)
+    for name, group in track(list(_groups(folder, files)), "Scanning"):
+        try:
+            found += (
+                _in_table(name, group, dates) if group[0].suffix == ".parquet" else _in_text(name, *group)
+            )
+        except (pl.exceptions.PolarsError, ValueError):
+            found[name, UNREADABLE] += 1
     places = pl.DataFrame({"where": [where for where, _ in found]}, schema={"where": pl.String})
     safe = places.select(
         pl.when(shape_of(pl.col("where")).is_null()).then("where").otherwise(pl.lit("(name withheld)"))
@@ -67,71 +62,94 @@ def scan(folder: Path, *, dates: bool = False) -> list[Finding]:
     )
 
 
-def _texts(values: pl.Series, where: str, dates: bool) -> pl.DataFrame:
-    return values.unique().drop_nulls().to_frame("text").with_columns(where=pl.lit(where), dates=dates)
+def _groups(folder: Path, files: list[Path]) -> Iterator[tuple[str, list[Path]]]:
+    """A table's Parquet files of one schema, a few at a time; any other file alone."""
+    alike: dict[tuple[str, str], list[Path]] = {}
+    for path in files:
+        relative = path.relative_to(folder)
+        if path.suffix != ".parquet":
+            yield relative.as_posix(), [path]
+            continue
+        try:
+            schema = str(pl.scan_parquet(path, glob=False).collect_schema())
+        except pl.exceptions.PolarsError:
+            schema = str(path)
+        alike.setdefault((relative.parts[0], schema), []).append(path)
+    for (table, _), paths in alike.items():
+        yield from ((table, group) for group in up_to(GROUP_BYTES, paths, lambda path: path.stat().st_size))
 
 
-def _shaped(texts: list[pl.DataFrame]) -> Counter[tuple[str, str]]:
-    """Count the identifiers among `texts`, and empty the list."""
-    rows = pl.concat(texts).unique().with_columns(kind=shape_of(pl.col("text"), dates=True))
-    rows = rows.drop_nulls("kind").filter(pl.col("dates") | (pl.col("kind") != TRUE_DATE))
-    texts.clear()
-    return Counter({(where, kind): n for where, kind, n in rows.group_by("where", "kind").len().rows()})
+def _shapes(where: str, texts: pl.Series, dates: bool) -> Counts:
+    kinds = texts.unique().to_frame("text").select(kind=shape_of(pl.col("text"), dates=dates)).drop_nulls()
+    return Counter({(where, kind): n for kind, n in kinds.group_by("kind").len().rows()})
 
 
-def _contents(path: Path) -> Iterator[tuple[str, pl.Series | tuple[str, int]]]:
-    """(column, its texts) or (column, (kind, count) of its numbers)."""
-    if path.suffix != ".parquet":
-        if path.stat().st_size > MAX_TEXT_BYTES:
-            raise ValueError(path)
-        text = path.read_text("utf-8")
-        if path.name == MANIFEST:
-            yield "", pl.Series(list(_strings(json.loads(text))), dtype=pl.String)
+def _in_text(name: str, path: Path) -> Counts:
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise ValueError(path)
+    text = path.read_text("utf-8")
+    texts = pl.Series(
+        list(_strings(json.loads(text))) if path.name == MANIFEST else text.splitlines(), dtype=pl.String
+    )
+    return _shapes(name, texts.str.replace(r"^[0-9a-f]{64}", "") if path.name == CHECKSUMS else texts, False)
+
+
+def _in_table(table: str, files: list[Path], dates: bool) -> Counts:
+    rows = pl.scan_parquet(files, glob=False, hive_partitioning=False)
+    schema = rows.collect_schema()
+    entries = (entry for path in files for entry in pl.read_parquet_metadata(path).items())
+    described = {text for entry in entries if entry[0] != "ARROW:schema" for text in entry}
+    found = _shapes(f"{table}.(metadata)", pl.Series([*described, *schema], dtype=pl.String), dates)
+    for position, (name, dtype) in enumerate(schema.items()):
+        is_named = dtype.is_numeric() and _is_named_as_coordinate(name)
+        # A Float32 has too few digits to hold a phone number.
+        if not is_named and (dtype.is_temporal() or dtype in (pl.Boolean, pl.Float32)):
+            continue
+        where, value = f"{table}.{name}", pl.col("value")
+        column = rows.select(value=pl.nth(position)).drop_nulls()
+        if is_named:
+            found[where, "coordinates"] += _distinct(column).len()
+        elif dtype.is_numeric():
+            is_long = value.cast(pl.Float64).is_between(*_LONG_NUMBER, closed="left") & (value % 1 == 0)
+            found[where, "phone number or IMEI"] += _distinct(column.filter(is_long)).len()
+        elif dtype.is_nested():
+            found += _shapes(
+                where, pl.Series(list(map(str, column.collect()["value"].to_list())), dtype=pl.String), dates
+            )
         else:
-            lines = pl.Series(text.splitlines(), dtype=pl.String)
-            yield "", lines.str.replace(r"^[0-9a-f]{64}", "") if path.name == CHECKSUMS else lines
-        return
-    metadata = pl.read_parquet_metadata(path)
-    rows = pl.read_parquet(path, glob=False)
-    described = [text for key, value in metadata.items() if key != "ARROW:schema" for text in (key, value)]
-    yield "(metadata)", pl.Series([*described, *rows.columns], dtype=pl.String)
-    for column in rows:
-        if column.dtype.is_numeric():
-            if finding := _numbers(column):
-                yield column.name, finding
-        elif column.dtype.is_nested():
-            yield column.name, pl.Series([str(value) for value in column.drop_nulls()], dtype=pl.String)
-        elif not column.dtype.is_temporal() and column.dtype != pl.Boolean:
-            yield column.name, column.cast(pl.String)
-    yield from _unnamed_coordinates(rows)
+            found += _shapes(where, _distinct(column).cast(pl.String), dates)
+    return found + _unnamed_coordinates(table, files, schema)
 
 
-def _numbers(column: pl.Series) -> tuple[str, int] | None:
-    if _COORDINATE_NAME.search(column.name) and not re.search("range|std|change|deriv|var", column.name):
-        return ("coordinates", count) if (count := column.drop_nulls().n_unique()) else None
-    if column.dtype == pl.Float32:  # too few digits to hold a number
-        return None
-    long = column.filter(column.is_between(*_LONG_NUMBER, closed="left") & (column % 1 == 0))
-    return ("phone number or IMEI", long.n_unique()) if long.len() else None
+def _distinct(column: pl.LazyFrame) -> pl.Series:
+    return column.unique().collect(engine="streaming").to_series()
 
 
-def _unnamed_coordinates(rows: pl.DataFrame) -> Iterator[tuple[str, tuple[str, int]]]:
-    """Pairs of columns whose finely given values cluster as positions do, whatever they are called."""
+def _is_named_as_coordinate(name: str) -> bool:
+    return bool(_COORDINATE_NAME.search(name)) and not re.search("range|std|change|deriv|var", name)
 
-    def is_like_degrees(column: pl.Series) -> bool:
-        values = column.drop_nulls()
-        if (
-            not values.len()
-            or _COORDINATE_NAME.search(column.name)
-            or not values.abs().is_between(1, 180).all()
-        ):
-            return False
+
+def _unnamed_coordinates(table: str, files: list[Path], schema: pl.Schema) -> Counts:
+    """Pairs of columns whose finely given values cluster in a file as positions do, whatever their names."""
+
+    def count_if_like_degrees(name: str) -> pl.Expr:
+        values = pl.col(name).drop_nulls()
         is_fine = ((values * 1000).round() - values * 1000).abs() > 1e-3
-        return bool(is_fine.sum() > values.len() / 2 and (values - values.median()).abs().median() < 0.25)  # type: ignore[operator]
+        is_close = (values - values.median()).abs().median() < 0.25
+        is_like = values.abs().is_between(1, 180).all() & (is_fine.mean() > 0.5) & is_close
+        return pl.when(is_like).then(values.n_unique()).alias(name)
 
-    suspects = [column for column in rows if column.dtype == pl.Float64 and is_like_degrees(column)]
-    for first, second in itertools.pairwise(suspects):
-        yield f"{first.name}+{second.name}", ("coordinates", first.drop_nulls().n_unique())
+    found: Counts = Counter()
+    names = [
+        name for name, dtype in schema.items() if dtype == pl.Float64 and not _COORDINATE_NAME.search(name)
+    ]
+    if len(names) < 2:
+        return found
+    rows = pl.scan_parquet(files, glob=False, hive_partitioning=False, include_file_paths=_FILE)
+    for counts in rows.group_by(_FILE).agg(map(count_if_like_degrees, names)).collect().to_dicts():
+        for first, second in itertools.pairwise(filter(counts.get, names)):
+            found[f"{table}.{first}+{second}", "coordinates"] += counts[first]
+    return found
 
 
 def _strings(value: Any) -> Iterator[str]:

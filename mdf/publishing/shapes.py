@@ -26,7 +26,6 @@ _MONTH = (
     "|nov(ember)?|dec(ember)?)"
 )
 _DAY, _YEAR = r"[0-3]?\d", r"(19|20)\d\d"
-TRUE_DATE = "true date"
 _DATE = (
     rf"(^|\D)({_YEAR}[-/._]{_DAY}[-/._]{_DAY}|{_DAY}[-/._]{_DAY}[-/._]{_YEAR}|{_DAY}/{_DAY}/\d\d)($|\D)"
     rf"|\b{_DAY}(st|nd|rd|th)?[ -]{_MONTH}\b|\b{_MONTH}\.? {_DAY}(st|nd|rd|th)?\b"
@@ -35,7 +34,7 @@ _DATE = (
 
 def shape_of(text: pl.Expr, *, dates: bool = False) -> pl.Expr:
     """The kind of identifier that each text seems to hold, or null. `dates` count where times are shifted."""
-    shapes = SHAPES | {TRUE_DATE: _DATE} if dates else SHAPES
+    shapes = SHAPES | {"true date": _DATE} if dates else SHAPES
     kind = pl.coalesce(
         pl.when(text.str.contains(f"(?i){pattern}")).then(pl.lit(kind)) for kind, pattern in shapes.items()
     )

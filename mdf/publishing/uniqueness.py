@@ -4,6 +4,7 @@ The method for apps and places is the unicity of de Montjoye et al. (2013).
 """
 
 from collections import Counter
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -38,21 +39,18 @@ def _unicity(held: pl.DataFrame, seed: int) -> dict[str, float]:
     if held.is_empty():
         return {}
     rows = held.select(pl.col("participant", "item").rank("dense") - 1).unique().sort("participant", "item")
-    people = rows.group_by("participant", maintain_order=True).agg("item")["item"].to_list()
-    holders = [
-        frozenset(own)
-        for own in rows.sort("item")
-        .group_by("item", maintain_order=True)
-        .agg("participant")["participant"]
-        .to_list()
-    ]
+    people = rows.group_by("participant", maintain_order=True).agg("item")["item"]
+    by_item = rows.sort("item")
+    owners, edges = by_item["participant"].to_numpy(), np.r_[0, np.bincount(by_item["item"]).cumsum()]
+
+    @cache
+    def holders(item: int) -> frozenset[int]:
+        return frozenset(owners[edges[item] : edges[item + 1]].tolist())
+
     random, unique = np.random.default_rng(seed), Counter[int]()
-    for items in people:
+    for items in map(np.asarray, people):
         for _ in range(DRAWS):
-            drawn = [
-                holders[items[i]]
-                for i in random.choice(len(items), min(len(items), max(KNOWN)), replace=False)
-            ]
+            drawn = list(map(holders, random.choice(items, min(len(items), max(KNOWN)), replace=False)))
             unique.update(known for known in KNOWN if len(frozenset.intersection(*drawn[:known])) == 1)
     return {"participants": len(people)} | {
         str(known): unique[known] / DRAWS / len(people) for known in KNOWN

@@ -66,6 +66,7 @@ def withdraw(
     They are kept out of whatever is ingested or imported later. `confirm` is shown what will go, and nothing
     changes unless it returns True. The change is all or nothing, and needs no key.
     """
+    participant = str(participant)  # several formats number their people
     result = Withdrawal(participant)
     try:
         with writing(study) as writer:

@@ -9,8 +9,8 @@ import polars as pl
 
 from mdf.errors import MdfError
 from mdf.readers.batch import Batch, Origin, ReadOptions, Skipped
-from mdf.readers.cells import read_cells
-from mdf.readers.mdf_context import LABEL_PREFIX, TABLE, column_name
+from mdf.readers.cells import column_name, read_cells
+from mdf.readers.mdf_context import LABEL_PREFIX, TABLE
 from mdf.readers.tabular import Conventions, type_cells
 from mdf.schema import TABLES, TIME, Column, Privacy, Table
 from mdf.schema.columns import EVENT_TIME, PARTICIPANT, measure

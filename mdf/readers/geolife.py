@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from mdf.batching import up_to
@@ -29,18 +30,25 @@ def read(paths: list[Path], options: ReadOptions) -> Iterator[Batch | Skipped]:
         else:
             yield Skipped(Origin(name), "not a .plt trajectory" + "; unpack it" * (path.suffix == ".zip"))
     for group in up_to(BATCH_BYTES, tracks, lambda track: track[0].stat().st_size):
-        lines = pl.concat(_lines(path, origin) for origin, (path, _) in enumerate(group))
-        if (fixes := _fixes(lines)).height:
+        if (fixes := _fixes(_lines([path for path, _ in group]))).height:
             yield Batch(TABLES["location"], fixes, [Origin(name) for _, name in group])
 
 
-def _lines(path: Path, origin: int) -> pl.DataFrame:
-    folder = path.absolute().parent
-    user = (folder.parent if folder.name.lower() == "trajectory" else folder).name
-    lines = pl.read_lines(path.read_text("utf-8-sig", errors="replace").encode() or b"\n", name="line")
-    return lines.with_row_index("_line", 1).with_columns(
-        participant=pl.lit(user), _origin=pl.lit(origin, pl.UInt32)
+def _lines(paths: list[Path]) -> pl.DataFrame:
+    """The files are small and many, so they are split into lines together."""
+    texts = [path.read_text("utf-8-sig", errors="replace").removesuffix("\n") + "\n" for path in paths]
+    counts = np.array([text.count("\n") for text in texts])
+    origin = np.arange(len(paths), dtype=np.uint32).repeat(counts)
+    return pl.read_lines("".join(texts).encode(), name="line").with_columns(
+        participant=pl.Series(map(_user, paths)).gather(origin),
+        _origin=origin,
+        _line=np.arange(len(origin)) - (counts.cumsum() - counts)[origin] + 1,
     )
+
+
+def _user(path: Path) -> str:
+    folder = path.absolute().parent
+    return (folder.parent if folder.name.lower() == "trajectory" else folder).name
 
 
 def _fixes(lines: pl.DataFrame) -> pl.DataFrame:

@@ -9,7 +9,7 @@ import polars as pl
 
 from mdf.errors import MdfError
 from mdf.readers.batch import Batch, Origin, ReadOptions, Skipped
-from mdf.readers.cells import Cells, read_cells, spelling
+from mdf.readers.cells import Cells, column_name, read_cells, spelling
 from mdf.readers.tabular import Conventions, type_cells
 from mdf.readers.values import as_text, blanked
 from mdf.schema import Column, Privacy, Table
@@ -76,10 +76,6 @@ def _declaration(cells: Cells, mapping: Mapping[str, str]) -> Table:
         LABEL,
     )
     return Table(TABLE, "Labelled samples for context recognition", columns)
-
-
-def column_name(header: str) -> str:
-    return re.sub(r"[\W_]+", "_", header.casefold()).strip("_")
 
 
 def _is_text(cells: pl.Series) -> bool:

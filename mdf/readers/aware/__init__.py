@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from mdf.batching import up_to
 from mdf.errors import MdfError, unknown
 from mdf.readers.aware.sensors import SENSORS, Sensor
 from mdf.readers.batch import Batch, Origin, ReadOptions, Skipped
@@ -16,6 +17,8 @@ from mdf.readers.tabular import Conventions, type_cells
 from mdf.schema import TABLES
 from mdf.schema.columns import DEVICE, EVENT_TIME
 
+# A dump is in order of time, so each batch rewrites everyone's month. Large batches make that rare.
+BATCH_ROWS = 2_000_000
 KEYS = (EVENT_TIME, replace(DEVICE, required=True))
 SYNONYMS = {"time": ("timestamp",), "device": ("device_id",)}
 NAMES = sorted({"time", "timestamp", "device", "device_id", *(c.name for s in SENSORS for c in s.columns)})
@@ -26,8 +29,8 @@ def read(paths: list[Path], options: ReadOptions) -> Iterator[Batch | Skipped]:
 
     `options.columns` maps AWARE's own column names to those of files that were renamed.
     """
-    for name in options.columns.keys() - set(NAMES):
-        raise unknown("AWARE column", name, NAMES)
+    if strange := sorted(options.columns.keys() - set(NAMES)):
+        raise unknown("AWARE column", strange[0], NAMES)
     for path, name in files_in(paths):
         origin = Origin(name)
         if not name.lower().removesuffix(".gz").endswith((".csv", ".tsv", ".txt")):
@@ -43,8 +46,9 @@ def read(paths: list[Path], options: ReadOptions) -> Iterator[Batch | Skipped]:
         elif sensor := _recognised(first):
             del first
             unread: list[int] = []
-            for rows in sensor.convert(partial(_typed, path, name, sensor, options, unread)):
-                if rows.height:
+            pieces = sensor.convert(partial(_typed, path, name, sensor, options, unread))
+            for group in up_to(BATCH_ROWS, pieces, len):
+                if (rows := pl.concat(group, how="diagonal_relaxed")).height:
                     yield Batch(TABLES[sensor.table], rows, [origin], nulled=sum(unread))
                     unread.clear()
         else:
