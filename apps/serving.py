@@ -1,19 +1,16 @@
-"""What the servers share: the secret, a cap on request size, and how they start."""
+"""What the servers share: the secret, and how they start."""
 
 import hmac
 import logging
 import os
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from mdf import MdfError
 from mdf.extras import require
-
-if TYPE_CHECKING:
-    from fastapi import Request
 
 Host = Annotated[str, typer.Option(help="The address to listen on. Put a TLS proxy in front of any other.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")]
@@ -31,25 +28,6 @@ def secret() -> str:
 def matches(given: str, expected: str) -> bool:
     """Compare secrets in constant time."""
     return hmac.compare_digest(given.encode(errors="replace"), expected.encode(errors="replace"))
-
-
-async def read_body(request: "Request", limit: int) -> bytearray:
-    """The request's body, refused as soon as it is known to be over `limit` bytes."""
-    from fastapi import HTTPException
-    from starlette.requests import ClientDisconnect
-
-    too_large = HTTPException(413, f"The body is over the limit of {limit:,} bytes.")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > limit:
-                raise too_large
-    except ClientDisconnect:
-        raise HTTPException(400, "The body was cut short.") from None
-    return body
 
 
 def serve(app: Any, host: str, port: int) -> None:

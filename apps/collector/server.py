@@ -10,11 +10,12 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBasic, HTTPBasicCredentials, HTTPBearer
 
+from apps.bodies import read_body
 from apps.collector.form import FormError, read_upload
 from apps.collector.inbox import Inbox
 from apps.collector.ingesting import BackgroundIngest
 from apps.collector.status import HEADERS, status_page
-from apps.serving import matches, read_body
+from apps.serving import matches
 from mdf.files import NO_SPACE
 
 log = logging.getLogger("collector")
@@ -53,7 +54,7 @@ def create_app(
         if not matches(given, token):
             raise HTTPException(403, "Wrong token.")
         body = await read_body(request, max_bytes)
-        await run_in_threadpool(keep, request.headers.get("content-type", ""), bytes(body))
+        await run_in_threadpool(keep, request.headers.get("content-type", ""), body)
         return {"stored": True}
 
     if admin_token:

@@ -51,6 +51,7 @@ def main(
     else:
         app = _app(model, state, token, other_study)
         gc.freeze()  # so that no request waits for a sweep over the libraries and the restored agents
+        gc.set_threshold(20_000)  # and requests make few cycles, so sweeps can be rare
         serve(app, host, port)
 
 
@@ -78,7 +79,6 @@ def _app(path: Path, state: Path, token: str, other_study: bool) -> Any:
 
 def _forget(participant: str, state: Path, credentials: Credentials) -> None:
     """Erase their state or, if a server holds it, wait until that has."""
-    import asyncio
     import sqlite3
     from contextlib import closing
 
@@ -90,7 +90,7 @@ def _forget(participant: str, state: Path, credentials: Credentials) -> None:
         try:
             if (state / FILE).exists():
                 with closing(Store(state)) as store:
-                    asyncio.run(store.erase(participant))
+                    store.erase(participant)
             credentials.left(participant)
         except (InUseError, sqlite3.Error) as error:
             if time.monotonic() > deadline or isinstance(error, sqlite3.Error):

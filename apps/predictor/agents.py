@@ -7,6 +7,7 @@ import asyncio
 import copy
 import json
 import logging
+import zlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +17,7 @@ from fastapi import HTTPException
 from apps.predictor.messages import AHEAD, MOST_APPS, Decide, Moment, Observe, Use, now
 from apps.predictor.sensing import Sensing
 from apps.predictor.store import Arrays, Store
-from mdf.deepapp.agent import Agent, identifier
+from mdf.deepapp.agent import Agent
 from mdf.deepapp.context import Context
 from mdf.deepapp.policy import Heads
 from mdf.tasks.apps.predictor import SlotPredictor
@@ -50,8 +51,7 @@ class Agents:
 
         Only the request that starts it can wait, and only if it replays the past: a replay must be exact.
         """
-        if self.store.is_failing:
-            await self.store.settle()  # so that memory does not run further ahead of the disk
+        await asyncio.sleep(0)  # requests that came together then run back to back, from a warm CPU cache
         if isinstance(request, Decide) and not self._cycle:
             time = min(request.time, now())  # no phone's clock can hurry it
             if time // self.agent.cycle_length > self.agent.period:
@@ -59,9 +59,11 @@ class Agents:
                 if time < now() - AHEAD or not self.agent.people:
                     await asyncio.shield(self._cycle)
 
-    def answer(self, participant: str, request: Observe | Decide) -> dict[str, Any]:
-        """Apply all of a request or none of it. Send the answer only after `store.settle`."""
-        memo = self._memos.get(participant) or Memo(steps=identifier(participant) % SNAPSHOT_EVERY)
+    async def answer(self, participant: str, request: Observe | Decide) -> dict[str, Any]:
+        """Apply all of a request or none of it. The answer comes once it is on disk."""
+        if self.store.is_failing:
+            self.store.commit()  # so that memory does not run further ahead of the disk
+        memo = self._memo(participant)
         uses, moment = self._new_uses(participant, memo, request.uses), None
         if isinstance(request, Decide) and request.time != memo.decided:
             if request.time < (latest := max(memo.decided, memo.used)):
@@ -70,20 +72,24 @@ class Agents:
             moment = [*self._row(participant, request), vector.astype("<f2").tobytes().hex()]
         event: list = [[[use.app, *self._row(participant, use)] for use in uses], moment]
         if uses or moment:
-            self._memos[participant], before = memo, memo.steps // SNAPSHOT_EVERY
+            before = memo.steps // SNAPSHOT_EVERY
             self._apply(participant, *event)
             self.store.add_event(participant, self.agent.period, event)
-            if memo.steps // SNAPSHOT_EVERY > before:  # counts start apart, so that people take turns
+            if memo.steps // SNAPSHOT_EVERY > before:
                 self._snapshot(participant)
         counts = {"accepted": len(uses), "skipped": len(request.uses) - len(uses)}
-        return memo.answer | counts if isinstance(request, Decide) else counts
+        answer = memo.answer | counts if isinstance(request, Decide) else counts
+        # The first to go on syncs for all that came together. Each must wait anyway, so it takes no thread.
+        await asyncio.sleep(0)
+        self.store.commit()
+        return answer
 
-    async def forget(self, participant: str) -> None:
+    def forget(self, participant: str) -> None:
         self.agent.forget(participant)
         self.sensing.forget(participant)
         self._memos.pop(participant, None)
         self._unsaved.discard(participant)
-        await self.store.erase(participant)
+        self.store.erase(participant)
 
     async def close(self) -> None:
         """Snapshot everyone, so that the next start replays nothing."""
@@ -92,9 +98,14 @@ class Agents:
         for number, participant in enumerate(sorted(self._unsaved)):
             self._snapshot(participant)
             if number % 32 == 0:
-                await self.store.settle()
-        await self.store.settle()
+                self.store.commit()
+        self.store.commit()
         self.store.close()
+
+    def _memo(self, participant: str) -> Memo:
+        if participant not in self._memos:  # counts start apart, so that people take turns at snapshots
+            self._memos[participant] = Memo(steps=zlib.crc32(participant.encode()) % SNAPSHOT_EVERY)
+        return self._memos[participant]
 
     def _new_uses(self, participant: str, memo: Memo, uses: list[Use]) -> list[Use]:
         distinct = {(use.time, use.app): use for use in uses}
@@ -114,13 +125,14 @@ class Agents:
 
     def _apply(self, participant: str, uses: list, moment: list | None) -> None:
         """Requests and recovery both come through here, and so agree."""
-        memo = self._memos.setdefault(participant, Memo())
+        memo = self._memo(participant)
         for app, time, local, codes in uses:
-            self.agent.observe(participant, app, time, local, Context(codes, self.sensing.nothing.vector))
+            context = Context(np.array(codes), self.sensing.nothing.vector)
+            self.agent.observe(participant, app, time, local, context)
             memo.used, memo.apps = time, [*memo.apps, app] if time == memo.used else [app]
         if moment:
             time, local, codes, vector = moment
-            context = Context(codes, np.frombuffer(bytes.fromhex(vector), "<f2"))
+            context = Context(np.array(codes), np.frombuffer(bytes.fromhex(vector), "<f2"))
             memo.decided, memo.answer = time, self.agent.decide(participant, time, local, context)._asdict()
         memo.steps += len(uses) + bool(moment)
         self._unsaved.add(participant)

@@ -24,6 +24,7 @@ class Credentials:
     def __init__(self, state: Path, secret: str) -> None:
         self.folder, self._secret = state / "participants", secret.encode(errors="surrogateescape")
         self._checked: dict[str, tuple[str, str, int]] = {}  # by credential: the owner, file and its time
+        self.departures = 0  # while this stands still, nobody has `left`
         state.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.folder.mkdir(mode=0o700, exist_ok=True)
         sync_folder(state)
@@ -48,7 +49,7 @@ class Credentials:
         """Whose credential this is, if it is valid now."""
         with suppress(FileNotFoundError):
             if credential not in self._checked:
-                if not _is_code(participant := unquote(credential.rpartition(".")[0])):
+                if not _is_code(participant := claimed_by(credential)):
                     return None
                 issued = (path := self._path(participant)).stat().st_mtime_ns
                 if not matches(credential, self._credential(participant)):
@@ -74,6 +75,7 @@ class Credentials:
         return [bytes.fromhex(path.stem).decode() for path in self.folder.glob(f"*{LEAVING}")]
 
     def left(self, participant: str) -> None:
+        self.departures += 1
         self._path(participant).with_suffix(LEAVING).unlink(missing_ok=True)
 
     def _path(self, participant: str) -> Path:
@@ -83,6 +85,11 @@ class Credentials:
         salt = self._path(participant).read_bytes()
         signature = hmac.digest(self._secret, salt + participant.encode(), "sha256")
         return f"{quote(participant, safe='')}.{signature.hex()}"
+
+
+def claimed_by(credential: str) -> str:
+    """The participant whom a credential names, valid or not."""
+    return unquote(credential.rpartition(".")[0])
 
 
 def _is_code(text: str) -> bool:

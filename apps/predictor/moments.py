@@ -1,42 +1,77 @@
 """Context and P-CARS models, which keep nothing between requests."""
 
+import asyncio
 import json
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
 import polars as pl
+from fastapi import HTTPException
 
 from apps.predictor.messages import MOST_CELLS, Classify, Recognise, Recommend, Tables
 from mdf import MdfError
 from mdf.tasks.task import Predictions
 
+Function = Callable[[Any, str | None, Any], Predictions]  # of a predictor, a participant and a message
+AT_ONCE = 2  # requests being computed
+MOST_WAITING = 4  # of one participant's, so that nobody can fill the queue
 _warned: ContextVar[list[str]] = ContextVar("warned")
 
 
-def note_warnings() -> None:
-    """From now on, a warning about a request's rows goes to the phone as a note, and not to the log."""
-    warnings.simplefilter("always", UserWarning)
-    warnings.showwarning = lambda message, *_: _warned.get([]).append(str(message))
+class Moments:
+    """Computes requests in threads, by turns. With `knows_people`, codes are the training study's."""
+
+    def __init__(self, predictor: Any, knows_people: bool) -> None:
+        self._predictor, self._knows_people = predictor, knows_people
+        self._turns, self._waiting = asyncio.Semaphore(AT_ONCE), list[str]()
+        # From now on, a warning about a request's rows goes to the phone as a note, and not to the log.
+        warnings.simplefilter("always", UserWarning)
+        warnings.showwarning = lambda message, *_: _warned.get([]).append(str(message))
+
+    async def answer(self, function: Function, participant: str, asked: Any) -> dict[str, Any]:
+        if self._waiting.count(participant) >= MOST_WAITING:
+            raise HTTPException(429, f"Send up to {MOST_WAITING} requests at once.", {"Retry-After": "1"})
+        self._waiting.append(participant)
+        try:
+            async with self._turns:
+                code = participant if self._knows_people else None
+                return await asyncio.to_thread(self._compute, function, code, asked)
+        finally:
+            self._waiting.remove(participant)
+
+    def _compute(self, function: Function, participant: str | None, asked: Any) -> dict[str, Any]:
+        _warned.set([])
+        try:
+            found = function(self._predictor, participant, asked)
+        except (pl.exceptions.PolarsError, TypeError, ValueError, OverflowError) as error:
+            cause = str(error).partition("\n")[0]
+            raise MdfError(f"The rows cannot be read ({cause}). Give each column its table's type.") from None
+        return {
+            "rows": json.loads(found.rows.drop("participant", strict=False).write_json()),
+            "notes": [*_warned.get(), *found.notes],
+        }
 
 
-def recognise(model: Any, participant: str | None, asked: Recognise) -> dict[str, Any]:
-    with _blaming_the_rows():
-        code = participant or "\0"  # which no study has
-        return _answer(model.now(_readings(asked), asked.at, timezone=asked.timezone, participant=code))
+def _recognise(model: Any, participant: str | None, asked: Recognise) -> Predictions:
+    code = participant or "\0"  # which no study has
+    return model.now(_readings(asked), asked.at, timezone=asked.timezone, participant=code)
 
 
-def classify(model: Any, _participant: str | None, asked: Classify) -> dict[str, Any]:
-    with _blaming_the_rows():
-        return _answer(model.classify(_own(asked.rows), timezone=asked.timezone))
+def _classify(model: Any, _participant: str | None, asked: Classify) -> Predictions:
+    return model.classify(_own(asked.rows), timezone=asked.timezone)
 
 
-def recommend(model: Any, participant: str | None, asked: Recommend) -> dict[str, Any]:
-    with _blaming_the_rows():
-        options = asked.model_dump(include={"timezone", "context", "apps", "top"})
-        return _answer(model.recommend(_readings(asked), asked.at, participant=participant, **options))
+def _recommend(model: Any, participant: str | None, asked: Recommend) -> Predictions:
+    options = asked.model_dump(include={"timezone", "context", "apps", "top"})
+    return model.recommend(_readings(asked), asked.at, participant=participant, **options)
+
+
+FUNCTIONS: dict[str, dict[str, Function]] = {
+    "context": {"/recognise": _recognise, "/classify": _classify},
+    "pcars": {"/recommend": _recommend},
+}
 
 
 def _readings(asked: Tables) -> dict[str, list[dict[str, Any]]]:
@@ -51,20 +86,3 @@ def _own(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
     if len(names) * len(rows) > MOST_CELLS:
         raise MdfError(f"A table can have up to {MOST_CELLS:,} cells, counting those left out.")
     return rows
-
-
-def _answer(found: Predictions) -> dict[str, Any]:
-    return {
-        "rows": json.loads(found.rows.drop("participant", strict=False).write_json()),
-        "notes": [*_warned.get(), *found.notes],
-    }
-
-
-@contextmanager
-def _blaming_the_rows() -> Iterator[None]:
-    _warned.set([])
-    try:
-        yield
-    except (pl.exceptions.PolarsError, TypeError, ValueError, OverflowError) as error:
-        cause = str(error).partition("\n")[0]
-        raise MdfError(f"The rows cannot be read ({cause}). Give each column its table's type.") from None

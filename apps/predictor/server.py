@@ -14,17 +14,17 @@ from fastapi.responses import HTMLResponse
 from pydantic import ValidationError
 from pydantic_core import to_json
 
-from apps.predictor import messages, moments
+from apps.bodies import read_body
+from apps.predictor import messages
 from apps.predictor.agents import Agents
 from apps.predictor.credentials import Credentials
 from apps.predictor.manual import HEADERS, manual
+from apps.predictor.moments import FUNCTIONS, Moments
 from apps.predictor.schema import CALLS, schema
-from apps.serving import read_body
 from mdf import MdfError
 from mdf.tasks.models import Model
 
-AT_ONCE = 2  # context or P-CARS requests being computed
-MOST_WAITING = 4  # of one participant's, so that nobody can fill the queue
+Handler = Callable[[str, Any], Awaitable[dict[str, Any]]]  # from a participant and their message
 log = logging.getLogger("predictor")
 
 
@@ -41,58 +41,22 @@ def create_app(model: Model, credentials: Credentials, agents: Agents | None, kn
         if agents:
             await agents.close()
 
-    def caller(request: Request) -> str:
-        scheme, _, credential = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not (participant := credentials.owner(credential.strip())):
-            detail = "Send a credential from --issue, as Authorization: Bearer CREDENTIAL."
-            raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
-        return participant
-
-    facts: dict[str, Any] = {"task": model.task, "model": model.name}
-    handlers: dict[str, Callable[[str, Any, Request], Awaitable[Any]]] = {}
-
-    async def describe(*_: object) -> dict[str, Any]:
-        return facts
-
-    async def step(running: Agents, participant: str, asked: Any, request: Request) -> dict[str, Any]:
-        await asyncio.sleep(0)  # requests that came together then run back to back, from a warm CPU cache
-        await running.prepare(asked)
-        caller(request)  # they may have been forgotten while this request waited
-        answer = running.answer(participant, asked)
-        await running.store.settle()
-        return answer
-
-    turns, waiting = asyncio.Semaphore(AT_ONCE), list[str]()
-
-    async def compute(function: Callable, participant: str, asked: Any, _: Request) -> dict[str, Any]:
-        if waiting.count(participant) >= MOST_WAITING:
-            raise HTTPException(429, f"Send up to {MOST_WAITING} requests at once.", {"Retry-After": "1"})
-        waiting.append(participant)
-        try:
-            async with turns:
-                code = participant if knows_people else None
-                return await asyncio.to_thread(function, model.predictor, code, asked)
-        finally:
-            waiting.remove(participant)
-
-    handlers["/model"] = describe
-    if agents:
-        facts |= {"slot_minutes": agents.agent.goal.slot_minutes, "context": agents.sensing.senses.names}
-        handlers |= dict.fromkeys(("/observe", "/decide"), partial(step, agents))
-    elif model.task == "context":
-        moments.note_warnings()
-        handlers["/recognise"] = partial(compute, moments.recognise)
-        handlers["/classify"] = partial(compute, moments.classify)
-    else:
-        moments.note_warnings()
-        handlers["/recommend"] = partial(compute, moments.recommend)
+    handlers = _handlers(model, agents, knows_people)
 
     # Bodies are read by hand, so that the credential and the size are checked before any parsing.
     async def respond(path: str, request: Request) -> Response:
-        participant, kind = caller(request), CALLS[path].body
+        participant, departures, kind = (
+            _caller(request, credentials),
+            credentials.departures,
+            CALLS[path].body,
+        )
         try:
-            asked = kind and kind.model_validate_json(await read_body(request, messages.MOST_BYTES))
-            answer = await handlers[path](participant, asked, request)
+            asked: Any = kind and kind.model_validate_json(await read_body(request, messages.MOST_BYTES))
+            if agents and asked:
+                await agents.prepare(asked)
+            if credentials.departures != departures:  # they may have been forgotten while this waited
+                _caller(request, credentials)
+            answer = await handlers[path](participant, asked)
         except HTTPException:
             raise
         except Exception as error:
@@ -110,6 +74,29 @@ def create_app(model: Model, credentials: Credentials, agents: Agents | None, kn
     app.add_route("/health", health)
     app.add_route("/docs", lambda _: HTMLResponse(manual(described), headers=HEADERS))
     return app
+
+
+def _handlers(model: Model, agents: Agents | None, knows_people: bool) -> dict[str, Handler]:
+    facts: dict[str, Any] = {"task": model.task, "model": model.name}
+
+    async def describe(*_: object) -> dict[str, Any]:
+        return facts
+
+    if agents:
+        facts |= {"slot_minutes": agents.agent.goal.slot_minutes, "context": agents.sensing.senses.names}
+        return {"/model": describe, "/observe": agents.answer, "/decide": agents.answer}
+    moments = Moments(model.predictor, knows_people)
+    return {"/model": describe} | {
+        path: partial(moments.answer, function) for path, function in FUNCTIONS[model.task].items()
+    }
+
+
+def _caller(request: Request, credentials: Credentials) -> str:
+    scheme, _, credential = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not (participant := credentials.owner(credential.strip())):
+        detail = "Send a credential from --issue, as Authorization: Bearer CREDENTIAL."
+        raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+    return participant
 
 
 def _refusal(error: Exception) -> HTTPException:
@@ -135,7 +122,7 @@ async def _forget_leavers(credentials: Credentials, agents: Agents | None, stop:
         try:
             for participant in credentials.leaving():
                 if agents:
-                    await agents.forget(participant)
+                    agents.forget(participant)
                 credentials.left(participant)
         except (sqlite3.Error, OSError) as error:
             log.error("A participant could not be forgotten yet: %s", error)

@@ -1,9 +1,9 @@
 """The agents on disk: each person's snapshot and their events since, and the general agents these met."""
 
-import asyncio
 import io
 import json
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +12,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 from filelock import FileLock, Timeout
+from pydantic_core import to_json
 
 from mdf import MdfError
 from mdf.files import sync_folder
@@ -24,7 +25,6 @@ create table if not exists facts (model text);
 create table if not exists generals (period integer primary key, arrays blob);
 create table if not exists people (participant text primary key, arrays blob);
 create table if not exists events (number integer primary key, participant text, period integer, event text);
-create index if not exists by_participant on events (participant);
 """
 
 
@@ -33,7 +33,7 @@ class InUseError(MdfError):
 
 
 class Store:
-    """Changes are queued in order, and `settle` puts those of many requests on disk with one sync."""
+    """Changes are queued in order, and `commit` puts those of many requests on disk with one sync."""
 
     def __init__(self, folder: Path) -> None:
         self.path, self._lock = folder / FILE, FileLock(folder / "agents.lock", timeout=0, mode=0o600)
@@ -44,16 +44,20 @@ class Store:
         self.path.touch(mode=0o600)  # SQLite gives its journal the same mode
         sync_folder(folder)
         with self._reading():
-            self._db = sqlite3.connect(self.path, check_same_thread=False)
+            self._db = sqlite3.connect(self.path)
             if self._db.execute("pragma user_version").fetchone()[0] > FORMAT_VERSION:
                 raise MdfError(f"{self.path} is of a newer format. Upgrade mdf.")
             self._db.executescript(
                 "pragma locking_mode = exclusive; pragma journal_mode = wal; pragma synchronous = full;"
                 f"pragma fullfsync = on; {_TABLES} pragma user_version = {FORMAT_VERSION};"
             )
+            # An index on disk would do, but every commit would write a page of it for each person.
+            self._numbers: dict[str, list[int]] = defaultdict(list)
+            for number, participant in self._db.execute("select number, participant from events"):
+                self._numbers[participant].append(number)
+        self._latest = max(map(max, self._numbers.values()), default=0)
         self._queue: list[tuple[str, tuple]] = []
-        self._writing: asyncio.Task[None] | None = None
-        self._written, self._is_erasing, self.is_failing = 0, False, False
+        self.is_failing = False
 
     def bind(self, model: str) -> None:
         """Tie the state to one model, by its digest."""
@@ -80,7 +84,10 @@ class Store:
                 yield participant, period, json.loads(event)
 
     def add_event(self, participant: str, period: int, event: Any) -> None:
-        self._later("insert into events values (null, ?, ?, ?)", participant, period, json.dumps(event))
+        self._latest += 1
+        self._numbers[participant].append(self._latest)
+        row = self._latest, participant, period, to_json(event).decode()
+        self._later("insert into events values (?, ?, ?, ?)", *row)
 
     def add_general(self, period: int, arrays: Arrays) -> None:
         self._later("delete from generals where period not in (select period from events)")
@@ -89,21 +96,25 @@ class Store:
     def put_person(self, participant: str, arrays: Arrays) -> None:
         """A snapshot, which takes the place of their events so far."""
         self._later("insert or replace into people values (?, ?)", participant, _packed(arrays))
-        self._later("delete from events where participant = ?", participant)
+        self._drop_events(participant)
 
-    async def erase(self, participant: str) -> None:
+    def erase(self, participant: str) -> None:
         """Leave nothing of someone in the files."""
-        for table in ("people", "events"):
-            self._later(f"delete from {table} where participant = ?", participant)
-        self._is_erasing = True
-        await self.settle()
+        self._later("delete from people where participant = ?", participant)
+        self._drop_events(participant)
+        self.commit()
+        # Deleted rows linger in free pages and in the journal.
+        self._db.executescript("vacuum; pragma wal_checkpoint(truncate);")
 
-    async def settle(self) -> None:
-        """Wait until all that is queued is on disk. After an `sqlite3.Error` it stays queued."""
-        wanted = self._written + len(self._queue)
-        while self._written < wanted:
-            self._writing = self._writing or asyncio.create_task(self._write())
-            await asyncio.shield(self._writing)
+    def commit(self) -> None:
+        """Put all that is queued on disk. After an `sqlite3.Error` it stays queued."""
+        if self._queue:
+            self.is_failing = True
+            with self._db:
+                for statement, values in self._queue:
+                    self._db.execute(statement, values)
+            self._queue.clear()
+            self.is_failing = False
 
     def close(self) -> None:
         self._db.close()
@@ -112,23 +123,9 @@ class Store:
     def _later(self, statement: str, *values: object) -> None:
         self._queue.append((statement, values))
 
-    async def _write(self) -> None:
-        count, is_erasing, self._is_erasing = len(self._queue), self._is_erasing, False
-        try:
-            # Statements only touch memory. In a thread, each would have to win the interpreter's lock anew.
-            for statement, values in self._queue:
-                self._db.execute(statement, values)
-            await asyncio.to_thread(self._db.commit)
-            del self._queue[:count]
-            self._written, self.is_failing = self._written + count, False
-            if is_erasing:  # deleted rows linger in free pages and in the journal
-                await asyncio.to_thread(self._db.executescript, "vacuum; pragma wal_checkpoint(truncate);")
-        except sqlite3.Error:
-            self._db.rollback()
-            self._is_erasing, self.is_failing = self._is_erasing or is_erasing, bool(self._queue)
-            raise
-        finally:
-            self._writing = None
+    def _drop_events(self, participant: str) -> None:
+        numbers = json.dumps(self._numbers.pop(participant, []))
+        self._later("delete from events where number in (select value from json_each(?))", numbers)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

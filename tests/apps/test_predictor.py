@@ -285,9 +285,7 @@ def test_live_requests_go_on_during_a_cycle(trained, state, monkeypatch):
     async def decide(at):
         request = Decide(**moment(at, uses=[moment(at - 1, app="mail")]))
         await agents.prepare(request)
-        answer = agents.answer("a", request)
-        await agents.store.settle()
-        return answer
+        return await agents.answer("a", request)
 
     async def day():
         now = int(time.time() * 1000)
