@@ -4,12 +4,14 @@ import hashlib
 import os
 import re
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from mdf.files import sync_folder, write_durably
 
 PARTIAL = ".partial-"  # hidden, so ingest passes it over
+_AFTER_INSTALL = re.compile(r"_\d{9,}.*|\.zip$")
 
 
 @dataclass
@@ -51,12 +53,14 @@ class Inbox:
     def phones(self) -> list[Phone]:
         """The installs that have uploaded, the longest silent first."""
         found: dict[str, Phone] = {}
-        for path in self.folder.glob("*.zip"):
-            install, status = re.sub(r"_\d{9,}.*", "", path.stem), path.stat()
-            phone = found.setdefault(install, Phone(install))
-            phone.uploads += 1
-            phone.size += status.st_size
-            phone.last_report = max(phone.last_report, status.st_mtime)
+        with os.scandir(self.folder) as entries:
+            for entry in (entry for entry in entries if entry.name.endswith(".zip")):
+                with suppress(FileNotFoundError):  # the researcher may be moving uploads away
+                    install, status = _AFTER_INSTALL.sub("", entry.name), entry.stat()
+                    phone = found.get(install) or found.setdefault(install, Phone(install))
+                    phone.uploads += 1
+                    phone.size += status.st_size
+                    phone.last_report = max(phone.last_report, status.st_mtime)
         return sorted(found.values(), key=lambda phone: phone.last_report)
 
 

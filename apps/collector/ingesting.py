@@ -5,10 +5,13 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 QUIET_SECONDS = 1.0  # phones send several zips at once
 RETRY_SECONDS = 60.0
+# A run looks over the whole inbox and locks the study, so with many phones it must not follow on the last.
+REST_PER_SECOND_RUN, LONGEST_REST = 4, 600.0
 log = logging.getLogger("collector")
 
 
@@ -17,15 +20,7 @@ class BackgroundIngest:
 
     def __init__(self, inbox: Path, study: Path, options: list[str]) -> None:
         self._inbox = inbox
-        self._command = [
-            sys.executable,
-            "-m",
-            "mdf",
-            "ingest",
-            str(inbox.absolute()),
-            f"--study={study}",
-            *options,
-        ]
+        self._arguments = ["ingest", str(inbox.absolute()), f"--study={study}", *options]
         self._wanted, self._stopping = threading.Event(), threading.Event()
         self._process: subprocess.Popen[str] | None = None
         self.last_result = "No ingest has run yet."
@@ -44,15 +39,28 @@ class BackgroundIngest:
             self._process.terminate()  # the study survives this, and the next run finishes the work
 
     def _work(self) -> None:
-        environment = {name: value for name, value in os.environ.items() if not name.endswith("_TOKEN")}
         failed = False
         while self._wanted.wait(RETRY_SECONDS if failed else None) or failed:
             if self._stopping.wait(QUIET_SECONDS):
                 return
             self._wanted.clear()
-            self._process = subprocess.Popen(
-                self._command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment
-            )
-            self.last_result = self._process.communicate()[0].strip()
-            failed = self._process.returncode != 0
+            began = time.monotonic()
+            failed, self.last_result = self._run()
             log.log(logging.ERROR if failed else logging.INFO, "Ingest: %s", self.last_result)
+            self._stopping.wait(min((time.monotonic() - began) * REST_PER_SECOND_RUN, LONGEST_REST))
+
+    def _run(self) -> tuple[bool, str]:
+        """Whether it failed, and what it said."""
+        environment = {name: value for name, value in os.environ.items() if not name.endswith("_TOKEN")}
+        try:
+            self._process = subprocess.Popen(
+                [sys.executable, "-m", "mdf", *self._arguments],
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                errors="replace",
+                env=environment,
+            )
+        except OSError as error:  # such as a passing lack of memory, which must not end the thread
+            return True, f"It could not start: {error}"
+        said = self._process.communicate()[0].strip()
+        return self._process.returncode != 0, said

@@ -5,6 +5,7 @@ import resource
 import socket
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,6 +14,8 @@ import httpx
 import pytest
 
 import mdf
+from apps.collector import ingesting
+from apps.collector.inbox import Inbox
 from mdf.readers.contextkit.config import read_config
 
 TOKEN, ADMIN = "phones-secret", "admins-secret"
@@ -118,6 +121,35 @@ def test_background_ingest_and_the_status_page(start, write_upload, tmp_path):
     assert NAME[:36] in page and "&lt;b&gt;.csv" in page and "<b>" not in page
     assert mdf.open(tmp_path / "study").table("battery").collect()["level"].to_list() == [0.5]
     assert status(TOKEN).status_code == 401
+
+
+def test_ingests_rest_between_runs_and_outlive_one_that_cannot_start(inbox, monkeypatch):
+    began, twice = [], threading.Event()
+
+    def failing_slowly(*_, **__):
+        began.append(time.monotonic())
+        time.sleep(0.05)
+        ingest.request()
+        if len(began) == 2:
+            twice.set()
+        raise OSError("No memory")
+
+    monkeypatch.setattr(ingesting, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(subprocess, "Popen", failing_slowly)
+    ingest = ingesting.BackgroundIngest(inbox, inbox.with_name("study"), [])
+    ingest.start()
+    ingest.request()
+    assert twice.wait(30)
+    ingest.stop()
+    assert began[1] - began[0] >= 5 * 0.05 and "No memory" in ingest.last_result
+
+
+def test_phones_are_tallied_while_uploads_vanish(inbox):
+    kept = Inbox(inbox)
+    for name, content in ((NAME, b"one"), (NAME, b"other"), ("plain.zip", b"x")):
+        kept.store(name, content)
+    (inbox / "gone_1522141200.zip").symlink_to(inbox / "nowhere")
+    assert {(p.install, p.uploads, p.size) for p in kept.phones()} == {(NAME[:36], 2, 8), ("plain", 1, 1)}
 
 
 def test_it_needs_a_secret_and_never_prints_it(tmp_path):
