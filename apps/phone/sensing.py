@@ -1,19 +1,19 @@
 """One participant's log, with the context that a model takes, as their own phone would have sensed it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime
 
 import polars as pl
 
-from mdf import MdfError
+from mdf import MdfError, Study
 from mdf.deepapp.context import STATION, Senses
 from mdf.deepapp.log import Log
 from mdf.errors import unknown
+from mdf.features.app_categories import task_events
 from mdf.features.context import SENSORS
-from mdf.places.model import PlaceModel
-from mdf.study.study import Study
-from mdf.tasks.apps.data import read_usage, timed, with_context
+from mdf.places import PlaceModel
+from mdf.tasks.apps.data import read_usage, with_context
 from mdf.tasks.apps.options import Options
 from mdf.units import DAY_MS
 
@@ -35,19 +35,6 @@ class Sensed:
         return pl.Series(numbers).unique().sort().cast(pl.Date).to_list()
 
 
-class _OwnUses(Study):
-    """A study that reads no one else's app uses, however many take part."""
-
-    def __init__(self, study: Study, participant: str) -> None:
-        super().__init__(study.path)
-        self.participant = participant
-
-    def stored(
-        self, name: str, participants: Collection[str] | None = None, derived: bool | None = None
-    ) -> pl.LazyFrame:
-        return super().stored(name, [self.participant] if name == "app_events" else participants, derived)
-
-
 def sense(
     study: Study, participant: str, slot_minutes: int, context: Sequence[str], first_day: date | None = None
 ) -> Sensed:
@@ -57,9 +44,9 @@ def sense(
     """
     if participant not in study.participants:
         raise unknown("participant", participant, study.participants)
-    if study.table("app_events", [participant]).head(1).collect().is_empty():
+    if task_events(study, [participant]).head(1).collect().is_empty():
         raise MdfError(f"{participant} has no app uses in {study.path}. Choose another participant.")
-    usage = read_usage(_OwnUses(study, participant), slot_minutes)
+    usage = read_usage(study, slot_minutes, [participant])
     (log,), notes = usage.logs, usage.notes
     if first_day is None:
         start = log.start_of_rest(Options().train_share)
@@ -70,7 +57,7 @@ def sense(
 
     places = None
     if "at_home" in context:
-        places = PlaceModel.fit(study, timed([participant], [start]), participants=[participant])
+        places = PlaceModel.fit(study, datetime.fromtimestamp(start / 1000, UTC), participants=[participant])
     shares = [name for name in context if name.startswith("poi_")]
     sensors = tuple(name for name in SENSORS if set(Senses(sensors=(name,)).names) <= set(context))
     senses = Senses(places, bool(places and shares), sensors, (STATION, *shares) * (STATION in context))

@@ -4,15 +4,14 @@ import ipaddress
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import mdf
 from apps.predictor.client import Client
+from apps.predictor.credentials import claimed_by
 from mdf import MdfError
-from mdf.conversion.agent import ExportedAgent
 from mdf.deepapp.agent import Agent
-from mdf.tasks.apps.predictor import SlotPredictor
 
 CREDENTIAL = "MDF_CREDENTIAL"
 
@@ -32,12 +31,16 @@ def from_file(path: Path) -> Source:
     with path.open("rb") as file:
         is_zip = file.read(2) == b"PK"
     if not is_zip:
+        from mdf.conversion.agent import ExportedAgent
+
         agent = ExportedAgent(path)
         return Source("exported", agent, agent.goal.slot_minutes, agent.context_names)
     model = mdf.load_model(path)
-    if not isinstance(predictor := model.predictor, SlotPredictor):
+    if model.task != "apps":
         raise MdfError(f"{path} is a {model.task} model. Name one from `mdf train apps`.")
-    return Source("model", predictor.agent(), predictor.general.goal.slot_minutes, predictor.senses.names)
+    predictor: Any = model.predictor
+    trained = predictor.agent()
+    return Source("model", trained, trained.goal.slot_minutes, predictor.senses.names)
 
 
 def from_server(url: str, participant: str) -> Source:
@@ -50,6 +53,11 @@ def from_server(url: str, participant: str) -> Source:
     if urlsplit(url).scheme == "http" and not _is_loopback(urlsplit(url).hostname or ""):
         raise MdfError(f"{url} would get the credential and the app uses in clear. Use https://.")
     served = client.model(participant)
+    if (owner := claimed_by(credential)) != participant:
+        raise MdfError(
+            f"{CREDENTIAL} is {owner}'s, whose agent would learn {participant}'s log. "
+            f"Set it to {participant}'s."
+        )
     if served["task"] != "apps":
         raise MdfError(f"{url} serves a {served['task']} model. Start it with one from `mdf train apps`.")
     return Source("server", client, served["slot_minutes"], served["context"])

@@ -251,6 +251,9 @@ def test_the_server_gives_what_the_saved_model_does(trained, phone, start_server
         for source in (("--server", server.url), ("--model", trained.file))
     )
     assert served == local | {"source": "server"}
+    assert "is anna's, whose agent would learn bruno's" in phone(
+        trained.study.path, "bruno", "--server", server.url
+    )
     monkeypatch.setenv("MDF_CREDENTIAL", "wrong")
     assert "answered 401" in phone(*arguments, "--server", server.url)
 
