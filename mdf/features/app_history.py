@@ -91,15 +91,16 @@ class AppHistory:
         Both come from `moments`, in order of time. A later call goes on where this one stopped.
         """
         used = np.array(apps, np.int64)
-        uses, queries = (np.ascontiguousarray(rows, np.int64) for rows in (uses, queries))
+        uses, queries = np.ascontiguousarray(uses, np.int64), np.ascontiguousarray(queries, np.int64)
         self._check(used, uses, queries)
         rows = self._make_room(used)
         limit = rows - 1 if limit is None else limit
         described = Description(
-            np.full((len(queries), limit), -1, np.int64),
+            np.empty((len(queries), limit), np.int64),
             np.zeros((len(queries), limit, len(APP_FEATURES)), np.float32),
             np.zeros((len(queries), len(MOMENT_FEATURES)), np.float32),
         )
+        described.apps.fill(-1)
         replay(self._head, self._apps, self._cues, used, uses, queries, float(horizon), *described)
         return described
 
@@ -141,10 +142,9 @@ class AppHistory:
             raise MdfError("Give one row of `moments` for each app used, and one for each query.")
         if len(used) and used.min() < 0:
             raise MdfError("Apps are numbered from 0.")
-        settled = self._apps["last"][ANY]
-        for times, earliest in ((uses[:, 0], self.latest), (queries[:, 0], settled + 1)):
-            if len(times) and (times[0] < earliest or (times[1:] < times[:-1]).any()):
-                raise MdfError("An app history only moves forwards. Give uses and moments in order of time.")
+        goes_back = len(uses) and _goes_back(uses, self.latest)
+        if goes_back or (len(queries) and _goes_back(queries, self._apps["last"][ANY] + 1)):
+            raise MdfError("An app history only moves forwards. Give uses and moments in order of time.")
 
     def _make_room(self, used: np.ndarray) -> int:
         rows = int(self._head["rows"][0])
@@ -155,3 +155,7 @@ class AppHistory:
             grown[: len(self._apps)] = self._apps
             self._apps = grown
         return rows
+
+
+def _goes_back(rows: np.ndarray, earliest: int) -> bool:
+    return rows[0, 0] < earliest or (len(rows) > 1 and (rows[1:, 0] < rows[:-1, 0]).any())

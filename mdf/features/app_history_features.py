@@ -15,9 +15,11 @@ from mdf.features.app_history_state import (
     SLOT_MS,
     SLOTS,
     SLOW_DECAY,
-    cue_keys,
+    cue_key,
+    decays,
     first_way,
     gap_position,
+    inner,
     is_weekend,
     mixed,
     observe,
@@ -65,21 +67,22 @@ MOMENT_FEATURES = (
     *(f"log_seen_{cue}" for cue in CUES),  # how much the shares under this cue rest on
 )
 TIMING_COUNT, HOUR_RATE = len(_TIMING), _TIMING.index("hour_rate")
+FIRST_CUE = APP_FEATURES.index(f"fast_share_{CUES[0]}")
 _FAST_KEPT, _SLOW_KEPT = (decay ** np.arange(2048.0) for decay in (FAST_DECAY, SLOW_DECAY))
 
 
-@njit(cache=True, inline="always")
+@inner
 def _log(value: float) -> float:
     return np.log(np.float32(1 + value))
 
 
-@njit(cache=True, inline="always")
+@inner
 def _gaps_at_least(app: np.void, position: float) -> float:
     bin, part = int(position), position % 1
     return (1 - part) * app["gaps_at_least"][bin] + part * app["gaps_at_least"][bin + 1]
 
 
-@njit(cache=True)
+@inner
 def _timing(
     head: np.void, app: np.void, time: int, local: int, horizon: float, kept: np.ndarray, out: np.ndarray
 ) -> None:
@@ -121,11 +124,11 @@ def _timing(
         np.float32(app["by_day_type"][weekend] / (head["days"][weekend] + 1) / SLOTS),
         _log(app["company"]),
     )
-    for column, value in enumerate(values):
-        out[len(SECONDS) + column] = value
+    for column in range(len(values)):
+        out[len(SECONDS) + column] = values[column]
 
 
-@njit(cache=True, inline="always")
+@inner
 def _find(cues: np.ndarray, key: np.uint64) -> int:
     start = first_way(key)
     for way in range(start, start + CUE_WAYS):
@@ -134,10 +137,10 @@ def _find(cues: np.ndarray, key: np.uint64) -> int:
     return -1
 
 
-@njit(cache=True)
+@inner
 def _likeliest(head: np.void, apps: np.ndarray, limit: int) -> np.ndarray:
     """By a stable insertion sort that keeps `limit` rows. numba takes seconds to compile its own sort."""
-    rows, rarities, count = np.empty(limit + 1, np.int64), np.empty(limit + 1), 0
+    rows, rarities, count = np.empty(limit + 1, np.int64), np.empty(limit + 1, np.float64), 0
     for row in range(1, head["rows"]):
         if not apps[row]["instants"]:
             continue
@@ -152,8 +155,8 @@ def _likeliest(head: np.void, apps: np.ndarray, limit: int) -> np.ndarray:
     return rows[:count]
 
 
-@njit(cache=True)
-def describe(
+@inner
+def _describe(
     head: np.void,
     apps: np.ndarray,
     cues: np.ndarray,
@@ -166,25 +169,23 @@ def describe(
     moment: np.ndarray,
 ) -> None:
     """Fill `candidates`, their `features` and the `moment`, which come as -1, 0 and 0."""
-    settle(head, apps, cues, time)
     angle = 2 * np.pi * (local % DAY_MS) / DAY_MS
     moment[TIMING_COUNT], moment[TIMING_COUNT + 1] = np.sin(angle), np.cos(angle)
     moment[TIMING_COUNT + 2] = is_weekend(local)
     every = apps[ANY]
     if not every["instants"]:
         return
-    kept = np.exp((every["last"] - time) / 1000 / SECONDS)
+    kept = decays(time - every["last"])
     _timing(head, every, time, local, horizon, kept, moment)
-    lasts = np.array([apps[row]["last"] for row in range(1, head["rows"]) if apps[row]["instants"]])
-    moment[TIMING_COUNT + 3] = _log(len(lasts))
-    keys = cue_keys(head, apps, time, local, context)
-    totals = np.array([_find(cues, key) if key else -1 for key in keys])
-    for cue in range(CUE_COUNT):
-        if totals[cue] >= 0:
-            moment[TIMING_COUNT + 4 + cue] = _log(cues[totals[cue]]["slow"])
+    lasts, known = np.empty(head["rows"], np.int64), 0
+    for row in range(1, head["rows"]):
+        lasts[known] = apps[row]["last"]
+        known += apps[row]["instants"] > 0
+    moment[TIMING_COUNT + 3] = _log(known)
 
-    for place, row in enumerate(_likeliest(head, apps, len(candidates))):
-        app, out = apps[row], features[place]
+    rows = _likeliest(head, apps, len(candidates))
+    for place in range(len(rows)):
+        app, out = apps[rows[place]], features[place]
         candidates[place] = app["app"]
         _timing(head, app, time, local, horizon, kept, out)
         column = TIMING_COUNT
@@ -195,18 +196,26 @@ def describe(
             out[column + scale] = app["shares"][scale] / every["shares"][scale]
         column += len(INSTANTS)
         later = 0
-        for last in lasts:
-            later += last > app["last"]
+        for other in range(known):
+            later += lasts[other] > app["last"]
         out[column] = out[HOUR_RATE] / (moment[HOUR_RATE] + 0.01)
         out[column + 1] = _log(later)
         out[column + 2] = _log(every["instants"] - app["last_instant"])
-        for cue in range(CUE_COUNT):
-            found = _find(cues, mixed(keys[cue], app["app"])) if totals[cue] >= 0 else -1
-            if found >= 0:
-                entry, total = cues[found], cues[totals[cue]]
+
+    for cue in range(CUE_COUNT):
+        key = cue_key(head, cue, time - every["last"], local, context)
+        way = _find(cues, key) if key else -1
+        if way < 0:
+            continue
+        total, column = cues[way], FIRST_CUE + 2 * cue
+        moment[TIMING_COUNT + 4 + cue] = _log(total["slow"])
+        for place in range(len(rows)):
+            way = _find(cues, mixed(key, candidates[place]))
+            if way >= 0:
+                entry, out = cues[way], features[place]
                 passed = min(max(total["tick"] - entry["tick"], 0), len(_FAST_KEPT) - 1)
-                out[column + 3 + 2 * cue] = min(entry["fast"] * _FAST_KEPT[passed] / (total["fast"] + 1), 1)
-                out[column + 4 + 2 * cue] = min(entry["slow"] * _SLOW_KEPT[passed] / (total["slow"] + 1), 1)
+                out[column] = min(entry["fast"] * _FAST_KEPT[passed] / (total["fast"] + 1), 1.0)
+                out[column + 1] = min(entry["slow"] * _SLOW_KEPT[passed] / (total["slow"] + 1), 1.0)
 
 
 @njit(cache=True, nogil=True)
@@ -223,22 +232,16 @@ def replay(
     moments: np.ndarray,
 ) -> None:
     """Interleave uses and queries, each a row of time, local time and contexts."""
-    head, use = heads[0], 0
-    for query in range(len(queries) + 1):
-        while use < len(uses) and (query == len(queries) or uses[use, 0] < queries[query, 0]):
-            observe(head, apps, cues, used[use], uses[use, 0], uses[use, 1], uses[use, 2:])
+    head, use, query = heads[0], 0, 0
+    while use < len(uses) or query < len(queries):
+        is_use = query == len(queries) or (use < len(uses) and uses[use, 0] < queries[query, 0])
+        row = uses[use] if is_use else queries[query]
+        time, local, context = row[0], row[1], row[2:]
+        settle(head, apps, cues, time)
+        if is_use:
+            observe(head, apps, used[use], time, local, context)
             use += 1
-        if query < len(queries):
-            time, local, context = queries[query, 0], queries[query, 1], queries[query, 2:]
-            describe(
-                head,
-                apps,
-                cues,
-                time,
-                local,
-                context,
-                horizon,
-                candidates[query],
-                features[query],
-                moments[query],
-            )
+        else:
+            listed, described, moment = candidates[query], features[query], moments[query]
+            _describe(head, apps, cues, time, local, context, horizon, listed, described, moment)
+            query += 1

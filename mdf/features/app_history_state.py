@@ -6,7 +6,7 @@ so they never see each other and their order does not matter.
 """
 
 import numpy as np
-from numba import njit
+from numba.extending import register_jitable
 
 from mdf.units import DAY_MS
 
@@ -55,9 +55,14 @@ APP = np.dtype(
     align=True,
 )
 CUE = np.dtype([("key", "u8"), ("touched", "i4"), ("tick", "i4"), ("fast", "f4"), ("slow", "f4")], align=True)
+_BLANK = np.zeros(1, APP)
+
+# For a function that only kernels call: with no entry from Python and no checks for zero, it compiles sooner.
+# Array expressions, lists and slice assignments take numba far longer than plain loops do.
+inner = register_jitable(error_model="numpy", no_cfunc_wrapper=True)
 
 
-@njit(cache=True, inline="always")
+@inner
 def mixed(key: np.uint64, value: int) -> np.uint64:
     """A hash of both that is never 0, the mark of an empty entry."""
     key = (key ^ np.uint64(value + 2)) * np.uint64(0x9E3779B97F4A7C15)
@@ -65,22 +70,24 @@ def mixed(key: np.uint64, value: int) -> np.uint64:
     return (key ^ (key >> np.uint64(32))) | np.uint64(1)
 
 
-@njit(cache=True, inline="always")
+@inner
 def is_weekend(local: int) -> int:
     return int((local // DAY_MS + 3) % 7 >= 5)
 
 
-@njit(cache=True, inline="always")
+@inner
 def gap_position(seconds: float) -> float:
     return min(3 * np.log2(1 + seconds), GAP_BINS - 1.001)
 
 
-@njit(cache=True)
-def cue_keys(head: np.void, apps: np.ndarray, time: int, local: int, context: np.ndarray) -> np.ndarray:
-    """The key of each of `CUES` at a moment, or 0 for a context that is unknown."""
-    pause = int(np.log2(1 + (time - apps[ANY]["last"]) / 1000) / 1.5)
+@inner
+def cue_key(head: np.void, cue: int, idle: int, local: int, context: np.ndarray) -> np.uint64:
+    """The key of one of `CUES`, `idle` milliseconds after the last use, or 0 for an unknown context."""
+    key, number = mixed(np.uint64(0), cue), cue - (CUE_COUNT - CONTEXTS)
+    if number >= 0:
+        return mixed(key, context[number]) if context[number] >= 0 else np.uint64(0)
+    pause = int(np.log2(1 + idle / 1000) / 1.5)
     previous, second_last = head["previous"], head["second_last"]
-    keys = np.zeros(CUE_COUNT, np.uint64)
     pairs = (
         (previous, 0),
         (previous, second_last),
@@ -89,20 +96,24 @@ def cue_keys(head: np.void, apps: np.ndarray, time: int, local: int, context: np
         (pause, 0),
         (local % DAY_MS * 6 // DAY_MS, is_weekend(local)),
     )
-    for cue, (first, second) in enumerate(pairs):
-        keys[cue] = mixed(mixed(mixed(np.uint64(0), cue), first), second)
-    for number in range(CONTEXTS):
-        if context[number] >= 0:
-            keys[len(pairs) + number] = mixed(mixed(np.uint64(0), len(pairs) + number), context[number])
-    return keys
+    return mixed(mixed(key, pairs[cue][0]), pairs[cue][1])
 
 
-@njit(cache=True, inline="always")
+@inner
+def decays(milliseconds: int) -> np.ndarray:
+    """What is left of a count after so long, at each of the decay times."""
+    kept = np.empty(len(SECONDS), np.float64)
+    for scale in range(len(SECONDS)):
+        kept[scale] = np.exp(-milliseconds / 1000 / SECONDS[scale])
+    return kept
+
+
+@inner
 def first_way(key: np.uint64) -> int:
     return np.int64(key >> np.uint64(40)) % (CUE_ROWS // CUE_WAYS) * CUE_WAYS  # type: ignore[return-value]
 
 
-@njit(cache=True)
+@inner
 def _count(cues: np.ndarray, key: np.uint64, tick: int, instant: int) -> int:
     """Add one to an entry at its cue's occurrence `tick`, which is the entry's own next one if negative."""
     start = chosen = first_way(key)
@@ -123,7 +134,7 @@ def _count(cues: np.ndarray, key: np.uint64, tick: int, instant: int) -> int:
     return tick
 
 
-@njit(cache=True)
+@inner
 def _note_use(app: np.void, time: int, local: int, instant: int, company: int) -> None:
     if app["instants"]:
         gap = (time - app["last"]) / 1000
@@ -153,15 +164,15 @@ def _note_use(app: np.void, time: int, local: int, instant: int, company: int) -
     app["last"], app["last_instant"], app["waiting"] = time, instant, 0
 
 
-@njit(cache=True, inline="always")
+@inner
 def _age_by_a_day(rates: np.ndarray) -> None:
-    for place in range(len(rates)):  # numba takes seconds to compile an assignment to a slice
+    for place in range(len(rates)):
         rates[place] *= DAILY_DECAY
 
 
-@njit(cache=True)
+@inner
 def _age(head: np.void, apps: np.ndarray, time: int, local: int) -> None:
-    kept = np.exp((apps[ANY]["last"] - time) / 1000 / SECONDS)
+    kept = decays(time - apps[ANY]["last"])
     is_new_day = local // DAY_MS > head["day"]
     for row in range(head["rows"]):
         app = apps[row]
@@ -181,44 +192,44 @@ def _age(head: np.void, apps: np.ndarray, time: int, local: int) -> None:
         head["days"][is_weekend(local)] += 1
 
 
-@njit(cache=True)
+@inner
 def settle(head: np.void, apps: np.ndarray, cues: np.ndarray, now: int) -> None:
     """Take in the waiting uses, if they lie before `now`."""
     time, local = head["waiting_time"], head["waiting_local"]
     if not apps[ANY]["waiting"] or time >= now:
         return
-    used = np.array([row for row in range(1, head["rows"]) if apps[row]["waiting"]])
+    used, company = np.empty(head["rows"], np.int64), 0
+    for row in range(1, head["rows"]):
+        used[company] = row
+        company += apps[row]["waiting"] > 0
     instant = apps[ANY]["instants"] + 1
-    for key in cue_keys(head, apps, time, local, head["waiting_context"][:]):
+    for cue in range(CUE_COUNT):
+        key = cue_key(head, cue, time - apps[ANY]["last"], local, head["waiting_context"][:])
         if key:
-            tick = _count(cues, key, np.int64(-1), instant)  # type: ignore[arg-type]  # a literal is compiled apart
-            for row in used:
+            tick = _count(cues, key, -1, instant)
+            for row in used[:company]:
                 _count(cues, mixed(key, apps[row]["app"]), tick, instant)
     _age(head, apps, time, local)
-    _note_use(apps[ANY], time, local, instant, len(used))
+    _note_use(apps[ANY], time, local, instant, company)
     leader = used[0]  # of several apps at one instant, the most used stands for them all
-    for row in used:
-        _note_use(apps[row], time, local, instant, len(used))
+    for row in used[:company]:
+        _note_use(apps[row], time, local, instant, company)
         if apps[row]["instants"] > apps[leader]["instants"]:
             leader = row
     head["second_last"], head["previous"] = head["previous"], apps[leader]["app"]
 
 
-@njit(cache=True)
-def observe(
-    head: np.void, apps: np.ndarray, cues: np.ndarray, app: int, time: int, local: int, context: np.ndarray
-) -> None:
-    """Add one use, no earlier than the last. `apps` must have a row to spare if the app is new."""
-    settle(head, apps, cues, time)
+@inner
+def observe(head: np.void, apps: np.ndarray, app: int, time: int, local: int, context: np.ndarray) -> None:
+    """Add one use, once earlier ones are settled. `apps` must have a row to spare if the app is new."""
     row = 1
     while row < head["rows"] and apps[row]["app"] < app:
         row += 1
     if row == head["rows"] or apps[row]["app"] != app:
         # Rows stay sorted by app, so that the order of arrival within an instant leaves no trace.
-        blank = apps[head["rows"] : head["rows"] + 1].copy()
         for moved in range(head["rows"], row, -1):
             apps[moved] = apps[moved - 1]
-        apps[row] = blank[0]
+        apps[row] = _BLANK[0]
         apps[row]["app"] = app
         head["rows"] += 1
     apps[row]["waiting"] += 1
