@@ -16,6 +16,7 @@ from mdf.schema import TABLES, Column, Privacy
 ANCHOR = datetime(2014, 1, 5)  # a Sunday, like the data's first day, whose date is not published
 EMPTY_SCAN, OUTSIDER, MISSED = -1, -2, -1
 ADDRESS_PREFIX = "user "  # with their code, stands for the address of a participant's phone
+BATCH_LINES = 1_000_000
 # A file is the first of these whose columns it has. The two people come first.
 LAYOUTS = {
     "bluetooth_scans": ("user_a", "user_b", "timestamp", "rssi"),
@@ -53,46 +54,55 @@ def _recognised(cells: Cells, options: ReadOptions) -> str | None:
 
 
 def _batches(cells: Cells, table: str, options: ReadOptions) -> Iterator[Batch]:
-    first, second, *rest = layout = LAYOUTS[table]
+    first, second, *_ = layout = LAYOUTS[table]
     columns = [Column(n, "int", Privacy.MEASURE, required=n not in ("rssi", "duration")) for n in layout]
     mapping = {ours: theirs for ours, theirs in options.columns.items() if ours in layout}
     conventions = Conventions(options=("--column",))
     sheet = type_cells(cells, columns, mapping=mapping, conventions=conventions, synonyms={})
-    origin, nulled = Origin(sheet.name), sum(sheet.nulled.values())
-    rows = sheet.rows.with_columns(
-        participant=pl.col(first).cast(pl.String), other=pl.col(second).cast(pl.String)
-    )
-    if table == "friendships":
-        rows = from_both_sides(rows).filter(~pl.col("incoming"))
-        yield Batch(TABLES[table], rows.with_columns(friends=True, source=pl.lit("facebook")), [origin])
-        return
-    rows = rows.with_columns(time=instants(pl.col("timestamp"), ANCHOR, options.timezone))
+    origin, nulled, lines = Origin(sheet.name), sum(sheet.nulled.values()), sheet.rows
     if table == "bluetooth_scans":
-        sightings = from_both_sides(rows.filter(pl.col(second) >= 0))
-        rows = _scans(rows, sightings)
+        # The source does not tell outside devices apart, so they are numbered within each scan.
+        lines = lines.with_columns(outsider=(pl.col(second) == OUTSIDER).cum_sum().over(first, "timestamp"))
+    for piece in lines.iter_slices(BATCH_LINES):
+        rows = piece.with_columns(
+            participant=pl.col(first).cast(pl.String), other=pl.col(second).cast(pl.String)
+        )
+        if table == "friendships":
+            rows = from_both_sides(rows).filter(~pl.col("incoming"))
+            yield Batch(TABLES[table], rows.with_columns(friends=True, source=pl.lit("facebook")), [origin])
+        else:
+            yield from _events(table, rows, origin, options.timezone, nulled)
+        nulled = 0
+
+
+def _events(table: str, rows: pl.DataFrame, origin: Origin, zone: str | None, nulled: int) -> Iterator[Batch]:
+    is_relative = (rows["timestamp"] < EARLIEST_EPOCH).any()
+    rows = rows.with_columns(time=instants(pl.col("timestamp"), ANCHOR, zone)).drop("timestamp")
+    if table == "bluetooth_scans":
+        sightings = from_both_sides(rows.filter(pl.col("user_b") >= 0))
         if not sightings.is_empty():
             contacts = sightings.filter(pl.col("_reason").is_null()).with_columns(source=pl.lit("bluetooth"))
             yield Batch(TABLES["contacts"], contacts, [origin], counted=False)
+        rows = _scans(rows, sightings)
     else:
         rows = from_both_sides(rows)
-    if "duration" in rest:
+    if table == "calls":
         missed = pl.col("duration") == MISSED
         rows = rows.with_columns(missed=missed, duration=pl.when(missed).then(0).otherwise("duration"))
     # Two messages can leave in one second.
     yield Batch(TABLES[table], rows, [origin], keep_repeats=table != "calls", nulled=nulled)
-    if options.timezone is None and (rows["timestamp"] < EARLIEST_EPOCH).any():
+    if zone is None and is_relative:
         yield in_utc(rows, ANCHOR, origin)
 
 
 def _scans(rows: pl.DataFrame, sightings: pl.DataFrame) -> pl.DataFrame:
-    """The source does not tell outside devices apart, so they are numbered within each scan."""
     is_outsider = pl.col("user_b") == OUTSIDER
-    number = is_outsider.cum_sum().over("participant", "timestamp")
     impossible = pl.when(~pl.col("user_b").is_in([EMPTY_SCAN, OUTSIDER])).then(pl.lit("impossible user_b"))
     others = rows.filter((pl.col("user_b") < 0).fill_null(True)).with_columns(
         pl.coalesce("_reason", impossible),
-        address=pl.when(is_outsider).then(pl.format("outsider {}", number)),
+        address=pl.when(is_outsider).then(pl.format("outsider {}", "outsider")),
         rssi=pl.when(is_outsider).then("rssi"),
     )
     seen = sightings.with_columns(address=ADDRESS_PREFIX + pl.col("other"))
-    return pl.concat([others, seen], how="diagonal").sort("_line", maintain_order=True)
+    kept = ("participant", "time", "address", "rssi", "_line", "_lines", "_reason")
+    return pl.concat([others.select(kept), seen.select(kept)]).sort("_line", maintain_order=True)

@@ -56,3 +56,11 @@ def test_columns_can_be_mapped_and_sightings_never_pass_for_friendships(source, 
     study = mdf.open(tmp_path / "study")
     assert rows(study, "sms", "participant", "other") == [("1", "2"), ("2", "1")]
     assert study.participants == ["0", "1", "2"]
+
+
+def test_a_scan_that_is_cut_by_the_end_of_a_batch_is_whole(source, tmp_path, monkeypatch, contents):
+    monkeypatch.setenv("MDF_KEY", str(tmp_path / "key"))
+    mdf.ingest(source, tmp_path / "whole", format="copenhagen")
+    monkeypatch.setattr("mdf.readers.copenhagen.BATCH_LINES", 2)
+    mdf.ingest(source, tmp_path / "cut", format="copenhagen")
+    assert contents(tmp_path / "cut") == contents(tmp_path / "whole")
