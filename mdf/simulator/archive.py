@@ -8,7 +8,7 @@ from isal import isal_zlib
 VERSION, DEFLATED = 20, 8
 
 
-def zip_bytes(members: dict[str, bytes], modified: datetime) -> bytes:
+def zip_bytes(members: dict[str, memoryview], modified: datetime) -> bytes:
     """A flat archive of members with ASCII names, under 4 GB in all (PKWARE's APPNOTE, section 4.3)."""
     time = modified.hour << 11 | modified.minute << 5 | modified.second // 2
     date = (modified.year - 1980) << 9 | modified.month << 5 | modified.day

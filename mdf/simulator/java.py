@@ -1,6 +1,7 @@
 """Values spelled as Java prints them."""
 
 import io
+import re
 
 import numpy as np
 import polars as pl
@@ -22,11 +23,9 @@ def spell(values: np.ndarray | pl.Series) -> pl.Series:
 def _scientific(values: pl.Series) -> pl.Series:
     # Only polars' CSV writer offers the shortest digits in scientific notation.
     buffer = io.BytesIO()
-    values.to_frame().write_csv(buffer, include_header=False, float_scientific=True)
-    upper = buffer.getvalue().replace(b"e", b"E")
-    text = pl.read_csv(upper, has_header=False, infer_schema=False).to_series()
-    bare = (~text.str.contains(".", literal=True)).arg_true()
-    return text.scatter(bare, text.gather(bare).str.replace("E", ".0E", literal=True))
+    values.to_frame("header").write_csv(buffer, float_scientific=True)
+    text = re.sub(rb"\n(-?\d)e", rb"\n\1.0e", buffer.getvalue())
+    return pl.Series(text.decode().upper().split()[1:])
 
 
 def join(separator: str, *parts: np.ndarray | pl.Series | str) -> pl.Series:
