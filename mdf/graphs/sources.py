@@ -1,6 +1,7 @@
 """What graphs are made from: a study or a user's frame, seen through a window of time."""
 
 import os
+from copy import copy
 from dataclasses import replace
 from datetime import UTC, date, datetime, time
 from typing import TYPE_CHECKING, TypeAlias
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import polars as pl
 
 from mdf.errors import MdfError
+from mdf.features.app_categories import task_events
 from mdf.readers.cells import read_cells
 from mdf.readers.tabular import Conventions, type_cells
 from mdf.schema import TABLES
@@ -18,7 +20,8 @@ from mdf.study.study import Study, StudyLike, open_study
 if TYPE_CHECKING:
     import pandas
 
-Source: TypeAlias = "StudyLike | pl.DataFrame | pl.LazyFrame | pandas.DataFrame"
+Frame: TypeAlias = "pl.DataFrame | pl.LazyFrame | pandas.DataFrame"
+Source: TypeAlias = "StudyLike | Frame"
 Moment: TypeAlias = str | date | datetime | None
 
 PAIR = ["participant", "other"]
@@ -40,6 +43,8 @@ class View:
         stored_zone = self.study.manifest.timezone if self.study else None
         zone = zone_named(timezone) if timezone else stored_zone
         self._frames = {} if self.study else _as_table(source, zone)
+        self._read: dict[str, pl.DataFrame] = {}
+        self._is_one_of_many = False
         self.name = str(self.study.path) if self.study else "The frame"
         self.start, self.end = _instant("start", start, zone), _instant("end", end, zone)
         if self.start and self.end and self.start >= self.end:
@@ -47,6 +52,25 @@ class View:
                 f"The window from {start} to {end} is empty. Its end is the first moment left out, so give "
                 "a later one: for a single day, the next day."
             )
+
+    def until(self, end: datetime) -> "View":
+        """The same source with another end. All such views share one reading of their `events`."""
+        view = copy(self)
+        view.end, view._is_one_of_many = end, True
+        return view
+
+    def events(self, table: str) -> pl.LazyFrame:
+        """Calls, reactions or app uses before the window's end."""
+        if table in self._read:
+            rows = self._read[table].lazy()
+        elif table == "app_events" and self.study:  # without launchers, which everyone would share
+            rows = task_events(self.study).select("time", pl.col("participant", "app").cast(pl.Categorical))
+        else:
+            rows = self.whole(table)
+        if self._is_one_of_many and table not in self._read:
+            self._read[table] = rows.collect(engine="streaming")
+            rows = self._read[table].lazy()
+        return rows.filter(self.has_not_ended)
 
     def whole(self, table: str, participants: list[str] | None = None) -> pl.LazyFrame:
         """A table at all times."""

@@ -9,8 +9,8 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from mdf.errors import MdfError, unknown
-from mdf.features.app_categories import task_events
-from mdf.graphs.sources import IS_TIE, PAIR, UNORDERED, Moment, Source, View
+from mdf.graphs.sources import IS_TIE, PAIR, UNORDERED, Frame, Moment, Source, View
+from mdf.names import Names, names_in
 from mdf.study.identities import SCANS
 
 AFFINITY = ("interactions", "calls", "friendship", "preferences")
@@ -39,8 +39,8 @@ def pair_terms(
     *,
     start: Moment = None,
     end: Moment = None,
-    pairs: pl.DataFrame | None = None,
-    terms: Collection[str] = TERMS,
+    pairs: "Frame | None" = None,
+    terms: Names = TERMS,
     min_rssi: float | None = None,
     top_apps: int = TOP_APPS,
     timezone: str | None = None,
@@ -53,7 +53,15 @@ def pair_terms(
 
     The rows are `pairs` (participant, other) as given, or else every pair that some layer lists, once.
     """
-    return Terms(View(source, start, end, timezone), min_rssi, top_apps).of(pairs, terms)
+    asked = None if pairs is None else _as_pairs(pairs)
+    return Terms(View(source, start, end, timezone), min_rssi, top_apps).of(asked, names_in(terms))
+
+
+def _as_pairs(frame: Frame) -> pl.DataFrame:
+    rows = frame.collect() if isinstance(frame, pl.LazyFrame) else pl.DataFrame(frame)
+    if not all(end in rows and not rows[end].has_nulls() for end in PAIR):
+        raise MdfError("`pairs` needs the columns `participant` and `other`, with a code in every row.")
+    return rows.select(pl.col(PAIR).cast(pl.String))
 
 
 class Terms:
@@ -73,8 +81,6 @@ class Terms:
     def of(self, pairs: pl.DataFrame | None, terms: Collection[str]) -> pl.DataFrame:
         if strange := sorted(set(terms) - set(TERMS)):
             raise unknown("term", strange[0], TERMS)
-        if pairs is not None:
-            pairs = pairs.select(pl.col(PAIR).cast(pl.String))
         layers = {term: layer for term in TERMS if term in terms and (layer := self._layer(term, pairs))}
         if pairs is None:
             listed = [pl.Schema(dict.fromkeys(PAIR, pl.String)).to_frame()]
@@ -129,7 +135,7 @@ def _physical(view: View, min_rssi: float | None) -> _Layer | None:
 
 def _exchanges(view: View, table: str) -> _Layer | None:
     """Equation 2 on calls or reactions. Those with outsiders count in the totals."""
-    rows = view.so_far(table).filter(pl.col("other").ne_missing(pl.col("participant")))
+    rows = view.events(table).filter(pl.col("other").ne_missing(pl.col("participant")))
     totals = rows.group_by("participant").agg(total=view.has_begun.sum()).collect()
     # With no other party ever named, as when no participant's number is known, zeros would be guesses.
     if not totals["total"].sum() or rows.drop_nulls("other").head(1).collect().is_empty():
@@ -172,16 +178,10 @@ def _friendship(view: View) -> _Layer | None:
 
 
 def _favourites(view: View, top_apps: int) -> pl.DataFrame:
-    assert view.study
-    # Everyone's launcher would be a shared favourite.
-    uses = (
-        task_events(view.study)
-        .filter(view.has_begun, view.has_not_ended)
-        .group_by("participant", "app")
-        .len()
-    )
+    uses = view.events("app_events").filter(view.has_begun).group_by("participant", "app").len()
     return (
         uses.collect(engine="streaming")
+        .cast({"participant": pl.String, "app": pl.String})
         .sort("participant", "len", "app", descending=[False, True, False])
         .filter(pl.int_range(pl.len()).over("participant") < top_apps)
     )

@@ -101,3 +101,12 @@ def test_a_list_of_friends_alone_makes_the_other_pairs_strangers(make_study):
     study = make_study(friendships={"participant": ["a"], "other": ["b"]})
     pairs = pl.DataFrame({"participant": ["a", "a", "c"], "other": ["b", "c", "d"]})
     assert pair_terms(study, pairs=pairs)["friendship"].to_list() == [1, 0, None]
+
+
+def test_pairs_may_be_any_frame_but_need_both_ends():
+    edges = pl.DataFrame({"participant": [1, 2], "other": [2, 3], "weight": [0.5, 0.25]})
+    for pairs in (edges.to_pandas(), edges.lazy()):
+        assert pair_terms(edges, pairs=pairs, terms="physical")["physical"].to_list() == [0.5, 0.25]
+    for pairs in (edges.drop("other"), edges.with_columns(other=None)):
+        with pytest.raises(MdfError, match="a code in every row"):
+            pair_terms(edges, pairs=pairs)

@@ -11,6 +11,7 @@ from mdf.tasks.links.features import describe
 from mdf.tasks.links.folds import Course
 from mdf.tasks.links.known import Known
 from mdf.tasks.links.model import LinkModel
+from mdf.tasks.threads import threads_for
 
 FILE = "trees.txt"
 
@@ -43,14 +44,15 @@ class BoostedTrees(LinkModel):
             "seed": self.seed,
             "deterministic": True,
             "force_col_wise": True,  # otherwise chosen by a timing
-            "num_threads": 1,
+            "num_threads": threads_for(len(linked)),
             "verbosity": -1,
         }
         examples = lightgbm.Dataset(features, linked, weight=weights)
         self.booster = lightgbm.train(settings, examples, self.settings.trees)
 
     def score(self, known: Known, pairs: np.ndarray) -> np.ndarray:
-        return np.asarray(self.booster.predict(self.matrix(known, pairs, describe), num_threads=1))
+        features = self.matrix(known, pairs, describe)
+        return np.asarray(self.booster.predict(features, num_threads=threads_for(len(pairs))))
 
     def importances(self) -> dict[str, float]:
         """Each feature's share of the gain of all splits."""

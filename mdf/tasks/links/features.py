@@ -1,9 +1,8 @@
 """The features of a pair. Each is the same whichever end comes first, and rests on `Known` alone."""
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import csr_array
 
-from mdf.graphs.adjacency import from_pairs
 from mdf.graphs.heuristics import HEURISTICS
 from mdf.tasks.links.folds import Columns
 from mdf.tasks.links.known import MOST_PEOPLE, TICK_SECONDS, Known
@@ -14,6 +13,7 @@ Ends = tuple[np.ndarray, np.ndarray]
 SPANS = {"20s": 20, "5m": 300, "1h": 3600, "day": 86_400}
 HALF_LIVES = (1, 3, 10)  # in days with contacts
 FADING = 0.8  # what is left of a meeting after each later day with contacts
+DENSE = 1 / 8  # the share of linked pairs from which a dense product is the quicker
 RECENT_DAYS = 14  # that a next-day prediction searches for shared moments
 
 
@@ -28,10 +28,10 @@ def describe(known: Known, pairs: np.ndarray) -> Columns:
     if known.size > MOST_PEOPLE:
         return
     yield from _paths("", known.graph, at)
-    if known.tick is not None and known.day is not None:
-        yield from _moments(known, known.tick, known.day, at)
-        if known.coming is not None:
-            yield from _history(known, known.tick, known.day, known.coming, pairs)
+    if known.is_dated:
+        yield from _moments(known, at)
+    if known.coming is not None:
+        yield from _history(known, known.coming, pairs, at)
 
 
 def _both(name: str, of_person: np.ndarray, at: Ends) -> Columns:
@@ -51,10 +51,15 @@ def _cosine(products: np.ndarray, at: Ends) -> np.ndarray:
 
 def _paths(prefix: str, graph: csr_array, at: Ends) -> Columns:
     """Weighted paths of two to four steps, each step divided by the root of its ends' strengths."""
-    for name, weights in (("", graph.sqrt()), ("strong_", graph)):
-        scale = diags_array(_ratio(np.ones(graph.shape[0]), np.sqrt(weights.sum(axis=1))))
-        step = csr_array(scale @ weights @ scale)
-        two = step @ step.toarray()
+    people = graph.shape[0]
+    rows = np.repeat(np.arange(people), np.diff(graph.indptr))
+    for name, weights in (("", np.sqrt(graph.data)), ("strong_", graph.data)):
+        scale = _ratio(np.ones(people), np.sqrt(np.bincount(rows, weights, people)))
+        scaled = scale[rows] * weights * scale[graph.indices]
+        sparse = csr_array((scaled, graph.indices, graph.indptr), graph.shape)
+        one = sparse.toarray()
+        step = one if graph.nnz > DENSE * people**2 else sparse
+        two = step @ one
         three = step @ two
         yield f"{prefix}{name}paths_2", two[at]
         yield f"{prefix}{name}paths_3", three[at]
@@ -62,27 +67,24 @@ def _paths(prefix: str, graph: csr_array, at: Ends) -> Columns:
         yield f"{prefix}{name}likeness_4", _cosine(step @ three, at)
 
 
-def _moments(known: Known, tick: np.ndarray, day: np.ndarray, at: Ends) -> Columns:
+def _moments(known: Known, at: Ends) -> Columns:
     """Being busy at the same times, and with the same third person."""
     recent = known.days[-RECENT_DAYS:] if known.coming is not None else known.days
-    since = np.searchsorted(day, recent[0]) if len(recent) else 0
-    lower, higher = ends(known.pair[since:])
+    pair, day, tick = known.ticks.between(recent[0], recent[-1]) if len(recent) else known.ticks
+    lower, higher = ends(pair)
     for name, seconds in SPANS.items():
-        moment = day[since:].astype(np.int64) if name == "day" else tick[since:] // (seconds // TICK_SECONDS)
+        moment = day if name == "day" else tick // (seconds // TICK_SECONDS)
         active, company = together(moment, lower, higher, known.size)
         yield f"same_time_{name}", _cosine(active, at)
         yield f"same_company_{name}", company[at] / max(len(recent), 1)
         yield f"same_company_share_{name}", _cosine(company, at)
 
 
-def _history(known: Known, tick: np.ndarray, day: np.ndarray, coming: int, pairs: np.ndarray) -> Columns:
+def _history(known: Known, coming: int, pairs: np.ndarray, at: Ends) -> Columns:
     """The pair's own past. Most are rates, so that what a short history taught holds for a longer one."""
-    at, days = ends(pairs), known.days
-    column = np.searchsorted(days, day)
-    age = np.arange(len(days))[::-1]
-    shape = (pair_count(known.size), len(days))
-    everyone = csr_array((known.amount, (known.pair, column)), shape=shape)
-    amounts = everyone[pairs]
+    days, (pair, day, amount) = known.days, known.amounts
+    column, age = np.searchsorted(days, day), np.arange(len(days))[::-1]
+    amounts = csr_array((amount, (pair, column)), shape=(pair_count(known.size), len(days)))[pairs]
     met, logged = amounts.sign(), amounts.log1p()
 
     is_weekend = (np.append(days, coming) + 3) % 7 >= 5  # 1970 began on a Thursday
@@ -91,10 +93,8 @@ def _history(known: Known, tick: np.ndarray, day: np.ndarray, coming: int, pairs
         "same_weekday": (coming - days) % 7 == 0,
         "same_part_of_week": is_weekend[:-1] == is_weekend[-1],
     }
-    linked, on_day = everyone.nonzero()
-    partners = np.zeros((known.size, len(days)))
-    for end in ends(linked.astype(np.int64)):
-        np.add.at(partners, (end, on_day), 1)
+    cells = np.concatenate([end * len(days) + column for end in ends(pair)])
+    partners = np.bincount(cells, minlength=known.size * len(days)).reshape(known.size, -1)
     for name, view in views.items():
         share = view / view.sum() if view.any() else np.full(len(days), np.nan)
         unknown = 0 if view.any() else np.nan
@@ -110,13 +110,12 @@ def _history(known: Known, tick: np.ndarray, day: np.ndarray, coming: int, pairs
     yield "share_of_busier", _ratio(total, np.maximum(strength[at[0]], strength[at[1]]))
     yield "share_of_quieter", _ratio(total, np.minimum(strength[at[0]], strength[at[1]]))
     # Six short meetings say more about tomorrow than one long one.
-    for name, moment in (("10m", tick // (600 // TICK_SECONDS)), ("day", column)):
-        first = np.unique((moment - moment.min()) * shape[0] + known.pair, return_index=True)[1]
-        fading = FADING ** np.minimum(age[column[first]], 100) / (FADING**age).sum()
-        meetings = from_pairs(known.size, *ends(known.pair[first]), fading)
+    fading = (FADING ** np.minimum(age, 100) / (FADING**age).sum())[column]
+    for name, counts in (("10m", known.meetings.value), ("day", 1)):
+        meetings = known.weighted(fading * counts)
         yield f"meetings_{name}", meetings[at]
         yield from _paths(f"meetings_{name}_", meetings, at)
-    last_day = np.full(shape[0], -1)
-    np.maximum.at(last_day, known.pair, column)
+    last_day = np.full(pair_count(known.size), -1)
+    np.maximum.at(last_day, pair, column)
     yield "days_since_met", np.where(total > 0, age[last_day[pairs]], np.nan)
-    yield from _paths("recent_", known.weighted(known.amount * 0.5 ** np.minimum(age[column], 100)), at)
+    yield from _paths("recent_", known.weighted(amount * (0.5 ** np.minimum(age, 100))[column]), at)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -60,11 +60,11 @@ class Fold:
 
 
 class Diary:
-    """Next-day folds. Each day's lesson is made once, and serves all later days."""
+    """Next-day folds. Each day's lesson is made once, and serves the later days that learn from it."""
 
     def __init__(self, whole: Known, seed: int) -> None:
         self.whole, self.seed = whole, seed
-        self._lesson = cache(self._sampled)
+        self._lesson = lru_cache(LESSON_DAYS + 1)(self._sampled)
 
     def fold(self, day: int) -> Fold:
         return Fold(self.course(day), partial(self._all_pairs, day))
@@ -167,7 +167,7 @@ def _hidden(whole: Known, random: np.random.Generator) -> np.ndarray:
 
 def _need_non_edges(whole: Known, found: int, needed: int) -> None:
     if found < needed:
-        remedy = "Use the protocol `next-day`" if whole.day is not None else "Keep only the stronger ties"
+        remedy = "Use the protocol `next-day`" if whole.is_dated else "Keep only the stronger ties"
         if whole.strangers is not None:
             remedy = "List more pairs that have no link, or none, so that all unlisted pairs count"
         raise MdfError(

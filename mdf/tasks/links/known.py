@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,22 +10,45 @@ from scipy.sparse import csr_array
 
 from mdf.graphs.adjacency import from_pairs
 from mdf.tasks.links.layers import Layers
-from mdf.tasks.links.pairs import drawn, drawn_outside, ends, numbered
+from mdf.tasks.links.pairs import NO_PAIRS, drawn, drawn_outside, ends, pair_count
 
-TICK_SECONDS = 20
+TICK_SECONDS, MEETING_SECONDS = 20, 600
 MOST_PEOPLE = 2_000  # for work on all pairs, of which there are then two million
+
+
+class Records(NamedTuple):
+    """Columns of one length, in order of day. Links with no times all have day 0."""
+
+    pair: np.ndarray
+    day: np.ndarray  # local date, in days since 1970
+    value: np.ndarray
+
+    def before(self, day: int) -> "Records":
+        return self._only(slice(self.day.searchsorted(day)))
+
+    def between(self, first_day: int, last_day: int) -> "Records":
+        return self._only(slice(*self.day.searchsorted([first_day, last_day + 1])))
+
+    def without(self, pairs: np.ndarray) -> "Records":
+        return self._only(~np.isin(self.pair, pairs))
+
+    def _only(self, rows: slice | np.ndarray) -> "Records":
+        return Records(*(column[rows] for column in self))
+
+
+NO_RECORDS = Records(NO_PAIRS, NO_PAIRS, NO_PAIRS)
 
 
 @dataclass(frozen=True, eq=False)
 class Known:
-    """Records of the relation to predict, in order of time, and the other layers."""
+    """The relation to predict, and the other layers. Totals by day keep a long history quick to sum up."""
 
     people: pl.Series  # sorted codes
-    pair: np.ndarray
-    amount: np.ndarray  # sightings, calls or weight
-    tick: np.ndarray | None  # since 1970, in steps of TICK_SECONDS; None for a graph with no times
-    day: np.ndarray | None  # local date, in days since 1970
     layers: Layers
+    amounts: Records  # per pair and day: sightings, calls or weight
+    meetings: Records = NO_RECORDS  # per pair and day: the ten-minute spans in which they met
+    ticks: Records = NO_RECORDS  # each time a pair met: since 1970, in steps of TICK_SECONDS
+    is_dated: bool = False
     strangers: np.ndarray | None = None  # the pairs known to have no link, if the source lists any
     coming: int | None = None  # the day to predict; None when looking for missing links
     leaked: "Known | None" = None  # under `paper`, the whole study, from which it takes contact frequencies
@@ -35,37 +59,39 @@ class Known:
 
     @cached_property
     def graph(self) -> csr_array:
-        return self.weighted(self.amount)
+        return from_pairs(self.size, *ends(self.edges), self._totals[1])
 
-    @cached_property
+    @property
     def edges(self) -> np.ndarray:
         """The linked pairs, sorted."""
-        rows, columns = self.graph.nonzero()
-        return numbered(rows[columns < rows], columns[columns < rows])
+        return self._totals[0]
 
     @cached_property
     def days(self) -> np.ndarray:
         """The days with contacts."""
-        return np.zeros(0, np.int64) if self.day is None else np.unique(self.day)
+        return np.unique(self.amounts.day) if self.is_dated else np.zeros(0, np.int64)
 
-    def weighted(self, amounts: np.ndarray) -> csr_array:
-        return from_pairs(self.size, *ends(self.pair), amounts)
+    def weighted(self, weights: np.ndarray) -> csr_array:
+        """The graph that sums up a positive weight for each row of `amounts`, or of `meetings`."""
+        edges, totals = self._summed(weights)
+        return from_pairs(self.size, *ends(edges), totals)
 
     def total(self, pairs: np.ndarray) -> np.ndarray:
         """Each pair's own amount."""
         return self.graph[ends(pairs)]
 
     def before(self, day: int) -> "Known":
-        assert self.day is not None
-        return replace(self._only(slice(np.searchsorted(self.day, day))), coming=day)
+        amounts, meetings, ticks = (rows.before(day) for rows in (self.amounts, self.meetings, self.ticks))
+        return replace(self, amounts=amounts, meetings=meetings, ticks=ticks, coming=day)
 
     def meeting_on(self, day: int) -> np.ndarray:
-        assert self.day is not None
-        return np.unique(self.pair[slice(*np.searchsorted(self.day, [day, day + 1]))])
+        """The pairs that met that day, sorted."""
+        return self.amounts.between(day, day).pair
 
     def without(self, pairs: np.ndarray) -> "Known":
         """As if these pairs had never met."""
-        return self._only(~np.isin(self.pair, pairs))
+        amounts, meetings, ticks = (rows.without(pairs) for rows in (self.amounts, self.meetings, self.ticks))
+        return replace(self, amounts=amounts, meetings=meetings, ticks=ticks)
 
     def non_edges(self, count: int, avoid: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """Up to `count` distinct pairs that are neither linked nor in `avoid`."""
@@ -78,6 +104,13 @@ class Known:
         lower, higher = ends(pairs)
         return pl.DataFrame({"participant": codes.gather(lower), "other": codes.gather(higher)})
 
-    def _only(self, rows: slice | np.ndarray) -> "Known":
-        tick, day = (None if times is None else times[rows] for times in (self.tick, self.day))
-        return replace(self, pair=self.pair[rows], amount=self.amount[rows], tick=tick, day=day)
+    @cached_property
+    def _totals(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._summed(self.amounts.value)
+
+    def _summed(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if pair_count(self.size) > 20 * len(weights):
+            edges, edge = np.unique(self.amounts.pair, return_inverse=True)
+            return edges, np.bincount(edge, weights)
+        totals = np.bincount(self.amounts.pair, weights)  # needs no sorting
+        return np.flatnonzero(totals), totals[totals > 0]

@@ -43,6 +43,7 @@ class Layers:
         self.names = [name for name in self._others if LAYER_TABLES[name] in study.tables]
         if "groups" in self.names and np.isnan(self._groups).all():
             self.names.remove("groups")
+        self._view = View(study)
         self._terms_before = lru_cache(4)(self._open_terms)
 
     def notes(self, is_forecast: bool) -> list[str]:
@@ -85,7 +86,7 @@ class Layers:
             yield term.name, term.to_numpy()
 
     def _open_terms(self, before: int | None) -> Terms:
-        return Terms(View(self.study, None, None if before is None else self._midnight(before), None))
+        return Terms(self._view if before is None else self._view.until(self._midnight(before)))
 
     def _midnight(self, day: int) -> datetime:
         """When the day begins for the first of the participants."""

@@ -50,12 +50,17 @@ class LinkModel:
             )
         described = [lesson.described(describe) for lesson in lessons]
         self.features = list(dict.fromkeys(name for columns in described for name in columns))
-        matrices = [
-            np.column_stack([columns.get(name, np.full(len(lesson.pairs), np.nan)) for name in self.features])
-            for lesson, columns in zip(lessons, described, strict=True)
-        ]
+        linked = np.concatenate([each.linked for each in lessons])
+        matrix = np.empty((len(linked), len(self.features)), np.float32, order="F")
+        for column, name in enumerate(self.features):
+            matrix[:, column] = np.concatenate(
+                [
+                    columns[name] if name in columns else np.full(len(lesson.pairs), np.nan)
+                    for lesson, columns in zip(lessons, described, strict=True)
+                ]
+            )
         weights = [np.ones(len(each.pairs)) if each.weight is None else each.weight for each in lessons]
-        return np.vstack(matrices), np.concatenate([each.linked for each in lessons]), np.concatenate(weights)
+        return matrix, linked, np.concatenate(weights)
 
     def matrix(self, known: Known, pairs: np.ndarray, describe: Describe) -> np.ndarray:
         """The `features` of these pairs; NaN for those that this study lacks."""

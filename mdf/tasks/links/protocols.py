@@ -59,7 +59,7 @@ def prepare(study: Study, protocol: str | None, seed: int, options: BenchOptions
 
 def _test_days(whole: Known, asked: int) -> list[int]:
     if len(whole.days) < LEAST_DAYS:
-        found = "these links have no times" if whole.day is None else f"the study has {len(whole.days)}"
+        found = f"the study has {len(whole.days)}" if whole.is_dated else "these links have no times"
         raise MdfError(
             f"The protocol `next-day` needs {LEAST_DAYS} days with contacts, and {found}. Use `holdout`."
         )

@@ -7,7 +7,7 @@ from mdf.errors import MdfError
 from mdf.graphs.sources import IS_TIE, UNORDERED
 from mdf.study.clock import Clock
 from mdf.study.study import Study
-from mdf.tasks.links.known import TICK_SECONDS, Known
+from mdf.tasks.links.known import MEETING_SECONDS, TICK_SECONDS, Known, Records
 from mdf.tasks.links.layers import Layers
 from mdf.tasks.links.options import Options
 from mdf.tasks.links.pairs import numbered
@@ -53,10 +53,7 @@ def read_links(study: Study, options: Options) -> tuple[Known, list[str]]:
     if options.graph == "combined":
         layers.require_affinity()
     if "time" in rows:
-        rows = rows.sort("day", "time", "pair")
-        tick = rows["time"].dt.epoch("s") // TICK_SECONDS
-        pair, amount, ticks, day = (c.to_numpy() for c in (rows["pair"], rows["amount"], tick, rows["day"]))
-        return Known(people, pair, amount.astype(np.float64), ticks, day, layers), notes
+        return _dated(people, layers, rows), notes
     linked = rows.filter("linked").sort("pair")
     if linked.is_empty():
         raise MdfError(f"No pair in the table {relation!r} of {study.path} is linked. Check its labels.")
@@ -65,7 +62,22 @@ def read_links(study: Study, options: Options) -> tuple[Known, list[str]]:
         strangers = np.sort(rows.filter(~pl.col("linked"))["pair"].to_numpy())
         notes.append(f"Non-edges are drawn from the {len(strangers):,} pairs that are listed as such.")
     pair, amount = linked["pair"].to_numpy(), linked["amount"].to_numpy()
-    return Known(people, pair, amount, None, None, layers, strangers), notes
+    return Known(people, layers, Records(pair, np.zeros_like(pair), amount), strangers=strangers), notes
+
+
+def _dated(people: pl.Series, layers: Layers, rows: pl.DataFrame) -> Known:
+    def records(frame: pl.DataFrame, value: str) -> Records:
+        return Records(*(frame[name].to_numpy() for name in ("pair", "day", value)))
+
+    second = pl.col("time").dt.epoch("s")
+    daily = (
+        rows.group_by("day", "pair")
+        .agg(pl.col("amount").sum().cast(pl.Float64), meetings=(second // MEETING_SECONDS).n_unique())
+        .sort("day", "pair")
+    )
+    ticks = rows.select("pair", "day", tick=second // TICK_SECONDS).sort("day", "tick", "pair")
+    amounts, meetings = records(daily, "amount"), records(daily, "meetings")
+    return Known(people, layers, amounts, meetings, records(ticks, "tick"), is_dated=True)
 
 
 def _has_pairs(study: Study, relation: str) -> bool:

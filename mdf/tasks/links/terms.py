@@ -18,8 +18,10 @@ def _frequency(known: Known, pairs: np.ndarray) -> np.ndarray:
     """Equation 2. With edges hidden, its totals come from the visible graph, and so omit outside devices."""
     layers, source = known.layers, known.leaked or known
     if layers.relation == "contacts" and (known.leaked or known.coming is not None):
-        return layers.terms(pairs, known.coming, ["physical"])["physical"].fill_null(0).to_numpy()
-    if known.tick is None:  # ready-made weights may be on any scale
+        terms = layers.terms(pairs, known.coming, ["physical"])
+        # Far to the east, a day can begin before anyone's first contact.
+        return terms["physical"].fill_null(0).to_numpy() if terms.width else np.zeros(len(pairs))
+    if not known.is_dated:  # ready-made weights may be on any scale
         return source.total(pairs) / max(source.graph.max(), 1)
     lower, higher = ends(pairs)
     logged = source.graph.sum(axis=1) / 2  # an event is logged by both sides

@@ -14,6 +14,7 @@ from mdf.tasks.links import TASK, features, folds, pairs, protocols
 from mdf.tasks.links.options import Options
 from mdf.tasks.links.sources import read_links
 from mdf.tasks.links.terms import visible_terms
+from mdf.tasks.links.together import together
 
 SMALL = {"settings": "trees=30,walks=3,walk_length=15,window=3,dimensions=8,epochs=3"}
 
@@ -236,3 +237,25 @@ def test_a_graph_too_large_for_all_pairs_is_held_out_but_not_forecast(edge_study
 def test_what_cannot_be_done_is_explained(edge_study, graph, arguments, message):
     with pytest.raises(MdfError, match=message):
         mdf.bench("links", edge_study(graph.edges), **arguments)
+
+
+@pytest.mark.parametrize("people", [4, 40])  # a crowd is added by rows, and a small group by cells
+def test_shared_moments_by_hand(people):
+    # 0 meets 1 (logged twice) and 2; later, 2 meets 3.
+    moment, lower, higher = np.array([[5, 5, 5, 6], [0, 0, 0, 2], [1, 2, 1, 3]])
+    active, company = (matrix[:4, :4] for matrix in together(moment, lower, higher, people))
+    assert 6 * active == pytest.approx(np.array([[2, 2, 2, 0], [2, 2, 2, 0], [2, 2, 5, 3], [0, 0, 3, 3]]))
+    assert 2 * company == pytest.approx(np.array([[4, 0, 0, 0], [0, 1, 1, 0], [0, 1, 3, 0], [0, 0, 0, 2]]))
+
+
+def test_each_day_sees_the_calls_and_apps_before_it(contact_study):
+    monday, tuesday = (datetime(2024, 3, day, 9, tzinfo=UTC) for day in (4, 5))
+    times = {"time": [monday, monday, tuesday]}
+    study = contact_study(
+        [("a", "b", 1)],
+        calls={"participant": list("aba"), "other": ["b", None, "b"]} | times,
+        app_events={"participant": list("abb"), "app": ["mail", "maps", "mail"]} | times,
+    )
+    known = known_of(study)
+    terms = [known.layers.affinity(known.edges, known.days[0] + later).row(0) for later in (2, 1)]
+    assert terms == [(2 / 3, 1 / 2), (1 / 2, 0)]
