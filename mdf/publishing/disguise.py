@@ -152,7 +152,9 @@ class Disguise:
     def _held(self, table: Table, column: str) -> pl.DataFrame:
         holder = pl.col("participant") if "participant" in table else pl.lit(None, pl.String)
         rows = self._study.table(table.name).select(value=column, holder=holder).unique().drop_nulls("value")
-        return rows.select(column=pl.lit(column), value="value", holder="holder").collect(engine="streaming")
+        return rows.select(pl.lit(column).alias("column"), pl.all().cast(pl.String)).collect(
+            engine="streaming"
+        )
 
 
 def _ties_by_new_names(

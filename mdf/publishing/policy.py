@@ -81,8 +81,8 @@ def read_policy(given: Policy | Mapping[str, Any] | PathLike | None) -> Policy:
         source = str(given)
         try:
             given = tomllib.loads(Path(given).read_text("utf-8-sig"))
-        except FileNotFoundError:
-            raise MdfError(f"The policy {source} does not exist.") from None
+        except (FileNotFoundError, IsADirectoryError):
+            raise MdfError(f"The policy {source} does not exist, or is a folder. Name a TOML file.") from None
         except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
             raise MdfError(
                 f"{source} is not TOML in UTF-8: {error}. Write lines like `shift_times = false`."

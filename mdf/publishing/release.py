@@ -6,7 +6,7 @@ import secrets
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from fnmatch import filter as matching
 from pathlib import Path
 from typing import Any
@@ -69,7 +69,7 @@ def release(
     `policy` is a TOML file, or its settings, that loosens the defaults. The `mapping` file goes beside the
     working study unless named. If the study has fixes and no places yet, those are found first.
     """
-    source, rules, target = open_study(study), read_policy(policy), Path(out).absolute()
+    source, rules, target = open_study(study), read_policy(policy), Path(out).resolve()
     secret = _mapping_path(source, target, mapping)
     _check(source, rules, target)
     if "location" in source.tables and "places" not in source.manifest.derived:
@@ -88,7 +88,7 @@ def _build(source: Study, rules: Policy, target: Path, secret: Path) -> Release:
         source.table(step.outputs[0])  # rebuilds it if stale
     tables = {name: rules.columns(source.schema(name)) for name in source.tables if name != "app_categories"}
     left_out = [name for name, columns in tables.items() if not columns]
-    tables = {name: columns for name, columns in tables.items() if columns}
+    tables = {name: list(map(_as_released, columns)) for name, columns in tables.items() if columns}
     for name in tables if rules.shift_times else ():
         dated = dated_columns(source, source.schema(name))
         tables[name] = [column for column in tables[name] if column not in dated]
@@ -131,10 +131,20 @@ def _build(source: Study, rules: Policy, target: Path, secret: Path) -> Release:
     )
 
 
+def _as_released(column: Column) -> Column:
+    """Apps that are given by number become text, so that a category can stand in for the rare ones."""
+    is_app = (
+        column.privacy is Privacy.APP
+        and column.kind in ("int", "float")
+        and not column.name.startswith("category")
+    )
+    return replace(column, kind="string") if is_app else column
+
+
 def _check(source: Study, policy: Policy, target: Path) -> None:
     if source.manifest.release:
         raise MdfError(f"{source.path} is itself a release. Release from the working study.")
-    if target.is_file() or any(target.glob("*")) or target.resolve().is_relative_to(source.path.resolve()):
+    if target.is_file() or any(target.glob("*")) or target.is_relative_to(source.path.resolve()):
         raise MdfError(f"{target} is not empty, or lies in the study. Name a new folder for the release.")
     tables = [source.schema(name) for name in {*TABLES, *source.manifest.declared}]
     for name in policy.drop_tables:
@@ -167,10 +177,11 @@ def _mapping_path(source: Study, target: Path, asked: PathLike | None) -> Path:
 def _write_tables(source: Study, writer: Writer, disguise: Disguise, tables: dict[str, list[Column]]) -> None:
     def copy(name: str) -> None:
         table, names = source.schema(name), [column.name for column in tables[name]]
+        types = pl.Schema({column.name: column.dtype for column in tables[name]})
         withheld = [column for column in table.names if column not in names]
         for group in _groups(source, table, disguise):
             for derived in (False, True):
-                rows = source.stored(name, group, derived).select(names).collect()
+                rows = source.stored(name, group, derived).select(names).cast(types).collect()
                 if rows.height:
                     released = disguise.apply(table, rows)
                     owners = group and [disguise.participants[code] for code in group]

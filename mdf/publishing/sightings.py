@@ -6,8 +6,6 @@ under a pseudonym. A researcher's own imports of both tables may do the same.
 
 import polars as pl
 
-from mdf.errors import MdfError
-from mdf.privacy.key import key_path, read_key
 from mdf.privacy.pseudonyms import Pseudonyms
 from mdf.privacy.withdrawn import keep_out
 from mdf.readers.copenhagen import ADDRESS_PREFIX
@@ -17,7 +15,7 @@ SCANS = "bluetooth_scans"
 SIGHTING = ["participant", "time", "rssi"]
 
 
-def erase_paired_sightings(writer: Writer, participant: str) -> int:
+def erase_paired_sightings(writer: Writer, participant: str, pseudonyms: Pseudonyms | None) -> int:
     """Keep out the address that stands for `participant`, and return how many rows were removed with it.
 
     A line that was stored from both sides goes whole, and leaves no empty scan. Other sightings are left
@@ -28,7 +26,7 @@ def erase_paired_sightings(writer: Writer, participant: str) -> int:
     contacts = writer.stored("contacts", derived=False)
     seen = contacts.filter(other=participant).select(SIGHTING).unique().collect()
     mirrored = contacts.filter(participant=participant).select("time", "rssi", participant="other").collect()
-    keyed = _keyed_address(writer, participant)
+    keyed = _keyed_address(writer, participant, pseudonyms) if pseudonyms and participant.isdigit() else []
     addresses = keyed or _addresses_seen_just_then(writer, seen)
     if len(addresses) == 1:
         keep_out(writer.manifest, addresses[0])
@@ -42,15 +40,9 @@ def erase_paired_sightings(writer: Writer, participant: str) -> int:
     return observers.len()
 
 
-def _keyed_address(writer: Writer, participant: str) -> list[str]:
-    """Their Copenhagen pseudonym, if the key is at hand and the scans hold it."""
-    if not participant.isdigit():
-        return []
-    try:
-        key = read_key(key_path(writer.path), writer)
-    except MdfError:
-        return []
-    address = Pseudonyms(key).of(pl.Series([ADDRESS_PREFIX + participant]), "address").item()
+def _keyed_address(writer: Writer, participant: str, pseudonyms: Pseudonyms) -> list[str]:
+    """Their Copenhagen pseudonym, if the scans hold it."""
+    address = pseudonyms.of(pl.Series([ADDRESS_PREFIX + participant]), "address").item()
     return (
         writer.stored(SCANS).select("address").filter(address=address).head(1).collect()["address"].to_list()
     )

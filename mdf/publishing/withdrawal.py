@@ -2,17 +2,22 @@
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import polars as pl
 
-from mdf.errors import unknown
+from mdf.errors import MdfError, unknown
 from mdf.loading.ledger import totals
+from mdf.loading.outsiders import as_outsiders
 from mdf.loading.ownership import UNNAMED
 from mdf.privacy.erasure import BOOKS, erase
+from mdf.privacy.key import key_path, read_key
+from mdf.privacy.pseudonyms import Pseudonyms
 from mdf.privacy.withdrawn import digest, is_kept_out, keep_out, without_their_files
 from mdf.publishing.sightings import erase_paired_sightings
 from mdf.schema import Privacy
+from mdf.schema.online import OUTSIDER
 from mdf.study.identities import claims
 from mdf.study.manifest import NOBODY
 from mdf.study.steps import STEPS, is_stale
@@ -156,7 +161,14 @@ def _remove_from_books(writer: Writer, result: Withdrawal) -> None:
 
 def _remove_rows(writer: Writer, result: Withdrawal) -> None:
     participant = result.participant
-    paired = erase_paired_sightings(writer, participant)
+    pseudonyms = None
+    with suppress(MdfError):  # the key is a help, where it is at hand
+        pseudonyms = Pseudonyms(read_key(key_path(writer.path), writer))
+        # Someone who has no data of their own is stored as an outsider in others' online ties.
+        keep_out(
+            writer.manifest, as_outsiders(pl.Series([participant]), pseudonyms).item().removeprefix(OUTSIDER)
+        )
+    paired = erase_paired_sightings(writer, participant, pseudonyms)
     tables = [writer.schema(name) for name in writer.tables if name not in BOOKS]
     for table in (table for table in tables if "participant" in table):
         if count := writer.stored(table.name, [participant]).select(pl.len()).collect().item():

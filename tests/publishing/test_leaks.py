@@ -77,3 +77,9 @@ def test_sharing_an_app_is_no_tie(make_study):
     calls = {"participant": ["a", "b"], "time": T, "other": ["b", "c"]}
     assert "graph" not in mdf.audit(make_study(app_events=events)).uniqueness
     assert mdf.audit(make_study(app_events=events, calls=calls)).uniqueness["graph"]["degree"] == 1 / 3
+
+
+def test_rare_apps_that_are_given_by_number_are_hidden_too(tmp_path):
+    uses = pl.DataFrame({"participant": list("abca"), "app": [7, 7, 7, 8]})
+    mdf.import_table("uses", uses, tmp_path / "study", privacy={"app": "app"})
+    assert sorted(released(tmp_path / "study", "uses", tmp_path)["app"]) == [*"777", "category:unknown"]

@@ -231,3 +231,13 @@ def test_uniqueness_by_hand(make_study):
     shares = mdf.audit(study).uniqueness
     assert shares["apps"]["2"] == 0.5 and shares["apps"]["1"] == pytest.approx(0.25, abs=0.1)
     assert shares["graph"] == {"participants": 3, "degree": 1 / 3, "neighbour_degrees": 1 / 3}
+
+
+def test_the_folder_can_be_a_link_and_the_policy_cannot_be_a_folder(make_study, tmp_path):
+    study = make_study(battery={"participant": ["a"], "time": 1521889207000, "level": 0.5})
+    (tmp_path / "disk").mkdir()
+    (tmp_path / "public").symlink_to(tmp_path / "disk")
+    with pytest.raises(mdf.MdfError, match="is a folder"):
+        mdf.release(study, tmp_path / "public", policy=tmp_path)
+    mdf.release(study, tmp_path / "public")
+    assert mdf.open(tmp_path / "disk").tables == ["battery"]

@@ -155,3 +155,9 @@ def test_an_install_that_withdrew_unnamed_stays_out_under_a_code(tmp_path):
     roster.write_text("device,participant\nb,bea\n")
     mdf.ingest(file, study, format="aware", roster=roster)
     assert "display" not in mdf.open(study).tables
+
+
+def test_someone_with_no_data_of_their_own_leaves_the_online_ties_too(tmp_path):
+    for table in ("friendships", "edges"):
+        mdf.import_table(table, pl.DataFrame({"participant": ["1"], "other": "2"}), tmp_path / "study")
+    assert mdf.withdraw(tmp_path / "study", 2).others_rows == {"edges": 1, "friendships": 1}
