@@ -140,6 +140,12 @@ def test_a_newcomer_is_served_from_other_people_and_then_from_their_own_uses(mak
             recommend(**mistake)
 
 
+def test_one_app_may_be_added_by_its_name(make_study):
+    model = mdf.train("pcars", make_study(app_events=commuters()["app_events"]), model="popular")
+    found = model.predictor.recommend(timezone="UTC", apps="maps", top=9)
+    assert set(found.rows["app"]) == {*APP_AT.values(), "maps"}
+
+
 def test_a_code_in_another_study_is_another_person(tmp_path):
     for name in ("one", "other"):
         mdf.import_table(
@@ -148,6 +154,18 @@ def test_a_code_in_another_study_is_another_person(tmp_path):
     model = mdf.train("pcars", tmp_path / "one", model="frequent")
     assert mdf.predict(model, tmp_path / "one").rows["score"].min() > 0
     assert mdf.predict(model, tmp_path / "other").rows["score"].max() == 0
+
+
+def test_a_code_in_another_study_with_no_key_is_another_person(make_study):
+    """Releases have no key, and each deals the same codes anew."""
+    times = [START + step * MINUTE for step in range(3)]
+    ours, theirs = (
+        make_study(app_events={"participant": ["a", "b", "b"], "time": times, "app": apps})
+        for apps in (["x", "y", "y"], ["y", "x", "x"])
+    )
+    model, at = mdf.train("pcars", ours, model="frequent"), {"at": "2024-03-05T00:00Z", "top": 1}
+    assert mdf.predict(model, ours, options=at).rows["app"].to_list() == ["x", "y"]
+    assert mdf.predict(model, theirs, options=at).rows["app"].to_list() == ["y", "y"]  # the most popular
 
 
 def test_sensors_of_a_simulated_study_are_used_and_may_go_missing(simulated, make_study):

@@ -14,9 +14,10 @@ from mdf.features.app_categories import task_events
 from mdf.schema import TIME
 from mdf.study.clock import Clock
 from mdf.study.study import Study
+from mdf.tasks.app_studies import clock_of
 from mdf.units import DAY_MS, MINUTE_MS
 
-BATCH_MOMENTS = 500_000
+BATCH_MOMENTS = 200_000
 LONGEST_USE = 86_400.0  # seconds; a longer duration is a logging fault, and gives no close
 
 
@@ -37,9 +38,7 @@ def read_usage(study: Study, slot_minutes: int, participants: Collection[str] | 
             f"{study.path} has no app uses, which the apps task needs. Ingest uploads with running-apps "
             "logs, or load a table with `mdf import app_events`."
         )
-    clock, notes = study.clock(), []
-    if clock.zone is None and study.table("timezones").head(1).collect().is_empty():
-        clock, notes = Clock("UTC"), ["The study has no time zone, so days and times of day are in UTC."]
+    clock, notes = clock_of(study)
     apps = events.sort("time", "app")["app"].unique(maintain_order=True)
     numbers = events["app"].cast(pl.Enum(apps)).to_physical().cast(pl.Int64)
     uses = _with_local(events.select(*KEYS, app=numbers), clock)

@@ -16,6 +16,7 @@ from mdf.features.app_history_state import NEVER
 from mdf.features.context import SENSORS
 from mdf.places.model import PlaceModel
 from mdf.study.study import Study
+from mdf.tasks.app_studies import key_of
 from mdf.tasks.apps.data import read_usage, timed, with_context
 from mdf.tasks.task import Predictions
 
@@ -88,10 +89,12 @@ class SlotPredictor:
     def _senses_for(self, study: Study) -> tuple[Senses, list[str]]:
         senses, notes = self.senses, []
         needed = {SENSORS[name].table or "" for name in senses.sensors}
-        needed |= {STATIONS} if senses.stations else set()
+        needed |= {
+            table for table, used in ((STATIONS, senses.stations), ("location", senses.places)) if used
+        }
         if missing := sorted(needed.difference(study.tables)):
             notes.append(f"The model takes context from {', '.join(missing)}, which the study lacks.")
-        if study.manifest.key_fingerprint == self.study_key:
+        if key_of(study) == self.study_key:
             notes.append(
                 "The model was trained on this study. For scores on unseen days, use `mdf bench apps`."
             )

@@ -6,6 +6,7 @@ from mdf.deepapp.context import Senses
 from mdf.deepapp.questions import ACTIVE_SLOTS, SLOTS
 from mdf.deepapp.settings import PRESETS
 from mdf.errors import MdfError
+from mdf.tasks.app_studies import key_of
 from mdf.tasks.apps.data import read_usage, with_context
 from mdf.tasks.apps.interface import Past
 from mdf.tasks.apps.options import ModelOptions
@@ -34,7 +35,7 @@ def fit(training: Training) -> SlotPredictor:
         raise MdfError(
             f"{study.path} has too few slots to learn from. Add app uses, or raise the setting buffer."
         )
-    return SlotPredictor(agent, senses, study.manifest.key_fingerprint)
+    return SlotPredictor(agent, senses, key_of(study))
 
 
 TRAINER = Trainer(fit, SlotPredictor.load, tuple(PRESETS), TrainOptions, PredictOptions)

@@ -7,8 +7,8 @@ import polars as pl
 
 from mdf.errors import MdfError, unknown
 from mdf.features.app_categories import categorise, task_events
-from mdf.study.clock import Clock
 from mdf.study.study import Study
+from mdf.tasks.app_studies import clock_of
 from mdf.tasks.pcars.situations import PAPER_CONTEXT, situations, sources_of
 from mdf.tasks.pcars.vocabulary import FIXED
 
@@ -44,7 +44,7 @@ def read_rows(study: Study, options: Options, *, paper: bool = False) -> tuple[p
     table, notes = table_of(study, options.table), list[str]()
     if table == EVENTS:
         rows = uses_in(study)
-        clock = clock_of(study, notes)
+        clock, notes = clock_of(study)
         sources = ["label"] if paper else sources_of(study)
         rows = rows.hstack(
             situations(study, clock, rows, sources if options.context else [], hindsight=paper)
@@ -101,14 +101,6 @@ def with_categories(rows: pl.DataFrame, study: Study | None) -> pl.DataFrame:
         known["app"], known["category"], default=None, return_dtype=pl.String
     )
     return rows.with_columns(category=pl.coalesce("category", filed) if "category" in rows.columns else filed)
-
-
-def clock_of(study: Study, notes: list[str]) -> Clock:
-    clock = study.clock()
-    if clock.zone is None and study.table("timezones").head(1).collect().is_empty():
-        notes.append("The study has no time zone, so times of day are in UTC.")
-        return Clock("UTC")
-    return clock
 
 
 def as_text(values: pl.Series) -> pl.Series:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mdf.tasks.network import LOSSES, Network, NetworkSettings, fit_on_jax, keras
+from mdf.tasks.network import LOSSES, PREDICTION_BATCH, Network, NetworkSettings, fit_on_jax, keras
 from mdf.tasks.pcars.samples import Classifier
 
 
@@ -48,11 +48,10 @@ class PaperNetwork(Classifier):
 
     def chances(self, fields: np.ndarray) -> np.ndarray:
         # Whole batches, since each new shape is compiled anew.
-        inputs = np.resize(self._with_bias(fields), (len(fields) + -len(fields) % 4096, fields.shape[1] + 1))
-        batches = np.split(inputs, len(inputs) // 4096)
-        return np.concatenate([self.network.model.predict_on_batch(batch) for batch in batches])[
-            : len(fields), 0
-        ]
+        shape = -(-len(fields) // PREDICTION_BATCH), PREDICTION_BATCH, fields.shape[1] + 1
+        batches = np.resize(self._with_bias(fields), shape)
+        chances = np.concatenate([self.network.model.predict_on_batch(batch) for batch in batches])
+        return chances[: len(fields), 0]
 
     def save(self, folder: Path) -> None:
         super().save(folder)

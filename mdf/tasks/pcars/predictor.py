@@ -16,7 +16,8 @@ from mdf.features.source import ONLY_PARTICIPANT
 from mdf.readers.matching import listed
 from mdf.schema import TABLES
 from mdf.study.study import Study
-from mdf.tasks.pcars.data import EVENTS, as_text, as_value, clock_of, samples_in, uses_in, with_categories
+from mdf.tasks.app_studies import clock_of, key_of
+from mdf.tasks.pcars.data import EVENTS, as_text, as_value, samples_in, uses_in, with_categories
 from mdf.tasks.pcars.recommender import Recommender, Uses, blocks
 from mdf.tasks.pcars.situations import KEYS, situations
 from mdf.tasks.pcars.vocabulary import Vocabulary
@@ -54,7 +55,7 @@ class AppPredictor:
         """The top apps just before each use, at one instant, or in each context of a table's participants."""
         notes: list[str] = []
         if self.vocabulary.timed:
-            rows, clock = uses_in(study).with_columns(_asked=not options.at), clock_of(study, notes)
+            rows, (clock, notes) = uses_in(study).with_columns(_asked=not options.at), clock_of(study)
             if options.at:
                 rows = _asking(rows, study.participants, options.at, clock.zone)
             rows = rows.hstack(situations(study, clock, rows, self.sources))
@@ -67,7 +68,7 @@ class AppPredictor:
             rows = self._typed(rows)
             shown = ["participant", *(name for name in self.vocabulary.columns if name in rows.columns)]
             rows = _after(rows, rows.select(shown).unique(maintain_order=True))
-        is_same_study = study.manifest.key_fingerprint == self.study_key
+        is_same_study = key_of(study) == self.study_key
         found = self._ranked(with_categories(rows, study), shown, options.top, is_same_study)
         return replace(found, notes=notes + found.notes)
 
@@ -96,10 +97,8 @@ class AppPredictor:
         people = sorted({*given.participants, participant or ONLY_PARTICIPANT} - {ONLY_PARTICIPANT})
         if len(people) > 1:
             raise MdfError(f"A live moment is one person's, and this names several: {listed(people)}.")
-        people, tables = (
-            people or [ONLY_PARTICIPANT],
-            [name for name in given.tables if "participant" in TABLES[name]],
-        )
+        people = people or [ONLY_PARTICIPANT]
+        tables = [name for name in given.tables if "participant" in TABLES[name]]
         owner = pl.lit(people[0])
         frames = Frames(
             {n: given.table(n, given.participants).with_columns(participant=owner).collect() for n in tables}
@@ -121,7 +120,8 @@ class AppPredictor:
             .alias(s.name)
             for s in stated
         )
-        more = with_categories(pl.DataFrame({"app": list(apps)}, {"app": pl.String}), None)
+        added = [apps] if isinstance(apps, str) else list(apps)
+        more = with_categories(pl.DataFrame({"app": added}, {"app": pl.String}), None)
         return self._ranked(with_categories(rows, None), [], top, participant is not None, more)
 
     def _typed(self, rows: pl.DataFrame) -> pl.DataFrame:
@@ -165,11 +165,19 @@ class AppPredictor:
                 for rows in blocks(np.arange(block.uses), uses.app_count):
                     every = np.zeros((len(rows), uses.app_count))
                     every[:, block.apps] = values[rows]
-                    apps.append(
-                        by_popularity[np.argsort(-every[:, by_popularity], axis=1, kind="stable")[:, :top]]
-                    )
+                    apps.append(by_popularity[_highest(every.take(by_popularity, axis=1), top)])
                     scores.append(np.take_along_axis(every, apps[-1], 1))
         return np.concatenate(apps), np.concatenate(scores)
+
+
+def _highest(values: np.ndarray, count: int) -> np.ndarray:
+    """Each row's `count` highest columns, in order, the earlier of a tie first. The rest are not sorted."""
+    least = np.partition(values, -count, axis=1)[:, [-count]]
+    above, tied = values > least, values == least
+    kept = above | (tied & (tied.cumsum(axis=1, dtype=np.int32) <= count - above.sum(axis=1, keepdims=True)))
+    columns = np.nonzero(kept)[1].reshape(-1, count)
+    order = np.argsort(-np.take_along_axis(values, columns, 1), axis=1, kind="stable")
+    return np.take_along_axis(columns, order, 1)
 
 
 def _asking(uses: pl.DataFrame, people: list[str], at: datetime | str, zone: str | None) -> pl.DataFrame:

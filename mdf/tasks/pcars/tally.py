@@ -73,6 +73,14 @@ class Crowd:
     def shares(self) -> sparse.csr_array:
         return self.by_participant.multiply(1 / self.by_participant.sum(axis=1).clip(1)[:, None]).tocsr()
 
+    @cached_property
+    def users(self) -> sparse.csr_array:
+        return self.shares.sign()
+
+    @cached_property
+    def roots(self) -> sparse.csr_array:
+        return self.shares.sqrt()
+
     def in_context(self, tally: Tally) -> sparse.csr_array:
         """Uses by context value and app."""
         return (
@@ -88,7 +96,7 @@ class Others:
         self.weights = (np.arange(crowd.shares.shape[0]) != participant).astype(float)
         people = self.weights.sum() + 1
         self.share = (self.weights @ crowd.shares + 1 / crowd.app_count) / people  # each person counts once
-        self.reach = self.weights @ crowd.shares.sign() / people
+        self.reach = self.weights @ crowd.users / people
         self._overall = self.weights @ crowd.by_participant + 0.5
         self._by_value = crowd.by_value - crowd.in_context(self.own)
 
@@ -102,6 +110,5 @@ class Others:
 
     def taste(self, own: np.ndarray) -> np.ndarray:
         """App shares among those whose apps resemble the counts `own`, by squared cosine."""
-        roots = self.crowd.shares.sqrt()
-        likeness = (roots @ np.sqrt(own / max(own.sum(), 1))) ** 2 * self.weights
+        likeness = (self.crowd.roots @ np.sqrt(own / max(own.sum(), 1))) ** 2 * self.weights
         return (likeness @ self.crowd.shares + 0.1 * self.share) / (likeness.sum() + 0.1)

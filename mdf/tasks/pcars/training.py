@@ -8,6 +8,7 @@ import numpy as np
 
 from mdf.errors import MdfError
 from mdf.features.app_history import APP_FEATURES
+from mdf.tasks.app_studies import key_of
 from mdf.tasks.pcars import TASK
 from mdf.tasks.pcars.data import EVENTS, Options, read_rows, table_of
 from mdf.tasks.pcars.predictor import AppPredictor, PredictOptions
@@ -27,7 +28,7 @@ def fit(training: Training) -> AppPredictor:
     model = fitted(pkgutil.resolve_name(TASK.models[training.model]), uses, training.seed, options)
     sources = sources_of(study) if table == EVENTS and options.context else []
     popularity = np.bincount(uses.app).tolist()
-    return AppPredictor(model, vocabulary, table, sources, popularity, study.manifest.key_fingerprint)
+    return AppPredictor(model, vocabulary, table, sources, popularity, key_of(study))
 
 
 def load(folder: Path, model: str, definition: dict[str, Any]) -> AppPredictor:

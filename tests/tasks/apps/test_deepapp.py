@@ -90,6 +90,12 @@ def test_the_commands_train_predict_and_score(study, models, cli, tmp_path):
     }
 
 
+def test_only_the_study_that_it_learnt_from_is_taken_for_it(study, models, make_study):
+    other = make_study(app_events=routine(range(2)))  # like a release, neither has a key
+    notes = [" ".join(mdf.predict(models["deepapp"], each).notes) for each in (study, other)]
+    assert ["trained on this study" in note for note in notes] == [True, False]
+
+
 def test_each_person_can_be_trained_alone(study):
     assert bench(study, "general=false").scores.filter(metric="f1")["value"].item() > 0.9
 
