@@ -71,10 +71,11 @@ class Agent:
         (choice,) = person.run(
             _NO_APPS, _NO_USES, np.array([[time, local, *codes]]), vector[None], _NO_CURRENT
         )
-        rows = sorted(zip(*(column.tolist() for column in choice), strict=True), key=lambda row: -row[2])
+        apps, is_named, scores = choice.apps.tolist(), choice.action.tolist(), choice.scores.tolist()
+        names, order = person.names, sorted(range(len(apps)), key=scores.__getitem__, reverse=True)
         return Decision(
-            [person.names[app] for app, is_named, _ in rows if is_named],
-            {person.names[app]: score for app, _, score in rows if app >= 0},
+            [names[apps[at]] for at in order if is_named[at]],
+            {names[apps[at]]: scores[at] for at in order if apps[at] >= 0},
         )
 
     def cycle(self, time: int) -> bool:

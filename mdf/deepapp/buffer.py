@@ -1,6 +1,6 @@
 """The replay buffer of offline training: a bounded, even sample of everyone's transitions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -62,8 +62,8 @@ class Buffer:
             sample.rows[sample.allowed] if settings.is_shared and sample.allowed.any() else sample.rows[:, 0]
         )
         scaling = []
-        for values in (rows.astype(np.float64), sample.moment.astype(np.float64)):
-            mean, spread = values.mean(axis=0), values.std(axis=0)
+        for values in (rows, sample.moment):
+            mean, spread = values.mean(axis=0, dtype=np.float64), values.std(axis=0, dtype=np.float64)
             if settings.is_shared:
                 scaling += [mean, (spread > 0) / np.maximum(spread, 0.05)]
             else:
@@ -82,25 +82,51 @@ def fill(
         chances.append(np.where(end > first, 1, settings.idle_share))
     kept = min(1, settings.buffer / max(sum(chance.sum() for chance in chances), 1))
 
-    pieces = []
-    for log, cut, (moments, current), chance in zip(logs, held_out_from, asked, chances, strict=True):
+    chosen = []
+    for (moments, current), chance in zip(asked, chances, strict=True):
         weight = ((random.random(len(chance)) < chance * kept) / chance).astype(np.float32)
         is_stored = weight > 0
         if settings.discount:
             weight[-1:] = 0
             is_stored[1:] |= weight[:-1] > 0
-        moments, current, weight = moments[is_stored], current[is_stored], weight[is_stored]
-        blocks = AppHistory().replay_in_blocks(
-            log.apps, log.uses, moments, BLOCK, limit=settings.candidates, horizon=goal.slot_minutes * 60
-        )
-        for start, described in zip(range(0, len(moments), BLOCK), blocks, strict=True):
-            part = slice(start, start + BLOCK)
-            answers = within(log, moments[part], current[part], goal.window)
-            context = log.context(answers.moments).vector
-            state = states(settings, goal.slot_minutes, described, answers.moments, context, answers.current)
-            inputs = state.rows.astype(np.float16), state.moment.astype(np.float16), state.allowed
-            outcome = answers.used(state.apps), answers.sizes.astype(np.float32)
-            pieces.append(Transitions(*inputs, *outcome, weight[part], answers.moments[:, 0] >= cut))
-    if not any(piece.weight.any() for piece in pieces):
+        chosen.append((moments[is_stored], current[is_stored], weight[is_stored]))
+    weights = [weight for *_, weight in chosen]
+    if not any(map(np.any, weights)):
         return None
-    return Buffer(Transitions(*map(np.concatenate, zip(*pieces, strict=True))))
+    people = zip(logs, held_out_from, chosen, strict=True)
+    pieces = (piece for log, cut, own in people for piece in _transitions(log, cut, *own, settings, goal))
+    return Buffer(Transitions(*_stacked(pieces, sum(map(len, weights)))))
+
+
+def _stacked(pieces: Iterable[Sequence[np.ndarray]], rows: int) -> list[np.ndarray]:
+    """Each column of `pieces` end to end, `rows` in all. Only one piece at a time takes memory."""
+    columns: list[np.ndarray] = []
+    done = 0
+    for piece in pieces:
+        columns = columns or [np.empty((rows, *part.shape[1:]), part.dtype) for part in piece]
+        for column, part in zip(columns, piece, strict=True):
+            column[done : done + len(part)] = part
+        done += len(piece[0])
+    return columns
+
+
+def _transitions(
+    log: Log,
+    held_out_from: int,
+    moments: np.ndarray,
+    current: np.ndarray,
+    weight: np.ndarray,
+    settings: Settings,
+    goal: Goal,
+) -> Iterator[Transitions]:
+    blocks = AppHistory().replay_in_blocks(
+        log.apps, log.uses, moments, BLOCK, limit=settings.candidates, horizon=goal.slot_minutes * 60
+    )
+    for start, described in zip(range(0, len(moments), BLOCK), blocks, strict=True):
+        part = slice(start, start + BLOCK)
+        answers = within(log, moments[part], current[part], goal.window)
+        context = log.context(answers.moments).vector
+        state = states(settings, goal.slot_minutes, described, answers.moments, context, answers.current)
+        inputs = state.rows.astype(np.float16), state.moment.astype(np.float16), state.allowed
+        outcome = answers.used(state.apps), answers.sizes.astype(np.float32)
+        yield Transitions(*inputs, *outcome, weight[part], answers.moments[:, 0] >= held_out_from)

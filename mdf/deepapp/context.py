@@ -78,21 +78,16 @@ class Senses:
             rows = context_at(study, rows, strictly_before=True, sensors=self.sensors)
         participants, sources = rows["participant"].unique().to_list(), []
         if self.places:
-            fixes = study.table("location", participants).collect()
-            fixes = fixes.sort(*KEYS, "latitude", "longitude")
+            groups = (set(people).intersection(participants) for people in study.batches("location"))
+            fixes = pl.concat(
+                _last_fixes(study, people, moments) for people in [*filter(None, groups), set()]
+            )
             assigned = fixes.select(KEYS).hstack(self.places.assign(fixes))
             sources.append(assigned if self.pois else assigned.drop(POI_COLUMNS))
         if self.stations:
             sources.append(self._stations(study, participants))
         for source in sources:
-            rows = rows.join_asof(
-                source,
-                on="time",
-                by="participant",
-                tolerance=PLACE.tolerance,
-                allow_exact_matches=False,
-                check_sortedness=False,
-            )
+            rows = _with_latest(rows, source)
         values = np.empty((rows.height, len(self.inputs)), np.float32)
         for column, (name, category) in enumerate(self.inputs):
             values[:, column] = (rows[name] if category is None else rows[name] == category).cast(pl.Float32)
@@ -126,7 +121,7 @@ class Senses:
         return rows.sort(*KEYS, STATION).with_columns(numbered)
 
     def _encoded(self, values: np.ndarray) -> Context:
-        """`values` has a column for each of `inputs`, with NaN where unknown."""
+        """`values` has a column for each of `inputs`, with NaN where unknown. It is overwritten."""
         codes = np.full((len(values), CONTEXTS), -1, np.int64)
         if self.places:
             at_home, at_work, place = values[:, :3].T
@@ -139,8 +134,28 @@ class Senses:
             values[:, 0] = codes[:, 0] >= 0
         if flags := [column for column, (name, _) in enumerate(self.inputs) if name in _SITUATION]:
             codes[:, 2] = (values[:, flags] == 1) @ 2 ** np.arange(len(flags))
-        known = np.where(np.isfinite(values), values, 0)
-        return Context(codes, (np.sign(known) * np.log1p(np.abs(known))).astype(np.float16))
+        values[~np.isfinite(values)] = 0
+        vectors = np.sign(values)
+        vectors *= np.log1p(np.abs(values, out=values), out=values)
+        return Context(codes, vectors.astype(np.float16))
+
+
+def _with_latest(moments: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    return moments.join_asof(
+        rows,
+        on="time",
+        by="participant",
+        tolerance=PLACE.tolerance,
+        allow_exact_matches=False,
+        check_sortedness=False,
+    )
+
+
+def _last_fixes(study: Study, participants: set[str], moments: pl.DataFrame) -> pl.DataFrame:
+    """The sorted fixes that are the last before some moment. Of dense GPS, few are."""
+    fixes = study.table("location", participants).collect().sort(*KEYS, "latitude", "longitude")
+    found = _with_latest(moments.select(KEYS), fixes.select(KEYS).with_row_index())
+    return fixes[found["index"].drop_nulls().unique().sort()]
 
 
 def _number_of(station: str) -> int:

@@ -1,6 +1,7 @@
 """The actor and the critic as Keras models, and their weights as plain arrays."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from mdf.deepapp.settings import Settings
 from mdf.extras import import_keras
 
 keras: Any = import_keras()
+
+FEWEST_DRAWS = 2**16
 
 
 def build(settings: Settings, row_shape: Sequence[int], moment_size: int) -> tuple[Any, Any]:
@@ -20,18 +23,18 @@ def build(settings: Settings, row_shape: Sequence[int], moment_size: int) -> tup
     """
     layers = keras.layers
 
+    def dense(name: str, units: int, limit: float = 0, *, has_bias: bool = True) -> Any:
+        return layers.Dense(units, use_bias=has_bias, kernel_initializer=_uniform(limit), name=name)
+
     def network(name: str, first: int, second: int, outputs: int, takes_actions: bool = False) -> Any:
         inputs = [keras.Input(tuple(row_shape), name="rows"), keras.Input((moment_size,), name="moment")]
-        hidden = layers.Dense(first, use_bias=False, name="from_rows")(inputs[0])
-        hidden += layers.Reshape((1, first))(layers.Dense(first, name="from_moment")(inputs[1]))
+        hidden = dense("from_rows", first, has_bias=False)(inputs[0])
+        hidden += layers.Reshape((1, first))(dense("from_moment", first)(inputs[1]))
         if takes_actions:
             inputs.append(keras.Input((None, settings.candidates), name="actions"))
-            hidden += layers.Dense(first, use_bias=False, name="from_actions")(inputs[2])
-        hidden = layers.Dense(second, activation="relu", name="second")(layers.ReLU()(hidden))
-        start = keras.initializers.RandomUniform(-0.003, 0.003)  # as in DDPG
-        return keras.Model(
-            inputs, layers.Dense(outputs, kernel_initializer=start, name="head")(hidden), name=name
-        )
+            hidden += dense("from_actions", first, has_bias=False)(inputs[2])
+        hidden = layers.ReLU()(dense("second", second)(layers.ReLU()(hidden)))
+        return keras.Model(inputs, dense("head", outputs, 0.003)(hidden), name=name)  # as in DDPG
 
     shared = settings.is_shared
     return (
@@ -59,6 +62,21 @@ def from_arrays(settings: Settings, weights: Mapping[str, np.ndarray]) -> tuple[
     for model in models:
         model.set_weights([weights[f"{model.name}.{name}"] for name in _names(model)])
     return models
+
+
+def _uniform(limit: float) -> Callable[..., np.ndarray]:
+    """An initialiser between -`limit` and `limit`, or for 0 within Glorot's limit.
+
+    JAX compiles its generator anew for each shape, which takes longer than training on a small study.
+    """
+    seed = keras.initializers.RandomUniform().seed
+
+    def draw(shape: tuple[int, int], dtype: str) -> np.ndarray:
+        size, bound = math.prod(shape), limit or math.sqrt(6 / sum(shape))
+        draws = keras.random.uniform((max(size, FEWEST_DRAWS),), -bound, bound, dtype, seed)
+        return keras.ops.convert_to_numpy(draws)[:size].reshape(shape)
+
+    return draw
 
 
 def _names(model: Any) -> list[str]:

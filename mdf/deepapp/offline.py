@@ -28,6 +28,7 @@ ROUND = 50  # steps per compiled call
 FEWEST_ROUNDS = 8  # in which the target networks catch up
 CHECKPOINT_ROUNDS = 10
 CALIBRATE_AT = 0.6  # of the steps; the validation days join the training from then on
+_UNREADABLE = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile)  # a checkpoint to do without
 
 Weights = dict[str, np.ndarray]
 
@@ -58,22 +59,14 @@ def train(
         actor, critic = (as_arrays(*pair, scaling) for pair in zip(models, state["target"], strict=True))
         return actor | critic | (preconditioners(actor | critic, buffer.sample) if settings.is_shared else {})
 
-    done, checkpoint = (
-        0,
-        checkpoints / f"{_fingerprint(buffer, settings, goal, seed)}.npz" if checkpoints else None,
-    )
+    done = 0
+    checkpoint = checkpoints and checkpoints / f"{_fingerprint(buffer, settings, goal, seed)}.npz"
     if checkpoint:
-        with (
-            suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile),
-            np.load(checkpoint) as saved,
-        ):
+        with suppress(*_UNREADABLE), np.load(checkpoint) as saved:
             leaves, layout = jax.tree.flatten(state)
             resumed = layout.unflatten([saved[f"arr_{number}"] for number in range(len(leaves))])
-            state, done, goal = (
-                resumed,
-                int(saved["done"]),
-                replace(goal, threshold=float(saved["threshold"])),
-            )
+            threshold, done = float(saved["threshold"]), int(saved["done"])
+            state, goal = resumed, replace(goal, threshold=threshold)
 
     with progress("Training DeepAPP", rounds) as advance:
         advance(done)
@@ -186,9 +179,8 @@ def _tried_actions(proto: Any, batch: Transitions, count: int, noise: Any, key: 
     noise_key, flip_key = jax.random.split(key)
     shape = (len(proto), count, proto.shape[1])
     near = proto[:, None] + noise * jax.random.uniform(noise_key, shape) > 0.5
-    flips = (
-        jax.random.uniform(flip_key, shape) < 0.5 / (1 + jnp.arange(shape[2])) ** 1.5
-    )  # likeliest apps most
+    chance = 0.5 / (1 + jnp.arange(shape[2])) ** 1.5  # the likeliest apps flip most
+    flips = jax.random.uniform(flip_key, shape) < chance
     known = jnp.stack([batch.used, jnp.zeros_like(batch.used)], axis=1)
     return jnp.concatenate([known, near ^ flips], axis=1) * batch.allowed[:, None]
 

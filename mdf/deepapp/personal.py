@@ -83,13 +83,15 @@ class Personal:
         described = self.history.replay(apps, uses, moments, limit=settings.candidates, horizon=minutes * 60)
         state = states(settings, minutes, described, moments, context, current)
         unseen = deque(zip(uses[:, 0].tolist(), apps.tolist(), strict=True))
-        for time, candidates, allowed, rows, moment in zip(moments[:, 0].tolist(), *state, strict=True):
+        window = policy.goal.window
+        for row, time in enumerate(moments[:, 0].tolist()):
             while unseen and unseen[0][0] < time:
                 self.recent.append(unseen.popleft())
-            view = policy.view(allowed, rows, moment)
-            while self.pending and self.pending[0].time + policy.goal.window <= time:
+            view = policy.view(state.allowed[row], state.rows[row], state.moment[row])
+            while self.pending and self.pending[0].time + window <= time:
                 self._learn(self.pending.popleft(), view)
             action, scores = policy.choose(self.heads, view, self._noise())
+            candidates = state.apps[row]
             if settings.online and time > self.decided and len(self.pending) < MOST_PENDING:
                 self.pending.append(Pending(time, candidates, action, *view))
             self.decisions, self.decided = self.decisions + 1, time
@@ -107,16 +109,21 @@ class Personal:
         policy, settings = self.policy, self.policy.settings
         while self.recent and self.recent[0][0] < made.time:
             self.recent.popleft()
-        opened = {app for time, app in self.recent if time < made.time + policy.goal.window}
+        end = made.time + policy.goal.window
+        opened = {app for time, app in self.recent if time < end}
         if policy.goal.assumes_use and not opened:
             return
-        used = np.array([app in opened for app in made.apps.tolist()], np.float32) * made.allowed
-        outcome = used, np.array(len(opened), np.float32), policy.following(self.target, following)
-        step = Transition(made.allowed, made.actor, made.critic, made.action.copy(), *outcome)
+        used = np.zeros(len(made.apps), np.float32)
+        for column, app in enumerate(made.apps.tolist() if opened else ()):
+            if app in opened and made.allowed[column]:
+                used[column] = 1
+        outcome = used, np.float32(len(opened)), policy.following(self.target, following)
+        step = Transition(made.allowed, made.actor, made.critic, made.action, *outcome)
         chance, place, *draws = self.random.random(2 + settings.replayed).tolist()
-        replayed = [self.memory[int(draw * len(self.memory))] for draw in draws if self.memory]
-        for transition in (step, *replayed):
-            policy.learn(self.heads, self.target, transition, settings.personal_rate)
+        policy.learn(self.heads, self.target, step, settings.personal_rate)
+        for draw in draws if self.memory else ():
+            replayed = self.memory[int(draw * len(self.memory))]
+            policy.learn(self.heads, self.target, replayed, settings.personal_rate)
         if len(self.memory) < settings.memory:
             self.memory.append(step)
         elif chance < REMEMBERED_SHARE:

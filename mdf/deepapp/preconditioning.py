@@ -12,6 +12,7 @@ from scipy.special import expit
 from mdf.deepapp.buffer import Transitions
 from mdf.deepapp.policy import Trunk
 
+BLOCK = 128  # states
 DAMPING = 0.03  # of the mean eigenvalue, added to each
 LEAST_DAMPING = 1e-3  # for a routine so sure that it leaves no curvature
 
@@ -21,15 +22,20 @@ def preconditioners(weights: Mapping[str, np.ndarray], sample: Transitions) -> d
 
     A step at the rate 1/n then weighs what it sees as much as one among n such slots.
     """
-    state, candidate = np.nonzero(sample.allowed)
-    rows, moment = sample.rows[state, candidate].astype(np.float32), sample.moment[state].astype(np.float32)
-    share = sample.weight[state] / max(sample.weight[sample.size > 0].sum(), 1)
+    share = sample.weight / max(sample.weight[sample.size > 0].sum(), 1)
     inverses = {}
     for network in ("actor", "critic"):
         trunk = Trunk(weights, network)
-        hidden = trunk.last(trunk.first(rows, moment))
-        chance = expit(hidden.dot(trunk.head[:, 0]))
-        fisher = (hidden.T * (share * chance * (1 - chance))).dot(hidden).astype(np.float64)
+        fisher = np.zeros((len(trunk.head), len(trunk.head)))
+        for start in range(0, len(share), BLOCK):
+            part = Transitions(*(column[start : start + BLOCK] for column in sample))
+            hidden = np.array(
+                [*map(trunk.hidden, part.rows.astype(np.float32), part.moment.astype(np.float32))]
+            )
+            chance = expit(hidden @ trunk.head[:, 0])
+            curvature = share[start : start + BLOCK, None] * chance * (1 - chance) * part.allowed
+            hidden = hidden.reshape(curvature.size, -1)
+            fisher += (hidden.T * curvature.ravel()) @ hidden
         damping = max(DAMPING * fisher.diagonal().mean(), LEAST_DAMPING)
         inverse = np.linalg.inv(fisher + damping * np.eye(len(fisher)))
         inverses[f"{network}.preconditioner"] = inverse.astype(np.float32)

@@ -43,11 +43,8 @@ def replay(agent: Agent, logs: Sequence[Log], names: Sequence[str], starts: Sequ
     for period in track(sorted(turns), "Replaying"):
         agent.cycle(period * agent.cycle_length)
         for owner, part in turns[period]:
-            log, (moments, current), result = (
-                logs[owner],
-                (rows[part] for rows in asked[owner]),
-                results[owner],
-            )
+            log, result = logs[owner], results[owner]
+            moments, current = (rows[part] for rows in asked[owner])
             uses = slice(seen[owner], log.uses[:, 0].searchsorted(moments[-1, 0]))
             person, seen[owner] = agent.person(log.participant), uses.stop
             person.blend(agent.general, agent.period)

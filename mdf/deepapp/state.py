@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 
 from mdf.deepapp.settings import Settings
 from mdf.features.app_history import APP_FEATURES, MOMENT_FEATURES, Description
@@ -21,9 +22,7 @@ class States(NamedTuple):
 
     apps: np.ndarray  # (states, candidates), padded with -1
     allowed: np.ndarray  # (states, candidates)
-    rows: (
-        np.ndarray
-    )  # (states, candidates, features) or, in the paper's architecture, (states, 1, candidates)
+    rows: np.ndarray  # (states, candidates, features); in the paper's architecture (states, 1, candidates)
     moment: np.ndarray  # (states, features)
 
 
@@ -39,13 +38,24 @@ def states(
     apps, features, moment = described
     allowed = (apps >= 0) & (apps != current[:, None])
     if settings.is_shared:
-        rows = np.concatenate([features, _ramps(features[:, :, _SINCE])], axis=2)
-        return States(apps, allowed, rows, np.hstack([moment, _ramps(moment[:, _ANY_SINCE]), context]))
+        rows = _with_ramps(features.reshape(-1, len(APP_FEATURES)), _SINCE).reshape(*apps.shape, -1)
+        moment = np.concatenate([_with_ramps(moment, _ANY_SINCE), context], axis=1, dtype=np.float32)
+        return States(apps, allowed, rows, moment)
     slot = moments[:, 1] % DAY_MS // (slot_minutes * MINUTE_MS)
     time = (slot[:, None] == np.arange(-(-1440 // slot_minutes))).astype(np.float32)
     rows = np.ascontiguousarray(features[:, None, :, _TRANSITIONS])
     return States(apps, allowed, rows, np.hstack([time, context]))
 
 
-def _ramps(log_seconds: np.ndarray) -> np.ndarray:
-    return np.minimum(np.maximum((log_seconds[..., None] - _KNOTS[:-1]) / _WIDTHS, 0), 1)
+@njit(cache=True, nogil=True, error_model="numpy")
+def _with_ramps(features: np.ndarray, column: int) -> np.ndarray:
+    """Each row of `features`, followed by the ramps of one `column` of log seconds."""
+    count, width = features.shape
+    rows = np.empty((count, width + len(_WIDTHS)), np.float32)
+    for row in range(count):
+        for feature in range(width):
+            rows[row, feature] = features[row, feature]
+        for knot in range(len(_WIDTHS)):
+            ramp = (features[row, column] - _KNOTS[knot]) / _WIDTHS[knot]
+            rows[row, width + knot] = 0 if ramp < 0 else 1 if ramp > 1 else ramp
+    return rows

@@ -158,4 +158,4 @@ class AppHistory:
 
 
 def _goes_back(rows: np.ndarray, earliest: int) -> bool:
-    return rows[0, 0] < earliest or (len(rows) > 1 and (rows[1:, 0] < rows[:-1, 0]).any())
+    return rows[0, 0] < earliest or (len(rows) > 1 and bool((rows[1:, 0] < rows[:-1, 0]).any()))

@@ -1,7 +1,9 @@
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
+from scipy.special import expit
 
 from mdf.deepapp.buffer import Transitions
 from mdf.deepapp.policy import Heads, Policy, Transition
@@ -24,7 +26,13 @@ def random_weights(random, is_shared):
         weights |= {
             f"{network}.{n}": random.normal(0.1, 0.4, s).astype(np.float32) for n, s in shapes.items()
         }
+        weights[f"{network}.preconditioner"] = np.eye(UNITS + 1, dtype=np.float32)
     return weights
+
+
+def view_of(policy, random, scale=1):
+    rows = random.random((APPS if policy.settings.is_shared else 1, FEATURES), np.float32)
+    return policy.view(ALLOWED, rows * scale, random.random(FEATURES, np.float32))
 
 
 @pytest.mark.parametrize(
@@ -35,8 +43,7 @@ def test_an_online_step_follows_the_gradients_of_the_losses(preset, protocol):
 
     random, settings, goal = np.random.default_rng(1), replace(preset, policy=1.0), Goal(protocol)
     policy = Policy.of(random_weights(random, settings.is_shared), settings, goal)
-    rows = random.random((APPS if settings.is_shared else 1, FEATURES), np.float32)
-    view = policy.view(ALLOWED, rows, random.random(FEATURES, np.float32))
+    view = view_of(policy, random)
     start = Heads(policy.actor.head, policy.critic.head)
     following, heads = policy.following(start, view), start.copy()
     policy.learn(heads, start, Transition(*view, ACTION, USED, SIZE, following), 0.01)
@@ -78,7 +85,24 @@ def test_a_preconditioned_step_moves_no_logit_by_more_than_one():
     sample = Transitions(
         rows, moment, np.tile(ALLOWED, (50, 1)), np.tile(USED, (50, 1)), ones, ones, ones < 0
     )
-    actor = Policy.of(weights | preconditioners(weights, sample), Settings(), Goal()).actor
-    hidden, head = actor.last(actor.first(rows[0] * 30, moment[0])), actor.head.copy()
-    actor.descend(head, hidden, np.ones((APPS, 1)), 1.0)
-    assert 0.9 < np.abs(hidden @ (head - actor.head)).max() <= 1.001
+    policy = Policy.of(weights | preconditioners(weights, sample), Settings(), Goal())
+    start, view = Heads(policy.actor.head, policy.critic.head), view_of(policy, random, 30)
+    heads, wrong = start.copy(), np.float32((view.actor @ start.actor).ravel() < 0)
+    policy.learn(heads, start, Transition(*view, ACTION, wrong, SIZE, np.empty(0)), 1.0)
+    assert 0.9 < np.abs(view.actor @ (heads.actor - start.actor)).max() <= 1.001
+
+
+@pytest.mark.parametrize("protocol", ["slots", "active-slots"])
+def test_the_critic_picks_the_set_with_the_highest_expected_reward(protocol):
+    random, goal = np.random.default_rng(2), Goal(protocol, threshold=0.5)
+    policy = Policy.of(random_weights(random, True), Settings(), goal)
+    every, chosen = np.array([[*row, 0] for row in product((0, 1), repeat=3)]), set()
+    for _ in range(30):
+        hidden, critic = (random.normal(size=shape).astype(np.float32) for shape in ((APPS, 5), (5, 2)))
+        view = view_of(policy, random)._replace(critic=hidden)
+        action, scores = policy.choose(Heads(policy.actor.head, critic), view, None)
+        terms = expit(view.critic @ critic).T
+        assert scores == pytest.approx(terms[0], abs=1e-6)
+        assert action.tolist() == every[score_reward(every, *terms, goal.assumes_use, 0.5).argmax()].tolist()
+        chosen.add(tuple(action))
+    assert len(chosen) > 2
