@@ -62,9 +62,7 @@ class Cutoff:
 class Fitted:
     replay: Replay
     cutoff: Cutoff = Cutoff()  # `next-app` ranks by score, and needs none
-    details: dict[str, Any] = field(
-        default_factory=dict
-    )  # plain values for the JSON, such as what was chosen
+    details: dict[str, Any] = field(default_factory=dict)  # plain values for the JSON, such as settings
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,26 +30,27 @@ def best_cutoff(
     if past.protocol == NEXT_APP:
         totals = sum(rank_terms(ranks_of(*pair, len(past.apps))).sum(axis=0) for pair in pairs)
         return Cutoff(), float(np.nan_to_num(metrics_of(NEXT_APP, np.asarray(totals))["mrr"]))
-    columns = zip(*(_gains(past.protocol, *pair) for pair in pairs), strict=True)
-    values, shares, is_best, gains = map(np.concatenate, columns)
-    always_best = past.protocol == ACTIVE_SLOTS
+    always_best, slots = past.protocol == ACTIVE_SLOTS, sum(map(len, questions))
+    values, shares, is_best, *gains = map(
+        np.concatenate, zip(*(_gains(past.protocol, *pair) for pair in pairs), strict=True)
+    )
     is_fixed = is_best & always_best
-    fixed = gains[is_fixed].sum(axis=0)
-    if always_best:
-        fixed[1] = fixed[3] = sum(map(len, questions))
-    else:
-        fixed[3] = sum(len(asked.answer_apps) for asked in questions)
-    order = np.flatnonzero(~is_fixed)[np.argsort(-values[~is_fixed], kind="stable")]
+    fixed = [gain[is_fixed].sum() for gain in gains]
+    used = sum(len(asked.answer_apps) for asked in questions)
+    rows = np.flatnonzero(~is_fixed)[np.argsort(-values[~is_fixed], kind="stable")]
     best = Cutoff(always_best=always_best), -1.0
-    for ratio in ratios:
-        rows = order[shares[order] >= ratio]
+    for ratio in sorted(ratios):
+        rows = rows[shares[rows] >= ratio]
         ordered = np.append(values[rows], 0.0)
-        totals = fixed + np.vstack([np.zeros(4), gains[rows].cumsum(axis=0)])
         # Naming the first `count` is what a threshold between two distinct scores does.
         counts = np.append(0, np.flatnonzero(ordered[:-1] > ordered[1:]) + 1)
-        tried = np.unique(np.geomspace(1, len(counts), THRESHOLDS).round().astype(int)) - 1
-        for count in counts[tried]:
-            if (f1 := metrics_of(past.protocol, totals[count])["f1"]) > best[1]:
+        counts = counts[np.unique(np.geomspace(1, len(counts), THRESHOLDS).round().astype(int)) - 1]
+        sums = [
+            np.append(0, gain[rows].cumsum())[counts] + base for gain, base in zip(gains, fixed, strict=True)
+        ]
+        for count, precise, recalled in zip(counts.tolist(), *sums, strict=True):
+            totals = (precise, slots, recalled, slots) if always_best else (precise, count, recalled, used)
+            if (f1 := metrics_of(past.protocol, np.array(totals))["f1"]) > best[1]:
                 threshold = (ordered[count] + ordered[max(count - 1, 0)]) / 2
                 best = Cutoff(float(threshold), ratio, always_best), f1
     return best[0], max(best[1], 0.0)
@@ -58,7 +59,7 @@ def best_cutoff(
 def _gains(protocol: str, scores: Scores, questions: Questions) -> tuple[np.ndarray, ...]:
     """Per candidate: its score, its share of the best, whether it is the best, and what naming it adds.
 
-    Candidates are named best first, so each adds a fixed amount to the sums of `set_terms`.
+    Candidates are named best first, so each adds a fixed amount to the numerators of `set_terms`.
     """
     values = np.where(scores.apps >= 0, scores.values, -np.inf)
     order = np.argsort(-values, axis=1, kind="stable")
@@ -66,11 +67,9 @@ def _gains(protocol: str, scores: Scores, questions: Questions) -> tuple[np.ndar
     is_hit = np.take_along_axis(questions.used(scores.apps), order, axis=1)
     rank = np.arange(values.shape[1])
     rows, columns = np.nonzero((values > 0) | ((rank == 0) & np.isfinite(values)))
-    hit, zeros = is_hit[rows, columns], np.zeros(len(rows))
-    if protocol == SLOTS:
-        gains = np.column_stack([hit, zeros + 1, hit, zeros])
-    else:
-        precision = np.diff(is_hit.cumsum(axis=1) / (rank + 1), axis=1, prepend=0)[rows, columns]
-        gains = np.column_stack([precision, zeros, hit / questions.sizes[rows], zeros])
+    precise = recalled = is_hit[rows, columns]
+    if protocol != SLOTS:
+        precise = np.diff(is_hit.cumsum(axis=1) / (rank + 1), axis=1, prepend=0)[rows, columns]
+        recalled = recalled / questions.sizes[rows]
     kept = values[rows, columns]
-    return kept, kept / np.maximum(values[rows, columns * 0], 1e-30), columns == 0, gains
+    return kept, kept / np.maximum(values[rows, columns * 0], 1e-30), columns == 0, precise, recalled

@@ -31,15 +31,19 @@ class Counter:
 
     def counts(self, cue: Cue) -> tuple[np.ndarray, np.ndarray]:
         """Under each moment's value of `cue`: how often each app was used, and on how many occasions."""
-        earlier, keys, asked_keys = self.history, cue(self.history.moments), cue(self.moments)
-        return _count(
+        earlier = self.history
+        keys, asked_keys = (np.ascontiguousarray(cue(rows)) for rows in (earlier.moments, self.moments))
+        counts = np.empty((len(asked_keys), len(self.apps)), np.float32)
+        occasions = np.empty((len(asked_keys), 1), np.float32)
+        _count(
             *(keys, earlier.moments[:, 0].copy(), np.argsort(keys, kind="stable")),
             *(asked_keys, self.moments[:, 0].copy(), np.argsort(asked_keys, kind="stable")),
             earlier.answer_rows.searchsorted(np.arange(len(earlier) + 1)),
             self.apps.searchsorted(earlier.answer_apps),
-            len(self.apps),
             float(np.exp(-1 / self.memory)),
+            *(np.zeros(len(self.apps)), counts, occasions),
         )
+        return counts, occasions
 
     def rates(self, cues: Sequence[Cue], strength: float, prior: Any = 0.0) -> np.ndarray:
         """Each app's chance under the last cue. A cue's rate counts as `strength` occasions of the next."""
@@ -49,7 +53,7 @@ class Counter:
         return prior
 
 
-@njit(cache=True)
+@njit(cache=True, error_model="numpy")
 def _count(
     keys: np.ndarray,
     times: np.ndarray,
@@ -59,17 +63,20 @@ def _count(
     asked_order: np.ndarray,
     starts: np.ndarray,
     columns: np.ndarray,
-    width: int,
     kept: float,
-) -> tuple[np.ndarray, np.ndarray]:
-    counts = np.zeros((len(asked_keys), width), np.float32)
-    occasions = np.zeros((len(asked_keys), 1), np.float32)
+    running: np.ndarray,
+    counts: np.ndarray,
+    occasions: np.ndarray,
+) -> None:
     # Later occasions weigh more, which fades the earlier ones without a pass over every app.
-    running, total, weight, done = np.zeros(width), 0.0, 1.0, 0
-    for place, row in enumerate(asked_order):
+    total, weight, done = 0.0, 1.0, 0
+    for place in range(len(asked_order)):
+        row = asked_order[place]
         key = asked_keys[row]
         if place and key != asked_keys[asked_order[place - 1]]:
-            running[:], total, weight = 0.0, 0.0, 1.0
+            total, weight = 0.0, 1.0
+            for column in range(len(running)):
+                running[column] = 0.0
         while done < len(order) and (keys[order[done]], times[order[done]]) < (key, asked_times[row]):
             earlier = order[done]
             done += 1
@@ -79,12 +86,12 @@ def _count(
                 for answer in range(starts[earlier], starts[earlier + 1]):
                     running[columns[answer]] += weight
                 if weight > 1e100:
-                    running /= weight
+                    for column in range(len(running)):
+                        running[column] /= weight
                     total, weight = total / weight, 1.0
-        for column in range(width):
+        for column in range(len(running)):
             counts[row, column] = running[column] / weight
         occasions[row, 0] = total / weight
-    return counts, occasions
 
 
 def always(moments: np.ndarray) -> np.ndarray:

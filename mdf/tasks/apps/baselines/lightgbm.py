@@ -3,18 +3,15 @@
 from functools import partial
 from typing import Any
 
+import lightgbm
 import numpy as np
 
 from mdf.deepapp.questions import NEXT_APP, SLOTS
-from mdf.extras import explaining_openmp
 from mdf.tasks.apps.baselines import mfu
 from mdf.tasks.apps.baselines.counts import validated
 from mdf.tasks.apps.baselines.states import Describer, States
 from mdf.tasks.apps.interface import Fitted, Past, Replay
 from mdf.tasks.apps.tuning import best_cutoff
-
-with explaining_openmp():
-    import lightgbm
 
 ROWS = 360_000
 CANDIDATES, RANKED_CANDIDATES = 12, 24
@@ -40,10 +37,10 @@ def fit(past: Past) -> Fitted:
     sample = describer.sample(past, ROWS // describer.candidates)
     if sample is None:
         return mfu.fit(past)
-    question, rows = _rows(sample.states)
     parameters = PARAMETERS | {"seed": past.seed}
-    labels = sample.used[sample.states.apps >= 0]
-    every = lightgbm.Dataset(rows, labels, weight=sample.weights[question], params=parameters).construct()
+    question, labels = np.nonzero(sample.states.apps >= 0)[0], sample.used[sample.states.apps >= 0]
+    every = lightgbm.Dataset(_rows(sample.states), labels, weight=sample.weights[question], params=parameters)
+    every.construct()  # which bins the rows, and lets go of them
     fitting, validating = (
         every.subset(np.flatnonzero(mask[question]).tolist()) for mask in (sample.fitting, sample.validating)
     )
@@ -70,15 +67,23 @@ def fit(past: Past) -> Fitted:
     return Fitted(replay_of(final), cutoff, {"settings": settings, **validated(past, score)})
 
 
-def _rows(states: States) -> tuple[np.ndarray, np.ndarray]:
-    """Each real candidate's question, and its features."""
-    question, place = np.nonzero(states.apps >= 0)
-    parts = [states.features[question, place], states.moment[question], place[:, None]]
-    return question, np.hstack(parts, dtype=np.float32)
+def _rows(states: States) -> np.ndarray:
+    """For each real candidate: its features, its question's, and its place among the candidates."""
+    is_real, own = states.apps >= 0, states.features.shape[2]
+    rows = np.empty((is_real.sum(), own + states.moment.shape[1] + 1), np.float32)
+    row_of = is_real.cumsum().reshape(is_real.shape) - 1
+    for place, has in enumerate(is_real.T):  # a place at a time, so that the rows are never held twice
+        at = row_of[has, place]
+        rows[at, :own], rows[at, own:-1], rows[at, -1] = (
+            states.features[has, place],
+            states.moment[has],
+            place,
+        )
+    return rows
 
 
 def _predict(booster: lightgbm.Booster, shortcut: dict[str, Any], states: States) -> np.ndarray:
-    values, (_, rows) = np.zeros(states.apps.shape, np.float32), _rows(states)
+    values, rows = np.zeros(states.apps.shape, np.float32), _rows(states)
     if len(rows):
         values[states.apps >= 0] = booster.predict(rows, **shortcut)
     return values
