@@ -27,13 +27,11 @@ def find_holds(tracks: Tracks, settings: Settings, read: Callable[[str], pl.Lazy
     """The `holds` that `detect` takes. `read` gives a table's rows for the tracks' participants."""
     limits = tracks.max_gaps(settings)
     gaps = np.flatnonzero(np.diff(tracks.time) > limits.min(initial=2**62))
-    owner = tracks.track_of(gaps)
-    gaps = gaps[
-        (gaps + 1 < tracks.bounds[owner + 1]) & (tracks.time[gaps + 1] - tracks.time[gaps] > limits[owner])
-    ]
+    owner, opens, closes = tracks.track_of(gaps), tracks.time[gaps], tracks.time[gaps + 1]
+    is_silence = (gaps + 1 < tracks.bounds[owner + 1]) & (closes - opens > limits[owner])
+    gaps, owner, opens, closes = (values[is_silence] for values in (gaps, owner, opens, closes))
     if not len(gaps):
         return NO_HOLDS
-    owner = tracks.track_of(gaps)
     track = pl.col("participant").replace_strict(tracks.names, np.arange(len(tracks.names)), default=None)
 
     def rows(table: str) -> pl.LazyFrame:
@@ -48,21 +46,23 @@ def find_holds(tracks: Tracks, settings: Settings, read: Callable[[str], pl.Lazy
         *(found[name].to_numpy(writable=True) for name in ("latitude", "longitude")),
     )
     bounds = np.searchsorted(found["track"].to_numpy(), np.arange(len(tracks.names) + 1))
-    holds = np.empty((len(gaps), 3), dtype=np.int64)
-    lat, lon = tracks.latitude, tracks.longitude
-    for hold, row, who in zip(holds, gaps.tolist(), owner.tolist(), strict=True):
-        opens, closes = tracks.time[row : row + 2]
-        low, high = bounds[who] + np.searchsorted(
-            evidence[0][bounds[who] : bounds[who + 1]], [opens + 1, closes]
-        )
-        until, since = (
-            _walk(evidence, *walk, tracks.time[fix], lat[fix], lon[fix], limits[who])
-            for fix, walk in ((row, (low, high, 1)), (row + 1, (high - 1, low - 1, -1)))
-        )
-        # Stillness all the way to a fix elsewhere is a smooth ride, and shows nothing.
-        is_near = is_within(lat[row], lon[row], lat[row + 1], lon[row + 1], RANGE)
-        hold[:] = (row, until, since) if is_near or until < since else (row, opens, closes)
-    return holds
+    low, high = (_search(evidence[0], bounds, edge, owner) for edge in (opens + 1, closes))
+    before, after = ((tracks.latitude[fix], tracks.longitude[fix]) for fix in (gaps, gaps + 1))
+    until, since = opens.copy(), closes.copy()
+    _walk(evidence, low, high, 1, until, *before, limits[owner])
+    _walk(evidence, high - 1, low - 1, -1, since, *after, limits[owner])
+    # Stillness all the way to a fix elsewhere is a smooth ride, and shows nothing.
+    is_ride = (until >= since) & (distance(*before, *after) > RANGE)
+    return np.column_stack([gaps, np.where(is_ride, opens, until), np.where(is_ride, closes, since)])
+
+
+def _search(times: np.ndarray, bounds: np.ndarray, wanted: np.ndarray, owner: np.ndarray) -> np.ndarray:
+    """The first of `times` from each `wanted` instant on, within the `bounds` of its (sorted) `owner`."""
+    found, edges = np.empty(len(wanted), dtype=np.int64), np.searchsorted(owner, np.arange(len(bounds)))
+    for who in np.flatnonzero(np.diff(edges)):
+        own = slice(edges[who], edges[who + 1])
+        found[own] = bounds[who] + np.searchsorted(times[bounds[who] : bounds[who + 1]], wanted[own])
+    return found
 
 
 def _activity(rows: pl.LazyFrame) -> pl.DataFrame:
@@ -81,17 +81,15 @@ def _radio(tracks: Tracks, rows: pl.LazyFrame, table: str) -> pl.DataFrame:
     item, enough = RADIOS[table]
     seen = rows.drop_nulls(item).select("track", "time", item=pl.col(item).hash()).collect(engine="streaming")
     scans = seen.select("track", "time").unique().sort("track", "time")
-    nearest = np.empty(scans.height, dtype=np.int64)
-    times, edges = scans["time"].to_numpy(), np.searchsorted(scans["track"], np.arange(len(tracks.bounds)))
-    for who in np.flatnonzero(np.diff(edges)):
-        own, at = tracks.time[tracks.bounds[who] : tracks.bounds[who + 1]], slice(edges[who], edges[who + 1])
-        nearest[at] = tracks.bounds[who] + np.searchsorted((own[1:] + own[:-1]) // 2, times[at])
+    owner, times = scans["track"].to_numpy(), scans["time"].to_numpy()
+    following = _search(tracks.time, tracks.bounds, times, owner)
+    earlier = np.maximum(following - 1, tracks.bounds[owner])
+    later = np.minimum(following, tracks.bounds[owner + 1] - 1)
+    nearest = np.where(times - tracks.time[earlier] <= tracks.time[later] - times, earlier, later)
     # A scan dates from a fix's spot only if the phone cannot have gone far in between.
-    lag = np.abs(tracks.time[nearest] - times)
-    other = np.clip(nearest + np.sign(times - tracks.time[nearest]), 0, len(tracks.time) - 1)
-    lat, lon = tracks.latitude[nearest], tracks.longitude[nearest]
-    is_settled = distance(lat, lon, tracks.latitude[other], tracks.longitude[other]) <= RANGE
-    placed = scans.with_columns(latitude=lat, longitude=lon).filter(
+    lag, lat, lon = np.abs(tracks.time[nearest] - times), tracks.latitude, tracks.longitude
+    is_settled = (earlier < later) & (distance(lat[earlier], lon[earlier], lat[later], lon[later]) <= RANGE)
+    placed = scans.with_columns(latitude=lat[nearest], longitude=lon[nearest]).filter(
         (lag <= MINUTE_MS / 2) | (is_settled & (lag <= NEAR_FIX))
     )
     keys, position = ["track", "item"], pl.col("latitude", "longitude")
@@ -115,28 +113,30 @@ def _radio(tracks: Tracks, rows: pl.LazyFrame, table: str) -> pl.DataFrame:
     )
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _walk(
     evidence: tuple[np.ndarray, ...],
-    first: int,
-    stop: int,
+    first: np.ndarray,
+    stop: np.ndarray,
     step: int,
-    held: int,
-    lat: float,
-    lon: float,
-    limit: int,
-) -> int:
-    """How far from the instant `held`, forwards or backwards, the evidence keeps the phone at a position."""
+    held: np.ndarray,
+    lat: np.ndarray,
+    lon: np.ndarray,
+    limit: np.ndarray,
+) -> None:
+    """Move each instant of `held` into its gap, as far as the evidence keeps the phone at its position."""
     time, sign, lats, lons = evidence
-    may_have_moved = False
-    for row in range(first, stop, step):
-        silence = abs(time[row] - held)
-        if silence > limit or (sign[row] == BEACON and not is_within(lat, lon, lats[row], lons[row], RANGE)):
-            break
-        if sign[row] == BEACON:
-            held, may_have_moved = time[row], False
-        elif sign[row] == MOVED or silence > STILL_FOR:
-            may_have_moved = True
-        elif not may_have_moved:
-            held = time[row]
-    return held
+    for gap in range(len(held)):
+        may_have_moved = False
+        for row in range(first[gap], stop[gap], step):
+            silence = abs(time[row] - held[gap])
+            if silence > limit[gap]:
+                break
+            if sign[row] == BEACON:
+                if not is_within(lat[gap], lon[gap], lats[row], lons[row], RANGE):
+                    break
+                held[gap], may_have_moved = time[row], False
+            elif sign[row] == MOVED or silence > STILL_FOR:
+                may_have_moved = True
+            elif not may_have_moved:
+                held[gap] = time[row]

@@ -2,9 +2,10 @@
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 
 from mdf.places.settings import ASSUMED_ACCURACY
-from mdf.places.sphere import is_within, metres
+from mdf.places.sphere import distance, is_on_earth, is_within
 from mdf.units import HOUR_MS, MINUTE_MS
 
 NO_TIME = np.iinfo(np.int64).min
@@ -39,38 +40,35 @@ def date_fixes(time: np.ndarray, taken: np.ndarray, lat: np.ndarray, lon: np.nda
 
 
 @njit(cache=True, nogil=True)
-def screen(
-    time: np.ndarray,
-    lat: np.ndarray,
-    lon: np.ndarray,
-    accuracy: np.ndarray,
-    max_accuracy: float,
-    out: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
-) -> int:
-    """Copy the sound fixes to `out`, one per instant and with no jumps. Returns how many."""
-    times, lats, lons, errors = out
+def screen(time: np.ndarray, lat: np.ndarray, lon: np.ndarray, accuracy: np.ndarray, vaguest: float) -> int:
+    """Move the sound fixes to the front, one per instant. Returns how many."""
     count = 0
     for row in range(len(time)):
         error = accuracy[row] if accuracy[row] > 0 else ASSUMED_ACCURACY
-        on_earth = abs(lat[row]) <= 90 and abs(lon[row]) <= 180 and abs(lat[row]) + abs(lon[row]) > 1e-4
-        if not on_earth or time[row] == NO_TIME or accuracy[row] > max_accuracy:
+        if not is_on_earth(lat[row], lon[row]) or time[row] == NO_TIME or accuracy[row] > vaguest:
             continue
-        if count and time[row] == times[count - 1]:
+        if count and time[row] == time[count - 1]:
             # Of two fixes at one instant the one nearer the last wins, in whatever order they came.
             held, last = count - 1, max(count - 2, 0)
-            new = metres(lats[last], lons[last], lat[row], lon[row]) if held else 0.0
-            old = metres(lats[last], lons[last], lats[held], lons[held]) if held else 0.0
-            if (new, error, lat[row], lon[row]) >= (old, errors[held], lats[held], lons[held]):
+            new = distance(lat[last], lon[last], lat[row], lon[row]) if held else 0.0
+            old = distance(lat[last], lon[last], lat[held], lon[held]) if held else 0.0
+            if (new, error, lat[row], lon[row]) >= (old, accuracy[held], lat[held], lon[held]):
                 continue
             count -= 1
-        times[count], lats[count], lons[count], errors[count] = time[row], lat[row], lon[row], error
+        time[count], lat[count], lon[count], accuracy[count] = time[row], lat[row], lon[row], error
         count += 1
+    return count
 
+
+@njit(cache=True, nogil=True)
+def drop_jumps(time: np.ndarray, lat: np.ndarray, lon: np.ndarray, accuracy: np.ndarray) -> int:
+    """Move the fixes that are no part of a jump to the front. Returns how many."""
+    count = len(time)
     kept = steady = row = 0  # `steady` counts the fixes kept since the last impossible step
     while row < count:
-        if kept and not is_within(lats[kept - 1], lons[kept - 1], lats[row], lons[row], JUMP):
-            speed = _speed(times, lats, lons, kept - 1, row)
-            after = _end_of_jump(times[:count], lats, lons, kept - 1, row, speed, steady)
+        if kept and not is_within(lat[kept - 1], lon[kept - 1], lat[row], lon[row], JUMP):
+            speed = _speed(time, lat, lon, kept - 1, row)
+            after = _end_of_jump(time, lat, lon, kept - 1, row, speed, steady)
             if after > row:
                 row = after
                 continue
@@ -78,28 +76,28 @@ def screen(
                 kept = 0  # the track began with a jump
             if speed > ON_LAND:
                 steady = 0
-        times[kept], lats[kept], lons[kept], errors[kept] = times[row], lats[row], lons[row], errors[row]
+        time[kept], lat[kept], lon[kept], accuracy[kept] = time[row], lat[row], lon[row], accuracy[row]
         kept, steady, row = kept + 1, steady + 1, row + 1
     return kept
 
 
-@njit(cache=True)
+@register_jitable
 def _speed(time: np.ndarray, lat: np.ndarray, lon: np.ndarray, first: int, second: int) -> float:
-    return 1000 * metres(lat[first], lon[first], lat[second], lon[second]) / (time[second] - time[first])
+    return 1000 * distance(lat[first], lon[first], lat[second], lon[second]) / (time[second] - time[first])
 
 
-@njit(cache=True)
+@register_jitable
 def _end_of_jump(
     time: np.ndarray, lat: np.ndarray, lon: np.ndarray, origin: int, row: int, speed: float, steady: int
 ) -> int:
     """The first fix after a jump that starts at `row`, or `row` itself if that is a real move."""
-    near = max(RETURN, metres(lat[origin], lon[origin], lat[row], lon[row]) / 4)
+    near = max(RETURN, distance(lat[origin], lon[origin], lat[row], lon[row]) / 4)
     patience = HOUR_MS if speed > ON_LAND else 2 * MINUTE_MS
     for back in range(row + 1, min(row + LOOK_AHEAD, len(time))):
         span = time[back - 1] - time[row]
         if back - row > FEW and (span > patience or back - row > steady):
             break
-        missed_by = metres(lat[origin], lon[origin], lat[back], lon[back])
+        missed_by = distance(lat[origin], lon[origin], lat[back], lon[back])
         if missed_by <= near:
             speed_back = _speed(time, lat, lon, back - 1, back)
             is_blip = span <= 2 * MINUTE_MS and missed_by <= RETURN and min(speed, speed_back) > ON_FOOT

@@ -20,16 +20,24 @@ def cluster(
     height = owner * 360.0 + lat  # sorting by this puts each owner's neighbours side by side
     order = np.argsort(height, kind="stable")
     weights = weight[order].astype(np.float64)
-    found = _claim(height[order], lat[order], lon[order], weights, np.argsort(-weights, kind="stable"))
+    found = np.full(len(lat), -1), np.empty(len(lat)), np.empty(len(lat))
+    _claim(height[order], lat[order], lon[order], weights, np.argsort(-weights, kind="stable"), *found)
     back = np.argsort(order)
     return found[0][back], found[1][back], found[2][back]
 
 
 @njit(cache=True, nogil=True)
 def _claim(
-    height: np.ndarray, lat: np.ndarray, lon: np.ndarray, weight: np.ndarray, seeds: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    member, lats, lons = np.full(len(lat), -1), lat.copy(), lon.copy()
+    height: np.ndarray,
+    lat: np.ndarray,
+    lon: np.ndarray,
+    weight: np.ndarray,
+    seeds: np.ndarray,
+    member: np.ndarray,
+    lats: np.ndarray,
+    lons: np.ndarray,
+) -> None:
+    """Fill in each point's seed in `member`, and its cluster's centre in `lats` and `lons`."""
     band = 2 * PLACE_RADIUS / DEGREE
     for seed in seeds:
         if member[seed] >= 0:
@@ -56,4 +64,3 @@ def _claim(
         for row in range(low, high):
             if member[row] < 0 and is_within(centre_lat, centre_lon, lat[row], lon[row], PLACE_RADIUS):
                 member[row], lats[row], lons[row] = seed, centre_lat, centre_lon
-    return member, lats, lons

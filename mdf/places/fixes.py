@@ -3,21 +3,18 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from mdf.errors import MdfError
-from mdf.places.cleaning import NO_TIME, date_fixes, screen
+from mdf.places.cleaning import NO_TIME, date_fixes, drop_jumps, screen
+from mdf.places.frames import as_fixes, like
 from mdf.places.settings import Settings
-from mdf.schema import TABLES, TIME
+from mdf.readers.cells import Source
+from mdf.schema import TIME
 from mdf.units import DAY_MS, HOUR_MS, MINUTE_MS
 
-if TYPE_CHECKING:
-    from mdf.readers.cells import Source
-
-COLUMNS = ("participant", "time", "latitude", "longitude", "accuracy", "fix_time", "device")
 LONGEST_PERIOD, SHORTEST_GAP, PERIODS_IN_GAP = 2 * HOUR_MS, 30 * MINUTE_MS, 4.5
 
 
@@ -63,43 +60,15 @@ class Tracks:
         )
 
 
-def clean_fixes(fixes: "Source", *, max_accuracy: float = Settings.max_accuracy) -> pl.DataFrame:
+def clean_fixes(fixes: Source, *, max_accuracy: float = Settings.max_accuracy) -> pl.DataFrame:
     """The trustworthy fixes of a frame: participant, time, latitude, longitude and accuracy (m).
 
     It drops fixes that are stale, at (0, 0), less accurate than `max_accuracy`, part of a jump, or from a
     second phone that was left behind. A missing accuracy becomes 25 m.
     """
-    given = as_fixes(fixes)
-    return like(given, to_tracks(given, max_accuracy).frame().sort("participant", maintain_order=True))
-
-
-def as_fixes(fixes: "Source", timezone: str | None = None) -> pl.DataFrame:
-    """The columns that matter, typed. A frame that has them already is not copied."""
-    frame: Any = fixes.collect() if isinstance(fixes, pl.LazyFrame) else fixes
-    if {"time", "latitude", "longitude"} <= set(getattr(frame, "columns", ())):
-        frame = frame[[name for name in COLUMNS if name in frame.columns]]
-        frame = frame if isinstance(frame, pl.DataFrame) else pl.from_pandas(frame)
-        times = frame.select(pl.col("^(fix_)?time$")).dtypes
-        numbers = frame.select(pl.col("^(latitude|longitude|accuracy)$")).dtypes
-        if all(kind == pl.Datetime for kind in times) and all(kind.is_numeric() for kind in numbers):
-            return frame
-    from dataclasses import replace
-
-    from mdf.readers.tabular import Conventions, read_table
-
-    columns = [TABLES["location"][name] for name in COLUMNS]
-    columns[0] = replace(columns[0], required=False)
-    rows = read_table(frame, columns, conventions=Conventions(timezone)).rows
-    return rows.filter(pl.col("_reason").is_null()).drop("^_.*$")
-
-
-def like(given: pl.DataFrame, result: pl.DataFrame) -> pl.DataFrame:
-    """`result` with times in the zone of the `given` fixes, and a participant only if they had one."""
-    zone, times = getattr(given.schema["time"], "time_zone", None), pl.col(TIME)
-    result = result.with_columns(
-        times.dt.convert_time_zone(zone) if zone else times.dt.replace_time_zone(None)
-    )
-    return result if "participant" in given.columns else result.drop("participant")
+    settings, given = Settings(max_accuracy=max_accuracy), as_fixes(fixes)
+    clean = to_tracks(given, settings.max_accuracy).frame()
+    return like(given, clean.sort("participant", maintain_order=True))
 
 
 def to_tracks(fixes: pl.DataFrame, max_accuracy: float) -> Tracks:
@@ -110,51 +79,54 @@ def to_tracks(fixes: pl.DataFrame, max_accuracy: float) -> Tracks:
         raise MdfError("Some fixes have no participant. Fill in that column, or drop those rows.")
     fixes = fixes.with_columns(pl.col("^(fix_)?time$").dt.epoch("ms"))
     fixes = _one_phone(fixes.drop_nulls("time") if fixes["time"].has_nulls() else fixes)
+    people, order = fixes.drop_in_place("participant"), None
+    time = fixes.drop_in_place("time").to_numpy(writable=True)
     # The head gives most unordered frames away, at no cost.
-    if _runs(fixes.head(1000)) and (runs := _runs(fixes)):
+    if _runs(people[:1000], time[:1000]) and (runs := _runs(people, time)):
         names, bounds = runs
     else:
-        order, names, bounds = _ordering(fixes)
-        fixes = fixes.drop("participant")[order]
+        order, names, bounds = _ordering(people, time)
+        time = time[order]
 
-    def read(name: str) -> np.ndarray:
+    def copied(column: pl.Series) -> np.ndarray:
+        return column.to_numpy(writable=True) if order is None else column.to_numpy()[order]
+
+    def numbers(name: str) -> np.ndarray:
         """Each column leaves the frame as it is copied, so that no more than one is held twice."""
-        if name in fixes.columns:
-            return _read_only(fixes.drop_in_place(name).cast(pl.Float64).to_numpy())
-        return _read_only(np.zeros(bounds[-1]))
+        return copied(fixes.drop_in_place(name).cast(pl.Float64)) if name in fixes else np.zeros(len(time))
 
-    time = fixes.drop_in_place("time").to_numpy(writable=True)
-    lat, lon = read("latitude"), read("longitude")
-    accuracy, is_dated = read("accuracy"), "fix_time" in fixes.columns and fixes["fix_time"].count()
-    taken = _read_only(fixes["fix_time"].fill_null(NO_TIME // 2).to_numpy()) if is_dated else None
-    fixes = fixes.clear()
-    out = (np.empty_like(time), np.empty(len(time)), np.empty(len(time)), np.empty(len(time)))
-    ends = [0]
-    for rows in map(slice, bounds[:-1].tolist(), bounds[1:].tolist()):
-        if taken is not None:
+    lat, lon = numbers("latitude"), numbers("longitude")
+    each = list(map(slice, bounds[:-1].tolist(), bounds[1:].tolist()))
+    if "fix_time" in fixes and fixes["fix_time"].count():
+        taken = copied(fixes.drop_in_place("fix_time").fill_null(NO_TIME // 2))
+        for rows in each:
             date_fixes(time[rows], taken[rows], lat[rows], lon[rows])
-        free: Any = tuple(column[ends[-1] :] for column in out)
-        ends.append(
-            ends[-1] + screen(time[rows], lat[rows], lon[rows], accuracy[rows], max_accuracy + 0.0, free)
-        )
+        del taken
+    accuracy = numbers("accuracy")
+    columns, ends = (time, lat, lon, accuracy), [0]
+    for rows in each:
+        count = screen(time[rows], lat[rows], lon[rows], accuracy[rows], float(max_accuracy))
+        count = drop_jumps(*(column[rows][:count] for column in columns))
+        for column in columns:
+            column[ends[-1] : ends[-1] + count] = column[rows][:count]
+        ends.append(ends[-1] + count)
     names = names.cast(pl.String) if names.dtype in (pl.Categorical, pl.Enum) else names
-    return Tracks(names, np.array(ends), *(column[: ends[-1]] for column in out))
+    return Tracks(names, np.array(ends), *(column[: ends[-1]] for column in columns))
 
 
-def _runs(fixes: pl.DataFrame) -> tuple[pl.Series, np.ndarray] | None:
+def _runs(people: pl.Series, time: np.ndarray) -> tuple[pl.Series, np.ndarray] | None:
     """Participants and the bounds of their rows, if each one's lie together and in order of time."""
-    lengths, names = fixes["participant"].rle().struct.unnest().select("len", participant="value")
+    lengths, names = people.rle().struct.unnest().select("len", participant="value")
     bounds = np.append(0, lengths.to_numpy().cumsum(dtype=np.int64))
-    steps_back = np.flatnonzero(np.diff(fixes["time"].to_numpy()) < 0) + 1
+    steps_back = np.flatnonzero(time[1:] < time[:-1]) + 1
     return (names, bounds) if names.n_unique() == len(names) and np.isin(steps_back, bounds).all() else None
 
 
-def _ordering(fixes: pl.DataFrame) -> tuple[np.ndarray, pl.Series, np.ndarray]:
+def _ordering(people: pl.Series, time: np.ndarray) -> tuple[np.ndarray, pl.Series, np.ndarray]:
     """The order of rows by participant and time, and what `_runs` would then give.
 
     A radix sort by participant and small sorts by time stay in the cache, unlike one sort by both.
     """
-    people, time = fixes["participant"], fixes["time"].to_numpy()
     is_named = people.dtype in (pl.String, pl.Categorical, pl.Enum)
     codes = (people.cast(pl.Categorical).to_physical() if is_named else people.rank("dense")).to_numpy()
     order = np.argsort(codes.astype(np.min_scalar_type(codes.max())), kind="stable")
@@ -165,19 +137,11 @@ def _ordering(fixes: pl.DataFrame) -> tuple[np.ndarray, pl.Series, np.ndarray]:
     return order, people[order[bounds[:-1]]], bounds
 
 
-def _read_only(values: np.ndarray) -> np.ndarray:
-    """numba compiles once for writable arrays and again for others, and polars gives both kinds."""
-    view = values.view()
-    view.flags.writeable = False
-    return view
-
-
 def _one_phone(fixes: pl.DataFrame) -> pl.DataFrame:
     """Where a participant's phones overlap within a day, keep the one that got about most."""
     if "device" not in fixes.columns:
         return fixes
-    changes = (pl.col("device") != pl.col("device").shift()).any()
-    if not fixes.select(changes).item():
+    if fixes["device"].eq_missing(fixes["device"].head(1)).all():
         return fixes.drop("device")
     day, keys = (pl.col("time") // DAY_MS).alias("day"), ["participant", "day"]
     spans = fixes.lazy().group_by("participant", day, "device")

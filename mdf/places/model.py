@@ -15,9 +15,10 @@ import polars as pl
 from mdf.errors import MdfError
 from mdf.files import PathLike, replacing
 from mdf.places.cleaning import STALE
+from mdf.places.frames import typed
 from mdf.places.pois import Pois, shares
 from mdf.places.settings import ASSUMED_ACCURACY, PLACE_RADIUS, Settings
-from mdf.places.sphere import EARTH_RADIUS, distance, in_space
+from mdf.places.sphere import EARTH_RADIUS, distance, in_space, is_on_earth
 from mdf.schema import TABLES
 from mdf.schema.places import POI_COLUMNS
 
@@ -81,17 +82,7 @@ class PlaceModel:
         `poi_*` shares. All are null for a fix that is missing, at (0, 0), too inaccurate by `accuracy`, or
         stale by `time` and `fix_time`. Otherwise null means a new place, no home or work, or no POI coverage.
         """
-        frame = (
-            fixes.lazy().collect()
-            if isinstance(fixes, pl.DataFrame | pl.LazyFrame)
-            else pl.from_pandas(fixes)
-        )
-        if missing := [
-            name for name in ("participant", "latitude", "longitude") if name not in frame.columns
-        ]:
-            raise MdfError(
-                f"The fixes have no column {missing[0]!r}. Add it, or rename the one that holds it."
-            )
+        frame = typed(fixes, ("participant", "latitude", "longitude"))
         lat, lon = (frame[axis].cast(pl.Float64).to_numpy() for axis in ("latitude", "longitude"))
         accuracy = (
             frame["accuracy"].cast(pl.Float64).to_numpy()
@@ -124,7 +115,9 @@ class PlaceModel:
 
     def only(self, participants: Collection[str]) -> "PlaceModel":
         """The model without anyone else's places, as for a phone or after a withdrawal."""
-        theirs = pl.col("participant").is_in(list(participants))
+        theirs = pl.col("participant").is_in(
+            [participants] if isinstance(participants, str) else [*participants]
+        )
         return PlaceModel(self.places.filter(theirs), self.homes.filter(theirs), self.pois, self.settings)
 
     def to_bytes(self) -> bytes:
@@ -164,8 +157,7 @@ class PlaceModel:
         self, owner: np.ndarray, lat: np.ndarray, lon: np.ndarray, accuracy: np.ndarray
     ) -> tuple[dict[str, np.ndarray], list[str | None], np.ndarray]:
         """The numeric columns, with NaN for null; the types of the distinct spots; and each fix's spot."""
-        on_earth = (np.abs(lat) <= 90) & (np.abs(lon) <= 180) & (np.abs(lat) + np.abs(lon) > 1e-4)
-        is_sound = on_earth & ~(accuracy > self.settings.max_accuracy)
+        is_sound = is_on_earth(lat, lon) & ~(accuracy > self.settings.max_accuracy)
         lat, lon, owner = (
             np.where(is_sound, lat, 0),
             np.where(is_sound, lon, 0),

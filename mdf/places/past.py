@@ -9,7 +9,8 @@ import polars as pl
 
 from mdf.errors import MdfError
 from mdf.places.bridging import RADIOS
-from mdf.places.fixes import as_fixes, to_tracks
+from mdf.places.fixes import to_tracks
+from mdf.places.frames import as_fixes
 from mdf.places.settings import Settings
 from mdf.places.stays import detect
 from mdf.places.survey import Survey, survey, survey_study
@@ -25,6 +26,7 @@ def past_of(
     source: Any, before: CutOff, participants: Collection[str] | None, timezone: str | None
 ) -> tuple[Iterable[Survey], Settings, pl.DataFrame]:
     """A survey per batch of participants of a study or a frame of fixes, and its thresholds and POIs."""
+    participants = [participants] if isinstance(participants, str) else participants
     narrow = _narrowing(before, participants)
     if not isinstance(source, Study | str | PathLike):
         return [_survey_frame(source, narrow, timezone)], Settings(), TABLES["pois"].empty()
@@ -40,10 +42,16 @@ def past_of(
 def _narrowing(before: CutOff, participants: Collection[str] | None) -> Callable:
     keep = pl.lit(True) if participants is None else pl.col("participant").is_in(list(participants))
     if before is not None:
-        cuts = dict(before.rows()) if isinstance(before, pl.DataFrame) else before
+        cuts: Any = before
+        if len(columns := list(getattr(cuts, "columns", ()))) == 2 and "participant" in columns:
+            columns.remove("participant")
+            cuts = dict(zip(cuts["participant"], cuts[columns[0]], strict=True))
         instants = cuts.values() if isinstance(cuts, Mapping) else [cuts]
         if not all(isinstance(instant, datetime) and instant.tzinfo for instant in instants):
-            raise MdfError("A cut-off must be a datetime with a time zone, such as tzinfo=UTC. Give it one.")
+            raise MdfError(
+                "A cut-off must be a datetime with a time zone, such as tzinfo=UTC: one for all, or one per "
+                "`participant` in a dict or a frame of two columns."
+            )
         limits = [round(instant.timestamp() * 1000) for instant in instants]
         limit = (
             pl.lit(limits[0])

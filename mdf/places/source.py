@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import polars as pl
 
-from mdf.places.fixes import COLUMNS, Tracks, to_tracks
+from mdf.places.fixes import Tracks, to_tracks
+from mdf.places.frames import COLUMNS
 from mdf.study.study import Study
 
 Narrowing = Callable[[pl.LazyFrame], pl.LazyFrame]

@@ -1,20 +1,18 @@
 """Stays from tracks, and places from stays."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import polars as pl
 from numba import njit
+from numba.extending import register_jitable
 
 from mdf.places.clustering import cluster
-from mdf.places.fixes import Tracks, as_fixes, like, to_tracks
+from mdf.places.fixes import Tracks, to_tracks
+from mdf.places.frames import as_fixes, like
 from mdf.places.settings import PLACE_RADIUS, Settings
 from mdf.places.sphere import is_within, wrapped
+from mdf.readers.cells import Source
 from mdf.schema import TABLES, TIME
 from mdf.units import MINUTE_MS
-
-if TYPE_CHECKING:
-    from mdf.readers.cells import Source
 
 JITTER = 0.95  # two fixes on a 5-minute timer are often 299 s apart
 STRAY_TIME, STRAY_REACHES = 2 * MINUTE_MS, 3.0
@@ -23,7 +21,7 @@ NO_HOLDS = np.empty((0, 3), dtype=np.int64)
 
 
 def find_stays(
-    fixes: "Source",
+    fixes: Source,
     *,
     radius: float | None = None,
     min_duration: float = Settings.min_duration,
@@ -83,7 +81,7 @@ def places_of(stays: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-@njit(cache=True)
+@register_jitable
 def _held(holds: np.ndarray, time: np.ndarray, row: int) -> tuple[int, int]:
     """What is left of the gap after `row`."""
     low, high = 0, len(holds)

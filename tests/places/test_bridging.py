@@ -61,3 +61,13 @@ def test_walking_breaks_stillness(stays):
 
 def test_stillness_on_a_train_is_not_believed(stays):
     assert stays([(BEFORE, 0), (AFTER, 200_000)], activity=[(range(360), {"still": 100})]) == SPLIT
+
+
+@pytest.mark.parametrize("others", [[], ["bob"]])
+def test_a_scan_after_the_last_fix_has_no_place_whoever_comes_next(world, make_study, others):
+    fixes = [world.fixes((BEFORE, 0), (AFTER, 0), participant=name) for name in ["ann", *others]]
+    times = [world.at(minute) for minute in [*range(70, 291, 4), 364]]
+    scans = pl.DataFrame({"participant": "ann", "time": times, "bssid": "next door"})
+    study = make_study(location=pl.concat(fixes), wifi_scans=scans)
+    mdf.find_places(study)
+    assert world.spans(study.table("stays", ["ann"]), "bridged") == SPLIT

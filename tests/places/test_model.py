@@ -77,3 +77,19 @@ def test_save_and_load(world, model, tmp_path):
         PlaceModel.load(path)
     with pytest.raises(mdf.MdfError, match="damaged"):
         PlaceModel.from_bytes(b"junk")
+
+
+def test_one_code_stands_for_one_participant(world, model):
+    fitted = PlaceModel.fit(world.days(range(4)), participants="ann", timezone="UTC")
+    assert world.north(fitted.homes) == world.north(model.only("ann").homes) == [0, 3000]
+
+
+def test_cut_offs_may_come_from_pandas(world):
+    before = pl.DataFrame({"until": [world.at(8 * 60)], "participant": "ann"}).to_pandas()
+    assert world.north(PlaceModel.fit(world.days(range(2)), before, timezone="UTC").places) == [0]
+
+
+def test_fixes_as_text_keep_their_rows(world, model):
+    fixes = world.fixes(([0], 0), ([1], 0), ([2], 3000)).cast(pl.String)
+    fixes[1, "latitude"] = "NA"
+    assert model.assign(fixes)["at_home"].to_list() == [True, None, False]

@@ -155,3 +155,31 @@ def test_interleaved_participants_of_any_type_keep_their_own_stays(world, kind):
     stays = find_stays(fixes.sample(fraction=1, shuffle=True, seed=0)).sort("latitude")
     assert stays["participant"].cast(pl.String).to_list() == ["300", "7"]
     assert (world.north(stays), stays["fixes"].to_list()) == ([0, 5000], [12, 12])
+
+
+@pytest.mark.parametrize("name", ["Participant", "participant_id"])
+def test_people_stay_apart_however_their_column_is_spelt(world, name):
+    fixes = pl.concat([world.fixes((range(10), 0)), world.fixes((range(10), 300), participant="bob")])
+    assert find_stays(fixes.rename({"participant": name}).to_pandas())["fixes"].to_list() == [10, 10]
+    with pytest.raises(mdf.MdfError, match="rename it 'participant'"):
+        find_stays(fixes.rename({"participant": "user_id"}))
+
+
+def test_positions_in_another_unit_are_refused(world):
+    with pytest.raises(mdf.MdfError, match="not in degrees"):
+        find_stays(world.fixes((range(10), 0)).with_columns(pl.col("latitude", "longitude") * 1e7))
+
+
+def test_a_phone_with_no_name_is_a_second_phone(world):
+    carried = world.fixes(*(([minute], 600 * minute) for minute in range(20)), device="a")
+    left = world.fixes(([minute + 0.5 for minute in range(20)], 0), device=None)
+    clean = clean_fixes(pl.concat([carried, left], how="vertical_relaxed"))
+    assert world.north(clean) == list(range(0, 12_000, 600))
+
+
+def test_cleaning_leaves_the_given_frame_as_it_was(world):
+    fixes = world.fixes(([0], 0), ([1], 800_000), (range(2, 9), 0), accuracy=10.0)
+    fixes = fixes.with_columns(pl.col("time").dt.cast_time_unit("ms")).rechunk()
+    rows = fixes.rows()
+    assert clean_fixes(fixes).height == 8
+    assert fixes.rows() == rows
