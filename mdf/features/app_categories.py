@@ -35,8 +35,10 @@ def app_categories(study: StudyLike | None = None) -> pl.DataFrame:
 
 def categorise(packages: Iterable[str | None], study: StudyLike | None = None) -> pl.DataFrame:
     """`app, category, is_system` for each distinct one of `packages`; `category` is null where unknown."""
-    apps = packages if isinstance(packages, pl.Series) else pl.Series(list(packages), dtype=pl.String)
-    return _described(apps.cast(pl.String), _own(study))
+    if not isinstance(packages, pl.Series):
+        listed = [packages] if isinstance(packages, str) else packages
+        packages = pl.Series([name for name in listed if isinstance(name, str)])
+    return _described(packages.cast(pl.String), _own(study))
 
 
 def task_events(study: StudyLike, participants: Collection[str] | None = None) -> pl.LazyFrame:

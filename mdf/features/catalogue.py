@@ -2,7 +2,7 @@
 
 import fnmatch
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -36,7 +36,10 @@ def open_source(given: object, sensors: Names | None, timezone: str | None) -> S
             raise MdfError("Say which sensor the frame holds, as in sensors='battery'.")
         given = {_sensor(named[0]).table: given}
     elif isinstance(given, dict):
-        given = {_SPELLINGS[name].table if name in _SPELLINGS else name: rows for name, rows in given.items()}
+        names = [_SPELLINGS[name].table if name in _SPELLINGS else name for name in given]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise MdfError(f"Two frames stand for the table {repeated[0]!r}. Join them into one.")
+        given = dict(zip(names, given.values(), strict=True))
     return Source(given, timezone)
 
 
@@ -58,7 +61,7 @@ def choose(
     ]
     if only is not None:
         chosen = _matching(chosen, names_in(only))
-    chosen += [_own(source, one) for one in custom]
+    chosen += [_own(source, one) for one in (custom if isinstance(custom, Iterable) else [custom])]
     if repeated := [name for name, times in Counter([*KEYS, *columns(chosen)]).items() if times > 1]:
         raise MdfError(f"Two columns would be named {repeated[0]!r}. Rename your feature, or drop an app.")
     return chosen

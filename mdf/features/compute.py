@@ -1,6 +1,6 @@
 """Features per participant and segment of local time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from mdf.features.coverage import over_segments
 from mdf.features.data import Data
 from mdf.features.declaration import Custom, Sensor
 from mdf.features.engine import evaluate
-from mdf.features.segments import Windows, parse_segments
+from mdf.features.segments import Segment, Windows, parse_segments
 from mdf.features.source import Source
 from mdf.names import Names, names_in
 
@@ -47,41 +47,81 @@ def compute_features(
     These features describe: homes, own devices and sampling periods are judged from all of a participant's
     data. For a model's inputs use `join_features`. Units and definitions are in docs/feature-reference.md.
     """
+    batches = feature_batches(
+        study,
+        segment,
+        sensors=sensors,
+        only=only,
+        timezone=timezone,
+        participants=participants,
+        apps=apps,
+        custom=custom,
+        min_coverage=min_coverage,
+        scheduler=scheduler,
+        held=True,
+    )
+    return pl.concat(batches)
+
+
+def feature_batches(
+    study: Any,
+    segment: Names = "day",
+    *,
+    sensors: Names | None = None,
+    only: Names | None = None,
+    timezone: str | None = None,
+    participants: Names | None = None,
+    apps: Names = (),
+    custom: Sequence[Custom] = (),
+    min_coverage: float = 0.0,
+    scheduler: str | None = None,
+    held: bool = False,
+) -> Iterator[pl.DataFrame]:
+    """`compute_features` in pieces of whole participants, for a result too large to hold. One at least.
+
+    The limit on values is for each piece, unless the caller says that all will be `held` at once.
+    """
     segments = parse_segments(segment)
     check_share(min_coverage)
     source = open_source(study, sensors, timezone)
     chosen = choose(source, sensors, apps, custom, only)
-    people = None if participants is None else known_participants(source, participants)
+    people = None if participants is None else _known_participants(source, participants)
     with cluster.connected(scheduler):
         if not (cluster.workers() and source.study and source.participants):
-            return _rows(source, segments, people, chosen, min_coverage)
+            yield from _rows(source, segments, people, chosen, min_coverage, held)
+            return
         for table in tables(chosen):
             source.sizes(table)  # so that no worker has to rebuild it
         groups = cluster.shared_out(list(up_to(GROUP, sorted(people or source.participants), lambda _: 1)))
         calls = [(source.study.path, timezone, segments, group, chosen, min_coverage) for group in groups]
-        return pl.concat(cluster.run_all(_rows_on_worker, calls))
+        yield from cluster.run_all(_rows_on_worker, calls)
 
 
 def _rows_on_worker(study: Path, timezone: str | None, *arguments: Any) -> pl.DataFrame:
-    return _rows(Source(study, timezone), *arguments)
+    return pl.concat(_rows(Source(study, timezone), *arguments))
 
 
 def _rows(
-    source: Source, segments: Any, people: list[str] | None, chosen: list[Sensor], min_coverage: float
-) -> pl.DataFrame:
+    source: Source,
+    segments: list[Segment],
+    people: list[str] | None,
+    chosen: list[Sensor],
+    min_coverage: float,
+    held: bool = True,
+) -> Iterator[pl.DataFrame]:
     def compute(data: Data, cut: Windows) -> pl.DataFrame:
         return cut.table.hstack(evaluate(data, cut, chosen, min_coverage))
 
-    return over_segments(source, segments, compute, tables(chosen), len(columns(chosen)), people)
+    return over_segments(source, segments, compute, tables(chosen), len(columns(chosen)), people, held)
 
 
 def check_share(min_coverage: float) -> None:
-    if not 0 <= min_coverage <= 1:
-        raise MdfError(f"The least coverage is a share from 0 to 1, not {min_coverage}.")
+    if not isinstance(min_coverage, int | float) or not 0 <= min_coverage <= 1:
+        raise MdfError(f"The least coverage is a share from 0 to 1, not {min_coverage!r}.")
 
 
-def known_participants(source: Source, given: Names) -> list[str]:
-    codes, known = names_in(given) if isinstance(given, str) else list(given), source.participants
+def _known_participants(source: Source, given: Names) -> list[str]:
+    codes, known = names_in(given) if isinstance(given, str) else list(map(str, given)), source.participants
     if strangers := sorted(set(codes) - set(known)):
         raise unknown("participant", strangers[0], known)
     return codes

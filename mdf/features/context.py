@@ -7,18 +7,13 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from mdf.errors import MdfError, unknown
-from mdf.features.context_columns import (
-    COLUMNS,
-    MINUTE,
-    SENSORS,
-    as_numbers,
-)
+from mdf.features.context_columns import COLUMNS, MINUTE, SENSORS, as_numbers
 from mdf.features.context_labels import with_label
-from mdf.features.context_lookup import KEYS, Lookup, chosen
+from mdf.features.context_lookup import KEYS, MILLISECOND, Lookup, chosen
 from mdf.features.context_sources import MOMENTS, Frames, Readings, open_source, read_moments
-from mdf.features.timeline import LANE, Spans, position, ranges
+from mdf.features.timeline import LANE, Spans, number_among, position, ranges
 from mdf.schema import TABLES, TIME
-from mdf.study.study import Study
+from mdf.study.study import BATCH_ROWS, Study
 from mdf.units import MINUTE_MS
 
 if TYPE_CHECKING:
@@ -157,20 +152,16 @@ def context_batches(
 
 def _sensing_minutes(readings: Study | Frames, people: list[str]) -> Iterator[pl.DataFrame]:
     """The minutes that begin less than a sampling period plus a minute after some sensor's reading."""
-    who = pl.col("participant").cast(pl.Enum(people)).to_physical()
-    sensed = Spans.union()
+    sensed, most_rows = Spans.union(), 1
     for name in HEARTBEATS.keys() & set(readings.tables):
-        at = (
-            readings.table(name, people)
-            .select(position(who, pl.col("time")))
-            .collect()
-            .to_series()
-            .to_numpy()
-        )
-        sensed = Spans.union(sensed, Spans.of(at, at + HEARTBEATS[name] // timedelta(milliseconds=1)))
+        rows = readings.table(name, people).select(position(number_among(people), pl.col("time")))
+        at = rows.collect().to_series().to_numpy()
+        sensed = Spans.union(sensed, Spans.of(at, at + HEARTBEATS[name] // MILLISECOND))
+        most_rows = max(most_rows, len(at))
     span, minute = ranges(-(-(sensed.start % LANE) // MINUTE_MS), -(-(sensed.end % LANE) // MINUTE_MS))
-    for first in range(0, len(minute), PIECE):
-        piece = slice(first, first + PIECE)
+    size = min(PIECE, len(minute) * BATCH_ROWS // most_rows + 1)  # dense readings make for shorter pieces
+    for first in range(0, len(minute), size):
+        piece = slice(first, first + size)
         codes = pl.Series(people).gather(sensed.start[span[piece]] // LANE)
         yield pl.DataFrame({"participant": codes, "time": pl.Series(minute[piece] * MINUTE_MS).cast(TIME)})
 

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from mdf.errors import unknown
+from mdf.names import names_in
 from mdf.schema import TABLES
 from mdf.schema.places import POI_CATEGORIES
 from mdf.schema.sensors import ACTIVITIES
@@ -210,7 +211,7 @@ COLUMNS: dict[str, ContextColumn] = {c.name: c for sensor in _EVERY.values() for
 
 def sensors_named(names: Collection[str]) -> list[ContextSensor]:
     """The sensors of these names, in the table's order."""
-    names = [names] if isinstance(names, str) else names
+    names = names_in(names)
     for name in names:
         if name not in _EVERY:
             raise unknown("context sensor", name, _EVERY)

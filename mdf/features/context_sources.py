@@ -35,8 +35,8 @@ class Frames:
         return sorted(set[str]().union(*owners))
 
     def table(self, name: str, participants: Collection[str]) -> pl.LazyFrame:
-        rows = self.frames.get(name, TABLES[name].empty()).lazy()
-        return rows.filter(pl.col("participant").is_in(list(participants)))
+        rows = self.frames[name] if name in self.frames else TABLES[name].empty()
+        return rows.lazy().filter(pl.col("participant").is_in(list(participants)))
 
     def batches(self, *_tables: str) -> Iterator[list[str]]:
         yield self.participants  # they are in memory already

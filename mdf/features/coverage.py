@@ -1,7 +1,7 @@
 """How much of each segment each sensor recorded."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -44,7 +44,7 @@ def coverage(
         )
 
     found = over_segments(source, parse_segments(segment), measure, sensors[1:], columns=8 * len(sensors))
-    return found.sort("participant", "sensor", maintain_order=True)
+    return pl.concat(found).sort("participant", "sensor", maintain_order=True)
 
 
 def shares(sensed: Spans, cut: Windows) -> dict[str, pl.Series]:
@@ -67,16 +67,22 @@ def over_segments(
     tables: Collection[str],
     columns: int,
     participants: Collection[str] | None = None,
-) -> pl.DataFrame:
-    """`work`, which reads `tables` and gives `columns` values a segment, on each batch of participants."""
+    held: bool = True,
+) -> Iterator[pl.DataFrame]:
+    """`work`, which reads `tables` and gives `columns` values a segment, on each batch of participants.
+
+    The limit on values is for all batches together if the caller keeps them `held`, and otherwise for each.
+    """
     groups = batches(source, participants, tables)
     source.has("stays")  # stale places and labels are rebuilt here, and not by several threads at once
     taken: list[int] = []
 
     def run(group: list[str]) -> pl.DataFrame:
-        data, room = Data(source, group, tables), MAX_CELLS // columns - sum(taken)
-        # Twice a fair share of what is left: enough for uneven batches, and an excess is refused early.
-        cut = windows(data, segments, min(room, 2 * room // (len(groups) - len(taken))))
+        data, room = Data(source, group, tables), MAX_CELLS // columns
+        if held:  # twice a fair share of what is left suits uneven batches, and refuses an excess early
+            room -= sum(taken)
+            room = min(room, 2 * room // (len(groups) - len(taken)))
+        cut = windows(data, segments, room)
         taken.append(cut.table.height)
         result = work(data, cut)
         advance(1)
@@ -86,7 +92,7 @@ def over_segments(
         progress("Features", len(groups)) as advance,
         ThreadPoolExecutor(min(THREADS, pl.thread_pool_size())) as pool,
     ):
-        return pl.concat(pool.map(run, groups))
+        yield from pool.map(run, groups)
 
 
 def batches(source: Source, participants: Collection[str] | None, tables: Collection[str]) -> list[list[str]]:

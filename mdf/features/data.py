@@ -1,6 +1,6 @@
 """A batch of participants' rows on the timeline: sorted, without repeats, and when each sensor worked."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -8,7 +8,7 @@ import polars as pl
 
 from mdf.features.sampling import listening, one_phone, sampled_spans
 from mdf.features.source import Source
-from mdf.features.timeline import LANE, Integers, Spans, instant_of, position
+from mdf.features.timeline import LANE, Integers, Spans, instant_of, number_among
 from mdf.schema import SENSORS
 from mdf.units import MINUTE_MS
 
@@ -26,9 +26,8 @@ WITNESSES = {"app_events": ("running_apps",), "contacts": ("bluetooth_scans", "w
 class Data:
     """The rows of some participants. `at` is a row's position on the timeline, and `at // LANE` its owner."""
 
-    horizon: Integers | None = (
-        None  # where the future is hidden: per participant, the position of the present
-    )
+    # Where the future is hidden: per participant, the position of the present.
+    horizon: Integers | None = None
 
     def __init__(self, source: Source, participants: Sequence[str], tables: Collection[str] = ()) -> None:
         self.source, self.participants, self.clock = source, list(participants), source.clock
@@ -46,8 +45,7 @@ class Data:
 
     @property
     def who(self) -> pl.Expr:
-        """The number of each row's `participant`."""
-        return pl.col("participant").cast(pl.Enum(self.participants)).to_physical()
+        return number_among(self.participants)
 
     def named(self, rows: pl.DataFrame) -> pl.DataFrame:
         """`rows` with the `participant` and `time` that `at` stands for."""
@@ -56,7 +54,7 @@ class Data:
 
     def load(self, table: str, columns: Sequence[str]) -> pl.DataFrame:
         """Sorted `at` and `columns`; and, if anyone had several phones, each one's `rank` by rows."""
-        return ranked(self.read(table, tuple(columns)))
+        return _ranked(self.read(table, tuple(columns)))
 
     def read(self, table: str, columns: tuple[str, ...]) -> pl.DataFrame:
         """Sorted `at` and `columns`; and `device`, if anyone had several phones."""
@@ -64,18 +62,16 @@ class Data:
         rows = self.source.read(
             table, ["participant", "time", *columns, *device], self.participants
         ).collect()
-        runs = rows["participant"].rle().struct.unnest().rename({"value": "participant"})
-        who = pl.lit(
-            pl.Series(np.repeat(runs.select(self.who).to_series().to_numpy(), runs["len"].to_numpy()))
-        )
-        rows = rows.select(position(who, pl.col("time")).alias("at"), *columns, *device)
+        runs = rows.drop_in_place("participant").rle().struct.unnest().rename({"value": "participant"})
+        lanes = runs.select(self.who.cast(pl.Int64) * LANE).to_series().to_numpy()
+        at = np.repeat(lanes, runs["len"].to_numpy())
+        at += rows.drop_in_place("time").dt.epoch("ms").to_numpy().clip(0, LANE - 1)
+        rows = pl.DataFrame({"at": at}).hstack(rows.get_columns())
         if not rows["at"].is_sorted():
             rows = rows.sort("at")
-        if not device or not rows["device"].count():
-            return rows.drop(device)
-        at, phone = pl.col("at"), pl.col("device")
-        switches = phone.ne_missing(phone.shift()) & (at // LANE == at.shift() // LANE)
-        return rows if rows.select(switches.any()).item() else rows.drop("device")
+        if device and len(_device_runs(rows)) > runs["participant"].n_unique():
+            return rows
+        return rows.drop(device)
 
     def rows(self, table: str, *columns: str) -> pl.DataFrame:
         """A table's distinct rows. Those of a sampled one are from one phone at a time, and have an `end`."""
@@ -99,10 +95,29 @@ class Data:
         """
         return self.once(Data._sensed, table, tails)
 
-    def extent(self, tails: bool = False) -> Spans:
+    def extent(self) -> Spans:
         """When anything is known of each participant."""
-        others = filter(self.source.has, {*ONLINE, *self.tables} - {*SAMPLED, *LOGGED})
-        return Spans.union(self.sensed(PHONE, tails), *(self._instants(table, tails) for table in others))
+        return Spans.union(self.sensed(SAMPLERS, tails=False), *self._records())
+
+    def outline(self) -> Spans:
+        """`extent`, but for gaps under a month. It spares a study's sampled tables one reading."""
+        return Spans.union(*map(self._months, filter(self.source.has, SAMPLED)), *self._records())
+
+    def _records(self) -> Iterator[Spans]:
+        tables = {*LOGGED, *ONLINE, *self.tables} - {*SAMPLED}
+        return (self._instants(table, tails=False) for table in filter(self.source.has, tables))
+
+    def _months(self, table: str) -> Spans:
+        if not self.source.study:
+            return self._instants(table, tails=False)
+        parts = self.source.study.manifest.parts[table]
+        edges = [
+            (who * LANE + max(part.first, 0), who * LANE + max(part.last, 0) + 1)
+            for who, participant in enumerate(self.participants)
+            for part in parts.get(participant, {}).values()
+            if part.first is not None and part.last is not None
+        ]
+        return Spans.of(*np.array(edges, dtype=np.int64).reshape(-1, 2).T)
 
     def _sensed(self, table: str, tails: bool) -> Spans:
         if table == SAMPLERS:
@@ -139,14 +154,21 @@ class Data:
         return Spans.of(start, start + (MINUTE_MS if tails else 1))
 
 
-def ranked(rows: pl.DataFrame) -> pl.DataFrame:
+def _device_runs(rows: pl.DataFrame) -> Integers:
+    """The first row of each run of one participant and phone."""
+    at, phone = rows["at"].to_numpy(), rows["device"]
+    if not len(at):
+        return at
+    people = np.searchsorted(at, np.arange(at[-1] // LANE + 1) * LANE)
+    return np.union1d(people, phone.ne_missing(phone.shift()).arg_true().to_numpy())
+
+
+def _ranked(rows: pl.DataFrame) -> pl.DataFrame:
     if "device" not in rows.columns:
         return rows
-    at, phone, own = pl.col("at"), pl.col("device"), ("who", "device")
-    is_new = phone.ne_missing(phone.shift()) | (at // LANE).ne_missing(at.shift() // LANE)
-    firsts = rows.select(is_new).to_series().arg_true()
-    lengths = (firsts.shift(-1, fill_value=rows.height) - firsts).cast(pl.Int64).to_numpy()
-    runs = rows[firsts].select("device", who=at // LANE, length=lengths)
+    firsts, own = _device_runs(rows), ("who", "device")
+    lengths = np.diff(firsts, append=rows.height)
+    runs = rows[firsts].select("device", who=pl.col("at") // LANE, length=lengths)
     ranks = (
         runs.group_by(own)
         .agg(pl.sum("length"))

@@ -35,9 +35,9 @@ class Feature:
 class View:
     """Features of one kind of row. `rows` gives them sorted by `at`, with an `end` for `intervals`.
 
-    With `per`, each feature is repeated for the `levels` of that column, which stand for `{}` in its name.
-    `table` is the one whose working time applies, if it is not the sensor's. `refine` adds columns to rows
-    once they are cut to segments, which `_row` tells apart. `observed` says when there could have been a
+    With `per`, each feature is repeated for the `levels` of that Enum column, which stand for `{}` in its
+    name. `table` is the one whose working time applies, if it is not the sensor's. `refine` adds columns to
+    rows once they are cut to segments, which `_row` tells apart. `observed` says when there could have been a
     row, where that is not the table's working time.
     """
 

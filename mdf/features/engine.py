@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,10 +11,10 @@ from mdf.features.coverage import shares
 from mdf.features.data import PHONE, Data
 from mdf.features.declaration import CLOCK_HOURS, Feature, Sensor, View
 from mdf.features.segments import Windows
-from mdf.features.timeline import LANE, Integers, instant_of, overlapping, ranges
+from mdf.features.timeline import LANE, Integers, indices, instant_of, overlapping
 from mdf.units import HOUR_MS, MINUTE_MS
 
-CHUNK_ROWS = 2_000_000  # segments may overlap, so their rows are gathered this many at a time
+CHUNK_ROWS = 250_000  # segments may overlap, so their rows are gathered this many at a time
 
 
 def column_names(sensor: Sensor, view: View) -> Iterator[tuple[str, Feature, str | None]]:
@@ -108,8 +109,10 @@ def _aggregate(rows: pl.DataFrame, cut: Windows, view: View) -> pl.DataFrame:
     values = [feature.value.alias(feature.name) for feature in view.features]
     used = {"at", "_level", *(name for value in values for name in value.meta.root_names())}
     if view.per:
-        level = pl.col(view.per).cast(pl.Enum(view.levels), strict=False).to_physical()
-        rows = rows.with_columns(_level=level).drop_nulls("_level")
+        kinds: Any = rows.schema[view.per]
+        levels = kinds.categories.cast(pl.Enum(view.levels), strict=False).to_physical()
+        rows = rows.with_columns(_level=levels.gather(rows[view.per].to_physical()))
+        rows = rows.drop_nulls("_level") if rows["_level"].has_nulls() else rows
     if not view.refine:
         rows = rows.select(
             name for name in rows.columns if name in used or (name == "end" and view.intervals)
@@ -124,16 +127,16 @@ def _aggregate(rows: pl.DataFrame, cut: Windows, view: View) -> pl.DataFrame:
         if view.per
         else pl.col("_row").set_sorted()
     )
-    results = []
-    for pieces in _chunks(cut, after - first):
-        piece, index = ranges(first[pieces], after[pieces])
-        piece += pieces.start
-        is_run = len(index) and (np.diff(index) == 1).all()
-        inside = (rows.slice(index[0], len(index)) if is_run else rows[index]).with_columns(
-            _row=cut.row[piece]
-        )
+    results, sizes = [], np.maximum(after - first, 0)
+    for pieces in _chunks(cut, sizes):
+        starts, lengths = first[pieces], sizes[pieces]
+        if len(starts) and (starts[1:] == (starts + lengths)[:-1]).all():
+            inside = rows.slice(starts[0], lengths.sum())
+        else:
+            inside = rows[indices(starts, lengths)]
+        inside = inside.with_columns(_row=np.repeat(cut.row[pieces], lengths))
         if view.intervals:
-            inside = _clipped(inside, cut.low[piece], cut.high[piece])
+            inside = _clipped(inside, *(np.repeat(edge[pieces], lengths) for edge in (cut.low, cut.high)))
         if view.refine:
             inside = view.refine(inside)
         results.append(inside.with_columns(_cell=cell).group_by("_cell").agg(values))
@@ -142,17 +145,18 @@ def _aggregate(rows: pl.DataFrame, cut: Windows, view: View) -> pl.DataFrame:
 
 def _chunks(cut: Windows, sizes: Integers) -> Iterator[slice]:
     """Runs of whole segments' pieces; one at least."""
-    chunk = (np.cumsum(cut.total(np.maximum(sizes, 0))) // CHUNK_ROWS)[cut.row]
+    chunk = (np.cumsum(cut.total(sizes)) // CHUNK_ROWS)[cut.row]
     bounds = [0, *(np.flatnonzero(np.diff(chunk)) + 1).tolist(), len(sizes)]
     return map(slice, bounds, bounds[1:])
 
 
 def _clipped(rows: pl.DataFrame, low: Integers, high: Integers) -> pl.DataFrame:
+    """Intervals cut to their windows. Few reach past one, so the others cost little."""
     at, end = rows["at"].to_numpy(), rows["end"].to_numpy()
-    start = np.maximum(at, low)
-    length = np.minimum(end, high) - start
-    clipped = rows.with_columns(
-        at=start, minutes=length / MINUTE_MS, share=np.where(end > at, length / np.maximum(end - at, 1), 1.0)
-    )
-    is_inside = (length > 0) | (at >= low)
-    return clipped if is_inside.all() else clipped.filter(is_inside)
+    cut = np.flatnonzero((at < low) | (end > high))
+    start, minutes, share = at.copy(), (end - at) / MINUTE_MS, np.ones(len(at))
+    start[cut] = np.maximum(at[cut], low[cut])
+    length = np.minimum(end[cut], high[cut]) - start[cut]
+    minutes[cut], share[cut] = length / MINUTE_MS, length / np.maximum(end[cut] - at[cut], 1)
+    clipped = rows.with_columns(at=start, minutes=minutes, share=share)
+    return clipped if (length > 0).all() else clipped.filter((minutes > 0) | (at >= low))

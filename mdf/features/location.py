@@ -27,9 +27,13 @@ def _variance(offsets: pl.Expr) -> pl.Expr:
 
 def _offsets(rows: pl.DataFrame) -> pl.DataFrame:
     """Positions relative to each segment's first, which keeps variances exact and spans the antimeridian."""
-    axes = pl.col("latitude", "longitude", "x", "y", "z")
-    is_first = pl.col("_row").ne_missing(pl.col("_row").shift())
-    rows = rows.with_columns(axes - pl.when(is_first).then(axes).forward_fill())
+    from mdf.places.sphere import in_space
+
+    axes = {name: rows[name].to_numpy() for name in ("latitude", "longitude")}
+    axes |= dict(zip("xyz", in_space(**axes).T, strict=True))
+    lengths = rows["_row"].rle().struct.field("len").to_numpy()
+    firsts = lengths.cumsum() - lengths
+    rows = rows.with_columns(**{name: axis - axis[firsts].repeat(lengths) for name, axis in axes.items()})
     return rows.with_columns(pl.col("longitude") - 360 * (pl.col("longitude") / 360).round())
 
 

@@ -13,26 +13,39 @@ LONGEST_PERIOD = HOUR_MS * 11 // 10  # a longer wait is an outage, however often
 SILENCE_GAPS = 20  # an event log has stopped after this many of its mean gaps, and a day at least
 
 
-def observed_period(at: Integers, nominal: int) -> Integers:
-    """For each of one phone's sorted samples, its participant's median gap; never below `nominal`."""
+def observed_periods(at: Integers, nominal: int) -> Integers:
+    """Per participant, the median gap between one phone's sorted samples; never below `nominal`."""
+    periods = np.full(at[-1] // LANE + 1 if len(at) else 0, nominal)
+    is_first = np.ones(len(at), dtype=bool)
     slot = at // nominal  # rows of one burst or scan are one sample
-    is_first = np.r_[True, slot[1:] > slot[:-1]][: len(at)]
+    np.greater(slot[1:], slot[:-1], out=is_first[1:])
     samples = at if is_first.all() else at[is_first]
-    lanes = np.arange(at[-1] // LANE + 2 if len(at) else 1)
-    periods = np.full(len(lanes) - 1, nominal)
-    bounds = np.searchsorted(samples, lanes * LANE)
+    bounds = np.searchsorted(samples, np.arange(len(periods) + 1) * LANE)
     for who in np.flatnonzero(np.diff(bounds) > 1):
         gaps = np.diff(samples[bounds[who] : bounds[who + 1]])
         if len(gaps := np.sort(gaps[gaps <= max(LONGEST_PERIOD, nominal)])):
             periods[who] = max(gaps[(len(gaps) - 1) // 2], nominal)
-    return np.repeat(periods, np.diff(np.searchsorted(at, lanes * LANE)))
+    return periods
 
 
 def held_until(at: Integers, nominal: int) -> Integers:
     """When each sorted sample stops standing for the present: at the next, or one period before a gap."""
-    period = observed_period(at, nominal)
-    wait = np.diff(at, append=np.iinfo(np.int64).max)
-    return at + np.where(wait <= GAP_PERIODS * period, wait, period)
+    periods = observed_periods(at, nominal)
+    return ends(at, before_gaps(at, GAP_PERIODS * periods), periods)
+
+
+def before_gaps(at: Integers, longest: Integers) -> Integers:
+    """The sorted samples that no other follows within their participant's `longest` wait."""
+    rows = np.flatnonzero(np.diff(at) > longest.min(initial=LANE))
+    rows = rows[at[rows + 1] - at[rows] > longest[at[rows] // LANE]]
+    return np.append(rows, len(at) - 1) if len(at) else rows
+
+
+def ends(at: Integers, last: Integers, periods: Integers) -> Integers:
+    """Each sample's end: at the next or, for the `last` ones before gaps, after its participant's period."""
+    end = np.roll(at, -1)
+    end[last] = at[last] + periods[at[last] // LANE]
+    return end
 
 
 def sampled_spans(at: Integers, end: Integers) -> tuple[Spans, Spans]:

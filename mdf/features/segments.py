@@ -11,6 +11,7 @@ import polars as pl
 from mdf.errors import MdfError
 from mdf.features.data import Data
 from mdf.features.timeline import Integers, Spans, instant_of, position, ranges
+from mdf.names import Names, names_in
 from mdf.units import DAY_MS, HOUR_MS, MINUTE_MS
 
 KEYS = ("participant", "segment", "date", "start", "end")
@@ -80,12 +81,10 @@ def milliseconds(length: str | timedelta) -> int:
     return found
 
 
-def parse_segments(given: str | Iterable[str]) -> list[Segment]:
+def parse_segments(given: Names) -> list[Segment]:
     """The segments in a list of specifications, or in one text with commas between them."""
-    texts = [
-        part.strip() for text in ([given] if isinstance(given, str) else given) for part in text.split(",")
-    ]
-    segments = list(dict.fromkeys(_parse(text) for text in texts if text))
+    texts = names_in(given if isinstance(given, Iterable) else str(given))
+    segments = list(dict.fromkeys(map(_parse, texts)))
     if not segments:
         raise MdfError(f"No segment is named. Choose from: {_CHOICES}.")
     if len({segment.name for segment in segments}) < len(segments):
@@ -147,7 +146,7 @@ def windows(data: Data, segments: list[Segment], most: int = MAX_CELLS) -> Windo
 
 def _days(data: Data) -> pl.DataFrame:
     """participant, `wall`: the local midnights that begin each day of taking part."""
-    known = data.extent()
+    known = data.outline()
     spells = Spans.of(known.start, known.end + LONGEST_SILENCE)
     first, last = (
         data.clock.local(data.named(pl.DataFrame({"at": at}))).dt.epoch("d").cast(pl.Int64).to_numpy()
@@ -185,9 +184,8 @@ def _pieces(data: Data, days: pl.DataFrame, segment: Segment) -> pl.DataFrame:
         has_data = data.extent().within(placed["low"].to_numpy(), placed["high"].to_numpy()) > 0
         days = pl.concat([days, eves.filter(has_data)])
     pieces = _placed(data, days, first, after).with_columns(segment=pl.lit(segment.name))
-    if (
-        segment.kind == "steps" and segment.after <= HOUR_MS
-    ):  # in elapsed time, so that a repeated hour comes twice
+    # In elapsed time, so that a repeated hour comes twice.
+    if segment.kind == "steps" and segment.after <= HOUR_MS:
         pieces = pieces.with_columns(low=pl.int_ranges("low", "high", segment.after)).explode("low")
         return pieces.with_columns(high=pl.min_horizontal("high", pl.col("low") + segment.after))
     return pieces

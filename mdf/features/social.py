@@ -19,8 +19,8 @@ from mdf.features.declaration import (
     ratio,
     statistics,
 )
-from mdf.features.sampling import observed_period
-from mdf.features.timeline import Spans
+from mdf.features.sampling import observed_periods
+from mdf.features.timeline import LANE, Spans
 from mdf.units import MINUTE_MS
 
 LONGEST_SIGHTING = 5 * MINUTE_MS  # where there are no scans to tell
@@ -104,7 +104,8 @@ def _sightings(data: Data) -> pl.DataFrame:
 
 def _company(data: Data) -> pl.DataFrame:
     at = data.once(_sightings)["at"].unique(maintain_order=True).to_numpy()
-    seen = pl.DataFrame({"at": at, "guess": at + observed_period(at, MINUTE_MS).clip(max=LONGEST_SIGHTING)})
+    lengths = observed_periods(at, MINUTE_MS).clip(max=LONGEST_SIGHTING)
+    seen = pl.DataFrame({"at": at, "guess": at + lengths[at // LANE]})
     for table in filter(data.source.has, WITNESSES["contacts"]):
         scans = data.rows(table).select("at", pl.col("end").alias(table))
         seen = seen.join(scans, on="at", how="left", maintain_order="left")

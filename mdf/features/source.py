@@ -12,6 +12,7 @@ import polars as pl
 from mdf.errors import MdfError, unknown
 from mdf.features.timeline import ranges
 from mdf.loading.validation import validate
+from mdf.places.frames import check_one_person
 from mdf.readers.cells import read_cells
 from mdf.readers.tabular import Conventions, read_table, type_cells
 from mdf.schema import TABLES, Table
@@ -150,12 +151,7 @@ def _typed(table: Table, frame: Any, timezone: str) -> pl.DataFrame:
         wanted = ", ".join(name for name in table.names[:8] if name not in ("participant", "time", "device"))
         raise MdfError(f"The {table.name} frame has none of that table's columns. Name them: {wanted}.")
     if "participant" in table and "participant" not in rows.columns:
-        if people := [
-            name for name in sheet.unused if name.lower().startswith(("user", "subject", "pid", "uid"))
-        ]:
-            raise MdfError(
-                f"If {people[0]!r} tells people apart, rename it 'participant'. Otherwise drop it."
-            )
+        check_one_person(sheet.unused)
         rows = rows.with_columns(participant=pl.lit(ONLY_PARTICIPANT))
     if rows["_reason"].count():
         reasons = ", ".join(

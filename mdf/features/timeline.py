@@ -4,6 +4,7 @@ A position is a participant's number in its high bits and Unix milliseconds in t
 centuries apart, so nothing spans two of them, and one sort or binary search serves a whole batch.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +19,11 @@ Integers = NDArray[np.int64]
 LANE = 2**43  # milliseconds; each participant's stretch of the axis reaches the year 2248
 
 
+def number_among(participants: Sequence[str]) -> pl.Expr:
+    """The number of each row's `participant`."""
+    return pl.col("participant").cast(pl.Enum(participants)).to_physical()
+
+
 def position(who: pl.Expr, time: pl.Expr) -> pl.Expr:
     return who.cast(pl.Int64) * LANE + time.dt.epoch("ms").clip(0, LANE - 1)
 
@@ -30,12 +36,21 @@ def ranges(first: Integers, after: Integers) -> tuple[Integers, Integers]:
     """Every index from each `first` up to its `after`, as (which range, index)."""
     lengths = np.maximum(after - first, 0)
     which = np.repeat(np.arange(len(first)), lengths)
-    return which, np.arange(len(which)) + np.repeat(first - (np.cumsum(lengths) - lengths), lengths)
+    return which, indices(first, lengths)
+
+
+def indices(first: Integers, lengths: Integers) -> Integers:
+    """Runs of consecutive numbers, end to end."""
+    found = np.repeat(first - (np.cumsum(lengths) - lengths), lengths)
+    found += np.arange(len(found))
+    return found
 
 
 def overlapping(start: Integers, end: Integers, low: Integers, high: Integers) -> tuple[Integers, Integers]:
     """For each window [low, high), the range of the intervals, sorted by start, that may reach into it."""
-    reach = np.maximum.accumulate(np.maximum(end, start + 1))
+    reach = np.maximum(end, start + 1)
+    if (reach[1:] < reach[:-1]).any():
+        reach = np.maximum.accumulate(reach)
     return np.searchsorted(reach, low, "right"), np.searchsorted(start, high)
 
 

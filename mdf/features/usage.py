@@ -60,7 +60,8 @@ def _uses(data: Data) -> pl.DataFrame:
     uses = data.rows("app_events", "app", "duration").drop_nulls("app")
     known = categorise(uses["app"].unique(), data.source.study)
     uses = uses.with_columns(pl.col("app").cast(pl.Enum(known["app"])))
-    categories = known["category"].fill_null(UNCATEGORISED).cast(pl.Categorical)
+    categories = known["category"].fill_null(UNCATEGORISED)
+    categories = categories.cast(pl.Enum(categories.unique()))
     return uses.with_columns(category=categories.gather(uses["app"].to_physical()))
 
 

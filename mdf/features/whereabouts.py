@@ -8,9 +8,12 @@ import polars as pl
 
 from mdf.features.data import Data
 from mdf.features.history import History
+from mdf.features.sampling import before_gaps, ends
 from mdf.features.timeline import LANE, Integers, Spans, position, ranges
+from mdf.places.frames import COLUMNS
 from mdf.places.settings import PLACE_RADIUS, Settings
-from mdf.units import MINUTE_MS
+from mdf.schema.places import POI_CATEGORIES
+from mdf.units import MINUTE_MS, SECOND_MS
 
 if TYPE_CHECKING:  # numba takes a while to import, and only location needs it
     from mdf.places.survey import Survey
@@ -21,16 +24,18 @@ MOVEMENT = ("still", "in_vehicle", "on_bicycle", "on_foot", "running", "walking"
 
 @dataclass(frozen=True, eq=False)
 class Found:
-    """What `mdf.places` gives. `fixes` has `at`, a position, and the owner's `period` and `max_gap`."""
+    """What `mdf.places` gives. `fixes` has `at` and a position; `last` lists those before a silence."""
 
     fixes: pl.DataFrame
+    last: Integers
+    periods: Integers  # per participant
     stays: pl.DataFrame
     homes: pl.DataFrame
 
 
 def _survey(data: Data, settings: Settings) -> "Survey":
     from mdf.places.bridging import RADIOS, find_holds
-    from mdf.places.fixes import COLUMNS, to_tracks
+    from mdf.places.fixes import to_tracks
     from mdf.places.stays import detect
     from mdf.places.survey import survey, survey_study
 
@@ -56,6 +61,7 @@ def _find(data: Data) -> Found:
     """The stored tables if `mdf places` was run and hindsight is allowed; otherwise found afresh."""
     from mdf.places.source import read_tracks
 
+    data.sensed("location")  # this reads the table too, so it goes before the fixes take up memory
     study = data.source.study
     stored = study.manifest.derived.get("places") if study else None
     settings = Settings(**stored["settings"]) if stored else Settings()
@@ -71,79 +77,85 @@ def _find(data: Data) -> Found:
             **data.source.pois.describe(places["latitude"].to_numpy(), places["longitude"].to_numpy())
         )
 
-    counts = np.diff(tracks.bounds)
     who = pl.DataFrame({"participant": tracks.names}).select(data.who).to_series().cast(pl.Int64).to_numpy()
-    placed = pl.DataFrame(
-        {
-            "at": np.repeat(who * LANE, counts) + tracks.time,
-            "latitude": tracks.latitude,
-            "longitude": tracks.longitude,
-            "period": np.repeat(tracks.periods, counts),
-            "max_gap": np.repeat(tracks.max_gaps(settings), counts),
-        }
-    )
+    at = np.repeat(who * LANE, np.diff(tracks.bounds))
+    at += tracks.time
+    placed = pl.DataFrame({"at": at, "latitude": tracks.latitude, "longitude": tracks.longitude})
+    placed = placed if placed["at"].is_sorted() else placed.sort("at")
+    periods, max_gaps = np.full((2, len(data.participants)), LANE)
+    periods[who], max_gaps[who] = tracks.periods, tracks.max_gaps(settings)
     span = {"at": position(data.who, pl.col("start")), "end": position(data.who, pl.col("end"))}
+    kind = pl.col("type").cast(pl.Enum(POI_CATEGORIES))
     stays = stays.join(
         places.select("participant", "place", "type", "pois"), on=["participant", "place"], how="left"
     )
     return Found(
-        placed if placed["at"].is_sorted() else placed.sort("at"),
-        stays.select("place", "type", "pois", "latitude", "longitude", **span).sort("at"),
+        placed,
+        before_gaps(placed["at"].to_numpy(), max_gaps),
+        periods,
+        stays.select("place", kind, "pois", "latitude", "longitude", **span).sort("at"),
         homes.filter(kind="home").select("latitude", "longitude", **span).sort("at"),
     )
 
 
-def _latest(periods: pl.DataFrame, at: Integers) -> tuple[Integers, np.ndarray, np.ndarray]:
-    """The end and position of the last of `periods` to begin by each instant; NaN if its owner has none."""
-    row = np.searchsorted(periods["at"].to_numpy(), at, "right") - 1
-    row[np.r_[periods["at"].to_numpy(), -1][row] // LANE != at // LANE] = -1
-    end, latitude, longitude = (periods[name].to_numpy() for name in ("end", "latitude", "longitude"))
-    return np.r_[end, 0][row], np.r_[latitude, np.nan][row], np.r_[longitude, np.nan][row]
-
-
-def _from_home(found: Found, at: Integers, latitude: np.ndarray, longitude: np.ndarray) -> pl.Series:
+def _from_home(found: Found, at: Integers, latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
+    """Metres from the home that was the last to begin by each instant; NaN if its owner has none."""
     from mdf.places.sphere import distance
 
-    return pl.Series(distance(*_latest(found.homes, at)[1:], latitude, longitude), nan_to_null=True)
+    since, *home = (found.homes[name].to_numpy() for name in ("at", "latitude", "longitude"))
+    row = np.searchsorted(since, at, "right") - 1
+    row[np.r_[since, -1][row] // LANE != at // LANE] = -1
+    home_lat, home_lon = (np.r_[axis, np.nan][row] for axis in home)
+    return distance(home_lat, home_lon, latitude, longitude)
+
+
+def _waypoints(found: Found) -> tuple[Integers, np.ndarray, np.ndarray]:
+    """The fixes at which the position or the home changes, with that position.
+
+    Within a stay a fix counts as the stay's centre, or noise would add kilometres a day.
+    """
+    at = found.fixes["at"].to_numpy()
+    first = np.searchsorted(at, found.stays["at"].to_numpy())
+    after = np.searchsorted(at, found.stays["end"].to_numpy(), "right")
+    is_waypoint = np.ones(len(at) + 1, dtype=bool)
+    for low, high in zip(first.tolist(), after.tolist(), strict=True):
+        is_waypoint[low:high] = False
+    is_waypoint[np.r_[first, np.searchsorted(at, found.homes["at"].to_numpy())]] = True
+    rows = np.flatnonzero(is_waypoint[:-1])
+    stay = np.searchsorted(first, rows, "right") - 1
+    is_settled = rows < np.r_[after, 0][stay]
+    lat, lon = (
+        np.where(is_settled, np.r_[found.stays[axis].to_numpy(), 0][stay], found.fixes[axis].to_numpy()[rows])
+        for axis in ("latitude", "longitude")
+    )
+    return rows, lat, lon
 
 
 def fixes(data: Data) -> pl.DataFrame:
-    """Each fix until the next: `metres` to that one, null across a gap, and its position in space."""
-    from mdf.places.sphere import distance, in_space
+    """Each fix until the next: the `metres` and `speed` to that one, null across a gap, and `from_home`."""
+    from mdf.places.sphere import distance
 
     found = data.once(_find)
-    at, lat, lon, period, max_gap = (column.to_numpy() for column in found.fixes)
-    wait = np.diff(at, append=np.iinfo(np.int64).max)
-    # Within a stay a fix counts as the stay's centre, or noise would add kilometres a day.
-    until, *centre = _latest(found.stays, at)
-    steady = [np.where(at <= until, settled, own) for settled, own in zip(centre, (lat, lon), strict=True)]
-    metres = np.where(wait <= max_gap, distance(*steady, *(np.roll(axis, -1) for axis in steady)), np.nan)
-    return pl.DataFrame(
-        {
-            "at": at,
-            "end": at + np.where(wait <= max_gap, wait, period),
-            "latitude": lat,
-            "longitude": lon,
-            **dict(zip("xyz", in_space(lat, lon).T.copy(), strict=True)),
-            "metres": metres,
-            "speed": 1000 * metres / wait,
-            "from_home": _from_home(found, at, *steady),
-        },
-        nan_to_null=True,
-    )
+    at, (rows, lat, lon) = found.fixes["at"].to_numpy(), _waypoints(found)
+    end, metres = ends(at, found.last, found.periods), np.zeros(len(at))
+    metres[rows[1:] - 1] = distance(lat[:-1], lon[:-1], lat[1:], lon[1:])
+    metres[found.last] = np.nan
+    from_home = _from_home(found, at[rows], lat, lon).repeat(np.diff(rows, append=len(at)))
+    path = {"end": end, "metres": metres, "speed": SECOND_MS * metres / (end - at), "from_home": from_home}
+    return found.fixes.hstack(pl.DataFrame(path, nan_to_null=True))
 
 
 def located(data: Data) -> Spans:
     """When the position was known. A phone can log stale or vague fixes for hours, and those tell nothing."""
-    at, max_gap = (data.once(_find).fixes[name].to_numpy() for name in ("at", "max_gap"))
-    wait = np.diff(at, append=np.iinfo(np.int64).max)
-    return Spans.of(at, at + np.where(wait <= max_gap, wait, 1))
+    found = data.once(_find)
+    at = found.fixes["at"].to_numpy()
+    return Spans(at[np.r_[0, found.last + 1][:-1]], at[found.last] + 1)
 
 
 def stays(data: Data) -> pl.DataFrame:
     found = data.once(_find)
     away = _from_home(found, *(found.stays[name].to_numpy() for name in ("at", "latitude", "longitude")))
-    return found.stays.with_columns(at_home=away <= 2 * PLACE_RADIUS)
+    return found.stays.with_columns(at_home=pl.Series(away, nan_to_null=True) <= 2 * PLACE_RADIUS)
 
 
 def routine(data: Data) -> pl.DataFrame:

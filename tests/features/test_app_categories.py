@@ -82,3 +82,8 @@ def test_a_real_file_with_no_header(data, tmp_path):
     source = data / "contextkit" / "app_categories.tsv"
     summary = mdf.import_table("app_categories", source, tmp_path / "study")
     assert summary.kept + summary.duplicate == len(source.read_text().splitlines())
+
+
+def test_packages_may_be_one_name_or_have_gaps():
+    assert categorise("com.whatsapp")["app"].to_list() == ["com.whatsapp"]
+    assert categorise(pl.Series(["com.whatsapp", None]).to_pandas())["app"].to_list() == ["com.whatsapp"]

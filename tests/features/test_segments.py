@@ -4,7 +4,9 @@ import polars as pl
 import pytest
 
 import mdf
+from mdf.features.compute import feature_batches
 from mdf.features.coverage import coverage
+from mdf.features.pieces import write_pieces
 
 WEDNESDAY = datetime(2024, 1, 3, tzinfo=UTC)
 
@@ -123,3 +125,33 @@ def test_too_large_a_result_is_refused(monkeypatch):
 def test_people_in_a_column_of_another_name_are_not_merged():
     with pytest.raises(mdf.MdfError, match="rename it 'participant'"):
         mdf.compute_features(battery([0]).rename({"participant": "user"}), sensors="battery", timezone="UTC")
+
+
+def test_a_result_too_large_to_hold_is_written_in_pieces(monkeypatch, tmp_path):
+    rows = pl.concat(battery(range(60)).with_columns(participant=pl.lit(name)) for name in "abc")
+    options = {"segment": "1h", "sensors": "battery", "timezone": "UTC"}
+    whole = mdf.compute_features(rows, **options)
+    monkeypatch.setattr("mdf.features.coverage.BATCH_ROWS", 60)
+    monkeypatch.setattr("mdf.features.coverage.MAX_CELLS", 24 * whole.width)
+    with pytest.raises(mdf.MdfError, match="longer segments"):
+        mdf.compute_features(rows, **options)
+    assert write_pieces(feature_batches(rows, **options), tmp_path / "hours.parquet") == 3 * 24
+    assert pl.read_parquet(tmp_path / "hours.parquet").equals(whole)
+
+
+def test_a_study_has_rows_for_short_silences_and_none_for_long_ones(make_study):
+    study = make_study(battery=battery([day * 1440 + 720 for day in (0, 20, 79, 140)]))
+    dates = mdf.compute_features(study, sensors="battery")["date"]
+    assert [(day - WEDNESDAY.date()).days for day in dates] == [*range(80), 140]
+
+
+def test_two_frames_of_one_table_are_refused():
+    screen = battery([0]).select("time", state=pl.lit("on"))
+    with pytest.raises(mdf.MdfError, match="Two frames"):
+        mdf.compute_features({"screen": screen, "display": screen}, timezone="UTC")
+
+
+def test_participants_may_be_numbers():
+    rows = battery([0]).with_columns(participant=7)
+    found = mdf.compute_features(rows, sensors="battery", participants=[7], timezone="UTC")
+    assert found["participant"].to_list() == ["7"]

@@ -1,0 +1,23 @@
+"""Writing a table that comes in pieces."""
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import polars as pl
+
+from mdf.files import PathLike
+from mdf.study.clock import Clock
+from mdf.study.output import check_destination, write_frame
+
+
+def write_pieces(pieces: Iterable[pl.DataFrame], out: PathLike, clock: Clock | None = None) -> int:
+    """Write one or more frames as one .csv or .parquet file, holding one at a time. Returns the rows."""
+    path = check_destination(out)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".mdf-", dir=path.parent) as scratch:
+        files = []
+        for number, rows in enumerate(pieces):
+            files.append(Path(scratch, f"{number}.parquet"))
+            rows.write_parquet(files[-1], compression="lz4")
+        return write_frame(pl.scan_parquet(files, glob=False, hive_partitioning=False), path, clock)
