@@ -18,8 +18,13 @@ class NothingToShow(MdfError):
     """The study lacks what a plot needs. The message says how to add it."""
 
 
+def has_rows(study: Study, table: str) -> bool:
+    study.table(table, [])  # brings a derived table up to date
+    return table in study.tables
+
+
 def require(study: Study, table: str, what: str) -> None:
-    if not study.table(table).head(1).collect().height:
+    if not has_rows(study, table):
         raise NothingToShow(f"The study has no {what}. Ingest some, or add them with `mdf import {table}`.")
 
 

@@ -43,7 +43,7 @@ class Facts:
 
     @cached_property
     def has_labels(self) -> bool:
-        return not self.study.table("labels").head(1).collect().is_empty()
+        return contents.has_rows(self.study, "labels")
 
     @cached_property
     def minutes(self) -> pl.DataFrame:

@@ -8,6 +8,7 @@ import polars as pl
 
 from mdf.features.coverage import coverage
 from mdf.features.data import LOGGED, PHONE, SAMPLED
+from mdf.report.contents import has_rows
 from mdf.schema import SENSORS, TIME
 from mdf.study.clock import Clock
 from mdf.study.study import Study
@@ -82,9 +83,7 @@ class Health:
 
 def assess(study: Study, clock: Clock) -> Health | None:
     """A study's health; None if it has no timed records from phones."""
-    tables = [
-        name for name in dict.fromkeys([*PERIODIC, *LOGGED]) if study.table(name).head(1).collect().height
-    ]
+    tables = [name for name in dict.fromkeys([*PERIODIC, *LOGGED]) if has_rows(study, name)]
     if not tables:
         return None
     by_presence = not set(tables) & set(SAMPLED)

@@ -21,7 +21,7 @@ from mdf.report.contents import NothingToShow, losses
 from mdf.report.facts import Facts
 from mdf.report.health import SILENT_AFTER, Health
 from mdf.report.scores import Scores, score_table
-from mdf.report.verdict import Verdict, count, judge, percent
+from mdf.report.verdict import Verdict, judge, percent
 from mdf.study.info import BOOKKEEPING, info
 from mdf.study.study import StudyLike
 
@@ -96,7 +96,6 @@ def _environment() -> Environment:
     environment.filters |= {
         "number": "{:,}".format,
         "percent": percent,
-        "counted": count,
         "day": lambda day: f"{day.day} {day:%b %Y}" if day else "",
         "commands": lambda text: Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text)))),
     }

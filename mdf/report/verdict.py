@@ -7,6 +7,7 @@ from typing import Literal
 import polars as pl
 
 from mdf.loading.ownership import AFTER_LEAVING, BEFORE_ENROLMENT
+from mdf.names import counted
 from mdf.report.facts import Facts
 from mdf.report.health import SILENT_AFTER, Health
 
@@ -52,10 +53,6 @@ def judge(facts: Facts, threshold: float) -> Verdict:
     return Verdict(findings[0].level, headline[findings[0].level], findings)
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def percent(share: float) -> str:
     """Whole percents, except that something is never 0%, nor nearly all 100%."""
     if 0 < share < 0.005 or 0.995 <= share < 1:
@@ -69,20 +66,19 @@ def _of_health(health: Health, threshold: float) -> list[Finding]:
     text = f"Every participant reaches {bar}."
     if excluded:
         fall = "falls" if len(excluded) == 1 else "fall"
-        text = (
-            f"{len(excluded):,} of {count(everyone, 'participant')} {fall} short of {bar}: {_some(excluded)}."
-        )
+        share = f"{len(excluded):,} of {counted(everyone, 'participant')}"
+        text = f"{share} {fall} short of {bar}: {_some(excluded)}."
     findings = [Finding(_level(len(excluded) / everyone), text, "exclusion")]
 
     phones = health.silent_phones()
     absent = phones.filter(pl.col("last").is_null())["participant"].to_list()
     early = phones.drop_nulls("last")["participant"].to_list()
     if absent:
-        text = f"{count(len(absent), 'participant')} on the roster sent no data: {_some(absent)}."
+        text = f"{counted(len(absent), 'participant')} on the roster sent no data: {_some(absent)}."
         findings.append(Finding(_level(len(absent) / everyone), text, "silences"))
     if early:
         when = f"{SILENT_AFTER.days} days or more before the end"
-        text = f"{count(len(early), 'phone')} fell silent {when}: {_some(early)}."
+        text = f"{counted(len(early), 'phone')} fell silent {when}: {_some(early)}."
         # Phones are handed back over some days, so it takes most of them to be grave.
         findings.append(Finding("bad" if len(early) > everyone / 2 else "warning", text, "silences"))
 
@@ -110,11 +106,11 @@ def _of_ledger(facts: Facts) -> list[Finding]:
     lost, files = losses.select(pl.sum("lines"), unread.n_unique()).collect().row(0)
     findings = []
     if read := sum(facts.study.manifest.lines.values()):
-        text = f"{lost:,} of {count(read, 'line')} read could not be used ({percent(lost / read)})."
+        text = f"{lost:,} of {counted(read, 'line')} read could not be used ({percent(lost / read)})."
         level = _level(lost / read) if lost / read >= WORRYING_LOSS else "good"
         findings.append(Finding(level, text if lost else "No line was lost to damage.", "ledger"))
     if files:
-        findings.append(Finding("warning", f"All or part of {count(files, 'file')} went unread.", "ledger"))
+        findings.append(Finding("warning", f"All or part of {counted(files, 'file')} went unread.", "ledger"))
     return findings
 
 
