@@ -11,11 +11,11 @@ import time
 
 import numpy as np
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 import mdf
 from mdf.tasks.context import answers, protocols
 from mdf.tasks.context.boosting import BoostedTrees
+from mdf.tasks.context.classifier import fitting
 from mdf.tasks.context.network import PaperNetwork
 from mdf.tasks.context.options import FOLDS, Options
 from mdf.tasks.context.recogniser import Recogniser
@@ -42,7 +42,7 @@ def main() -> None:
     costs = []
     for name, kind in (("lightgbm", BoostedTrees), ("network", PaperNetwork)):
         columns, runs = protocols.columns_for(kind, samples.inputs), []
-        with threadpool_limits(1, "blas"):
+        with fitting():
             kind.fit(_warm_up())
             for _ in range(arguments.rounds):
                 wall, cpu = time.perf_counter(), time.process_time()

@@ -14,6 +14,7 @@ from scipy.special import softmax
 
 from mdf.tasks.context.classifier import Classifier, Examples, at_most
 from mdf.tasks.context.linear import Logistic
+from mdf.tasks.threads import threads_for
 
 TREES: dict[str, Any] = {
     "learning_rate": 0.15,
@@ -58,9 +59,8 @@ class BoostedTrees(Classifier):
 
     def predict_proba(self, features: np.ndarray) -> np.ndarray:
         logits = self.start.logits(features) + self.shift
-        corrections = np.reshape(
-            self.booster.predict(features, raw_score=True, num_threads=1), (len(features), -1)
-        )
+        raw = self.booster.predict(features, raw_score=True, num_threads=threads_for(len(features)))
+        corrections = np.reshape(raw, (len(features), -1))
         logits[:, -corrections.shape[1] :] += corrections  # of two classes, only the second has trees
         return softmax(logits, axis=1)
 

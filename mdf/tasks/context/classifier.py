@@ -1,12 +1,15 @@
 """What a context model is, and the simplest one."""
 
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, Self, TypeVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from mdf.tasks.metrics import classification_metrics
 from mdf.tasks.search import Grid, search
@@ -93,16 +96,26 @@ class Majority(Classifier):
         return np.tile(self.answer, (len(features), 1))
 
 
+@contextmanager
+def fitting() -> Iterator[None]:
+    """What every fit runs under. It holds for the whole process, so enter it outside any threads."""
+    # BLAS rounds differently with the number of its threads.
+    with threadpool_limits(1, "blas"), warnings.catch_warnings():
+        # Nearly collinear sensors slow the last digits, which move no prediction.
+        warnings.filterwarnings("ignore", "lbfgs failed to converge")
+        yield
+
+
 def searched(
     fit: Callable[[Examples, Settings], Classifier], examples: Examples, defaults: Settings, grid: Grid
 ) -> Settings:
     """The settings with the best AUROC, the paper's criterion, on validation rows among `examples`."""
     if not examples.trials or not (parts := examples.held_out(or_random=True)):
         return defaults
-    fitting, held = parts
+    taught, held = parts
 
     def score(settings: Settings) -> float:
-        probabilities = fit(fitting, settings).predict_proba(held.features)
+        probabilities = fit(taught, settings).predict_proba(held.features)
         return classification_metrics(held.labels, probabilities)["auroc"]
 
     return search(defaults, grid, score, examples.trials, examples.seed)

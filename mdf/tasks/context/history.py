@@ -1,27 +1,49 @@
 """Inputs beyond the minute itself: the past minutes, and the clock. Training and serving share this code."""
 
-import numba
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 
+from mdf.features.timeline import position, ranges
 from mdf.tasks.splits import codes
 from mdf.units import MINUTE_MS
 
 PAST_MINUTES = 15
 HARMONICS = 4  # of the day: enough to tell a mealtime from the hours around it
 CLOCK_COLUMNS = 2 * HARMONICS + 1
+SUMMED_AT_ONCE = 100_000  # rows, over all the windows of one step
 
 
-def past_means(rows: pl.DataFrame, features: np.ndarray) -> np.ndarray:
+def past_means(rows: pl.DataFrame, features: np.ndarray, wanted: np.ndarray | None = None) -> np.ndarray:
     """Each feature's mean over a row and the same `participant`'s rows of the 15 minutes before its `time`.
 
     Unknown values are passed over, and rows of one instant do not see each other. Any order will do.
+    `wanted` numbers the rows to answer for; by default, all.
     """
-    people = codes(rows["participant"]) if "participant" in rows else np.zeros(rows.height, np.int64)
-    times = rows["time"].dt.epoch("ms").to_numpy()
-    return _trailing_means(
-        features, np.lexsort((times, people)), people.copy(), times.copy(), PAST_MINUTES * MINUTE_MS
+    wanted = np.arange(rows.height) if wanted is None else wanted
+    who = pl.Series(codes(rows["participant"])) if "participant" in rows else 0
+    at = rows.select(position(pl.lit(who), pl.col("time"))).to_series().to_numpy()
+    order, turns = np.argsort(at, kind="stable"), np.argsort(at[wanted], kind="stable")
+    first, after = (
+        at[order].searchsorted(at[wanted[turns]] - lag) for lag in (PAST_MINUTES * MINUTE_MS - 1, 0)
     )
+    means = np.empty((len(wanted), features.shape[1]), np.float32)
+    step = max(SUMMED_AT_ONCE // (1 + (after - first).max(initial=0)), 1)
+    for start in range(0, len(wanted), step):
+        part = slice(start, start + step)
+        window, earlier = ranges(first[part], after[part])
+        own = wanted[turns[part]]
+        means[turns[part]] = _means(features, np.r_[window, : len(own)], np.r_[order[earlier], own])
+    return means
+
+
+def _means(features: np.ndarray, groups: np.ndarray, members: np.ndarray) -> np.ndarray:
+    # Each group is summed afresh: a running sum would carry an outlier's rounding error into later minutes.
+    used, column = np.unique(members, return_inverse=True)
+    membership, values = csr_array((np.ones(len(members), np.float32), (groups, column))), features[used]
+    is_known = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return (membership @ np.where(is_known, values, np.float64(0))) / (membership @ is_known)
 
 
 def clock_features(local: pl.Series) -> np.ndarray:
@@ -30,25 +52,3 @@ def clock_features(local: pl.Series) -> np.ndarray:
     angles = np.outer(hours, np.arange(1, HARMONICS + 1) * np.pi / 12)
     is_weekend = (local.dt.weekday() > 5).to_numpy()
     return np.column_stack([np.sin(angles), np.cos(angles), is_weekend]).astype(np.float32)
-
-
-@numba.njit(cache=True)
-def _trailing_means(
-    features: np.ndarray, order: np.ndarray, people: np.ndarray, times: np.ndarray, window: int
-) -> np.ndarray:
-    # Summed afresh for each row: a running sum would carry an outlier's rounding error into later minutes.
-    means = np.empty(features.shape, np.float32)
-    total, count = np.empty(features.shape[1]), np.empty(features.shape[1])
-    for position, row in enumerate(order):
-        total[:], count[:] = 0, 0
-        for earlier in order[position::-1]:
-            if people[earlier] != people[row] or times[earlier] <= times[row] - window:
-                break
-            if earlier == row or times[earlier] < times[row]:
-                for column in range(len(total)):
-                    value = features[earlier, column]
-                    total[column] += 0 if np.isnan(value) else value
-                    count[column] += not np.isnan(value)
-        for column in range(len(total)):
-            means[row, column] = total[column] / count[column] if count[column] else np.nan
-    return means

@@ -1,19 +1,22 @@
 """What a model reads, and making that from a table of samples or from a study's own sensors."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from mdf.features.context import as_numbers, context_at, context_batches
-from mdf.places.model import PlaceModel
 from mdf.study.clock import Clock
 from mdf.study.study import Study
 from mdf.tasks.context.history import CLOCK_COLUMNS, PAST_MINUTES, clock_features, past_means
 from mdf.tasks.context.sensors import sensor_of
+
+if TYPE_CHECKING:
+    from mdf.places.model import PlaceModel
 
 KEYS = ("row", "participant", "time")
 PLACE, TIME = "place", "time"  # sensors
@@ -41,19 +44,23 @@ class Inputs:
     def is_clock(self) -> np.ndarray:
         return np.arange(len(self.column_sensors)) >= len(self.features) * (1 + self.past)
 
-    def matrix(self, rows: pl.DataFrame, clock: Clock | None) -> np.ndarray:
-        """NaN for whatever `rows` lack. With no times, the past is taken to be like the present."""
+    def matrix(self, rows: pl.DataFrame, clock: Clock | None, wanted: np.ndarray | None = None) -> np.ndarray:
+        """The inputs of `rows`, or of those that `wanted` numbers, with NaN for whatever they lack.
+
+        With no times, the past is taken to be like the present.
+        """
+        wanted = np.arange(rows.height) if wanted is None else wanted
         given = set(rows.columns)
         columns = [pl.col(n) if n in given else pl.repeat(None, pl.len()).alias(n) for n in self.features]
-        now = rows.select(columns).cast(pl.Float32).to_numpy(order="c", writable=True)
-        now[np.isinf(now)] = np.nan
-        blocks = [now]
+        features = rows.select(columns).cast(pl.Float32).to_numpy(order="c", writable=True)
+        features[np.isinf(features)] = np.nan
+        blocks = [features[wanted]]
         if self.past:
-            blocks.append(past_means(rows, now) if "time" in given else now)
+            blocks.append(past_means(rows, features, wanted) if "time" in given else blocks[0])
         if self.clock and clock and "time" in given:
-            blocks.append(clock_features(clock.local(rows)))
+            blocks.append(clock_features(clock.local(rows).gather(wanted)))
         elif self.clock:
-            blocks.append(np.full((len(now), CLOCK_COLUMNS), np.nan, np.float32))
+            blocks.append(np.full((len(wanted), CLOCK_COLUMNS), np.nan, np.float32))
         return np.hstack(blocks)
 
 
@@ -71,8 +78,13 @@ def as_features(context: pl.DataFrame) -> pl.DataFrame:
     return context.select(name for name in (*KEYS, "label") if name in context).hstack(as_numbers(context))
 
 
-def sensed_minutes(study: Study, inputs: Inputs) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
-    """Every minute in which a phone was sensing, in pieces: `participant`, `time` and `label`, and inputs."""
+def sensed_minutes(
+    study: Study, inputs: Inputs
+) -> Iterator[tuple[pl.DataFrame, Callable[[np.ndarray], np.ndarray]]]:
+    """Every minute in which a phone was sensing, in pieces.
+
+    A piece is a frame of `participant`, `time`, `label` and `at`, and a function from some `at` to inputs.
+    """
     clock, logged = study.clock(), [sensor for sensor in inputs.sensors if sensor != PLACE]
     places = _PastPlaces(study) if PLACE in inputs.sensors and "location" in study.tables else None
     before = pl.DataFrame()
@@ -80,7 +92,8 @@ def sensed_minutes(study: Study, inputs: Inputs) -> Iterator[tuple[pl.DataFrame,
         if piece.height:
             # One long participant comes in several pieces, and the first minutes of each need their past.
             rows = pl.concat([before, as_features(places.beside(piece) if places else piece)], how="diagonal")
-            yield piece.select("participant", "time", "label"), inputs.matrix(rows, clock)[before.height :]
+            minutes = piece.select("participant", "time", "label").with_row_index("at", before.height)
+            yield minutes, partial(inputs.matrix, rows, clock)
             before = rows.tail(PAST_MINUTES)
 
 
@@ -108,6 +121,8 @@ class _PastPlaces:
         )
         return minutes.join(placed, on=["participant", "time"], how="left", maintain_order="left")
 
-    def _fit(self, days: int) -> PlaceModel:
+    def _fit(self, days: int) -> "PlaceModel":
+        from mdf.places.model import PlaceModel  # which brings numba
+
         cut_offs = {person: first + timedelta(days=days) for person, first in self.first.items()}
         return PlaceModel.fit(self.study, cut_offs)

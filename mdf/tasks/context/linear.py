@@ -1,27 +1,25 @@
 """Logistic regression, and the scaling that it shares with the network."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.special import softmax
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from mdf.tasks.context.classifier import Classifier, Examples
 
-# Nearly collinear sensors slow the last digits, which move no prediction. Not a `with`: folds run in threads.
-warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn.linear_model._logistic")
-
 
 def moments(features: np.ndarray) -> np.ndarray:
     """Each column's mean and standard deviation, as two rows. A constant column's deviation is infinite."""
-    is_known = ~np.isnan(features)
-    count = np.maximum(is_known.sum(axis=0), 1)
-    mean = features.sum(axis=0, where=is_known, dtype=np.float64) / count
-    spread = np.sqrt(np.square(features - mean).sum(axis=0, where=is_known) / count)
+    is_unknown = np.isnan(features)
+    count = np.maximum(len(features) - is_unknown.sum(axis=0), 1)
+    values = np.where(is_unknown, np.float64(0), features)
+    mean = values.sum(axis=0) / count
+    values -= mean
+    values[is_unknown] = 0
+    spread = np.sqrt(np.einsum("ij,ij->j", values, values) / count)
     return np.stack([mean, np.where(spread > 1e-7 * np.abs(mean), spread, np.inf)]).astype(np.float32)
 
 

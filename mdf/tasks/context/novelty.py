@@ -31,9 +31,9 @@ class Novelty:
     labels: set[str] = field(default_factory=set)
 
     def meet(self, matrix: np.ndarray, labels: pl.Series | None = None) -> None:
-        names, now = np.array(self.features), matrix[:, : len(self.features)]
-        self.known.update(names[~np.isnan(now).all(axis=0)].tolist())
-        self.set_.update(names[(np.abs(now) > 0).any(axis=0)].tolist())
+        never_set, never_known = unmet(self.features, matrix)
+        self.known |= {*self.features} - {*never_known}
+        self.set_ |= {*self.features} - {*never_set}
         self.labels.update([] if labels is None else labels.drop_nulls().unique().cast(pl.String))
 
     def notes(self) -> list[str]:
@@ -53,6 +53,12 @@ class Novelty:
         }
         notes = [f"{what}: {listed(names)}." for what, names in findings.items() if names]
         return notes + ["These predictions rest on the clock alone."] * (heard == {TIME} and bool(silent))
+
+
+def unmet(features: list[str], matrix: np.ndarray) -> tuple[list[str], list[str]]:
+    """The features, which are the first columns of `matrix`, that are never other than 0, and never known."""
+    names, largest = np.array(features), np.fmax.reduce(np.abs(matrix[:, : len(features)]), initial=-1)
+    return names[largest <= 0].tolist(), names[largest < 0].tolist()
 
 
 def listed(names: Sequence[str]) -> str:
@@ -83,9 +89,11 @@ def as_readings(readings: Mapping[str, Any], participant: str) -> tuple[dict[str
 
 def as_feature_rows(rows: Any, features: list[str], zone: str | None) -> tuple[pl.DataFrame, list[str]]:
     """A caller's rows as keys and numbers, and the names of the numbers."""
-    frame = pl.DataFrame(
-        [rows] if isinstance(rows, Mapping) else rows, infer_schema_length=None, strict=False
-    )
+    if isinstance(rows, pl.LazyFrame):
+        rows = rows.collect()
+    elif hasattr(rows, "keys") and not hasattr(rows, "columns"):  # a dict, or one row of a pandas frame
+        rows = [dict(rows)]
+    frame = pl.DataFrame(rows, infer_schema_length=None, strict=False)
     if frame.is_empty():
         raise MdfError("There are no rows to classify. Give at least one.")
     columns: dict[str, pl.Series] = {}
@@ -100,6 +108,10 @@ def as_feature_rows(rows: Any, features: list[str], zone: str | None) -> tuple[p
             if times.rows.height < frame.height:
                 raise MdfError("Some rows have no time. Give every row one, or none.")
             columns[name] = times.rows[name]
+        elif name in features and column.dtype.is_nested():
+            raise MdfError(
+                f"The feature {name!r} takes one number a row. Give several rows as a list or frame."
+            )
         elif name in (*KEYS, "label") or column.dtype not in (pl.String, pl.Categorical, pl.Enum):
             columns[name] = column
         elif name in features:

@@ -6,7 +6,7 @@ from mdf.errors import MdfError
 
 FOLDS = 5
 MOST_SPLITS = 100
-CLOSE = 4  # minutes apart
+CLOSE = 8  # minutes apart
 MOST_CLOSE_MINUTES, MOST_MINUTES = 30_000, 200_000
 
 

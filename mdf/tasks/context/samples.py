@@ -1,5 +1,6 @@
 """A study's labelled samples, and which of their columns a model may see."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -90,33 +91,46 @@ def _from_sensors(study: Study, options: Options, leaky: bool) -> Samples:
     features, notes = _visible(features, (PLACE,) if is_inferred else (), options, leaky)
     inputs = Inputs(features, True, True, _wants_clock(options))
 
-    # Labels may reach far past the sensing, so the stride is doubled as the minutes come.
-    stride, count = 1, 0
-    pieces: list[tuple[pl.DataFrame, np.ndarray]] = []
-    for minutes, matrix in sensed_minutes(study, inputs):
-        is_labelled = minutes["label"].is_not_null().to_numpy()
-        keys = minutes.filter(is_labelled).with_row_index("row", offset=count)
-        count += keys.height
-        pieces.append(_every(stride, keys, matrix[is_labelled]))
-        while count > options.room(stride) * stride:
-            stride *= 2
-            pieces = [_every(stride, *piece) for piece in pieces]
-    if not count:
-        raise MdfError(
-            f"No label of {study.path} covers a minute in which a phone was sensing. Check that the labels' "
-            "participants and time zone are the sensors'."
-        )
+    wanted = _chosen(labels["label"].drop_nulls().unique().to_list(), options)
+    keys, matrix, count, stride = _thinned_minutes(study, inputs, wanted, options)
     if stride > 1:
         notes.append(f"Kept one in {stride} of the {count:,} labelled minutes; see the option most_minutes.")
     if is_inferred:
         notes.append("Labels were inferred from location, so scores measure agreement with that inference.")
-    keys, matrix = pl.concat(keys for keys, _ in pieces), np.vstack([matrix for _, matrix in pieces])
-    is_used, targets, classes = _one_label(keys["label"], study, options)
-    return Samples(keys.drop("label").filter(is_used), matrix[is_used], targets, classes, inputs, notes)
+    _, targets, classes = _one_label(keys["label"], study, options)
+    return Samples(keys.select(KEYS), matrix, targets, classes, inputs, notes)
+
+
+def _thinned_minutes(
+    study: Study, inputs: Inputs, labels: list[str], options: Options
+) -> tuple[pl.DataFrame, np.ndarray, int, int]:
+    """The keys and inputs of one in `stride` of each label's minutes; how many there were; and `stride`."""
+    stride, labelled, counts = 1, 0, Counter[str]()
+    pieces: list[tuple[pl.DataFrame, np.ndarray]] = []
+    for minutes, matrix_at in sensed_minutes(study, inputs):
+        keys = minutes.drop_nulls("label").with_row_index("row", offset=labelled)
+        labelled += keys.height
+        earlier = pl.col("label").replace_strict(dict(counts), default=0, return_dtype=pl.Int64)
+        keys = keys.filter(pl.col("label").is_in(labels))
+        keys = keys.with_columns(nth=earlier + pl.int_range(pl.len()).over("label"))
+        counts.update(dict(keys.group_by("label").len().rows()))
+        # Labels may reach far past the sensing, so the stride is doubled as the minutes come.
+        while counts.total() > options.room(stride) * stride:
+            stride *= 2
+            pieces = [_every(stride, *piece) for piece in pieces]
+        keys = keys.filter(pl.col("nth") % stride == 0)
+        pieces.append((keys, matrix_at(keys["at"].to_numpy())))
+    if not counts:
+        raise MdfError(
+            f"No label of {study.path} covers a minute in which a phone was sensing. Check that the labels' "
+            "participants and time zone are the sensors'."
+        )
+    frames, matrices = zip(*pieces, strict=True)
+    return pl.concat(frames), np.vstack(matrices), counts.total(), stride
 
 
 def _every(stride: int, keys: pl.DataFrame, matrix: np.ndarray) -> tuple[pl.DataFrame, np.ndarray]:
-    is_kept = keys["row"].to_numpy() % stride == 0
+    is_kept = keys["nth"].to_numpy() % stride == 0
     return keys.filter(is_kept), matrix[is_kept]
 
 

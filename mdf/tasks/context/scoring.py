@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from mdf.progress import track
 from mdf.study.study import Study
 from mdf.tasks.context import answers, protocols
-from mdf.tasks.context.classifier import Classifier, Majority
+from mdf.tasks.context.classifier import Classifier, Majority, fitting
 from mdf.tasks.context.inputs import KEYS
 from mdf.tasks.context.options import BenchOptions
 from mdf.tasks.context.recogniser import Recogniser
@@ -114,6 +113,5 @@ class _Problem:
             model = Recogniser.fit(kind, examples, split.train, columns)
             return model.predict_proba(self.samples.matrix[split.test])
 
-        # BLAS rounds differently with the number of its threads.
-        with threadpool_limits(1, "blas"), ThreadPoolExecutor(workers) as pool:
+        with fitting(), ThreadPoolExecutor(workers) as pool:
             return np.vstack(list((pool.map if workers > 1 else map)(predict, self.splits)))

@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from mdf.errors import MdfError
 from mdf.features.context import context_at
+from mdf.features.context_sources import read_moments
 from mdf.places.model import PlaceModel
 from mdf.readers.mdf_context import TABLE
 from mdf.study.clock import Clock, zone_named
 from mdf.study.study import Study
 from mdf.tasks.context import protocols
 from mdf.tasks.context.answers import answer_columns
-from mdf.tasks.context.classifier import MODELS
+from mdf.tasks.context.classifier import MODELS, fitting
 from mdf.tasks.context.history import PAST_MINUTES
 from mdf.tasks.context.inputs import KEYS, PLACE, Inputs, as_features, clock_of, sensed_minutes
-from mdf.tasks.context.novelty import Novelty, as_feature_rows, as_readings, listed
+from mdf.tasks.context.novelty import Novelty, as_feature_rows, as_readings, listed, unmet
 from mdf.tasks.context.options import Options
 from mdf.tasks.context.recogniser import Recogniser
 from mdf.tasks.context.samples import labelled_samples, table_rows
@@ -53,7 +53,8 @@ class ContextModel:
             rows, features = table_rows(study)
             return self._on_rows(rows, features, clock_of(study, rows) if "time" in rows else None)
         novelty, pieces = self._novelty(), []
-        for minutes, matrix in sensed_minutes(study, self.inputs):
+        for minutes, matrix_at in sensed_minutes(study, self.inputs):
+            matrix = matrix_at(minutes["at"].to_numpy())
             novelty.meet(matrix, minutes["label"])
             pieces.append(self._answers(minutes, matrix))
         if not pieces:
@@ -88,14 +89,16 @@ class ContextModel:
         """
         if not self.inputs.from_sensors:
             raise MdfError("The model learnt from ready-made samples. Give their features to `classify`.")
-        at = at or datetime.now(UTC)
-        times = [at - timedelta(minutes=ago) for ago in reversed(range(PAST_MINUTES))]
+        zone = zone_named(timezone)
+        # In UTC, since minutes counted back on a wall clock go wrong across a clock change.
+        moment = read_moments(pl.DataFrame({"time": [at or datetime.now(UTC)]}), zone, [participant])["time"]
+        times = [moment.item() - timedelta(minutes=ago) for ago in reversed(range(PAST_MINUTES))]
         frames, notes = as_readings(readings, participant)
         moments = pl.DataFrame({"participant": participant, "time": times})
         context = context_at(
             frames, moments, sensors=self.inputs.sensors, places=places or self.places, timezone=timezone
         )
-        matrix = self.inputs.matrix(as_features(context), Clock(zone_named(timezone)))[-1:]
+        matrix = self.inputs.matrix(as_features(context), Clock(zone))[-1:]
         novelty = self._novelty()
         novelty.meet(matrix)
         return Predictions(self._answers(context.tail(1), matrix), novelty.notes() + notes)
@@ -147,15 +150,12 @@ def fit(training: Training) -> ContextModel:
     examples = protocols.examples(
         samples, protocol, rows, training.seed, training.options.search, pl.thread_pool_size()
     )
-    with threadpool_limits(1, "blas"):  # BLAS rounds differently with the number of its threads
+    with fitting():
         recogniser = Recogniser.fit(kind, examples, rows, protocols.columns_for(kind, samples.inputs))
     inputs = samples.inputs if kind.sees_past else replace(samples.inputs, past=False, clock=False)
-    names, now = np.array(inputs.features), samples.matrix[:, : len(inputs.features)]
-    is_set, is_known = (np.abs(now) > 0).any(axis=0), ~np.isnan(now).all(axis=0)
+    never_set, never_known = unmet(inputs.features, samples.matrix)
     places = PlaceModel.fit(study) if inputs.from_sensors and PLACE in inputs.sensors else None
-    return ContextModel(
-        recogniser, inputs, samples.classes, names[~is_set].tolist(), names[~is_known].tolist(), places
-    )
+    return ContextModel(recogniser, inputs, samples.classes, never_set, never_known, places)
 
 
 def load(folder: Path, model: str, definition: dict[str, Any]) -> ContextModel:

@@ -2,6 +2,7 @@ import io
 import zipfile
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -81,9 +82,12 @@ def test_what_is_new_or_missing_works_and_is_reported(context_study, cli, tmp_pa
     one = model.classify({"Still": "1.2", "level": 50.5, "weather": "Hail"})
     assert (one.rows["predicted"].item(), one.notes) == ("school", run.err.splitlines()[-1:])
     assert model.classify(new.to_pandas()).rows["predicted"].equals(new["label"].replace("gym", "work"))
+    for first in (new.to_pandas().iloc[0], new.lazy().head(1)):
+        assert_frame_equal(model.classify(first).rows, model.classify(new.head(1)).rows)
     for rows, cause in (
         ({"x": 1}, "none of the model's"),
         ({"still": "a"}, "takes numbers"),
+        ({"still": [1, 2]}, "one number a row"),
         ([], "no rows"),
     ):
         with pytest.raises(mdf.MdfError, match=cause):
@@ -101,7 +105,7 @@ def test_several_labels_survive_saving(extrasensory_files, tmp_path):
     assert live.notes == []
 
 
-def test_past_means_by_hand():
+def test_past_means_by_hand(monkeypatch):
     minutes = [15, 0, 10, 10, 12, 11]
     rows = pl.DataFrame(
         {"participant": list("aaaaab"), "time": [START + timedelta(minutes=m) for m in minutes]}
@@ -109,6 +113,8 @@ def test_past_means_by_hand():
     values = np.array([[8], [1], [3], [7], [np.nan], [np.nan]], dtype=np.float32)
     expected = [(3 + 7 + 8) / 3, 1, (1 + 3) / 2, (1 + 7) / 2, (1 + 3 + 7) / 3, np.nan]
     assert past_means(rows, values)[:, 0] == pytest.approx(expected, nan_ok=True)
+    monkeypatch.setattr("mdf.tasks.context.history.SUMMED_AT_ONCE", 1)
+    assert past_means(rows, values, np.array([4, 1]))[:, 0] == pytest.approx([expected[4], expected[1]])
 
 
 def routines(inferred, days=6):
@@ -168,9 +174,31 @@ def test_a_study_a_shorter_study_and_a_live_moment_agree(make_study, tmp_path):
     ]
 
 
-@pytest.mark.parametrize(("close", "far", "stride"), [(600, 600, 2), (100, 300, 4), (100, 200, 8)])
+@pytest.mark.parametrize(("close", "far", "stride"), [(600, 600, 2), (100, 300, 8), (100, 100, 16)])
 def test_close_minutes_are_thinned_sooner_than_far_ones(make_study, monkeypatch, close, far, stride):
     monkeypatch.setattr("mdf.tasks.context.options.MOST_CLOSE_MINUTES", close)
     monkeypatch.setattr("mdf.tasks.context.options.MOST_MINUTES", far)
     result = mdf.bench("context", make_study(**routines(inferred=True, days=2)), models="majority")
     assert result.sizes["samples"] == 2 * 2 * 144 * 2 / stride
+
+
+def test_thinning_loses_no_rare_label_and_counts_only_those_asked_for(make_study):
+    tables = routines(inferred=True, days=2)
+    rare = pl.int_range(pl.len()).replace_strict({1: "gym", 3: "shop", 301: "shop"}, default=pl.col("label"))
+    study = make_study(**tables | {"labels": tables["labels"].with_columns(label=rare)})
+
+    def labels(**options):
+        result = mdf.bench("context", study, models="majority", options={"most_minutes": 100} | options)
+        return result.predictions["label"].to_list()
+
+    assert set(labels()) == {"gym", "home", "shop", "workplace"}
+    assert labels(labels="gym,shop") == ["gym"] * 2 + ["shop"] * 4
+
+
+def test_a_live_moment_just_after_a_clock_change_keeps_its_time(make_study):
+    model = mdf.train("context", make_study(**routines(inferred=True, days=1)), model="tree").predictor
+    for day in ((3, 31), (10, 27)):
+        at = datetime(2024, *day, 1, 5, tzinfo=UTC)
+        readings = {"battery": [{"time": at, "level": 0.5, "plugged": True}]}
+        for spelling in (at.astimezone(ZoneInfo("Europe/Rome")), at.isoformat()):
+            assert model.now(readings, spelling, timezone="Europe/Rome").rows["time"].item() == at
