@@ -6,7 +6,6 @@ from functools import cache
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csr_array
 
 from mdf.errors import MdfError, unknown
 from mdf.graphs.sources import IS_TIE, PAIR, UNORDERED, Frame, Moment, Source, View
@@ -188,6 +187,8 @@ def _favourites(view: View, top_apps: int) -> pl.DataFrame:
 
 
 def _preferences(view: View, favourites: pl.DataFrame, pairs: pl.DataFrame | None) -> _Layer | None:
+    from scipy.sparse import csr_array  # which a physical graph does without
+
     users = favourites["participant"].unique().sort()
     if len(users) < 2:
         return None
