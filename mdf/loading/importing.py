@@ -1,21 +1,24 @@
 """`mdf import`: one table from a user's file or frame."""
 
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
 from mdf.errors import MdfError, unknown
 from mdf.files import PathLike
 from mdf.loading import table_rules
-from mdf.loading.intake import intake
+from mdf.loading.intake import Intake, intake
 from mdf.loading.ledger import Summary
 from mdf.loading.own_tables import HOW_TO_CLASS, read_own, redeclare
+from mdf.loading.piecewise import load_pieces
 from mdf.loading.reimports import mark_exported
 from mdf.readers.batch import Batch, Origin
-from mdf.readers.cells import Source
+from mdf.readers.cells import Pieces, Source, read_cells, read_in_pieces
 from mdf.readers.matching import listed
-from mdf.readers.tabular import SYNONYMS, Conventions, Sheet, read_table
+from mdf.readers.tabular import SYNONYMS, Conventions, Sheet, expected_names, type_pieces
 from mdf.schema import TABLES, Table
 from mdf.study.study import Study, StudyLike
 
@@ -55,18 +58,10 @@ def import_table(
         ignore = [ignore] if isinstance(ignore, str) else ignore
         _check_name(loader.writer, table, declares=bool(privacy or types))
         if table in TABLES:
-            declared = TABLES[table]
-            sheet = read_table(
-                source,
-                [table_rules.as_read(declared, column) for column in declared.columns],
-                mapping=columns,
-                conventions=conventions,
-                synonyms={**SYNONYMS, **table_rules.SYNONYMS.get(table, {})},
-                ignore=ignore,
-                headless=("app", "category") if table == "app_categories" else (),
-            )
+            declared, earlier_columns = TABLES[table], list[str]()
+            sheets = _read(declared, source, columns or {}, ignore, conventions)
         else:
-            declared, sheet = read_own(
+            declared, sheets = read_own(
                 loader,
                 table,
                 source,
@@ -76,26 +71,55 @@ def import_table(
                 types=types or {},
                 conventions=conventions,
             )
-        _require_values(declared, sheet)
-        owned = _with_owner(declared, sheet, participant)
-        sheet = replace(sheet, rows=mark_exported(loader.writer, declared, owned))
-        rows = table_rules.apply_rules(declared, sheet, loader)
-        if table not in TABLES:
-            redeclare(loader, declared, rows)
-
-        loader.notes += _lookalikes(rows, loader.writer)
-        if sheet.unused:
-            loader.notes.append(f"Columns not used, and not stored: {listed(sheet.unused)}.")
-        if sheet.nulled:
-            counts = ", ".join(f"{name} ({count:,})" for name, count in sheet.nulled.items())
-            loader.notes.append(f"Unreadable values, made null: {counts}.")
-        repeats = table in REPEATING or not (table in TABLES or declared.time_column)
-        may_repeat, nulled = sheet.at_clock_change | repeats, sum(sheet.nulled.values())
-        for keep_repeats in (False, True):
-            if (part := rows.filter(may_repeat == keep_repeats)).height:
-                loader.load(Batch(declared, part, [Origin(sheet.name)], keep_repeats, nulled=nulled))
-                nulled = 0
+            earlier_columns = redeclare(loader.writer, declared)
+        load_pieces(loader, declared, _batches(loader, declared, sheets, participant), earlier_columns)
         return loader.finish(repeatable=True)
+
+
+def _read(
+    table: Table,
+    source: Source,
+    mapping: Mapping[str, str],
+    ignore: Collection[str],
+    conventions: Conventions,
+) -> Iterator[Sheet]:
+    columns = [table_rules.as_read(table, column) for column in table.columns]
+    synonyms = {**SYNONYMS, **table_rules.SYNONYMS.get(table.name, {})}
+    expected = expected_names(columns, mapping, synonyms)
+    if table_rules.needs_whole_file(table):
+        headless = ("app", "category") if table.name == "app_categories" else ()
+        pieces: Pieces = partial(iter, [read_cells(source, expected, headless=headless)])
+    else:
+        pieces = read_in_pieces(source, expected)
+    return type_pieces(pieces, columns, mapping, conventions, synonyms, ignore)
+
+
+def _batches(
+    loader: Intake, table: Table, sheets: Iterator[Sheet], participant: str | None
+) -> Iterator[Batch]:
+    """The sheets under the table's rules. What they have to say in all is noted at the end."""
+    repeats = table.name in REPEATING or not (table.name in TABLES or table.time_column)
+    codes: set[str] = set()
+    nulled: Counter[str] = Counter()
+    lines = 0
+    for sheet in sheets:
+        _require_values(table, sheet)
+        nulled.update(sheet.nulled)
+        lines += sheet.rows.height
+        owned = mark_exported(loader.writer, table, _with_owner(table, sheet, participant))
+        rows = table_rules.apply_rules(table, replace(sheet, rows=owned), loader) if lines else owned
+        if "participant" in rows.columns:
+            codes.update(rows["participant"].filter(rows["_reason"].is_null()).unique().drop_nulls())
+        rows = rows.with_columns(owned["_held"], _may_repeat=sheet.at_clock_change | repeats)
+        yield Batch(table, rows, [Origin(sheet.name)], nulled=sum(sheet.nulled.values()))
+    if not lines:
+        raise MdfError(f"{sheet.name} has a header and no lines of data. Export it again from its source.")
+    loader.notes += _lookalikes(codes, loader.writer)
+    if sheet.unused:
+        loader.notes.append(f"Columns not used, and not stored: {listed(sheet.unused)}.")
+    if nulled:
+        counts = ", ".join(f"{name} ({nulled[name]:,})" for name in table.names if nulled[name])
+        loader.notes.append(f"Unreadable values, made null: {counts}.")
 
 
 def _check_name(study: Study, name: str, declares: bool) -> None:
@@ -122,17 +146,15 @@ def _require_values(table: Table, sheet: Sheet) -> None:
             f"{sheet.name} has none of the values of {table.name!r}: {listed(own, 12)}.{others} "
             f"Check the table's name, or give --column {own[0]}=THEIRS."
         )
-    if sheet.rows.is_empty():
-        raise MdfError(f"{sheet.name} has a header and no lines of data. Export it again from its source.")
 
 
 def _with_owner(table: Table, sheet: Sheet, participant: str | None) -> pl.DataFrame:
     """Rows that say whose they are, by a code or else by a `device` that the roster resolves."""
     rows, has_codes = sheet.rows, "participant" in sheet.rows.columns
     if participant is not None:
-        if has_codes or not participant.strip():
+        if has_codes or not (code := str(participant).strip()):
             raise MdfError(f"--participant takes a code, for a file that has none. Drop it for {sheet.name}.")
-        return rows.with_columns(participant=pl.lit(participant.strip()))
+        return rows.with_columns(participant=pl.lit(code))
     if has_codes or "participant" not in table:
         return rows
     if "device" not in rows.columns:
@@ -144,13 +166,10 @@ def _with_owner(table: Table, sheet: Sheet, participant: str | None) -> pl.DataF
     return table_rules.refusing(rows, pl.col("device").is_null(), "no device")
 
 
-def _lookalikes(rows: pl.DataFrame, study: Study) -> list[str]:
+def _lookalikes(new: set[str], study: Study) -> list[str]:
     """A note on codes that may be one person's: a spreadsheet turns 007 into 7, and p1 into P1."""
-    if "participant" not in rows.columns:
-        return []
-    new = rows.filter(pl.col("_reason").is_null())["participant"].unique().drop_nulls().to_list()
     alike: dict[str, list[str]] = {}
     for code in sorted({*new, *study.participants}):
         alike.setdefault(code.casefold().lstrip("0"), []).append(code)
-    pairs = [codes for codes in alike.values() if len(codes) > 1 and set(codes) & set(new)]
+    pairs = [codes for codes in alike.values() if len(codes) > 1 and new.intersection(codes)]
     return [f"Kept as different participants: {listed(codes)}." for codes in pairs[:5]]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from mdf.errors import MdfError
@@ -21,6 +22,7 @@ from mdf.readers.batch import Batch, Origin, Skipped
 from mdf.schema import TABLES, Column, Table
 from mdf.schema.records import LEDGER
 from mdf.study.clock import country_of, zone_named
+from mdf.study.manifest import NOBODY
 from mdf.study.steps import STEPS, is_stale
 from mdf.study.study import StudyLike
 from mdf.study.writer import Writer, writing
@@ -36,16 +38,19 @@ class Intake:
         self.notes: list[str] = []
         self.already_read = 0
         self.kept_out = 0  # uploads of people who withdrew
-        self._recorded: list[pl.DataFrame] = [LEDGER.empty()]
+        self.has_kept = False
+        self._recorded: list[pl.LazyFrame] = [LEDGER.empty().lazy()]
         self._unrecorded: list[pl.DataFrame] = []
 
     @property
     def summary(self) -> Summary:
-        return Summary(pl.concat([*self._recorded, *self._unrecorded]), self.already_read, self.notes)
+        unrecorded = pl.concat([LEDGER.empty(), *self._unrecorded]).sort("archive", "file", "line")
+        return Summary(pl.concat([*self._recorded, unrecorded.lazy()]), self.already_read, self.notes)
 
-    def load(self, batch: Batch) -> pl.DataFrame:
-        """Store a batch, and return the rows set aside. Threads may load different tables at once."""
-        table, owners = self._declared(batch.table), self._owners(batch.origins)
+    def admit(self, batch: Batch, owners: pl.DataFrame | None = None) -> pl.DataFrame:
+        """A batch's rows as they would be stored, with a `_reason` on those that are not to be."""
+        table = self._declared(batch.table)
+        owners = self.owners(batch.origins) if owners is None else owners
         rows = validate(table, _with_defaults(batch.rows))
         rows = self.pseudonyms.apply(table, rows)
         if "participant" in table and "participant" not in batch.rows.columns:
@@ -59,24 +64,36 @@ class Intake:
             rows = rows.with_columns(
                 pl.coalesce(pl.when("_withdrawn").then(pl.lit(WITHDRAWN)), "_reason").alias("_reason")
             )
-        if batch.dumps_history:
-            rows = self._refuse_history(rows)
+        return self._refuse_history(rows) if batch.dumps_history else rows
 
-        is_new_line = pl.any_horizontal(pl.col(c).ne_missing(pl.col(c).shift()) for c in ("_origin", "_line"))
-        rows = rows.with_columns(_record=is_new_line.cum_sum())
-        refused = rows.clear()
+    def load(self, batch: Batch) -> pl.DataFrame:
+        """Store a batch, and return the rows set aside. Threads may load at once, into different files."""
+        owners = self.owners(batch.origins)
+        rows = self.admit(batch, owners)
+        origin, line = rows["_origin"].to_numpy(), rows["_line"].to_numpy()
+        opens = np.ones(rows.height, bool)
+        opens[1:] = (origin[1:] != origin[:-1]) | (line[1:] != line[:-1])
+        starts, record = np.flatnonzero(opens), np.cumsum(opens) - 1
+        told, sound, refused = starts.copy(), rows, rows.clear()  # `told` are the rows that give the reasons
+        is_stored = np.ones(rows.height, bool)
         if rows["_reason"].null_count() < rows.height:
-            bad_records = rows["_record"].filter(rows["_reason"].is_not_null())
-            is_refused = rows["_record"].is_in(bad_records.implode())
-            refused, rows = rows.filter(is_refused), rows.filter(~is_refused)
-        held = rows.clear()
-        if "_held" in rows.columns:
-            held, rows = rows.filter("_held"), rows.filter(~pl.col("_held"))
-        gained = self.writer.append(table.name, rows, rows["_origin" if batch.keep_repeats else "_record"])
+            bad = np.flatnonzero(rows["_reason"].is_not_null().to_numpy())
+            bad_records, first = np.unique(record[bad], return_index=True)
+            told[bad_records], is_stored = bad[first], ~np.isin(record, bad_records)
+            sound, refused = rows.filter(is_stored), rows.filter(~is_stored)
+        gained, records = (
+            np.zeros(rows.height, bool),
+            pl.Series((origin if batch.keep_repeats else record)[is_stored]),
+        )
+        gained[is_stored] = self.writer.append(batch.table.name, sound, records).to_numpy()
 
         if batch.counted:
-            lines = pl.concat([_by_line(rows, gained), _by_line(pl.concat([held, refused]), False)])
-            self._unrecorded.append(ledger.entries(batch, lines.sort("_origin", "_line"), owners))
+            lines = rows.select("_origin", "_line", "_lines", "_reason")[told].with_columns(
+                _nulled=np.add.reduceat(rows["_nulled"].to_numpy(), starts),
+                _gained=np.logical_or.reduceat(gained, starts),  # a line is kept if any of its rows is
+            )
+            runs = ledger.runs(lines.sort("_origin", "_line"))
+            self.account(ledger.entries(batch.table, batch.origins, runs, owners, batch.nulled))
         if batch.note and batch.note not in self.notes:
             self.notes.append(batch.note)
         return refused
@@ -87,23 +104,25 @@ class Intake:
             return
         facts = [(s.origin.archive, s.origin.file, s.reason, s.lines) for s in skipped]
         rows = pl.DataFrame(facts, schema=["archive", "file", "reason", "lines"], orient="row")
-        rows = rows.hstack(self._owners([s.origin for s in skipped]))
+        rows = rows.hstack(self.owners([s.origin for s in skipped]))
         self._unrecorded.append(LEDGER.conform(rows.with_columns(outcome=pl.lit(ledger.SET_ASIDE), nulled=0)))
 
     def account(self, entries: pl.DataFrame) -> None:
-        """Take on ledger entries that a cluster's worker made."""
+        """Take on entries for the ledger."""
         self._unrecorded.append(entries)
+        if not self.has_kept and ledger.KEPT in entries["outcome"]:
+            self.has_kept = True
 
     def retract(self, devices: list[str]) -> None:
         """Take these installs' entries out of the ledger, as their uploads are about to be read again."""
         self._record()
-        stored = self.writer.table("ledger").collect()
         is_theirs = pl.col("device").is_in(devices).fill_null(False)
-        self._count(stored.filter(is_theirs), -1)
-        owners = stored.filter(is_theirs)["participant"].unique()
-        others = stored.filter(~is_theirs, pl.col("participant").is_in(owners.implode(), nulls_equal=True))
-        self.writer.replace("ledger", others, owners.fill_null("").to_list())
-        self._recorded = [pl.concat(self._recorded).filter(~is_theirs)]
+        theirs = self.writer.table("ledger").filter(is_theirs).collect()
+        self._count(theirs, -1)
+        owners = theirs["participant"].fill_null(NOBODY).unique().to_list()
+        others = self.writer.table("ledger", owners).filter(~is_theirs).collect()
+        self.writer.replace("ledger", others, owners)
+        self._recorded = [ledger.packed(pl.concat(self._recorded).filter(~is_theirs).collect())]
 
     def checkpoint(self) -> None:
         """Commit what has been loaded, with its ledger entries."""
@@ -116,7 +135,7 @@ class Intake:
         A `repeatable` source is read whole every time, so a run that gains nothing leaves no ledger entry.
         """
         summary = self.summary
-        is_understood = self.kept_out or WITHDRAWN in summary.ledger["reason"]
+        is_understood = self.kept_out or WITHDRAWN in summary.losses["reason"]
         if not (summary.kept or summary.duplicate or summary.already_read or is_understood):
             causes = summary.describe_losses(most=10) or ["  there are no lines of data"]
             raise MdfError("\n".join(["Nothing could be read:", *causes, *self.notes]))
@@ -132,7 +151,7 @@ class Intake:
     def _record(self) -> None:
         if self._unrecorded:
             entries = pl.concat(self._unrecorded).sort("archive", "file", "line")
-            self._recorded.append(entries)
+            self._recorded.append(ledger.packed(entries))
             self._unrecorded = []
             self.writer.extend("ledger", entries)
             self._count(entries, +1)
@@ -152,7 +171,8 @@ class Intake:
             )
         return table
 
-    def _owners(self, origins: list[Origin]) -> pl.DataFrame:
+    def owners(self, origins: list[Origin]) -> pl.DataFrame:
+        """The `participant` and `device` of each origin."""
         installs = pl.Series("device", [origin.install for origin in origins], dtype=pl.String)
         devices = self.pseudonyms.of(installs, "install", keep_placeholders=True)
         return pl.DataFrame([self.ownership.first_owner(devices), devices])
@@ -176,20 +196,6 @@ def _with_defaults(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(
         value.alias(name) for name, value in defaults.items() if name not in rows.columns
     )
-
-
-def _by_line(rows: pl.DataFrame, gained: pl.Series | bool) -> pl.DataFrame:
-    """One row per record; a line is kept if the table gained any of its rows."""
-    place = pl.col("_origin", "_line", "_lines").cast(pl.Int64)
-    lines = rows.select(place, "_record", "_reason", "_nulled").with_columns(_gained=pl.lit(gained))
-    if lines["_record"].n_unique() < lines.height:
-        lines = lines.group_by("_record", maintain_order=True).agg(
-            place.first(),
-            pl.col("_reason").drop_nulls().first(),
-            pl.col("_nulled").sum(),
-            pl.col("_gained").any(),
-        )
-    return lines.select(place, "_reason", "_nulled", "_gained")
 
 
 @contextmanager

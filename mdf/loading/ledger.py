@@ -1,80 +1,119 @@
 """The ledger's rows, and the summary of one run that is made from them."""
 
+import io
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from mdf.readers.batch import Batch
+from mdf.readers.batch import Origin
+from mdf.schema import Table
 from mdf.schema.records import LEDGER
 
 KEPT, DUPLICATE, SET_ASIDE = OUTCOMES = ("kept", "duplicate", "set_aside")
 
 
-def entries(batch: Batch, lines: pl.DataFrame, owners: pl.DataFrame) -> pl.DataFrame:
-    """Ledger rows: one per run of kept or duplicate lines, and one per record set aside.
+def runs(lines: pl.DataFrame) -> pl.DataFrame:
+    """Join consecutive records that were kept, and likewise duplicates. Those set aside stay single.
 
-    `lines` has a row per record: _origin, _line, _lines, _reason, _nulled, _gained. `owners` has the
-    participant and device of each origin.
+    In and out are _origin, _line, _lines, _reason, _nulled and _gained, in the order of the lines.
     """
-    outcome = pl.when(pl.col("_reason").is_not_null()).then(2).when(pl.col("_gained")).then(0).otherwise(1)
-    continues = (
-        (pl.col("_origin") == pl.col("_origin").shift())
-        & (pl.col("_line") == (pl.col("_line") + pl.col("_lines")).shift())
-        & (outcome == outcome.shift())
-        & pl.col("_reason").is_null()
+    origin, line, count, nulled = (
+        lines[name].to_numpy().astype(np.int64, copy=False)
+        for name in ("_origin", "_line", "_lines", "_nulled")
     )
-    runs = (
-        lines.with_columns(outcome=outcome, run=(~continues.fill_null(False)).cum_sum())
-        .group_by("run", maintain_order=True)
-        .agg(pl.col("_origin", "_line", "_reason", "outcome").first(), pl.col("_lines", "_nulled").sum())
+    is_sound, gained = lines["_reason"].is_null().to_numpy(), lines["_gained"].to_numpy()
+    opens = np.ones(lines.height, bool)
+    opens[1:] = (origin[1:] != origin[:-1]) | (line[1:] != (line + count)[:-1]) | (gained[1:] != gained[:-1])
+    opens[1:] |= ~(is_sound[1:] & is_sound[:-1])
+    starts = np.flatnonzero(opens)
+    return pl.DataFrame(
+        {
+            "_origin": origin[starts],
+            "_line": line[starts],
+            "_lines": np.add.reduceat(count, starts),
+            "_reason": lines["_reason"].gather(starts),
+            "_nulled": np.add.reduceat(nulled, starts),
+            "_gained": gained[starts],
+        }
     )
-    origins = owners.with_columns(
-        archive=pl.Series([origin.archive for origin in batch.origins], dtype=pl.String),
-        file=pl.Series([origin.file for origin in batch.origins], dtype=pl.String),
-    )
-    is_kept = pl.col("outcome") == 0
-    described = runs.select(
-        table=pl.lit(batch.table.name),
-        line="_line",
-        lines="_lines",
-        outcome=pl.col("outcome").replace_strict(dict(enumerate(OUTCOMES)), return_dtype=pl.String),
-        reason="_reason",
-        nulled=pl.col("_nulled") * is_kept + batch.nulled * (is_kept & (is_kept.cum_sum() == 1)),
-    )
-    return LEDGER.conform(described.hstack(origins[runs["_origin"]]))
 
 
-def totals(ledger: pl.DataFrame) -> dict[str, int]:
+def entries(
+    table: Table, origins: list[Origin], runs: pl.DataFrame, owners: pl.DataFrame, nulled: int
+) -> pl.DataFrame:
+    """The ledger's rows for these `runs`.
+
+    `owners` has the participant and device of each origin. `nulled` values go with the first kept run.
+    """
+    is_sound = runs["_reason"].is_null().to_numpy()
+    is_kept = is_sound & runs["_gained"].to_numpy()
+    made_null = runs["_nulled"].to_numpy() * is_kept
+    made_null[np.flatnonzero(is_kept)[:1]] += nulled
+    names = {
+        "archive": pl.Series([origin.archive for origin in origins], dtype=pl.String),
+        "file": pl.Series([origin.file for origin in origins], dtype=pl.String),
+        "table": pl.Series([table.name] * len(origins), dtype=pl.String),
+    }
+    described = {
+        "line": runs["_line"],
+        "lines": runs["_lines"],
+        "outcome": pl.Series(OUTCOMES).gather(2 - is_sound.astype(int) - is_kept),
+        "reason": runs["_reason"],
+        "nulled": made_null,
+    }
+    return LEDGER.conform(owners.hstack(pl.DataFrame(names))[runs["_origin"]].hstack(pl.DataFrame(described)))
+
+
+def totals(ledger: pl.DataFrame | pl.LazyFrame) -> dict[str, int]:
     """Lines by outcome."""
-    return {outcome: int(ledger.filter(outcome=outcome)["lines"].sum()) for outcome in OUTCOMES}
+    sums = ledger.lazy().group_by("outcome").agg(pl.col("lines").sum()).collect()
+    return dict.fromkeys(OUTCOMES, 0) | dict(sums.rows())
+
+
+def packed(entries: pl.DataFrame) -> pl.LazyFrame:
+    """Entries in a small share of the memory."""
+    content = io.BytesIO()
+    entries.write_parquet(content)
+    return pl.scan_parquet(content.getvalue())
 
 
 @dataclass(frozen=True, eq=False)
 class Summary:
     """What one ingest or import did. `ledger` holds its entries; printing it gives the totals and losses."""
 
-    ledger: pl.DataFrame
+    _entries: pl.LazyFrame
     already_read: int = 0  # uploads passed over because an earlier run read them
     notes: list[str] = field(default_factory=list)
 
+    @cached_property
+    def ledger(self) -> pl.DataFrame:
+        return self._entries.collect()
+
+    @cached_property
+    def _totals(self) -> dict[str, int]:
+        return totals(self._entries)
+
     @property
     def kept(self) -> int:
-        return totals(self.ledger)[KEPT]
+        return self._totals[KEPT]
 
     @property
     def duplicate(self) -> int:
-        return totals(self.ledger)[DUPLICATE]
+        return self._totals[DUPLICATE]
 
     @property
     def set_aside(self) -> int:
-        return totals(self.ledger)[SET_ASIDE]
+        return self._totals[SET_ASIDE]
 
     @property
     def losses(self) -> pl.DataFrame:
         """What was set aside, by file name and reason, with the first place where it happened."""
         return (
-            self.ledger.filter(outcome=SET_ASIDE)
+            self._entries.filter(outcome=SET_ASIDE)
+            .collect()
             .sort("archive", "file", "line")
             .group_by("file", "reason")
             .agg(
@@ -86,11 +125,12 @@ class Summary:
         )
 
     def to_dict(self) -> dict[str, Any]:
+        files, nulled = self._entries.select(pl.col("archive").n_unique(), pl.sum("nulled")).collect().row(0)
         return {
-            "files_read": self.ledger["archive"].n_unique(),
+            "files_read": files,
             "already_read": self.already_read,
-            "lines": totals(self.ledger),
-            "nulled": int(self.ledger["nulled"].sum()),
+            "lines": dict(self._totals),
+            "nulled": nulled,
             "losses": self.losses.to_dicts(),
             "notes": self.notes,
         }
@@ -101,7 +141,7 @@ class Summary:
             f"Read {_count(sum(facts['lines'].values()), 'line')} from {_count(facts['files_read'], 'file')}"
         )
         text = [f"{read}: {self.kept:,} kept, {self.duplicate:,} duplicate, {self.set_aside:,} set aside."]
-        if self.ledger.is_empty():
+        if not facts["files_read"]:
             text = ["Nothing new to read."]
         if self.already_read:
             text.append(f"Passed over {_count(self.already_read, 'upload')} read before.")

@@ -42,7 +42,7 @@ def key_columns(
         found["participant"] = find(cells, codes[0])
     dates = [i for i, n in enumerate(cells.header) if spelling(n) == "date" and n not in ignored | mapped]
     if len(dates) == 1 and (not old or _is_key(old, "time")) and "time" not in given:
-        clocks = [cells.columns[i].cast(pl.String).drop_nulls() for i in found.get("time", [])]
+        clocks = [cells.columns[i].cast(pl.String).drop_nulls().head(100) for i in found.get("time", [])]
         if all(clock.str.contains(r"^\s*\d\d?:\d\d").all() for clock in clocks):
             found["time"] = dates + found.get("time", [])
     if "participant" in found and not old:

@@ -1,7 +1,8 @@
 """A study's own tables, such as surveys and outcomes: declared by one import, extended by the next."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import polars as pl
@@ -10,13 +11,16 @@ from mdf.errors import MdfError, unknown
 from mdf.loading.intake import Intake
 from mdf.loading.own_columns import KEY_SYNONYMS, KEYS, by_column, find, key_columns, other_columns
 from mdf.loading.table_rules import CONTACT_DETAIL
-from mdf.readers.cells import Cells, Source, read_cells
-from mdf.readers.inference import inferred_kind
+from mdf.readers.cells import Pieces, Source, read_in_pieces
+from mdf.readers.inference import inferred_kind, widest
+from mdf.readers.interpreter import DECIMAL_MARKS
 from mdf.readers.matching import listed
-from mdf.readers.tabular import DECIMAL_MARKS, Conventions, Sheet, type_cells
+from mdf.readers.tabular import Conventions, Sheet, type_pieces
 from mdf.readers.values import blanked
 from mdf.schema import Column, Privacy, Table
 from mdf.schema.columns import PARTICIPANT
+from mdf.schema.declaration import Kind
+from mdf.study.writer import Writer
 
 TYPES = ("string", "int", "float", "bool", "time")
 IDENTIFIER_TYPES = ("phone", "address", "account")
@@ -34,8 +38,8 @@ def read_own(
     privacy: Mapping[str, str],
     types: Mapping[str, str],
     conventions: Conventions,
-) -> tuple[Table, Sheet]:
-    """Read a file for one of the study's own tables, and declare the table or what is new in it.
+) -> tuple[Table, Iterator[Sheet]]:
+    """Read a file for one of the study's own tables, and work out its declaration.
 
     A column's description is its name in the first file, by which later files are matched too.
     """
@@ -49,7 +53,8 @@ def read_own(
         *privacy,
         *known,
     ]
-    cells = read_cells(source, [*expected, *(column.description for column in known.values())])
+    pieces = read_in_pieces(source, [*expected, *(column.description for column in known.values())])
+    cells = next(pieces())
     ignored = {cells.header[index] for text in ignore if "*" not in text for index in find(cells, text)}
     keys = key_columns(cells, mapping, ignored, privacy, old)
     places = other_columns(cells, mapping, ignored, keys, known)
@@ -58,22 +63,15 @@ def read_own(
 
     columns = {key: replace(KEYS[key], description="+".join(names)) for key, names in keys.items()}
     columns = {"participant": PARTICIPANT} | columns | known
-    unclassed = []
-    for ours, index in places.items():
-        if ours in classes or ours in known:
-            columns[ours] = _column(
-                loader,
-                name,
-                cells,
-                index,
-                ours,
-                known.get(ours),
-                classes.get(ours),
-                kinds.get(ours),
-                conventions,
-            )
-        elif ours not in left_out:
-            unclassed.append(cells.header[index])
+    chosen = {ours: index for ours, index in places.items() if ours in classes or ours in known}
+    seen = cache(partial(_kinds_seen, pieces, chosen, conventions))  # a pass over the file, if it is needed
+    for ours, index in chosen.items():
+        before = known.get(ours) or Column(ours, "string", Privacy.PRIVATE, cells.header[index])
+        is_stored = ours in known and loader.writer.stored(name).select(pl.col(ours).count()).collect().item()
+        columns[ours] = _column(before, classes.get(ours), kinds.get(ours), is_stored, seen)
+        if is_stored:
+            _refuse_conversion(name, before, columns[ours])
+    unclassed = [cells.header[i] for ours, i in places.items() if ours not in chosen and ours not in left_out]
     if unclassed and not old:
         raise MdfError(
             f"{cells.name} has columns with no privacy class: {listed(unclassed)}. "
@@ -88,37 +86,36 @@ def read_own(
         loader.notes.append(f"{name!r} has no `time`, so its rows hold for a participant as a whole.")
 
     renamed = {index: ours for ours, index in places.items() if ours in columns}
-    sheet = type_cells(
-        replace(cells, header=[renamed.get(index, theirs) for index, theirs in enumerate(cells.header)]),
-        [
-            _as_read(column)
-            for column in table.columns
-            if column.name in keys or column.name in places or column.required
-        ],
-        mapping={key: "+".join(names) for key, names in keys.items()},
-        conventions=conventions,
+    header = [renamed.get(index, theirs) for index, theirs in enumerate(cells.header)]
+    sheets = type_pieces(
+        lambda: (replace(piece, header=header) for piece in pieces()),
+        [_as_read(c) for c in table.columns if c.name in keys or c.name in places or c.required],
+        {key: "+".join(names) for key, names in keys.items()},
+        conventions,
         synonyms={},
         ignore=ignored - set(renamed.values()),
     )
+    return table, (_with_answers(table, sheet) for sheet in sheets)
+
+
+def redeclare(writer: Writer, table: Table) -> list[str]:
+    """Store the declaration, and convert the stored rows. If it gains columns, returns the earlier ones."""
+    old = writer.schema(table.name) if table.name in writer.manifest.declared else table
+    if old.polars_schema != table.polars_schema:
+        for people in writer.batches(table.name):
+            writer.declare(old)
+            stored = writer.stored(table.name, people).collect()
+            writer.declare(table)
+            writer.replace(table.name, stored, people)
+    writer.declare(table)
+    return old.names if len(old.columns) < len(table.columns) else []
+
+
+def _with_answers(table: Table, sheet: Sheet) -> Sheet:
     _refuse_contact_details(table, sheet)
     answers = (c.name for c in table.columns if _is_answer(c) and c.name in sheet.rows.columns)
     rows = sheet.rows.with_columns(blanked(sheet.rows[answer], _NO_ANSWER) for answer in answers)
-    return table, replace(sheet, rows=rows, unused=[])
-
-
-def redeclare(loader: Intake, table: Table, rows: pl.DataFrame) -> None:
-    """Store the declaration. Stored rows that `rows` repeat with further columns give way to them."""
-    writer = loader.writer
-    old = writer.schema(table.name) if table.name in writer.manifest.declared else None
-    if old is None or old == table:
-        return writer.declare(table)
-    stored = table.conform(writer.stored(table.name).collect())
-    if len(table.columns) > len(old.columns):
-        new = table.conform(loader.pseudonyms.apply(table, rows.filter(pl.col("_reason").is_null())))
-        shared = [name for name in old.names if name != "participant" or name in rows.columns]
-        stored = stored.join(new, on=shared, how="anti", nulls_equal=True)
-    writer.declare(table)
-    return writer.replace(table.name, stored)
+    return replace(sheet, rows=rows, unused=[])
 
 
 def _is_answer(column: Column) -> bool:
@@ -134,26 +131,28 @@ def _as_read(column: Column) -> Column:
     )
 
 
+def _kinds_seen(pieces: Pieces, places: dict[str, int], conventions: Conventions) -> dict[str, Kind | None]:
+    mark = DECIMAL_MARKS.get(conventions.decimal or "")
+    kinds: dict[str, Kind | None] = dict.fromkeys(places)
+    for cells in pieces():
+        is_sound = cells.places["_reason"].is_null()
+        for name in (name for name in places if kinds[name] != "string"):
+            seen = inferred_kind(cells.columns[places[name]].filter(is_sound), mark, cells.separator)
+            kinds[name] = widest([kinds[name], seen])
+    return kinds
+
+
 def _column(
-    loader: Intake,
-    table: str,
-    cells: Cells,
-    index: int,
-    name: str,
-    old: Column | None,
-    chosen: str | None,
-    kind: Any,
-    conventions: Conventions,
+    column: Column, chosen: str | None, kind: Any, is_stored: bool, seen: Callable[[], dict[str, Kind | None]]
 ) -> Column:
+    """`column` with the `chosen` class, and with the given `kind` or the one that is `seen` in the file."""
     if chosen is not None and chosen not in set(Privacy):
         raise unknown("privacy class", chosen, map(str, Privacy))
-    column = old or Column(name, "string", Privacy.PRIVATE, cells.header[index])
     column = replace(column, privacy=Privacy(chosen or column.privacy))
     hidden, is_time = column.privacy is Privacy.IDENTIFIER, column.privacy is Privacy.TIME
     allowed = ("string", *IDENTIFIER_TYPES) if hidden else ("time",) if is_time else TYPES
     if kind is not None and kind not in allowed:
         raise unknown(f"type of {column.privacy} column", kind, allowed)
-    is_stored = bool(old) and loader.writer.stored(table).select(pl.col(name).count()).collect().item() > 0
     if hidden or column.privacy is Privacy.PARTICIPANT:
         column = replace(
             column, kind="string", identifier=kind if kind in IDENTIFIER_TYPES else column.identifier
@@ -161,24 +160,20 @@ def _column(
     elif kind or is_time:
         column = replace(column, kind=kind or "time")
     elif column.kind == "int" or (not is_stored and column.kind == "string"):
-        mark = DECIMAL_MARKS.get(conventions.decimal or "")
-        seen = inferred_kind(
-            cells.columns[index].filter(cells.places["_reason"].is_null()), mark, cells.separator
-        )
-        if seen == "float" or (seen and column.kind == "string"):
-            column = replace(column, kind=seen)
-    if old and is_stored:
-        same_kind = column.kind == old.kind or (old.kind, column.kind) == ("int", "float")
-        if (
-            not same_kind
-            or hidden != (old.privacy is Privacy.IDENTIFIER)
-            or column.identifier != old.identifier
-        ):
-            raise MdfError(
-                f"The study holds {name!r} of {table!r} as {old.kind}, of class {old.privacy}, and cannot "
-                "convert it. Drop the option, or import into a table of another name."
-            )
+        inferred = seen()[column.name]
+        if inferred == "float" or (inferred and column.kind == "string"):
+            column = replace(column, kind=inferred)
     return column
+
+
+def _refuse_conversion(table: str, old: Column, new: Column) -> None:
+    same_kind = new.kind == old.kind or (old.kind, new.kind) == ("int", "float")
+    same_hiding = (new.privacy is Privacy.IDENTIFIER) == (old.privacy is Privacy.IDENTIFIER)
+    if not (same_kind and same_hiding and new.identifier == old.identifier):
+        raise MdfError(
+            f"The study holds {old.name!r} of {table!r} as {old.kind}, of class {old.privacy}, and cannot "
+            "convert it. Drop the option, or import into a table of another name."
+        )
 
 
 def _refuse_contact_details(table: Table, sheet: Sheet) -> None:

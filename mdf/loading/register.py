@@ -1,9 +1,10 @@
 """The register of uploads: which are new, which were read, and which must be read again."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from sys import intern
 
 import polars as pl
 
@@ -13,9 +14,9 @@ from mdf.readers.contextkit.archives import Upload
 from mdf.schema.records import UPLOADS
 
 
-@dataclass
+@dataclass(slots=True)
 class Entry:
-    """A row of the `uploads` table."""
+    """A row of the `uploads` table. A new one has no `digest` until its upload is first opened."""
 
     archive: str
     path: str
@@ -28,8 +29,17 @@ class Entry:
     has_unknown: bool = False
     last_early_call: datetime | None = None
 
+    def __post_init__(self) -> None:
+        self.install, self.device = intern(self.install), intern(self.device)  # one copy for all its uploads
+
     def upload(self) -> Upload:
-        return Upload(Path(self.path), self.install, self.size, self.modified)
+        return Upload(Path(self.path), self.install, self.size, self.modified, digest=self.digest)
+
+    def inspected(self) -> Upload:
+        upload = self.upload()
+        upload.inspect()
+        self.digest = upload.digest
+        return upload
 
     def is_at_hand(self) -> bool:
         path = Path(self.path)
@@ -37,39 +47,52 @@ class Entry:
         return path.is_file() and path.stat().st_size >= self.size
 
 
+def complete(entries: Iterable[Entry]) -> None:
+    """Give a digest to those that have none."""
+    for entry in entries:
+        if not entry.digest:
+            entry.inspected()
+
+
 class Register:
     def __init__(self, loader: Intake) -> None:
         self._loader = loader
-        self.entries = [Entry(**row) for row in loader.writer.table("uploads").collect().to_dicts()]
+        rows = loader.writer.table("uploads").collect().iter_rows(named=True)
+        self.entries = [Entry(**row) for row in rows]
 
-    def meet(self, uploads: list[Upload]) -> list[Entry]:
+    def meet(self, uploads: Iterable[Upload]) -> list[Entry]:
         """Enter the uploads not met before, and follow those that moved. Returns those met before."""
         by_place = {(e.path, e.size, e.modified): e for e in self.entries}
         by_content = {(e.archive, e.digest): e for e in self.entries}
-        install_of = {e.digest: e.install for e in self.entries}
-        new, known = [], []
-        for upload in sorted(uploads, key=lambda upload: not upload.named):
-            if not (entry := by_place.get((str(upload.path), upload.size, upload.modified))):
+        archives = {entry.archive for entry in self.entries}
+        new: list[Entry] = []
+        nameless: list[Entry] = []
+        known = []
+        for upload in uploads:
+            is_nameless = upload.is_zip and not upload.named
+            met = by_place.get((str(upload.path), upload.size, upload.modified))
+            if not met and upload.archive in archives:
                 upload.inspect()
-                entry = by_content.get((upload.archive, upload.digest))
-            if entry and (entry.install == upload.install or (upload.is_zip and not upload.named)):
-                entry.path, entry.size, entry.modified = str(upload.path), upload.size, upload.modified
-                known.append(entry)
+                met = by_content.get((upload.archive, upload.digest))
+            if met and (met.install == upload.install or is_nameless):
+                met.path, met.size, met.modified = str(upload.path), upload.size, upload.modified
+                known.append(met)
                 continue
-            # A copy of a known zip, under a name that gives no install, is not a new participant.
-            is_copy = upload.is_zip and not upload.named and upload.digest in install_of
-            install = install_of[upload.digest] if is_copy else upload.install
-            install_of.setdefault(upload.digest, install)
-            new.append(
-                Entry(
-                    upload.archive, str(upload.path), install, upload.size, upload.modified, upload.digest, ""
-                )
-            )
-        installs = pl.Series([entry.install for entry in new], dtype=pl.String)
-        for entry, device in zip(
-            new, self._loader.pseudonyms.of(installs, "install", keep_placeholders=True), strict=True
-        ):
-            entry.device = device
+            place = str(upload.path), upload.install, upload.size, upload.modified
+            (nameless if is_nameless else new).append(Entry(upload.archive, *place, upload.digest, ""))
+        if nameless:  # a copy of a known zip, under a name that gives no install, is not a new participant
+            install_of = {entry.digest: entry.install for entry in self.entries}
+            complete((*new, *nameless))
+            for entry in new:
+                install_of.setdefault(entry.digest, entry.install)
+            for entry in nameless:
+                entry.install = install_of.setdefault(entry.digest, entry.install)
+        new += nameless
+        installs = pl.Series(list({entry.install for entry in new}), dtype=pl.String)
+        devices = self._loader.pseudonyms.of(installs, "install", keep_placeholders=True)
+        device_of = dict(zip(installs, devices, strict=True))
+        for entry in new:
+            entry.device = device_of[entry.install]
         self.entries += new
         self.drop_withdrawn()
         return known
@@ -112,5 +135,7 @@ class Register:
         return []
 
     def save(self) -> None:
-        rows = pl.DataFrame([vars(entry) for entry in self.entries], schema=UPLOADS.polars_schema)
+        opened = [entry for entry in self.entries if entry.digest]  # the next run meets the others anew
+        columns = {name: [getattr(entry, name) for entry in opened] for name in UPLOADS.names}
+        rows = pl.DataFrame(columns, schema=UPLOADS.polars_schema)
         self._loader.writer.replace("uploads", rows.sort("archive", "path", maintain_order=True))

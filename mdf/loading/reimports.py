@@ -14,7 +14,8 @@ def mark_exported(study: Study, table: Table, rows: pl.DataFrame) -> pl.DataFram
 
     Merging would miss both: it sees source rows only, and a pseudonym is keyed again on its way in.
     """
-    if table.name not in study.tables or study.schema(table.name) != table or "participant" not in rows:
+    rows = rows.with_columns(_held=False)
+    if table.name not in study.tables or "participant" not in rows:
         return rows
     keyed = [c.name for c in table.columns if c.privacy is Privacy.IDENTIFIER and c.name in rows]
     tests = [pl.col(name).cast(pl.String).str.contains(SHAPE) for name in keyed]
@@ -30,7 +31,10 @@ def mark_exported(study: Study, table: Table, rows: pl.DataFrame) -> pl.DataFram
     if is_keyed:
         held.append(study.stored(table.name, people, derived=False).filter(has_pseudonym))
     given = table.conform(rows).with_row_index("_row").lazy()
-    found = given.join(pl.concat(held), on=table.names, how="semi", nulls_equal=True).select("_row").collect()
+    stored = pl.concat(held)
+    if (time := table.time_column) and table[time].required and rows[time].count():
+        stored = stored.filter(pl.col(time).is_between(rows[time].min(), rows[time].max()))
+    found = given.join(stored, on=table.names, how="semi", nulls_equal=True).select("_row").collect()
     # An export from before a withdrawal would bring that person's sightings back, as a bystander's.
     has_left = pl.any_horizontal(False, *(names_withdrawn(study.manifest, table, rows, n) for n in keyed))
     return rows.with_columns(

@@ -55,6 +55,10 @@ def as_read(table: Table, column: Column) -> Column:
     return column
 
 
+def needs_whole_file(table: Table) -> bool:
+    return table.name in _RULES
+
+
 def apply_rules(table: Table, sheet: Sheet, loader: Intake) -> pl.DataFrame:
     """The sheet's rows as they are to be stored, with a `_reason` on those that are not."""
     if table.name in outsiders.TABLES:
@@ -74,7 +78,7 @@ def _not_oneself(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _with_other(sheet: Sheet, loader: Intake) -> pl.DataFrame:
     """`other` is a study code, and so is stored as given."""
-    rows, other, codes = sheet.rows, pl.col("other"), loader.writer.participants
+    rows, other, codes = sheet.rows, pl.col("other"), [*loader.writer.participants, *sheet.codes]
     if "participant" in rows.columns:
         codes += rows["participant"].drop_nulls().unique().to_list()
         rows = _not_oneself(rows)

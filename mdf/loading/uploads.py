@@ -3,8 +3,10 @@
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from itertools import chain, groupby
+from copy import deepcopy
+from datetime import datetime
+from functools import partial
+from itertools import chain, groupby, zip_longest
 from pathlib import Path
 
 import polars as pl
@@ -13,25 +15,28 @@ from mdf import cluster
 from mdf.batching import up_to
 from mdf.loading.intake import Intake
 from mdf.loading.ownership import BEFORE_ENROLMENT, NOT_IN_ROSTER
-from mdf.loading.register import Entry, Register
+from mdf.loading.register import Entry, Register, complete
 from mdf.progress import progress
 from mdf.readers.batch import Skipped
 from mdf.readers.contextkit.archives import Member, UnreadableError, Upload, upload_time
 from mdf.readers.contextkit.config import probes_by_file
-from mdf.readers.contextkit.parsing import Log, parse, prepare
-from mdf.readers.contextkit.probes import PROBES, Probe
+from mdf.readers.contextkit.parsing import MAX_LINES, Log, parse, prepare
+from mdf.readers.contextkit.probes import PROBES, Probe, Statistics
 from mdf.schema.sensors import HISTORY_TABLES
 from mdf.study.branch import on_cluster
 from mdf.study.writer import Writer
 
-GROUP_BYTES = 80 * 2**20  # on disk: small participants are read together, up to this
-CHUNK_BYTES = 288 * 2**20  # unpacked: what is in memory at once
-MAX_LINES = 2_000_000  # of one log, and of one batch
-CHECKPOINT_SECONDS = 20.0
+GROUP_BYTES = 320 * 2**20  # on disk: small participants are read together, up to this
+LEAST_BYTES = 2**18  # what a smaller upload counts as, since its list of files takes memory too
+IN_HAND_BYTES = 576 * 2**20  # of sensor statistics, unpacked: the most that all threads work on at once
+OTHER_LOGS = 8  # times as much memory as sensor statistics take, byte for byte
+CHECKPOINT_SECONDS = 20.0  # or, in a study where one takes over a second, as many times that
 TASKS_PER_WORKER = 4  # between commits, on a cluster
 ACCOUNTS = "osn_accounts.csv"
 
 File = tuple[Entry, Upload, Member]
+Group = list[list[Entry]]  # each household's uploads, oldest first
+Outcome = tuple[list[Skipped], list[tuple[Entry, datetime]]]  # files not read; calls from before enrolment
 
 
 def read_waiting(loader: Intake, register: Register) -> None:
@@ -44,39 +49,42 @@ def read_waiting(loader: Intake, register: Register) -> None:
     )
     people = [list(entries) for _, entries in groupby(ready, lambda entry: household[entry.device])]
     total, workers = sum(entry.size for entry in ready), cluster.workers()
-    limit = min(GROUP_BYTES, total // workers) if workers else GROUP_BYTES
-    groups = [list(chain(*group)) for group in up_to(limit, people, lambda own: sum(e.size for e in own))]
-    last_commit = time.monotonic()
+    groups = up_to(min(GROUP_BYTES, _on_disk(ready) // max(workers, 1)), people, _on_disk)
+    due = time.monotonic() + CHECKPOINT_SECONDS
     with progress("Reading uploads", total) as advance:
         for turn in up_to(workers * TASKS_PER_WORKER, groups, lambda group: 1):
             if workers:
-                _read_on_cluster(
-                    loader, [({p for e in group for p in household[e.device]}, group) for group in turn]
-                )
-                advance(sum(entry.size for entry in chain(*turn)))
+                _read_on_cluster(loader, turn, household)
+                advance(sum(entry.size for group in turn for entry in chain(*group)))
             else:
                 _read_group(loader, turn[0], advance)
-            if time.monotonic() - last_commit > CHECKPOINT_SECONDS and loader.summary.kept:
+            if (now := time.monotonic()) > due and loader.has_kept:
                 register.save()
                 loader.checkpoint()
-                last_commit = time.monotonic()
+                taken = time.monotonic() - now
+                due = now + CHECKPOINT_SECONDS * max(1, taken)
 
 
-def _read_on_cluster(loader: Intake, groups: list[tuple[set[str], list[Entry]]]) -> None:
+def _on_disk(entries: list[Entry]) -> int:
+    return sum(max(entry.size, LEAST_BYTES) for entry in entries)
+
+
+def _read_on_cluster(loader: Intake, groups: list[Group], household: dict[str, tuple[str, ...]]) -> None:
     # Workers read the key from its file, so that it passes through no scheduler, log or spill.
-    jobs = [(people, (entries, loader.key_file)) for people, entries in groups]
-    for (_, entries), (read, ledger) in zip(
-        groups, on_cluster(loader.writer, _read_on_worker, jobs), strict=True
-    ):
+    jobs = [
+        ({p for own in group for p in household[own[0].device]}, (group, loader.key_file)) for group in groups
+    ]
+    for group, (read, ledger) in zip(groups, on_cluster(loader.writer, _read_on_worker, jobs), strict=True):
         loader.account(ledger)
-        for entry, updated in zip(entries, read, strict=True):
-            vars(entry).update(vars(updated))
+        for entry, updated in zip(chain(*group), chain(*read), strict=True):
+            entry.digest, entry.waiting = updated.digest, updated.waiting
+            entry.has_unknown, entry.last_early_call = updated.has_unknown, updated.last_early_call
 
 
-def _read_on_worker(branch: Writer, entries: list[Entry], key_file: Path) -> tuple[list[Entry], pl.DataFrame]:
-    loader, entries = Intake(branch, key_file), [replace(entry) for entry in entries]
-    _read_group(loader, entries, lambda size: None)
-    return entries, loader.summary.ledger
+def _read_on_worker(branch: Writer, group: Group, key_file: Path) -> tuple[Group, pl.DataFrame]:
+    loader, group = Intake(branch, key_file), deepcopy(group)
+    _read_group(loader, group, lambda size: None)
+    return group, loader.summary.ledger
 
 
 def hold_unlisted(loader: Intake, register: Register) -> None:
@@ -85,6 +93,7 @@ def hold_unlisted(loader: Intake, register: Register) -> None:
     held = [entry for entry in register.entries if entry.waiting and not owners[entry.device]]
     if not held:
         return
+    complete(held)
     listed = loader.writer.table("ledger").filter(reason=NOT_IN_ROSTER).select("archive", "file").collect()
     recorded = set(listed.rows())
     origins = (entry.upload().origin() for entry in held)
@@ -97,28 +106,66 @@ def hold_unlisted(loader: Intake, register: Register) -> None:
     )
 
 
-def _read_group(loader: Intake, entries: list[Entry], advance: Callable[[float], None]) -> None:
-    probes = probes_by_file(loader.writer.manifest.log_files)
-    history: dict[str, list[File]] = {}
-    uploads = [(entry, entry.upload()) for entry in entries]
-    for entry, upload in uploads:
-        upload.inspect()
-        entry.waiting = entry.has_unknown = False
-    skipped = [Skipped(upload.origin(), upload.fault) for _, upload in uploads if upload.fault]
-    for chunk in up_to(CHUNK_BYTES, uploads, lambda pair: pair[1].unpacked):
-        files: dict[str, list[File]] = {}
-        for entry, upload in chunk:
+def _read_group(loader: Intake, group: Group, advance: Callable[[float], None]) -> None:
+    """Read in jobs of one probe and a few households, which touch different files of the study."""
+    logs, skipped = _sorted_out(group, probes_by_file(loader.writer.manifest.log_files))
+    threads = min(pl.thread_pool_size(), 7) + 1  # one is often waiting for the disk
+    most = IN_HAND_BYTES // max(
+        threads, 3
+    )  # cutting a household's logs costs a rewrite, so its job is larger
+    jobs = [
+        (probe, list(chain(*households)))
+        for probe in PROBES
+        for households in up_to(most // 4, logs.get(probe.name, ()), partial(_weight, probe))
+    ]
+    # Sensor statistics hardly need the interpreter, so they go side by side with the other logs.
+    kinds = ([job for job in jobs if isinstance(job[0].layout, Statistics) == are] for are in (True, False))
+    jobs = [job for pair in zip_longest(*kinds) for job in pair if job]
+    size, unpacked = sum(entry.size for entry in chain(*group)), sum(_bytes(files) for _, files in jobs)
+
+    def run(job: tuple[Probe, list[File]]) -> Outcome:
+        outcome = _load(loader, *job, most)
+        advance(size * _bytes(job[1]) / max(unpacked, 1))
+        return outcome
+
+    # History comes last, because enrolment is judged by the other probes' first lines.
+    with ThreadPoolExecutor(threads) as pool:
+        for is_history in (False, True):
+            due = [job for job in jobs if (job[0].table_name in HISTORY_TABLES) == is_history]
+            for unread, early_calls in pool.map(run, due):
+                skipped += unread
+                for entry, latest in early_calls:
+                    entry.last_early_call = max(latest, entry.last_early_call or latest)
+    loader.skip(skipped)
+
+
+def _sorted_out(group: Group, probes: dict[str, Probe]) -> tuple[dict[str, list[list[File]]], list[Skipped]]:
+    """Each probe's logs, household by household, and what is nobody's log."""
+    logs: dict[str, list[list[File]]] = {}
+    skipped = []
+    for household in group:
+        own: dict[str, list[File]] = {}
+        for entry in household:
+            upload = entry.inspected()
+            entry.waiting = entry.has_unknown = False
+            if upload.fault:
+                skipped.append(Skipped(upload.origin(), upload.fault))
             for member in upload.members:
                 if probe := probes.get(member.name.lower()):
-                    by_probe = history if probe.table_name in HISTORY_TABLES else files
-                    by_probe.setdefault(probe.name, []).append((entry, upload, member))
+                    own.setdefault(probe.name, []).append((entry, upload, member))
                 else:
                     skipped.append(_unclaimed(entry, upload, member))
-        skipped += _load_all(loader, files)
-        advance(sum(entry.size for entry, _ in chunk))
-    # Last, because enrolment is judged by the other probes' first lines.
-    skipped += _load_all(loader, history)
-    loader.skip(skipped)
+        for name, files in own.items():
+            logs.setdefault(name, []).append(files)
+    return logs, skipped
+
+
+def _bytes(files: list[File]) -> int:
+    return sum(member.size for _, _, member in files)
+
+
+def _weight(probe: Probe, files: list[File]) -> int:
+    return _bytes(files) * (1 if isinstance(probe.layout, Statistics) else OTHER_LOGS)
 
 
 def _unclaimed(entry: Entry, upload: Upload, member: Member) -> Skipped:
@@ -132,19 +179,12 @@ def _unclaimed(entry: Entry, upload: Upload, member: Member) -> Skipped:
     return Skipped(upload.origin(member), reason, content.count(b"\n") + (content[-1:] not in b"\n"))
 
 
-def _load_all(loader: Intake, files: dict[str, list[File]]) -> list[Skipped]:
-    with ThreadPoolExecutor(min(pl.thread_pool_size(), 8)) as pool:
-        jobs = [
-            pool.submit(_load, loader, probe, files[probe.name]) for probe in PROBES if probe.name in files
-        ]
-    return [skipped for job in jobs for skipped in job.result()]
+def _load(loader: Intake, probe: Probe, files: list[File], most: int) -> Outcome:
+    skipped: list[Skipped] = []
+    early_calls: list[tuple[Entry, datetime]] = []
 
-
-def _load(loader: Intake, probe: Probe, files: list[File]) -> list[Skipped]:
-    skipped = []
-
-    def logs() -> Iterator[tuple[Entry, Log]]:
-        for entry, upload, member in files:
+    def logs(chunk: list[File]) -> Iterator[tuple[Entry, Log]]:
+        for entry, upload, member in chunk:
             try:
                 log = prepare(probe, upload.origin(member), upload.read(member))
             except UnreadableError as error:
@@ -155,12 +195,12 @@ def _load(loader: Intake, probe: Probe, files: list[File]) -> list[Skipped]:
             elif log.lines:
                 yield entry, log
 
-    for some in up_to(MAX_LINES, logs(), lambda pair: pair[1].lines):
-        batch = parse(probe, [log for _, log in some])
-        refused = loader.load(batch)
-        if batch.dumps_history:
-            early = refused.filter(_reason=BEFORE_ENROLMENT).group_by("_origin").agg(pl.col("time").max())
-            for origin, latest in early.rows():
-                entry = some[origin][0]
-                entry.last_early_call = max(latest, entry.last_early_call or latest)
-    return skipped
+    for chunk in up_to(most, files, lambda file: _weight(probe, [file])):
+        for some in up_to(MAX_LINES, logs(chunk), lambda pair: pair[1].lines):
+            entries, batch = [entry for entry, _ in some], parse(probe, [log for _, log in some])
+            some.clear()  # frees the logs
+            refused = loader.load(batch)
+            if batch.dumps_history:
+                early = refused.filter(_reason=BEFORE_ENROLMENT).group_by("_origin").agg(pl.col("time").max())
+                early_calls += [(entries[origin], latest) for origin, latest in early.rows()]
+    return skipped, early_calls

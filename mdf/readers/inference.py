@@ -1,5 +1,7 @@
 """The type of a column that nobody declared."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
 from mdf.readers import values
@@ -24,11 +26,18 @@ def inferred_kind(cells: pl.Series, decimal: str | None = None, separator: str |
         return "bool"
     if text.str.contains(r"^0\d|^\d{16,}$").any():  # a code such as 007, or more digits than a float holds
         return "string"
-    try:
-        numbers = values.as_numbers(text, _NUMBER, decimal, separator, ())
-    except values.ColumnError:  # numbers, though the decimal mark is in doubt
-        return "float"
+    numbers = values.as_numbers(text, _NUMBER, decimal or ".")
     if numbers.has_nulls():
         return "string"
     is_whole = (numbers == numbers.round()) & (numbers.abs() < 2**53)
+    if not decimal:  # 1,000 may be a fraction, and among semicolons 1.000 too
+        is_whole &= ~text.str.contains(values.TWO_READINGS) | (~text.str.contains(",") & (separator != ";"))
     return "int" if is_whole.all() else "float"
+
+
+def widest(kinds: Iterable[Kind | None]) -> Kind | None:
+    """The type of a column whose pieces have these types."""
+    seen = set(kinds) - {None}
+    if len(seen) > 1:
+        return "float" if seen == {"int", "float"} else "string"
+    return seen.pop() if seen else None

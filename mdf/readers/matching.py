@@ -7,7 +7,7 @@ import polars as pl
 
 from mdf.errors import MdfError, unknown
 from mdf.readers.cells import Cells, spelling
-from mdf.readers.values import ColumnError, first_row
+from mdf.readers.tally import ColumnError, Tally
 from mdf.schema import Column, Privacy
 
 _UNKNOWN = [-1.0, -99.0, -999.0, -9999.0]  # iOS writes a speed of -1 in most fixes
@@ -83,37 +83,46 @@ def _only(cells: Cells, indices: list[int], column: Column) -> int:
     return indices[0]
 
 
-def check_column(column: Column, read: pl.Series, is_unread: pl.Series, strict: bool) -> None:
+def note_values(
+    tally: Tally, column: Column, read: pl.Series, is_unread: pl.Series, lines: pl.Series
+) -> None:
+    """Count what `check_column` judges by."""
+    tally.add(lines, {"read": read.is_not_null(), "unread": is_unread})
+    if column.kind == "time":
+        tally.add(lines, {"stray": (read.dt.epoch("ms") > 0) & ~read.dt.year().is_between(1971, 2100)})
+    if column.valid and read.dtype.is_numeric() and (is_outside := ~read.is_between(*column.valid)).any():
+        outside, lines = read.filter(is_outside).cast(pl.Float64), lines.filter(is_outside)
+        is_known = ~outside.is_in([float(sentinel) for sentinel in column.unknown])
+        outside, lines = outside.filter(is_known), lines.filter(is_known)
+        kinds = {"outside": outside.is_not_null(), "for unknown": outside.is_in(_UNKNOWN)}
+        tally.add(
+            lines, kinds | {"longitude": outside.abs() <= 180, "percentage": outside.is_between(0, 100)}
+        )
+
+
+def check_column(column: Column, tally: Tally, strict: bool) -> None:
     """Refuse a column that as a whole is something else: another unit, spelling or quantity."""
     option = "" if column.required else "--ignore to leave the column out"
     if column.kind == "time" and column.required:
         option = f"--column {column.name}=DATE+CLOCK if the date is in another column"
-    unread = int(is_unread.sum())
+    read, unread, stray, outside = (tally[kind] for kind in ("read", "unread", "stray", "outside"))
     # Lines that lack a required value are set aside and listed, so only optional columns can fail quietly.
-    if unread and (strict or not read.count() or (not column.required and _is_most(unread, read.count()))):
-        raise ColumnError(first_row(is_unread), f"cannot be read. It takes {_expected(column)}", option)
-    if column.kind == "time" and (strict or not column.required):
-        is_stray = ((read.dt.epoch("ms") > 0) & ~read.dt.year().is_between(1971, 2100)).fill_null(False)
-        if is_stray.any() and (strict or is_stray.sum() == read.count()):
-            raise ColumnError(first_row(is_stray), f"is impossible. It takes {_expected(column)}", option)
-    if not column.valid or not read.dtype.is_numeric():
-        return
-    is_known = ~read.cast(pl.Float64).is_in([float(sentinel) for sentinel in column.unknown])
-    is_outside = (~read.is_between(*column.valid) & is_known).fill_null(False)
-    outside = read.filter(is_outside).cast(pl.Float64)
-    if outside.is_empty() or (not strict and outside.is_in(_UNKNOWN).all()):
-        return
-    if strict or _is_most(len(outside), read.count() - len(outside)):
+    if unread and (strict or not read or (not column.required and _is_most(unread, read))):
+        raise ColumnError(tally.first["unread"], f"cannot be read. It takes {_expected(column)}", option)
+    if stray and (strict or (not column.required and stray == read)):
+        raise ColumnError(tally.first["stray"], f"is impossible. It takes {_expected(column)}", option)
+    is_mostly_outside = outside > tally["for unknown"] and _is_most(outside, read - outside)
+    if column.valid and outside and (strict or is_mostly_outside):
         low, high = column.valid
         span = f"{low:g} or more" if high > 1e15 else f"{low:g} to {high:g}"
         remedy = "Convert or correct it"
-        if column.name == "latitude" and outside.abs().le(180).all():
+        if column.name == "latitude" and tally["longitude"] == outside:
             remedy = "Check whether latitude and longitude are swapped"
-        elif column.valid == (0, 1) and outside.is_between(0, 100).all():
+        elif column.valid == (0, 1) and tally["percentage"] == outside:
             remedy = "Divide percentages by 100"
         raise ColumnError(
-            first_row(is_outside),
-            f"is out of range in {len(outside):,} of {read.count():,} values: "
+            tally.first["outside"],
+            f"is out of range in {outside:,} of {read:,} values: "
             f"{column.name} is {span}{f' {column.unit}' * bool(column.unit)}. {remedy}",
             option,
         )

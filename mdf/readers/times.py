@@ -4,9 +4,8 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from mdf.readers.values import ColumnError, first_row
+from mdf.readers.tally import ColumnError, Tally
 from mdf.schema import TIME
-from mdf.study.clock import instant
 from mdf.units import DAY_MS, MINUTE_MS
 
 DATE_ORDERS = {"dmy": "$3-$2-$1", "mdy": "$3-$1-$2", "ymd": "$1-$2-$3"}
@@ -16,6 +15,7 @@ _MONTHS = (
     *("august", "september", "october", "november", "december"),
 )
 _YEAR_LAST = r"^(\d{1,2})[-/. ] ?(\d{1,2})[-/. ] ?(\d{4}|\d{2})"
+_PER_MS = (1e-3, 1, 1e3, 1e6)  # epoch seconds to nanoseconds
 _NUMBER = r"^-?\d+([.,]\d+)?([eE]\+?\d+)?$"
 _COMPACT = r"^20\d\d[01]\d[0-3]\d(\d{4}|\d{6})?$"
 _ROUNDED = r"^\d([.,]\d{1,6})?[eE]\+?\d+$"
@@ -37,12 +37,29 @@ _PARTS = (
 )
 
 
-def date_order(text: pl.Series, others: Iterable[pl.Series]) -> str | None:
-    """The one order of day, month and year that fits dates like 31/01/2024, here and in `others`."""
+def survey_times(tally: Tally, text: pl.Series, lines: pl.Series) -> None:
+    """Note what these cells show of their date order, or of their epoch unit."""
     is_short = text.str.contains(_YEAR_LAST + r"(\D|$)")
-    if not is_short.any():
+    tally.add(lines, {"filled": text.is_not_null(), "short date": is_short})
+    if is_short.any():
+        # A date ends within 14 characters, so few of these differ.
+        tally.dates.update(text.filter(is_short).str.head(14).unique().str.extract(_YEAR_LAST, 0).unique())
+    if (is_number := text.str.contains(_NUMBER)).any():
+        numbers = _as_floats(text)
+        kinds = {f"unit {per_ms}": numbers.is_between(1e12 * per_ms, 5e12 * per_ms) for per_ms in _PER_MS}
+        kinds["epoch"], kinds["rounded"] = (
+            is_number & ~text.str.contains(_COMPACT),
+            text.str.contains(_ROUNDED),
+        )
+        kinds["number"], kinds["serial"] = is_number, is_number & numbers.is_between(36_526, 73_000)
+        tally.add(lines, kinds)
+
+
+def date_order(tally: Tally, others: Iterable[Tally]) -> str | None:
+    """The one order of day, month and year that fits dates like 31/01/2024, here and in `others`."""
+    if not tally.dates:
         return None
-    dates = pl.concat([column.str.extract(_YEAR_LAST, 0).unique() for column in (text, *others)]).drop_nulls()
+    dates = pl.Series(sorted(tally.dates.union(*(other.dates for other in others))))
     readings = {order: _from_parts(dates, order)["wall"] for order in DATE_ORDERS}
     readable = pl.DataFrame(readings).select(pl.any_horizontal(pl.all().is_not_null())).to_series().sum()
     fitting = [order for order, days in readings.items() if days.count() == readable]
@@ -52,10 +69,33 @@ def date_order(text: pl.Series, others: Iterable[pl.Series]) -> str | None:
     if "ymd" in fitting:
         cause = "has two-digit years, which may come first or last"
     options = " or ".join(f"--date-order {order}" for order in fitting or ("dmy", "mdy"))
-    raise ColumnError(first_row(is_short), f"{cause}. Write dates as 2024-01-31", options)
+    raise ColumnError(tally.first["short date"], f"{cause}. Write dates as 2024-01-31", options)
 
 
-def read_times(cells: pl.Series, order: str | None, others: Iterable[pl.Series]) -> pl.DataFrame:
+def epoch_unit(tally: Tally) -> float | None:
+    """Units per millisecond, if most cells are epoch times.
+
+    One unit serves the whole column: else a reset clock's milliseconds would pass for seconds.
+    """
+    if tally["epoch"] <= tally["filled"] / 2:
+        return None
+    if tally["rounded"] > tally["filled"] / 2:
+        raise ColumnError(
+            tally.first["rounded"],
+            "has times that a spreadsheet rounded, like 1.52E+12. Export them again with all their digits",
+        )
+    per_ms = max(_PER_MS, key=lambda per_ms: tally[f"unit {per_ms}"])
+    if tally[f"unit {per_ms}"]:
+        return per_ms
+    if tally["serial"] == tally["number"]:
+        raise ColumnError(
+            tally.first["serial"],
+            "seems to hold a spreadsheet's serial numbers. Format it as dates, and save it again",
+        )
+    return 1  # no time is possible, and validation will say so
+
+
+def read_times(cells: pl.Series, order: str | None, per_ms: float | None) -> pl.DataFrame:
     """Per cell: `utc` if it names an instant, or else `wall`; and `is_date` if it has no time of day."""
     if cells.dtype == pl.Date:
         return _times(cells, wall=cells, is_date=True)
@@ -63,50 +103,12 @@ def read_times(cells: pl.Series, order: str | None, others: Iterable[pl.Series])
         if cells.dtype.time_zone:
             return _times(cells, utc=cells.dt.convert_time_zone("UTC"))
         return _times(cells, wall=cells)
-    sample = cells.drop_nulls().gather_every(max(1, cells.count() // 99))
-    if (sample.str.contains(_NUMBER) & ~sample.str.contains(_COMPACT)).sum() > len(sample) / 2:
-        times = _times(cells, utc=_from_epoch(cells, sample))
-    else:
-        times = _from_iso(cells, sample)
+    times = _times(cells, utc=_from_epoch(cells, per_ms)) if per_ms else _from_pattern(cells, order)
     rest = (cells.is_not_null() & times["utc"].is_null() & times["wall"].is_null()).arg_true()
     if rest.is_empty():
         return times
-    order = order or date_order(cells, others)
     spelled = _from_parts(cells.gather(rest), order or "dmy")
     return pl.DataFrame([column.scatter(rest, spelled[column.name]) for column in times.rechunk()])
-
-
-def place(wall: pl.Series, zone: str, people: pl.Series | None) -> tuple[pl.Series, pl.Series]:
-    """The instants of wall-clock times, and which of them a clock change may have made equal.
-
-    In the hour that comes twice, a person's times are the second round from where they step back, provided
-    that their lines are otherwise in order.
-    """
-    at = pl.col("wall")
-    rows = pl.DataFrame({"wall": wall}).with_columns(person=people if people is not None else pl.lit(""))
-    if zone == "UTC":
-        return wall.dt.replace_time_zone("UTC"), pl.repeat(False, len(wall), eager=True)
-    rows = rows.with_columns(
-        utc=at.dt.replace_time_zone(zone, ambiguous="null", non_existent="null").cast(TIME)
-    )
-    is_odd = rows["utc"].is_null() & wall.is_not_null()
-    if not is_odd.any():
-        return rows["utc"], is_odd
-    steps_back = (at < at.shift()).fill_null(False)
-    night = ("person", at.dt.date())
-    in_order = rows.filter(~is_odd).drop_nulls("wall").group_by("person").agg(ordered=~steps_back.any())
-    second = at.dt.replace_time_zone(zone, ambiguous="latest", non_existent="null").cast(TIME)
-    is_second = (steps_back.cum_sum() == 1).over(night) & (steps_back.sum() == 1).over(night)
-    odd = (
-        rows.filter(is_odd)
-        .join(in_order, on="person", how="left", maintain_order="left")
-        .select(
-            pl.coalesce(pl.when(is_second, pl.col("ordered").fill_null(True)).then(second), instant(at, zone))
-        )
-        .to_series()
-    )
-    utc = rows["utc"].scatter(is_odd.arg_true(), odd)
-    return utc, utc.is_in(odd.implode()).fill_null(False)
 
 
 def _times(
@@ -119,34 +121,28 @@ def _times(
     )
 
 
-def _from_iso(text: pl.Series, sample: pl.Series) -> pl.DataFrame:
-    """The quick way through a column of ISO 8601 times that are all spelled alike."""
+def _from_pattern(text: pl.Series, order: str | None) -> pl.DataFrame:
+    """The quick way through a column of times in figures that are all spelled alike."""
+    sample = text.drop_nulls().gather_every(max(1, text.count() // 99))
+    day = "%Y-%m-%d"
+    marks = sample.str.extract(r"^\d\d?([-/.])\d\d?[-/.]\d{4} ").drop_nulls()
+    if order in ("dmy", "mdy") and len(marks):
+        day = marks[0].join(("%d", "%m", "%Y") if order == "dmy" else ("%m", "%d", "%Y"))
     between = "T" if sample.str.contains(r"\dT\d").any() else " "
+    seconds = ":%S" * sample.str.contains(r":\d\d:").any() + "%.f" * sample.str.contains(r":\d\d\.").any()
     has_offset = sample.str.contains(r":\d\d(\.\d+)?(Z|[+-][\d:]+)$").any()
-    pattern = f"%Y-%m-%d{between}%H:%M:%S{'%.f' * sample.str.contains('[.]').any()}{'%#z' * has_offset}"
+    pattern = f"{day}{between}%H:%M{seconds.removeprefix('%.f')}{'%#z' * has_offset}"
     times = text.str.to_datetime(pattern, time_unit="ms", strict=False, cache=False)
     times = times.set((times.dt.year() < 1000).fill_null(False), None)  # %Y also takes the 14 of 14-03-18
     return _times(text, utc=times) if has_offset else _times(text, wall=times)
 
 
-def _from_epoch(text: pl.Series, sample: pl.Series) -> pl.Series:
-    """One unit serves the whole column: else a reset clock's milliseconds would pass for seconds."""
-    if sample.str.contains(_ROUNDED).sum() > len(sample) / 2:
-        raise ColumnError(
-            first_row(text.str.contains(_ROUNDED)),
-            "has times that a spreadsheet rounded, like 1.52E+12. Export them again with all their digits",
-        )
-    numbers = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    units = {per_ms: numbers.is_between(1e12 * per_ms, 5e12 * per_ms).sum() for per_ms in (1e-3, 1, 1e3, 1e6)}
-    per_ms = max(units, key=units.__getitem__)
-    if not units[per_ms]:
-        if numbers.is_between(36_526, 73_000).all():
-            raise ColumnError(
-                first_row(numbers.is_not_null()),
-                "seems to hold a spreadsheet's serial numbers. Format it as dates, and save it again",
-            )
-        per_ms = 1  # no time is possible, and validation will say so
-    milliseconds = (numbers / per_ms + 1e-3).floor()  # the nudge undoes binary rounding
+def _as_floats(text: pl.Series) -> pl.Series:
+    return text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+
+
+def _from_epoch(text: pl.Series, per_ms: float) -> pl.Series:
+    milliseconds = (_as_floats(text) / per_ms + 1e-3).floor()  # the nudge undoes binary rounding
     return milliseconds.clip(-1e13, 1e14).cast(pl.Int64, strict=False).cast(TIME)
 
 

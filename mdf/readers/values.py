@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from mdf.readers.tally import ColumnError, Tally
 from mdf.schema import Column
 from mdf.study.output import FORMULA_START
 
@@ -12,20 +13,8 @@ BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0", "1,0"), True),
     **dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0", "0,0"), False),
 }
-_TWO_READINGS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 is either a fraction or over a thousand
+TWO_READINGS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234 is either a fraction or over a thousand
 _OTHER_MARK = {".": ",", ",": "."}
-
-
-class ColumnError(Exception):
-    """A column is ambiguous or wrong, as first seen in `row`. `option` is a second remedy."""
-
-    def __init__(self, row: int, problem: str, option: str = "") -> None:
-        super().__init__(problem)
-        self.row, self.option = row, option
-
-
-def first_row(mask: pl.Series) -> int:
-    return mask.arg_true()[0]
 
 
 def blanked(text: pl.Series, pattern: str = MISSING) -> pl.Series:
@@ -59,45 +48,73 @@ def as_codes(text: pl.Series, column: Column) -> pl.Series:
     return words.set(~words.is_in(known).fill_null(True), None)
 
 
-def decimal_mark(columns: Iterable[pl.Series]) -> str | None:
-    """The decimal mark that these columns show beyond doubt, if they show just one."""
-    shown = set()
-    for text in columns:
-        clear = text.filter(~text.str.contains(_TWO_READINGS))
-        shown |= {m for m in ".," if clear.str.contains(rf"^[^{m}]*\d[{m}]\d+([eE][+-]?\d+)?$").any()}
-    return shown.pop() if len(shown) == 1 else None
+def is_plain(text: pl.Series) -> bool:
+    """Whether every cell is a number as programs write them."""
+    numbers = text.cast(pl.Float64, strict=False)
+    return numbers.null_count() == text.null_count() and not numbers.is_nan().any()
 
 
-def as_numbers(
-    text: pl.Series, column: Column, decimal: str | None, separator: str | None, others: Iterable[pl.Series]
-) -> pl.Series:
-    """Floats. For values like 1,234 the mark is `decimal`, or what the range, the column or `others` show."""
-    plain = text.cast(pl.Float64, strict=False)
-    if plain.null_count() == text.null_count() and (
-        decimal == "." or (not decimal and separator in (",", None))
+def survey_numbers(tally: Tally, text: pl.Series, column: Column, lines: pl.Series) -> None:
+    """Note what these cells show of their decimal mark."""
+    scale: pl.Series | None = None
+    if not is_plain(text):
+        tally.add(lines, {"not plain": text.is_not_null() & text.cast(pl.Float64, strict=False).is_null()})
+        text, scale = _bare(text, column)
+    doubtful = text.str.contains(TWO_READINGS).fill_null(False)
+    for mark in ".,":
+        if not tally[f"shows {mark}"] and text.str.contains(mark, literal=True).any():
+            is_clear = text.str.contains(rf"^[^{mark}]*\d[{mark}]\d+([eE][+-]?\d+)?$") & ~doubtful
+            tally.add(lines, {f"shows {mark}": is_clear})
+    if doubtful.any():
+        text, lines = text.filter(doubtful), lines.filter(doubtful)
+        tally.add(lines, {"doubtful": text.is_not_null(), "doubtful comma": text.str.contains(",")})
+        for mark in ".,":
+            numbers = _with_mark(text, mark) / (1 if scale is None else scale.filter(doubtful))
+            tally.add(lines, {f"rules out {mark}": ~_is_possible(numbers, column)})
+
+
+def decimal_mark(tally: Tally, others: Iterable[Tally], separator: str | None) -> str:
+    """The mark in values like 1,234, by what the column's range, its other cells or `others` show."""
+    if not tally["doubtful"] or (not tally["not plain"] and separator in (",", None)):
+        return "."
+    alike = list(others)
+    for marks in (
+        [mark for mark in ".," if not tally[f"rules out {mark}"]],
+        [mark for mark in ".," if tally[f"shows {mark}"]],
+        [mark for mark in ".," if any(other[f"shows {mark}"] for other in alike)],
     ):
+        if len(marks) == 1:
+            return marks[0]
+    if separator == ";" or tally["doubtful comma"]:
+        raise ColumnError(
+            tally.first["doubtful"],
+            "has a number like 1,234 or 1.234, whose mark may set off decimals or thousands. "
+            "Save it with decimal points and commas between fields",
+            "--decimal point or --decimal comma",
+        )
+    return "."
+
+
+def as_numbers(text: pl.Series, column: Column, mark: str) -> pl.Series:
+    """Floats. `mark` is the decimal one, where a value can be read both ways."""
+    if mark == "." and (plain := text.cast(pl.Float64, strict=False)).null_count() == text.null_count():
         return plain
+    text, scale = _bare(text, column)
+    numbers = _with_mark(text, mark)
+    if numbers.null_count() > text.null_count():
+        numbers = numbers.fill_null(_with_mark(text, _OTHER_MARK[mark]))
+    return numbers if scale is None else numbers / scale
+
+
+def _bare(text: pl.Series, column: Column) -> tuple[pl.Series, pl.Series | None]:
+    """Numbers with a plain sign and no %, and what they are to be divided by."""
+    if not text.str.contains(r"[^\x00-\x7f]|[)%-]$").any():
+        return text, None
     text = text.str.normalize("NFKC").str.replace("\u2212", "-", literal=True)
     text = text.str.replace(r"^\((\d.*)\)$|^(\d.*)-$", "-$1$2")  # a spreadsheet's other negatives
     is_share = column.valid == (0, 1)
-    scale = text.str.ends_with("%").cast(pl.Float64) * (99 if is_share else 0) + 1
-    if is_share or column.unit == "%":
-        text = text.str.replace(r"\s*%$", "")
-    readings = {mark: _with_mark(text, mark) / scale for mark in ".,"}
-    doubtful = text.str.contains(_TWO_READINGS).fill_null(False)
-    mark = decimal or "."
-    if not decimal and doubtful.any():
-        possible = [m for m in ".," if _are_possible(readings[m].filter(doubtful), column)]
-        shown = possible[0] if len(possible) == 1 else decimal_mark([text]) or decimal_mark(others)
-        if not shown and (separator == ";" or text.filter(doubtful).str.contains(",").any()):
-            raise ColumnError(
-                first_row(doubtful),
-                "has a number like 1,234 or 1.234, whose mark may set off decimals or thousands. "
-                "Save it with decimal points and commas between fields",
-                "--decimal point or --decimal comma",
-            )
-        mark = shown or "."
-    return readings[mark].fill_null(readings[_OTHER_MARK[mark]])
+    scale = text.str.ends_with("%").cast(pl.Float64) * 99 + 1 if is_share else None
+    return (text.str.replace(r"\s*%$", "") if is_share or column.unit == "%" else text), scale
 
 
 def _with_mark(text: pl.Series, mark: str) -> pl.Series:
@@ -110,6 +127,6 @@ def _with_mark(text: pl.Series, mark: str) -> pl.Series:
     return text.str.replace(mark, ".", literal=True).cast(pl.Float64, strict=False)
 
 
-def _are_possible(numbers: pl.Series, column: Column) -> bool:
-    in_range = not column.valid or numbers.is_between(*column.valid).all()
-    return bool(in_range and (column.kind != "int" or (numbers == numbers.round()).all()))
+def _is_possible(numbers: pl.Series, column: Column) -> pl.Series:
+    in_range = numbers.is_between(*column.valid) if column.valid else numbers.is_not_null()
+    return in_range & (numbers == numbers.round()) if column.kind == "int" else in_range

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, Literal
 
 import polars as pl
@@ -77,29 +78,35 @@ class Table:
             raise MdfError(f"The columns of {self.name!r} need distinct names that do not start with _.")
 
     def __contains__(self, name: str) -> bool:
-        return name in self.names
+        return name in self._by_name
 
     def __getitem__(self, name: str) -> Column:
-        return self.columns[self.names.index(name)]
+        return self._by_name[name]
 
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
-    @property
+    @cached_property
     def time_column(self) -> str | None:
         """The column by which rows are ordered and filed."""
         return next((name for name in ("time", "start") if name in self and self[name].kind == "time"), None)
 
     @property
     def polars_schema(self) -> pl.Schema:
-        return pl.Schema({column.name: column.dtype for column in self.columns})
+        return pl.Schema({column.name: column.dtype for column in self.columns}, check_dtypes=False)
+
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
 
     def empty(self) -> pl.DataFrame:
         return self.polars_schema.to_frame()
 
     def conform(self, frame: pl.DataFrame) -> pl.DataFrame:
         """`frame` with exactly this table's columns and types; those that it lacks are null."""
+        if frame.columns == self.names and frame.dtypes == [column.dtype for column in self.columns]:
+            return frame.clone()
         present = {series.name: series for series in frame.get_columns()}
 
         def conformed(column: Column) -> pl.Series:

@@ -10,6 +10,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from posixpath import dirname
 
 from filelock import FileLock, Timeout
 
@@ -69,8 +70,8 @@ def commit(folder: Path, manifest: Manifest, moves: dict[str, str], removals: li
     staging = folder / STAGING
     staging.mkdir(exist_ok=True)
     # Everything that needs disk space comes before the journal.
-    for parent in {(folder / target).parent for target in moves}:
-        parent.mkdir(parents=True, exist_ok=True)
+    for parent in {dirname(target) for target in moves}:
+        (folder / parent).mkdir(parents=True, exist_ok=True)
     sync_all([staging / name for name in moves.values()])
     write_durably(staging / MANIFEST, manifest.to_bytes())
     plan = {"moves": [*moves.items(), (MANIFEST, MANIFEST)], "removals": removals}
@@ -88,7 +89,8 @@ def _settle(folder: Path) -> None:
             source, destination = _within(staging, staged), _within(folder, target)
             with suppress(FileNotFoundError):  # moved before the interruption
                 source.replace(destination)
-        sync_all({folder / parent for target, _ in plan["moves"] for parent in Path(target).parents})
+        parents = {dirname(target) for target, _ in plan["moves"]}
+        sync_all([folder / parent for parent in parents | set(map(dirname, parents))])
         for removal in plan["removals"]:
             _within(folder, removal).unlink(missing_ok=True)
             for parent in Path(removal).parents[:-1]:
@@ -101,6 +103,6 @@ def _settle(folder: Path) -> None:
 
 def _within(folder: Path, relative: str) -> Path:
     # Studies are passed around, so a journal is not trusted to name files elsewhere.
-    if Path(relative).is_absolute() or ".." in Path(relative).parts:
+    if (path := Path(relative)).anchor or ".." in path.parts:
         raise MdfError(f"The journal in {folder} names a file outside the study. Delete {STAGING}.")
-    return folder / relative
+    return folder / path

@@ -1,8 +1,9 @@
 """Merging new rows into stored ones, keeping one copy of each."""
 
+import numpy as np
 import polars as pl
 
-from mdf.schema import Table
+from mdf.schema import TIME, Table
 
 
 def merge(
@@ -13,39 +14,53 @@ def merge(
     `records` tells which rows came in one line or file. Equal rows of one record are distinct things (two
     cells of unknown id in one scan), so a row repeats another only if its record has no more of them.
     """
-    rows = pl.concat([stored, new], rechunk=False)
-    key = sort_key(table)
-    order = rows.select(
-        *key,
-        _row=pl.int_range(pl.len(), dtype=pl.UInt32),
-        _record=records.cast(pl.Int64).clear(stored.height).append(records.cast(pl.Int64)),
-    )
-    if key:
-        order = order.sort(key, maintain_order=True)
-    same_key = pl.all_horizontal(True, *(pl.col(name).eq_missing(pl.col(name).shift()) for name in key))
-    order = order.select(
-        "_row",
-        "_record",
-        _group=(~same_key & pl.col("_row").is_not_null()).cum_sum(),
-        _clash=same_key & pl.col("_record").ne_missing(pl.col("_record").shift()),
-    )
-    # Only rows that share participant, time and device with another record need their values compared.
-    suspects = order.filter(pl.col("_group").is_in(order["_group"].filter(order["_clash"]).implode()))
-    repeats = _repeats(table, rows, suspects)
-    kept = order["_row"].filter(~order["_row"].is_in(repeats.implode()))
-    gained = ~pl.int_range(stored.height, rows.height, dtype=pl.UInt32, eager=True).is_in(repeats.implode())
-    unmoved = kept.len() == rows.height and kept.is_sorted()
-    return (rows if unmoved else rows[kept]), gained
+    rows = pl.concat([stored, new], rechunk=False) if stored.height else new
+    # Stored rows count as one record.
+    record = np.concatenate([np.full(stored.height, -1), records.to_numpy()])
+    order, same_key = _in_order(table, rows)
+    record = record[order]
+    clashes = np.flatnonzero(same_key[1:] & (record[1:] != record[:-1]))
+    is_kept = np.ones(rows.height, bool)
+    if len(clashes):
+        # Only rows that share participant, time and device with another record need their values compared.
+        group = np.cumsum(~same_key)
+        at = np.isin(group, group[clashes], kind="table")
+        suspects = pl.DataFrame({"_row": order[at], "_group": group[at], "_record": record[at]})
+        is_kept[_repeats(table, rows, suspects).to_numpy()] = False
+    return _taken(rows, order[is_kept[order]]), pl.Series(is_kept[stored.height :])
 
 
-def sort_key(table: Table) -> list[str]:
+def in_stored_order(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
+    return _taken(rows, _in_order(table, rows)[0])
+
+
+def _in_order(table: Table, rows: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """The stable order by participant, time and device, and where in it those are as in the row before."""
     names = ("participant", table.time_column, None if table.identity else "device")
-    return [name for name in names if name and name in table]
+    keys = [_ranks(rows[name]) for name in names if name and name in table]
+    order = np.lexsort(keys[::-1]) if keys else np.arange(rows.height)
+    same_key = np.arange(rows.height) > 0
+    for key in (key[order] for key in keys):
+        same_key[1:] &= key[1:] == key[:-1]
+    return order, same_key
+
+
+def _ranks(column: pl.Series) -> np.ndarray:
+    """Integers that sort as the values do, nulls first. Rows come nearly in order, which numpy exploits."""
+    if column.dtype == TIME:
+        return column.to_physical().fill_null(np.iinfo(np.int64).min).to_numpy()
+    runs = column.rle().struct.unnest()
+    codes = runs["value"].cast(pl.Enum(runs["value"].unique().drop_nulls().sort())).to_physical()
+    ranks = (codes.cast(pl.UInt32) + 1).fill_null(0).shrink_dtype()
+    return np.repeat(ranks.to_numpy(), runs["len"].to_numpy())
+
+
+def _taken(rows: pl.DataFrame, order: np.ndarray) -> pl.DataFrame:
+    is_unmoved = len(order) == rows.height and (order[1:] > order[:-1]).all()
+    return rows if is_unmoved else rows[order]
 
 
 def _repeats(table: Table, rows: pl.DataFrame, suspects: pl.DataFrame) -> pl.Series:
-    if suspects.is_empty():
-        return suspects["_row"]
     as_logged = [
         pl.when(pl.col(column.resolved_from).is_null()).then(column.name).alias(column.name)
         for column in table.columns

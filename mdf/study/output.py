@@ -1,6 +1,7 @@
 """Writing frames to the user's CSV and Parquet files."""
 
 from pathlib import Path
+from typing import IO
 
 import polars as pl
 
@@ -22,15 +23,21 @@ def write_frame(frame: pl.DataFrame | pl.LazyFrame, out: PathLike, clock: Clock 
     and text that a spreadsheet would run as a formula gains a leading apostrophe.
     """
     path, rows = check_destination(out), frame.lazy()
-    with replacing(path) as scratch, scratch.open("wb") as file:
-        if path.suffix.lower() == ".parquet":
+    with replacing(path) as scratch:
+        with scratch.open("wb") as file:
+            if path.suffix.lower() != ".parquet":
+                return _write_csv(rows, file, clock)
             rows.sink_parquet(file)
-        else:
-            schema = rows.collect_schema()
-            _as_text(schema.to_frame(), clock).write_csv(file)
-            for chunk in rows.collect_batches(chunk_size=CHUNK_CELLS // max(len(schema), 1)):
-                _as_text(chunk, clock).write_csv(file, include_header=False)
-    return rows.select(pl.len()).collect().item()
+        return pl.scan_parquet(scratch, glob=False).select(pl.len()).collect().item()
+
+
+def _write_csv(rows: pl.LazyFrame, file: IO[bytes], clock: Clock | None) -> int:
+    schema, written = rows.collect_schema(), 0
+    _as_text(schema.to_frame(), clock).write_csv(file)
+    for chunk in rows.collect_batches(chunk_size=CHUNK_CELLS // max(len(schema), 1)):
+        _as_text(chunk, clock).write_csv(file, include_header=False)
+        written += chunk.height
+    return written
 
 
 def check_destination(out: PathLike, suffixes: tuple[str, ...] = (".csv", ".parquet")) -> Path:

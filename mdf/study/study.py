@@ -27,6 +27,7 @@ class Study:
         self._stamp = self._manifest_stamp()
         self._manifest = Manifest.read(self.path)
         self._overlay: Study | None = None  # holds what a read-only study could not store
+        self._current: set[str] = set()  # tables found up to date since the manifest was read
 
     def __repr__(self) -> str:
         return f"<Study {self.path}: {len(self.participants)} participants, {len(self.tables)} tables>"
@@ -35,6 +36,7 @@ class Study:
     def manifest(self) -> Manifest:
         if (stamp := self._manifest_stamp()) != self._stamp:
             self._stamp, self._manifest, self._overlay = stamp, Manifest.read(self.path), None
+            self._current = set()
         return self._manifest
 
     @property
@@ -70,7 +72,7 @@ class Study:
         rows = self._scan(
             table, self.manifest.listed(name, participants if table.partitioned else None, derived)
         )
-        if participants is None or table.partitioned:
+        if participants is None or table.partitioned or "participant" not in table:
             return rows
         return rows.filter(pl.col("participant").is_in(list(participants)))
 
@@ -102,14 +104,18 @@ class Study:
 
     def _make_current(self, table: str) -> None:
         manifest = self.manifest
-        if not manifest.release and any(is_stale(manifest, step) for step in steps_behind(manifest, table)):
-            from mdf.study.writer import writing  # the writer is itself a Study
+        if manifest.release or table in self._current:
+            return
+        if not any(is_stale(manifest, step) for step in steps_behind(manifest, table)):
+            self._current.add(table)
+            return
+        from mdf.study.writer import writing  # the writer is itself a Study
 
-            try:
-                with writing(self.path) as writer:
-                    writer.table(table)
-            except PermissionError:
-                self._derive_elsewhere(table)
+        try:
+            with writing(self.path) as writer:
+                writer.table(table)
+        except PermissionError:
+            self._derive_elsewhere(table)
 
     def _derive_elsewhere(self, table: str) -> None:
         from mdf.study.overlay import Overlay

@@ -1,38 +1,34 @@
 """Changing a study: one writer at a time, all or nothing."""
 
-import io
 import pkgutil
 import secrets
 import shutil
 import threading
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
-from isal import isal_zlib
 
+from mdf.batching import up_to
 from mdf.errors import MdfError
 from mdf.files import NO_SPACE, PathLike, write_durably
 from mdf.schema import TABLES, Table
 from mdf.study import journal
-from mdf.study.manifest import DERIVED, MANIFEST, NOBODY, Manifest, Part, part_path
-from mdf.study.merge import merge, sort_key
+from mdf.study.manifest import MANIFEST, NOBODY, Manifest, Part, part_path
+from mdf.study.merge import in_stored_order, merge
+from mdf.study.parts import Run, encoded, places_of, runs
 from mdf.study.steps import STEPS, input_state, is_stale, steps_behind
-from mdf.study.study import Study, StudyLike
-from mdf.units import DAY_MS
+from mdf.study.study import BATCH_ROWS, Study, StudyLike
 
-UNDATED = "all"
 LARGE_BYTES = 2**20
 
 
 class Writer(Study):
     """A study under its lock. It reads its own changes; others see them after `commit`.
 
-    Threads may change different tables at once.
+    Threads may add to different tables, or for different participants, at once.
     """
 
     def __init__(self, path: Path, manifest: Manifest | None = None) -> None:
@@ -62,20 +58,24 @@ class Writer(Study):
         if records is None:
             records = pl.int_range(rows.height, eager=True)
         present = self.manifest.parts.get(name, {})
-        touched = [(owner, part) for owner, part, _ in _runs(table, rows)]
-        stored = sorted({(owner, part) for owner, part in touched if part in present.get(owner, ())})
-        merged, gained = merge(table, self._scan(table, stored).collect(), rows, records)
+        touched = places_of(table, rows)[0] if present else []
+        stored = [(owner, part) for owner, part in touched if part in present.get(owner, ())]
+        merged, gained = merge(
+            table, self._scan(table, stored).collect() if stored else rows.clear(), rows, records
+        )
         if gained.any():
-            for owner, part, piece in _pieces(table, merged):
-                if part not in present.get(owner, ()) or present[owner][part].rows != piece.height:
-                    self._stage(table, owner, part, piece)
+            sizes = {(owner, part): present[owner][part].rows for owner, part in stored}
+            self._stage(table, merged, [run for run in runs(table, merged) if sizes.get(run[0]) != run[2]])
         return gained
 
     def extend(self, name: str, rows: pl.DataFrame) -> None:
         """Add `rows` with no look for repeats."""
-        owners = rows["participant"].fill_null(NOBODY).unique().to_list()
-        stored = self.stored(name, owners, derived=False).collect()
-        self.replace(name, pl.concat([stored, self.schema(name).conform(rows)]), owners)
+        rows, owner = self.schema(name).conform(rows), pl.col("participant").fill_null(NOBODY)
+        sizes = self.manifest.rows_by_owner(name)
+        everyone = sorted(rows.select(owner.unique()).to_series())
+        for owners in up_to(BATCH_ROWS, everyone, lambda one: sizes.get(one, 0)):
+            stored = self.stored(name, owners, derived=False).collect()
+            self.replace(name, pl.concat([stored, rows.filter(owner.is_in(owners))]), owners)
 
     def replace(
         self,
@@ -90,12 +90,9 @@ class Writer(Study):
         `withheld` columns are left out of the files, and read as null.
         """
         table = self.schema(name)
-        rows = table.conform(rows)
-        if key := sort_key(table):
-            rows = rows.sort(key, maintain_order=True)
+        rows = in_stored_order(table, table.conform(rows))
         self.clear(name, participants, derived)
-        for owner, part, piece in _pieces(table, rows.drop(withheld), derived):
-            self._stage(table, owner, part, piece)
+        self._stage(table, rows.drop(withheld), list(runs(table, rows, derived)))
 
     def clear(
         self, name: str, participants: Collection[str] | None = None, derived: bool | None = None
@@ -144,6 +141,12 @@ class Writer(Study):
             self._removed -= {part_path(table, owner, name) for owner in owners for name in owners[owner]}
         self._staged |= mine | staged
 
+    def scratch_file(self) -> Path:
+        """A new path among the staged files, which lasts until the next commit."""
+        path = self._staged_file(secrets.token_hex(8))
+        path.parent.mkdir(exist_ok=True)
+        return path
+
     def commit(self) -> None:
         """Publish the changes so far."""
         if (state := self.manifest.to_bytes()) == self._committed:
@@ -151,30 +154,20 @@ class Writer(Study):
         journal.commit(self.path, self.manifest, self._staged, sorted(self._removed - self._staged.keys()))
         self._committed, self._staged, self._removed = state, {}, set()
 
-    def _stage(self, table: Table, owner: str, part: str, rows: pl.DataFrame) -> None:
-        content = io.BytesIO()
-        # Sensor statistics are near-random floats, which hardly compress.
-        rows.write_parquet(
-            content, compression="uncompressed" if rows.width > 50 else "zstd", statistics=rows.width <= 50
-        )
-        staged = secrets.token_hex(8)
-        self._staged_file(staged).parent.mkdir(exist_ok=True)
-        # The commit syncs small files all together. Large ones go to disk now, while other work goes on.
-        write = write_durably if content.tell() > LARGE_BYTES else Path.write_bytes
-        write(self._staged_file(staged), content.getbuffer())
-        checksum = isal_zlib.crc32(content.getbuffer())
-        span: tuple[Any, Any] = None, None
-        if table.time_column:
-            times = rows[table.time_column].to_physical()
-            span = times.min(), times.max()
-        relative = part_path(table.name, owner, part)
-        with self._changing:
-            superseded = self._staged.get(relative)
-            self._staged[relative] = staged
-            owners = self.manifest.parts.setdefault(table.name, {})
-            owners.setdefault(owner, {})[part] = Part(rows.height, *span, checksum)
-        if superseded:
-            self._staged_file(superseded).unlink()
+    def _stage(self, table: Table, rows: pl.DataFrame, files: list[Run]) -> None:
+        if files:
+            self._staged_file("").mkdir(exist_ok=True)
+        for (owner, name), part, content in encoded(table, rows, files):
+            staged, relative = secrets.token_hex(8), part_path(table.name, owner, name)
+            # The commit syncs small files all together. Large ones go to disk now, while other work goes on.
+            write = write_durably if len(content) > LARGE_BYTES else Path.write_bytes
+            write(self._staged_file(staged), content)
+            with self._changing:
+                superseded = self._staged.get(relative)
+                self._staged[relative] = staged
+                self.manifest.parts.setdefault(table.name, {}).setdefault(owner, {})[name] = part
+            if superseded:
+                self._staged_file(superseded).unlink()
 
     def _file(self, relative: str) -> Path:
         staged = self._staged.get(relative)
@@ -189,37 +182,6 @@ class Writer(Study):
                 return
             if is_stale(self.manifest, step):
                 self.derive(step)
-
-
-def _runs(table: Table, rows: pl.DataFrame, derived: bool = False) -> list[tuple[str, str, int]]:
-    """(owner, part name, length) of each run of consecutive rows that belong in one file."""
-    moved = np.arange(rows.height) == 0
-    owners = rows["participant"] if table.partitioned and "participant" in table else None
-    if owners is not None:
-        moved |= owners.ne_missing(owners.shift()).to_numpy()
-    times = rows[table.time_column] if table.partitioned and table.time_column and not derived else None
-    if times is not None:
-        days = (times.to_physical() // DAY_MS).fill_null(0).to_numpy()
-        moved[1:] |= days[1:] != days[:-1]
-    # Months are worked out once a day, not once a row.
-    starts = np.flatnonzero(moved)
-    who = [NOBODY] * len(starts) if owners is None else owners[starts].fill_null(NOBODY).to_list()
-    undated = DERIVED if derived else UNDATED
-    when = [undated] * len(starts) if times is None else times[starts].dt.strftime("%Y-%m").fill_null(undated)
-    lengths = zip(who, when, np.diff(starts, append=rows.height).tolist(), strict=True)
-    return [
-        (owner, part, sum(run[2] for run in runs))
-        for (owner, part), runs in groupby(lengths, lambda run: run[:2])
-    ]
-
-
-def _pieces(
-    table: Table, rows: pl.DataFrame, derived: bool = False
-) -> Iterator[tuple[str, str, pl.DataFrame]]:
-    offset = 0
-    for owner, part, length in _runs(table, rows, derived):
-        yield owner, part, rows.slice(offset, length)
-        offset += length
 
 
 @contextmanager

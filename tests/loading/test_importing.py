@@ -60,7 +60,7 @@ def test_identifiers_are_normalised_and_never_stored(load, study):
 def test_the_study_zone_serves_and_is_not_replaced(load, study):
     load("battery", "participant,time,level\na,2018-03-14 13:00,1\n", timezone="Europe/Rome")
     load("battery", "participant,time,level\nb,2018-03-14 21:00,1\n", timezone="Asia/Tokyo")
-    load("battery", "time,level\n2018-03-14 13:00,1\n", participant="c")
+    load("battery", "time,level\n2018-03-14 13:00,1\n", participant=7)
     assert stored(study, "battery")["time"].to_list() == [datetime.fromisoformat(NOON)] * 3
 
 

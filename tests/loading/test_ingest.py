@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import mdf
+from mdf.loading import uploads
 from mdf.readers.contextkit import archives
 
 T, MINUTE, DAY = 1522137600000, 60_000, 86_400_000
@@ -63,6 +64,23 @@ def test_a_rerun_opens_no_old_upload_and_changes_no_byte(write_upload, run, tmp_
     monkeypatch.setattr(archives.Upload, "inspect", None)
     assert run().already_read == 1
     assert before == {path: path.read_bytes() for path in (tmp_path / "study").rglob("*") if path.is_file()}
+
+
+def test_a_new_upload_is_listed_once(write_upload, run, monkeypatch):
+    listed, members = [], archives._zip_members
+    monkeypatch.setattr(archives, "_zip_members", lambda path: listed.append(path) or members(path))
+    path = write_upload(battery(0))
+    assert run().kept == 1 and listed == [path]
+
+
+def test_how_the_work_is_cut_changes_nothing(write_upload, run, contents, tmp_path, monkeypatch):
+    for install in "abc":
+        write_upload(battery(0, 1, 2), install)
+        write_upload(battery(2, 3), install, 1522150000)
+    whole = run(study="whole")
+    monkeypatch.setattr(uploads, "IN_HAND_BYTES", 0)
+    assert run().ledger.equals(whole.ledger) and (whole.kept, whole.duplicate) == (12, 3)
+    assert contents(tmp_path / "study") == contents(tmp_path / "whole")
 
 
 def test_moved_uploads_are_not_read_again(write_upload, run, tmp_path):

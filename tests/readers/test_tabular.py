@@ -182,6 +182,17 @@ def test_numbers(column):
             column("float", ["7", doubtful])
 
 
+def test_long_integers_keep_every_digit(column, read):
+    assert column("int", [2**53 + 1, "3.0"]) == [2**53 + 1, 3]
+    declared = [Column("x", "int", Privacy.MEASURE)]
+    assert read(pl.DataFrame({"x": [2**60 + 1]}), declared).rows["x"][0] == 2**60 + 1
+
+
+def test_a_workbooks_date_joins_its_clock(read):
+    frame = pd.DataFrame({"participant": "a", "day": [pd.Timestamp("2018-03-14")], "clock": "10:00"})
+    assert read(frame, mapping={"time": "day+clock"}).rows["time"][0] == ROWS[0][1]
+
+
 def test_frames_and_parquet(read, tmp_path):
     frame = pd.DataFrame({"participant": [7.0, 8.0], "level": ["0.5", 1], "plugged": [1.0, float("nan")]})
     frame.index = pd.DatetimeIndex(["2018-03-14 10:00", "2018-03-15 11:00"], name="time")
@@ -205,6 +216,7 @@ def test_mapping_wins_and_can_join_a_date_to_a_clock(read):
         ("", "is empty"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (b"PK\3\4rest", "workbook"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "workbook"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut gzip"),
         (b"PAR1\0\0", "damaged Parquet"),
         (CLEAN.replace("plugged", "level"), "several columns that could be level"),

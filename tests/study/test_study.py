@@ -86,3 +86,8 @@ def test_wall_times_at_the_clock_changes():
     wall = pl.DataFrame({"time": [datetime(2018, 3, 25, 2, 30), datetime(2018, 10, 28, 2, 30)]})
     expected = [datetime(2018, 3, 25, 1, tzinfo=UTC), datetime(2018, 10, 28, 0, 30, tzinfo=UTC)]
     assert Clock("Europe/Rome").utc(wall, "time").to_list() == expected
+
+
+def test_a_table_of_nobodys_rows_is_the_same_for_everyone(make_study):
+    study = make_study(app_categories={"app": ["a.b"], "category": ["games"]})
+    assert study.table("app_categories", ["ann"]).collect().height == 1

@@ -7,6 +7,7 @@ import struct
 import zipfile
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from isal import igzip_lib, isal_zlib
@@ -28,7 +29,7 @@ class UnreadableError(Exception):
     """An upload or one of its files cannot be read; the message is the ledger's reason."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Member:
     """One file of an upload. An unpacked log has no `entry`."""
 
@@ -50,17 +51,13 @@ class Upload:
     members: list[Member] = field(default_factory=list)
     fault: str | None = None
 
-    @property
+    @cached_property
     def is_zip(self) -> bool:
         return self.path.suffix.lower() == ".zip"
 
-    @property
+    @cached_property
     def archive(self) -> str:
         return _printable(self.path.name if self.is_zip else self.path.parent.name)
-
-    @property
-    def unpacked(self) -> int:
-        return sum(member.size for member in self.members)
 
     def origin(self, member: Member | None = None) -> Origin:
         name = member.name if member else None if self.is_zip else self.path.name
@@ -79,10 +76,12 @@ class Upload:
                 state = repr(sorted((m.name, m.size, m.entry and m.entry.CRC) for m in self.members))
             else:
                 self.members = [Member(self.path.name, self.size)]
+                if self.digest:
+                    return
                 state = f"{self.path.name} {self.size} {isal_zlib.crc32(self.path.read_bytes())}"
         except UnreadableError as error:
             self.fault, state = str(error), f"{self.path.name} {self.size}"
-        self.digest = hashlib.sha256(os.fsencode(state)).hexdigest()[:20]
+        self.digest = self.digest or hashlib.sha256(os.fsencode(state)).hexdigest()[:20]
 
     def read(self, member: Member) -> bytes:
         with self.path.open("rb") as file:
@@ -104,9 +103,9 @@ class Upload:
         return content
 
 
-def find_uploads(sources: list[Path], ignored: Collection[Path]) -> list[Upload]:
+def find_uploads(sources: list[Path], ignored: Collection[Path]) -> Iterator[Upload]:
     """Every file in `sources` and their subfolders, but for hidden ones and those `ignored`."""
-    uploads: dict[Path, Upload] = {}
+    seen: set[str] = set()
     folders: dict[str, Path] = {}
     for source in map(Path.resolve, sources):
         top = source if source.is_dir() else source.parent
@@ -114,13 +113,14 @@ def find_uploads(sources: list[Path], ignored: Collection[Path]) -> list[Upload]
             status = path.stat()
             upload = Upload(path, "", status.st_size, status.st_mtime_ns)
             upload.install, upload.named = _install(path.relative_to(top.parent), upload.is_zip)
-            uploads.setdefault(path, upload)
             if not upload.named and folders.setdefault(upload.install.lower(), path.parent) != path.parent:
                 raise MdfError(
                     f"{path.parent} and {folders[upload.install.lower()]} would both be the install "
                     f"{upload.install!r}. Name each folder or zip after its phone."
                 )
-    return list(uploads.values())
+            if str(path) not in seen:
+                seen.add(str(path))
+                yield upload
 
 
 def upload_time(archive: str) -> int:
@@ -129,7 +129,7 @@ def upload_time(archive: str) -> int:
 
 
 def _walk(folder: Path, ignored: Collection[Path]) -> Iterator[Path]:
-    for path in sorted(folder.iterdir()):
+    for path in map(folder.joinpath, sorted(path.name for path in folder.iterdir())):
         if path.name.startswith(".") or path.name == "__MACOSX" or path in ignored:
             continue
         if path.is_file():

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from mdf.errors import MdfError
 from mdf.readers.contextkit.probes import PROBES, Probe
@@ -44,4 +44,4 @@ def probes_by_file(configured: Mapping[str, str]) -> dict[str, Probe]:
 
 
 def base_name(path: str) -> str:
-    return PurePosixPath(path.replace("\\", "/")).name
+    return path.replace("\\", "/").rpartition("/")[2]

@@ -3,6 +3,7 @@
 import codecs
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from mdf.readers.contextkit.times import JAVA_DATE, log_time
 from mdf.schema import TIME, Table
 from mdf.schema.sensors import HISTORY_TABLES
 
+MAX_LINES = 2_000_000  # of one log, and of one batch
 MAX_LINE_BYTES = 2**20
 TOO_LONG = "longer than 1 MiB"
 CUT = "cut short"
@@ -23,12 +25,15 @@ EMPTY = "empty line"
 STARTS_RECORD = rf"^(0|-\d+|\d{{6,}})\t|{JAVA_DATE}\t"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Log:
-    """One log's lines, each ended by a newline, and those already known to be bad (line number -> reason)."""
+    """One log's lines, each ended by a newline, and those already known to be bad (line number -> reason).
+
+    Sensor statistics are parsed at once, since their text is most of an upload and takes thrice the room.
+    """
 
     origin: Origin
-    content: bytes
+    content: Any  # bytes, or for sensor statistics what `parse_log` made of them
     lines: int
     faults: dict[int, str]
 
@@ -36,13 +41,20 @@ class Log:
 def prepare(probe: Probe, origin: Origin, content: bytes) -> Log:
     """Count a log's lines, blank any that is too long, and judge a last one that has no newline."""
     content, faults = _without_long_lines(content.removeprefix(codecs.BOM_UTF8))
-    lines = content.count(b"\n")
-    if content and not content.endswith(b"\n"):
-        lines += 1
-        if not (probe.last_field and re.search(probe.last_field + rb"\r?$", content[-32:])):
-            faults[lines] = CUT
-        content += b"\n"
-    return Log(origin, content, lines, faults)
+    is_cut = bool(content) and not content.endswith(b"\n")
+    is_whole = is_cut and probe.last_field and re.search(probe.last_field + rb"\r?$", content[-32:])
+    content += b"\n" * is_cut
+    held: Any
+    if isinstance(probe.layout, Statistics):
+        from mdf.readers.contextkit.statistics import count_lines, parse_log
+
+        lines = count_lines(content)
+        held = parse_log(content, lines, len(_statistics(probe.table))) if lines <= MAX_LINES else None
+    else:
+        lines, held = content.count(b"\n"), content
+    if is_cut and not is_whole:
+        faults[lines] = CUT
+    return Log(origin, held, lines, faults)
 
 
 def parse(probe: Probe, logs: list[Log]) -> Batch:
@@ -130,26 +142,24 @@ def _parse_numbers(table: Table, layout: Numbers, logs: list[Log], places: pl.Da
     return rows.hstack(places).with_columns(log_time(rows["time"]), _time="time").with_columns(reason)
 
 
-def _parse_statistics(table: Table, logs: list[Log], places: pl.DataFrame) -> pl.DataFrame:
-    from mdf.readers.contextkit.statistics import TOO_FEW, TOO_MANY, parse_statistics
+def _statistics(table: Table) -> list[str]:
+    return [column.name for column in table.columns if column.kind == "float32"]
 
-    names = [column.name for column in table.columns if column.kind == "float32"]
-    values = np.empty((len(names), places.height), np.float32)
-    lines = np.empty((places.height, 4), np.int64)
-    first = 0
-    for log in logs:
-        parse_statistics(np.frombuffer(log.content, np.uint8), first, values, lines)
-        first += log.lines
-    state, times, starts, ends = lines.T
+
+def _parse_statistics(table: Table, logs: list[Log], places: pl.DataFrame) -> pl.DataFrame:
+    from mdf.readers.contextkit.statistics import BLANK, TOO_FEW, TOO_MANY
+
+    names, parsed = _statistics(table), [log.content for log in logs]
+    values = np.concatenate([log.values for log in parsed], axis=1)
+    state, times = (
+        np.concatenate([log.states for log in parsed]),
+        np.concatenate([log.times for log in parsed]),
+    )
     time = pl.Series("time", times).cast(TIME)
-    if len(dated := np.flatnonzero(times < 0)):
-        spans = zip(places["_origin"][dated], starts[dated], ends[dated], strict=True)
-        texts = [
-            logs[origin].content[start:end][:64].decode(errors="replace") for origin, start, end in spans
-        ]
-        time.scatter(dated, log_time(pl.Series(texts)))
+    if texts := [text for log in parsed for text in log.spelled_times]:
+        time.scatter(np.flatnonzero(times < 0), log_time(pl.Series(texts)))
     reason = _first_reason(
-        (pl.lit(pl.Series(starts == ends)), EMPTY),
+        (pl.lit(pl.Series(state == BLANK)), EMPTY),
         (pl.col("time").is_null(), NO_TIME),
         (pl.lit(pl.Series(state == TOO_MANY)), GLUED),
         (pl.lit(pl.Series(state == TOO_FEW)), MALFORMED),

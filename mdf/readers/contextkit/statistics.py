@@ -1,13 +1,15 @@
 """A compiled parser for the three logs of sensor statistics, which hold most of an upload's bytes.
 
-It is one function because calls that pass arrays cost more here than the parsing.
+The kernel is one long function because calls that pass arrays cost more here than the parsing.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-WHOLE, TOO_FEW, TOO_MANY = 0, 1, 2
+WHOLE, TOO_FEW, TOO_MANY, BLANK = range(4)
 PER_AXIS, VARIANCE = 14, 8
 TAB, NEWLINE, RETURN, MINUS, PLUS, POINT, ZERO, NINE, EXPONENT = b"\t\n\r-+.09E"
 NAN, INFINITY = (int.from_bytes(word[-7:]) for word in (b"NaN", b"Infinity"))
@@ -16,15 +18,39 @@ FLOAT32_MAX = float(np.finfo(np.float32).max)
 ONE = np.uint64(1)  # unsigned indices spare numba's check for negative ones
 
 
-@njit(cache=True, nogil=True)
-def parse_statistics(
-    text: NDArray[np.uint8], first: int, values: NDArray[np.float32], lines: NDArray[np.int64]
-) -> None:
-    """Parse newline-ended `text` into `values[:, row]`, for rows from `first`; NaN stands for no value.
+class Parsed(NamedTuple):
+    values: NDArray[np.float32]  # field by line; NaN stands for no value
+    states: NDArray[np.int64]
+    times: NDArray[np.int64]  # -1 unless it is all digits
+    spelled_times: list[str]  # of the lines whose time is -1
 
-    `lines[row]` gets the line's state, its time if that is all digits (else -1), and where the time lies.
-    """
-    fields, at, row = np.uint64(values.shape[0]), np.uint64(0), np.uint64(first)
+
+def count_lines(content: bytes) -> int:
+    """As `content.count`, several times as fast, and while other threads run."""
+    return _newlines(np.frombuffer(content, np.uint8))
+
+
+def parse_log(content: bytes, lines: int, fields: int) -> Parsed:
+    """Parse so many `lines`, each ended by a newline."""
+    values, facts = np.empty((fields, lines), np.float32), np.empty((lines, 4), np.int64)
+    _parse(np.frombuffer(content, np.uint8), values, facts)
+    spans = facts[facts[:, 1] < 0, 2:].tolist()
+    spelled = [content[start:end][:64].decode(errors="replace") for start, end in spans]
+    return Parsed(values, facts[:, 0], facts[:, 1], spelled)
+
+
+@njit(cache=True, nogil=True)
+def _newlines(text: NDArray[np.uint8]) -> int:
+    count = np.uint32(0)
+    for at in range(len(text)):
+        count = np.uint32(count + (text[at] == NEWLINE))
+    return int(count)
+
+
+@njit(cache=True, nogil=True)
+def _parse(text: NDArray[np.uint8], values: NDArray[np.float32], lines: NDArray[np.int64]) -> None:
+    """`lines[row]` gets the line's state, its time, and where the time lies."""
+    fields, at, row = np.uint64(values.shape[0]), np.uint64(0), np.uint64(0)
     while at < len(text):
         start, time = at, 0
         while text[at] != TAB and text[at] != NEWLINE:
@@ -67,7 +93,8 @@ def parse_statistics(
         while text[at] != NEWLINE:
             has_more |= text[at] != TAB and text[at] != RETURN
             at += ONE
-        lines[row, 0] = TOO_FEW if field < fields else TOO_MANY if has_more else WHOLE
+        state = TOO_FEW if field < fields else TOO_MANY if has_more else WHOLE
+        lines[row, 0] = BLANK if lines[row, 2] == lines[row, 3] else state
         for axis in range(0, values.shape[0], PER_AXIS):
             # An axis with no samples is all -1, which no variance can be.
             if field < fields or values[axis + VARIANCE, row] == -1:

@@ -1,0 +1,212 @@
+"""Giving cells their columns' types. What a value leaves open, the whole file settles."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import polars as pl
+
+from mdf.errors import MdfError, unknown
+from mdf.readers import times, values
+from mdf.readers.cells import Cells
+from mdf.readers.matching import check_column, note_values
+from mdf.readers.tally import ColumnError, Tally
+from mdf.readers.wall_clock import WallClock
+from mdf.schema import Column, Privacy
+from mdf.study.clock import zone_named
+
+DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
+_ROUNDED_IDENTIFIER = r"^\+?\d([.,]\d+)?[eE]\+\d+$"
+
+Given = dict[str, pl.Series]
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """What settles values that can be read in several ways. With None, such a value is an error."""
+
+    timezone: str | None = None  # of times that carry no offset
+    date_order: str | None = None  # dmy, mdy or ymd
+    decimal: str | None = None  # point or comma
+    options: Collection[
+        str
+    ] = ()  # those that messages may suggest: --column, --ignore, --date-order, --decimal
+
+    def __post_init__(self) -> None:
+        if self.date_order and self.date_order not in times.DATE_ORDERS:
+            raise unknown("date order", self.date_order, times.DATE_ORDERS)
+        if self.decimal and self.decimal not in DECIMAL_MARKS:
+            raise unknown("decimal mark", self.decimal, ("point", "comma"))
+
+
+class Interpreter:
+    """Reads one table in steps: `survey` every piece, `read` every piece, `check`, and `settle`.
+
+    `found` says where in the header each column is. Of `cells`, only the name and header are used.
+    """
+
+    def __init__(
+        self,
+        cells: Cells,
+        columns: Sequence[Column],
+        found: dict[str, list[int]],
+        conventions: Conventions,
+        strict: bool,
+    ) -> None:
+        self._cells, self._found, self._conventions, self._strict = cells, found, conventions, strict
+        self._columns = [column for column in columns if column.name in found]
+        self._tallies = {name: Tally() for name in found}
+        self._spellings: dict[str, tuple[str | None, float | None]] = {}
+        self._clocks: dict[str, WallClock] = {}
+        self.codes: set[str] = set()  # the participants, in a table that also names others
+
+    def given(self, cells: Cells) -> Given:
+        return {c.name: _given(cells, self._found[c.name], c, self._strict) for c in self._columns}
+
+    def survey(self, cells: Cells, given: Given, *, is_whole: bool = False) -> None:
+        texts, lines = [c for c in self._columns if given[c.name].dtype == pl.String], cells.places["_line"]
+        numeric = [column for column in texts if _is_numeric(column) and not self._conventions.decimal]
+        if (
+            is_whole
+            and cells.separator in (",", None)
+            and all(values.is_plain(given[c.name]) for c in numeric)
+        ):
+            numeric = []
+        for column in numeric:
+            values.survey_numbers(self._tallies[column.name], given[column.name], column, lines)
+        for column in texts:
+            if column.kind == "time":
+                times.survey_times(self._tallies[column.name], given[column.name], lines)
+            elif column.name == "participant" and "other" in given:
+                self.codes.update(self._words(given[column.name].unique(), column).drop_nulls())
+
+    def read(self, cells: Cells, given: Given) -> tuple[pl.DataFrame, dict[str, int]]:
+        """Typed rows, with `_unsettled` on those at a clock change, and the counts of values made null."""
+        lines, typed, unread, reasons = cells.places["_line"], [], {}, [pl.col("_reason")]
+        unsettled = pl.repeat(False, len(lines), eager=True)
+        for column in self._columns:
+            with self._naming(column):
+                if not given[column.name].count():
+                    read = pl.Series(dtype=column.dtype).clear(len(lines))
+                elif column.kind == "time":
+                    read, is_at_change = self._instants(given, column, lines)
+                    unsettled |= is_at_change
+                else:
+                    read = self._values(given[column.name], column)
+            typed.append(read.alias(column.name))
+            is_unread = read.is_null() & given[column.name].is_not_null()
+            note_values(self._tallies[column.name], column, read, is_unread, lines)
+            if not column.required:
+                unread[column.name] = is_unread
+            elif read.has_nulls():
+                cause = "{} is not UTF-8 text" if column.kind == "string" else "unreadable {}"
+                reason = pl.when(is_unread).then(pl.lit(cause.format(column.name)))
+                reasons.append(reason.when(read.is_null()).then(pl.lit(f"no {column.name}")))
+        rows = pl.DataFrame([*typed, *cells.places]).with_columns(pl.coalesce(reasons), _unsettled=unsettled)
+        is_sound = rows["_reason"].is_null()
+        return rows, {name: count for name, mask in unread.items() if (count := int((mask & is_sound).sum()))}
+
+    def check(self) -> None:
+        for column in self._columns:
+            with self._naming(column):
+                check_column(column, self._tallies[column.name], self._strict)
+
+    def settle(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
+        """Rows with their final times, and those whose distinct wall-clock times may have become one."""
+        may_be_equal = pl.repeat(False, rows.height, eager=True)
+        for name, clock in self._clocks.items():
+            settled, is_shared = clock.settle(rows[name], rows["_line"])
+            rows, may_be_equal = rows.with_columns(settled), may_be_equal | is_shared
+        return rows.drop("_unsettled"), may_be_equal & rows["_unsettled"]
+
+    @contextmanager
+    def _naming(self, column: Column) -> Iterator[None]:
+        try:
+            yield
+        except ColumnError as error:
+            theirs = "+".join(self._cells.header[index] for index in self._found[column.name])
+            is_offered = error.option.split(" ")[0] in self._conventions.options
+            option = f". Or give {error.option}" if is_offered else ""
+            raise MdfError(f"{self._cells.at_line(error.line)}: column {theirs!r} {error}{option}.") from None
+
+    def _others(self, column: Column) -> Iterator[Tally]:
+        return (tally for name, tally in self._tallies.items() if name != column.name)
+
+    def _values(self, given: pl.Series, column: Column) -> pl.Series:
+        if _is_numeric(column):
+            return self._numbers(given, column)
+        if column.kind == "bool":
+            return values.as_booleans(given)
+        return values.as_codes(given, column) if column.codes else self._words(given, column)
+
+    def _words(self, given: pl.Series, column: Column) -> pl.Series:
+        words = values.as_words(given, unescape=bool(self._cells.separator))
+        if column.privacy is Privacy.IDENTIFIER:
+            return values.blanked(words, f"{_ROUNDED_IDENTIFIER}|\ufffd").str.replace(r"^(\+?\d+)\.0$", "$1")
+        return values.blanked(words, "\ufffd")
+
+    def _numbers(self, given: pl.Series, column: Column) -> pl.Series:
+        read = given
+        if given.dtype == pl.String:
+            mark = DECIMAL_MARKS.get(self._conventions.decimal or "") or values.decimal_mark(
+                self._tallies[column.name], self._others(column), self._cells.separator
+            )
+            read = values.as_numbers(given, column, mark)
+        numbers = read.cast(column.dtype, strict=False)
+        # A fraction in a column of counts is in another unit, such as confidences from 0 to 1.
+        is_read = (numbers == read) if column.kind == "int" else numbers.is_finite()
+        numbers = numbers.set(~is_read.fill_null(True), None)
+        if column.kind == "int" and (numbers.abs() >= 2**53).any():  # more digits than a float holds
+            return given.cast(pl.Int64, strict=False).fill_null(numbers)
+        return numbers
+
+    def _instants(self, given: Given, column: Column, lines: pl.Series) -> tuple[pl.Series, pl.Series]:
+        name, tally, zone = column.name, self._tallies[column.name], self._conventions.timezone
+        if name not in self._spellings:
+            per_ms = times.epoch_unit(tally)
+            order = self._conventions.date_order or times.date_order(tally, self._others(column))
+            self._spellings[name] = order, per_ms
+        read = times.read_times(given[name], *self._spellings[name])
+        if not (wall := read["wall"]).count():
+            return read["utc"], wall.is_not_null()
+        if not zone:
+            raise ColumnError(
+                lines.filter(wall.is_not_null())[0],
+                "has a time with no time zone. Say which zone it is in, as in --timezone Europe/Rome or UTC",
+            )
+        if name == "end":
+            wall = wall.dt.offset_by("1d").zip_with(read["is_date"], wall)
+        clock = self._clocks.setdefault(name, WallClock(zone_named(zone)))
+        placed, is_at_change = clock.place(wall, given.get("participant"), lines)
+        return read["utc"].fill_null(placed), is_at_change
+
+
+def _given(cells: Cells, indices: list[int], column: Column, strict: bool) -> pl.Series:
+    """A column's cells, null where they say that nothing is known; text, unless their type already fits."""
+    first, *more = (cells.columns[index] for index in indices)
+    if first.dtype.is_nested() or first.dtype in (pl.Binary, pl.Object):
+        raise MdfError(
+            f"{cells.name}: column {first.name!r} holds {first.dtype}. Give one plain value per row."
+        )
+    if isinstance(first.dtype, pl.Duration):
+        first = first.dt.total_milliseconds() / 1000
+    if not more and column.kind == "time" and first.dtype in (pl.Datetime, pl.Date):
+        # pandas holds dates that were typed by hand as midnights.
+        is_naive = isinstance(first.dtype, pl.Datetime) and not first.dtype.time_zone
+        return first.dt.date() if strict and is_naive and (first == first.dt.truncate("1d")).all() else first
+    if not more and _is_numeric(column) and (first.dtype.is_numeric() or first.dtype == pl.Boolean):
+        is_exact = column.kind == "int" and first.dtype.is_integer()
+        return first if is_exact else first.cast(pl.Float64).fill_nan(None)
+    if not more and _is_numeric(column) and first.dtype == pl.String and values.is_plain(first):
+        return first
+    text = values.as_text(first)
+    for part in more:
+        # Workbooks and pandas hold a date as its midnight.
+        text = text.str.replace(r"[T ]00:00(:00(\.0+)?)?$", "") + " " + values.as_text(part)
+    # NA can be a participant's code, a group or a label.
+    is_name = column.required or column.privacy in (Privacy.PARTICIPANT, Privacy.LOCATION)
+    return text if column.kind == "string" and is_name else values.blanked(text)
+
+
+def _is_numeric(column: Column) -> bool:
+    return column.kind in ("int", "float", "float32")
