@@ -39,7 +39,7 @@ def graph(
     Everyone is a node, with their `group` if known, and each pair of positive `weight` is an edge. Edges
     of a combined graph also carry their known terms. `graph.graph` lists `layers` and those `missing`.
     """
-    path = None if out is None else _checked_destination(Path(out))
+    path = None if out is None else check_destination(out, (".graphml", ".csv", ".parquet"))
     view = View(study, start, end, timezone)
     kind = _settled_kind(view, kind, alpha)
     share = 1.0 if kind == "physical" else ALPHA if alpha is None else float(alpha)
@@ -89,13 +89,6 @@ def _settled_kind(view: View, kind: str | None, alpha: float | None) -> str:
             "combined, give --roster their phones' addresses, or import contacts or edges."
         )
     return kind
-
-
-def _checked_destination(path: Path) -> Path:
-    if path.suffix.lower() not in (".graphml", ".csv", ".parquet"):
-        raise MdfError(f"Cannot tell how to write {path}. End its name in .graphml, .csv or .parquet.")
-    check_destination(path.with_suffix(".csv"))  # for its refusal of a place inside a study
-    return path
 
 
 def _write_graphml(result: nx.Graph, path: Path) -> None:

@@ -68,8 +68,8 @@ def train(
     name = known(f"{task} model", model or trainer.models[0], trainer.models)
     settings = parse_options(task, trainer.options, options or {})
     opened = open_study(study)
-    if out is not None and (Path(out).is_dir() or Path(out).resolve().is_relative_to(opened.path.resolve())):
-        raise MdfError(f"{out} is a folder, or lies in the study. Name a file elsewhere for the model.")
+    if out is not None:
+        _check_model_file(Path(out))
     checkpoints = None if out is None else Path(f"{out}.checkpoint")
     predictor = trainer.fit(Training(opened, name, checked_seed(seed), settings, checkpoints))
     trained = Model(
@@ -133,6 +133,18 @@ def predict(
     if out is not None:
         write_frame(predictions.rows, out, opened.clock())
     return predictions
+
+
+def _check_model_file(path: Path) -> None:
+    """A model's name may end in anything, so a slip could otherwise replace a study's key or an upload."""
+    check_destination(path, (path.suffix.lower(),))
+    if path.is_dir():
+        raise MdfError(f"{path} is a folder. Name a file for the model.")
+    if path.is_file() and path.stat().st_size:
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+            if DESCRIPTION in archive.namelist():
+                return
+        raise MdfError(f"{path} exists, and is not an mdf model. Name another file, or delete that one.")
 
 
 def _register(study: Study, path: Path) -> None:

@@ -95,7 +95,7 @@ def test_a_frame_of_sightings_needs_no_study(events, tmp_path):
         (["--start", "04/03/2024"], "like 2024-03-31"),
         (["--start", "2024-03-04", "--end", "2024-03-04"], "the next day"),
         (["--top-apps", "0"], "1 or more"),
-        (["--out", "graph.png"], ".graphml, .csv or .parquet"),
+        (["--out", "graph.png"], "ends in .graphml"),
     ],
 )
 def test_mistakes_are_explained_and_write_nothing(make_study, events, cli, tmp_path, options, message):

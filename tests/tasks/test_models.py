@@ -46,10 +46,20 @@ def test_a_damaged_model_gets_one_message(study, tmp_path, changes):
 
 def test_mistakes_are_named(study, tmp_path, cli):
     assert "does not exist" in cli("predict", tmp_path / "none", study, "--out", tmp_path / "a.csv").err
-    assert "lies in the study" in cli("train", "context", study, "--out", study / "model").err
+    assert "inside the study" in cli("train", "context", study, "--out", study / "model").err
     assert (
         "Did you mean 'tree'" in cli("train", "context", study, "--model", "tre", "--out", tmp_path / "m").err
     )
+
+
+def test_training_replaces_a_model_but_no_other_file(study, tmp_path):
+    for name in ("majority", "tree"):
+        mdf.train("context", study, tmp_path / "model", model=name)
+    assert mdf.load_model(tmp_path / "model").name == "tree"
+    (key := tmp_path / "other.key").write_text("the only copy")
+    with pytest.raises(mdf.MdfError, match="is not an mdf model"):
+        mdf.train("context", study, key, model="majority")
+    assert key.read_text() == "the only copy"
 
 
 def test_a_missing_extra_or_system_library_is_named(monkeypatch):
