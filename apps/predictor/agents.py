@@ -51,7 +51,6 @@ class Agents:
 
         Only the request that starts it can wait, and only if it replays the past: a replay must be exact.
         """
-        await asyncio.sleep(0)  # requests that came together then run back to back, from a warm CPU cache
         if isinstance(request, Decide) and not self._cycle:
             time = min(request.time, now())  # no phone's clock can hurry it
             if time // self.agent.cycle_length > self.agent.period:
@@ -59,30 +58,27 @@ class Agents:
                 if time < now() - AHEAD or not self.agent.people:
                     await asyncio.shield(self._cycle)
 
-    async def answer(self, participant: str, request: Observe | Decide) -> dict[str, Any]:
-        """Apply all of a request or none of it. The answer comes once it is on disk."""
+    def answer(self, participant: str, request: Observe | Decide, contexts: list[Context]) -> dict[str, Any]:
+        """Apply all of a request or none of it. Send the answer only after `store.commit`.
+
+        `contexts` are those of the request's `moments`.
+        """
         if self.store.is_failing:
             self.store.commit()  # so that memory does not run further ahead of the disk
         memo = self._memo(participant)
-        uses, moment = self._new_uses(participant, memo, request.uses), None
+        uses, moment = self._new_uses(participant, memo, request.uses, contexts), None
         if isinstance(request, Decide) and request.time != memo.decided:
             if request.time < (latest := max(memo.decided, memo.used)):
                 raise HTTPException(409, f"This agent has reached the time {latest}. Ask about a later one.")
-            vector = self.sensing.context(participant, request.context).vector
-            moment = [*self._row(participant, request), vector.astype("<f2").tobytes().hex()]
-        event: list = [[[use.app, *self._row(participant, use)] for use in uses], moment]
+            moment = [*_row(request, contexts[-1]), contexts[-1].vector.astype("<f2").tobytes().hex()]
         if uses or moment:
             before = memo.steps // SNAPSHOT_EVERY
-            self._apply(participant, *event)
-            self.store.add_event(participant, self.agent.period, event)
+            self._apply(participant, uses, moment)
+            self.store.add_event(participant, self.agent.period, [uses, moment])
             if memo.steps // SNAPSHOT_EVERY > before:
                 self._snapshot(participant)
         counts = {"accepted": len(uses), "skipped": len(request.uses) - len(uses)}
-        answer = memo.answer | counts if isinstance(request, Decide) else counts
-        # The first to go on syncs for all that came together. Each must wait anyway, so it takes no thread.
-        await asyncio.sleep(0)
-        self.store.commit()
-        return answer
+        return memo.answer | counts if isinstance(request, Decide) else counts
 
     def forget(self, participant: str) -> None:
         self.agent.forget(participant)
@@ -107,21 +103,20 @@ class Agents:
             self._memos[participant] = Memo(steps=zlib.crc32(participant.encode()) % SNAPSHOT_EVERY)
         return self._memos[participant]
 
-    def _new_uses(self, participant: str, memo: Memo, uses: list[Use]) -> list[Use]:
-        distinct = {(use.time, use.app): use for use in uses}
+    def _new_uses(self, participant: str, memo: Memo, uses: list[Use], contexts: list[Context]) -> list[list]:
+        """Each one's app and row, in order."""
+        distinct = {
+            (use.time, use.app): _row(use, context) for use, context in zip(uses, contexts, strict=False)
+        }
         new = [
-            use
-            for (time, app), use in sorted(distinct.items())
+            [app, *row]
+            for (time, app), row in sorted(distinct.items())
             if time > memo.used or (time == memo.used and app not in memo.apps)
         ]
         known = person.names.values() if (person := self.agent.people.get(participant)) else ()
-        if len(known) + len(new) > MOST_APPS and len({*known, *(use.app for use in new)}) > MOST_APPS:
+        if len(known) + len(new) > MOST_APPS and len({*known, *(app for app, *_ in new)}) > MOST_APPS:
             raise HTTPException(422, f"One person can use up to {MOST_APPS:,} different apps.")
         return new
-
-    def _row(self, participant: str, moment: Moment) -> list:
-        """A moment as it is stored, with no coordinates."""
-        return [moment.time, moment.local, self.sensing.context(participant, moment.context).codes.tolist()]
 
     def _apply(self, participant: str, uses: list, moment: list | None) -> None:
         """Requests and recovery both come through here, and so agree."""
@@ -184,3 +179,8 @@ class Agents:
         spare.observe("", "", 0, 0)
         for time in (1, spare.goal.window + 1):
             spare.decide("", time, time)
+
+
+def _row(moment: Moment, context: Context) -> list:
+    """A moment as it is stored, with no coordinates."""
+    return [moment.time, moment.local, context.codes.tolist()]

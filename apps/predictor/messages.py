@@ -1,5 +1,6 @@
 """What phones send and get, with every limit. The OpenAPI schema is made from these."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from time import time_ns
 from typing import Annotated, Any, Self
@@ -100,11 +101,19 @@ class Use(Moment):
 class Observe(Message):
     uses: list[Use] = Field(max_length=MOST_USES)
 
+    @property
+    def moments(self) -> Sequence[Moment]:
+        return self.uses
+
 
 class Decide(Moment):
     """The start of a slot, or the close of an app."""
 
     uses: list[Use] = Field(default_factory=list, max_length=MOST_USES, description="Those not yet sent")
+
+    @property
+    def moments(self) -> Sequence[Moment]:
+        return [*self.uses, self]
 
     @model_validator(mode="after")
     def _follows_its_uses(self) -> Self:

@@ -17,6 +17,7 @@ from pydantic_core import to_json
 from apps.bodies import read_body
 from apps.predictor import messages
 from apps.predictor.agents import Agents
+from apps.predictor.batches import Batches
 from apps.predictor.credentials import Credentials
 from apps.predictor.manual import HEADERS, manual
 from apps.predictor.moments import FUNCTIONS, Moments
@@ -30,18 +31,19 @@ log = logging.getLogger("predictor")
 
 def create_app(model: Model, credentials: Credentials, agents: Agents | None, knows_people: bool) -> FastAPI:
     """`agents` is for a model of the apps task. With `knows_people`, codes are its training study's."""
+    batches = Batches(agents) if agents else None
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         stop = asyncio.Event()
-        forgetting = asyncio.create_task(_forget_leavers(credentials, agents, stop))
+        forgetting = asyncio.create_task(_forget_leavers(credentials, batches, stop))
         yield
         stop.set()
         await forgetting
         if agents:
             await agents.close()
 
-    handlers = _handlers(model, agents, knows_people)
+    handlers = _handlers(model, batches, knows_people)
 
     # Bodies are read by hand, so that the credential and the size are checked before any parsing.
     async def respond(path: str, request: Request) -> Response:
@@ -76,15 +78,16 @@ def create_app(model: Model, credentials: Credentials, agents: Agents | None, kn
     return app
 
 
-def _handlers(model: Model, agents: Agents | None, knows_people: bool) -> dict[str, Handler]:
+def _handlers(model: Model, batches: Batches | None, knows_people: bool) -> dict[str, Handler]:
     facts: dict[str, Any] = {"task": model.task, "model": model.name}
 
     async def describe(*_: object) -> dict[str, Any]:
         return facts
 
-    if agents:
+    if batches:
+        agents = batches.agents
         facts |= {"slot_minutes": agents.agent.goal.slot_minutes, "context": agents.sensing.senses.names}
-        return {"/model": describe, "/observe": agents.answer, "/decide": agents.answer}
+        return {"/model": describe, "/observe": batches.answer, "/decide": batches.answer}
     moments = Moments(model.predictor, knows_people)
     return {"/model": describe} | {
         path: partial(moments.answer, function) for path, function in FUNCTIONS[model.task].items()
@@ -117,12 +120,12 @@ def _refusal(error: Exception) -> HTTPException:
     return HTTPException(500, "The server failed. Its log says where.")
 
 
-async def _forget_leavers(credentials: Credentials, agents: Agents | None, stop: asyncio.Event) -> None:
+async def _forget_leavers(credentials: Credentials, batches: Batches | None, stop: asyncio.Event) -> None:
     while not stop.is_set():
         try:
             for participant in credentials.leaving():
-                if agents:
-                    agents.forget(participant)
+                if batches:
+                    batches.forget(participant)
                 credentials.left(participant)
         except (sqlite3.Error, OSError) as error:
             log.error("A participant could not be forgotten yet: %s", error)

@@ -21,10 +21,12 @@ import pytest
 
 import mdf
 from apps.predictor.agents import Agents
+from apps.predictor.batches import Batches
 from apps.predictor.client import Client, ServerError
 from apps.predictor.credentials import Credentials
-from apps.predictor.messages import Decide, Sensed
+from apps.predictor.messages import Decide, Observe, Sensed
 from apps.predictor.sensing import Sensing
+from apps.predictor.server import create_app
 from apps.predictor.store import Store
 from mdf.deepapp.agent import Agent
 from mdf.deepapp.context import Senses
@@ -285,7 +287,7 @@ def test_live_requests_go_on_during_a_cycle(trained, state, monkeypatch):
     async def decide(at):
         request = Decide(**moment(at, uses=[moment(at - 1, app="mail")]))
         await agents.prepare(request)
-        return await agents.answer("a", request)
+        return await Batches(agents).answer("a", request)
 
     async def day():
         now = int(time.time() * 1000)
@@ -301,12 +303,79 @@ def test_live_requests_go_on_during_a_cycle(trained, state, monkeypatch):
     asyncio.run(day())
 
 
+def test_requests_that_come_together_are_answered_as_alone_with_one_sync(trained, tmp_path):
+    def request(step, **more):
+        position = {"latitude": (HOME, WORK, 10.0)[step % 3] + step / 1e6, "longitude": 9.0}
+        context = {"position": position | {"accuracy": (None, 20.0, 5000.0, 0.0)[step % 4]}} | more
+        uses = [moment(T0 + step * HOUR - 1, app=f"app{step % 3}", context=context)]
+        return Decide(**moment(T0 + step * HOUR, context=context, uses=uses))
+
+    async def served(name, groups):
+        (tmp_path / name).mkdir()
+        store, statements, answers = Store(tmp_path / name), [], []
+        batches = Batches(Agents(predictor, store))
+        store._db.set_trace_callback(statements.append)
+        for group in groups:
+            answers += await asyncio.gather(*(batches.answer(*job) for job in group), return_exceptions=True)
+        store.close()
+        return [a if isinstance(a, dict) else type(a).__name__ for a in answers], statements.count("COMMIT")
+
+    predictor = mdf.load_model(trained.model).predictor
+    jobs = [(person, request(step)) for step in range(1, 9) for person in "abz"]
+    jobs[9:9] = [("a", request(1)), ("b", request(20, poi_counts={"caffe": 1}))]
+    alone, syncs = asyncio.run(served("alone", [[job] for job in jobs]))
+    assert syncs == 24 and alone[9:11] == ["HTTPException", "MdfError"] and len(alone[-1]["scores"]) == 3
+    assert asyncio.run(served("together", [jobs])) == (alone, 1)
+
+
+def test_a_request_under_way_does_not_bring_a_leaver_back(trained, state):
+    async def leave():
+        credential, model = credentials.issue("a"), mdf.load_model(trained.model)
+        agents = Agents(model.predictor, Store(state))
+        uses = {"uses": [moment(T0, app="com.a.only")]}
+
+        async def slow_body():
+            credentials.revoke("a")
+            queued = batches.answer("a", Observe(**uses))
+            batches.forget("a")
+            credentials.left("a")
+            await queued
+            yield json.dumps(uses).encode()
+
+        batches, transport = (
+            Batches(agents),
+            httpx.ASGITransport(create_app(model, credentials, agents, True)),
+        )
+        async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as http:
+            headers = {"Authorization": f"Bearer {credential}"}
+            assert (await http.post("/observe", content=slow_body(), headers=headers)).status_code == 401
+        await agents.close()
+
+    credentials = Credentials(state, TOKEN)
+    asyncio.run(leave())
+    assert b"com.a.only" not in on_disk(state)
+
+
+def test_a_snapshot_replaces_its_owners_events_from_before_and_after_a_restart(state):
+    state.mkdir()
+    for events in (["a1", "b1", "a2"], ["b2", "a3"]):
+        with closing(Store(state)) as store:
+            for event in events:
+                store.add_event(event[0], 0, event)
+            if "a3" in events:
+                store.put_person("a", {})
+                store.add_event("a", 0, "a4")
+            store.commit()
+            kept = [event for _, _, event in store.events()]
+    assert kept == ["b1", "b2", "a4"]
+
+
 def test_poi_counts_stand_in_for_a_position():
     pois = pl.DataFrame({"latitude": HOME, "longitude": 9.0, "category": ["cafe", "cafe", "cafe", "park"]})
     nobody = (TABLES[name].empty() for name in ("places", "homes"))
     senses = Senses(PlaceModel(*nobody, TABLES["pois"].conform(pois)), pois=True)
     located, counted = (
-        Sensing(senses).context("a", Sensed(**given))
+        Sensing(senses).context("a", Sensed(**given), {})
         for given in (
             {"position": {"latitude": HOME, "longitude": 9.0}},
             {"poi_counts": {"cafe": 3, "Park": 1}},
