@@ -26,7 +26,7 @@ def run_phone(sensed: Sensed, agent: Agent | Client, memories: Sequence[Memory])
     # Nothing is known of the days without a use, so time stops at the end of an active day's last slot.
     ends = log.slots[log.slots[:, 0].searchsorted(events[:, 0], "right") - 1, 0] + slot
     pauses = (np.minimum(np.append(events[1:, 0], ends[-1]), ends) - events[:, 0]).clip(0).tolist()
-    closes, is_in_use, first = set(log.closes[:, 0].tolist()), False, events[:, 0].searchsorted(sensed.start)
+    in_use_until, first = 0, events[:, 0].searchsorted(sensed.start)
 
     for number in track(range(len(events)), "Replaying"):
         (time, local), context = events[number, :2].tolist(), Context(codes[number], vectors[number])
@@ -37,13 +37,12 @@ def run_phone(sensed: Sensed, agent: Agent | Client, memories: Sequence[Memory])
             if isinstance(agent, Agent):  # a server runs its own cycles
                 agent.cycle(time)
             decision = agent.decide(log.participant, time, local, context)
-            is_in_use = is_in_use and time not in closes
             for memory in memories:
-                memory.expect(decision.apps, decision.scores, time, is_in_use)
+                memory.expect(decision.apps, decision.scores, time, time < in_use_until)
         else:
             app = sensed.apps[apps[number]]
             agent.observe(log.participant, app, time, local, context)
-            is_in_use = bool(closes and number >= first)
+            in_use_until = time + sensed.durations.get((time, app), 0)
             for memory in memories:
                 memory.launch(app, time)
         for memory in memories:

@@ -13,7 +13,7 @@ from mdf.errors import unknown
 from mdf.features.app_categories import task_events
 from mdf.features.context import SENSORS
 from mdf.places import PlaceModel
-from mdf.tasks.apps.data import read_usage, with_context
+from mdf.tasks.apps.data import LONGEST_USE, read_usage, with_context
 from mdf.tasks.apps.options import Options
 from mdf.units import DAY_MS
 
@@ -26,6 +26,7 @@ class Sensed:
     apps: list[str]  # names the log's numbers
     slot_minutes: int
     start: int  # earlier uses are history, and are not counted
+    durations: dict[tuple[int, str], int]  # in milliseconds, by a use's time and app, where known
     notes: list[str]
 
     @property
@@ -44,7 +45,10 @@ def sense(
     """
     if participant not in study.participants:
         raise unknown("participant", participant, study.participants)
-    if task_events(study, [participant]).head(1).collect().is_empty():
+    events = (
+        task_events(study, [participant]).select(pl.col("time").dt.epoch("ms"), "app", "duration").collect()
+    )
+    if events.is_empty():
         raise MdfError(f"{participant} has no app uses in {study.path}. Choose another participant.")
     usage = read_usage(study, slot_minutes, [participant])
     (log,), notes = usage.logs, usage.notes
@@ -66,4 +70,6 @@ def sense(
     needed = {SENSORS[name].table or "" for name in sensors} | ({"location"} if places else set())
     if missing := sorted(name for name in needed if participant not in study.manifest.rows_by_owner(name)):
         notes.append(f"The model takes context from {', '.join(missing)}, which {participant} lacks.")
-    return Sensed(with_context([log], study, senses)[0], usage.apps, slot_minutes, start, notes)
+    timed = events.filter(pl.col("duration") <= LONGEST_USE).sort("duration")
+    durations = {(time, app): round(seconds * 1000) for time, app, seconds in timed.rows()}
+    return Sensed(with_context([log], study, senses)[0], usage.apps, slot_minutes, start, durations, notes)

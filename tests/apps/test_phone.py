@@ -166,11 +166,19 @@ def test_history_and_days_without_use_are_not_counted(make_study):
     assert len(agent.calls) == 6 + 48
 
 
-def test_an_app_in_use_stays_until_it_closes(make_study):
-    study = make_study(app_events=routine([0], [(8, "film")], duration=7200.0))
+@pytest.mark.parametrize(
+    ("before", "hours"),
+    [
+        ([], 2),
+        ([routine([0], [(7.9, "mail")], duration=361.0)], 2.1),  # closes a second after the film opens
+        ([routine([0], [(3, "mail")])], 2 + 50 / 60),  # of unknown length, so the next slot unloads it
+    ],
+)
+def test_an_app_in_use_stays_until_it_closes(make_study, before, hours):
+    study = make_study(app_events=pl.concat([*before, routine([0], [(8, "film")], duration=7200.0)]))
     memory = Memory("deepapp", 100, PLAIN)
     run_phone(sense(study, "anna", 60, []), Scripted(), [memory])
-    assert memory.tally.held_mb_ms == 100 * 2 * HOUR
+    assert memory.tally.held_mb_ms == pytest.approx(100 * hours * HOUR)
 
 
 def test_a_routine_that_defeats_lru_is_preloaded(trained, phone):
