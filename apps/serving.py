@@ -1,4 +1,4 @@
-"""What the servers share: the secret, and how they start."""
+"""What the programs share: the secret, and how they start."""
 
 import hmac
 import logging
@@ -38,12 +38,10 @@ def serve(app: Any, host: str, port: int) -> None:
     )
 
 
-def run(command: Callable[..., None] | typer.Typer) -> None:
+def run(command: Callable[..., None]) -> None:
     """Run a command line, with one message for a user's mistake."""
-    app = command
-    if not isinstance(app, typer.Typer):
-        app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-        app.command()(command)
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.command()(command)
     try:
         app()
     except (MdfError, OSError) as error:

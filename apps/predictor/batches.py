@@ -1,14 +1,11 @@
 """Requests that come together go through each stage together, from a warm CPU cache, and share one sync."""
 
 import asyncio
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache, partial
 from typing import Any
 
 from apps.predictor.agents import Agents
 from apps.predictor.messages import Decide, Observe
-from apps.predictor.sensing import Located
 from mdf.deepapp.context import Context
 
 
@@ -40,9 +37,7 @@ class Batches:
 
     def _run(self) -> None:
         jobs, self._waiting = self._waiting, []
-        sensed = [(job.participant, moment.context) for job in jobs for moment in job.request.moments]
-        located = cache(partial(self.agents.sensing.locate, sensed))  # run in a stage, which reports errors
-        for stage in (partial(self._sense, located), self._apply, self._release):
+        for stage in (self._sense, self._apply, self._release):
             for job in jobs:
                 try:
                     if not job.done.done():
@@ -50,9 +45,9 @@ class Batches:
                 except Exception as error:
                     job.done.set_exception(error)
 
-    def _sense(self, located: Callable[[], Located], job: _Job) -> None:
+    def _sense(self, job: _Job) -> None:
         context = self.agents.sensing.context
-        job.contexts = [context(job.participant, moment.context, located()) for moment in job.request.moments]
+        job.contexts = [context(job.participant, moment.context) for moment in job.request.moments]
 
     def _apply(self, job: _Job) -> None:
         job.answer = self.agents.answer(job.participant, job.request, job.contexts)

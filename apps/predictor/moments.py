@@ -75,7 +75,7 @@ FUNCTIONS: dict[str, dict[str, Function]] = {
 
 
 def _readings(asked: Tables) -> dict[str, list[dict[str, Any]]]:
-    return {table: _own(rows) for table, rows in asked.readings.items() if rows}
+    return {table: _own(rows) for table, rows in asked.readings.items() if any(rows)}
 
 
 def _own(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:

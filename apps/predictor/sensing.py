@@ -1,12 +1,11 @@
 """From what a phone says of its surroundings to the context that the agent takes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from apps.predictor.messages import Position, Sensed
+from apps.predictor.messages import Sensed
 from mdf import MdfError
 from mdf.deepapp.context import Context, Senses
 from mdf.errors import unknown
@@ -14,11 +13,6 @@ from mdf.places.pois import shares
 from mdf.schema.places import POI_COLUMNS
 
 POI = "poi_"
-MANY_FIXES = 8  # from here on, one table is cheaper than a call for each
-Located = Mapping[tuple, dict[str, Any]]  # what follows from a position, by the values of `_FIX`
-_FIX = pl.Schema(
-    {"participant": pl.String} | dict.fromkeys(("latitude", "longitude", "accuracy"), pl.Float64)
-)
 
 
 class Sensing:
@@ -30,37 +24,26 @@ class Sensing:
             self._categories.setdefault(name, []).extend([category] if category else [])
         self._pois = [name for name in self._categories if name.startswith(POI)] or list(POI_COLUMNS)
 
-    def locate(self, said: Iterable[tuple[str, Sensed | None]]) -> Located:
-        """Work out the positions of many participants' moments at once, if that pays."""
-        fixes = {
-            _fix(participant, sensed.position) for participant, sensed in said if sensed and sensed.position
-        }
-        if len(fixes) < MANY_FIXES or not self.senses.places:
-            return {}
-        rows = self.senses.places.assign(pl.DataFrame(list(fixes), _FIX, orient="row"))
-        return dict(zip(fixes, rows.to_dicts(), strict=True))
-
-    def context(self, participant: str, sensed: Sensed | None, located: Located) -> Context:
+    def context(self, participant: str, sensed: Sensed | None) -> Context:
         if sensed is None:
             return self.nothing
         # A phone mostly lies still, and says the same again.
         if not (last := self._last.get(participant)) or vars(last[0]) != vars(sensed):
-            last = self._last[participant] = sensed, self._encoded(participant, sensed, located)
+            last = self._last[participant] = sensed, self._encoded(participant, sensed)
         return last[1]
 
     def forget(self, participant: str) -> None:
         self._last.pop(participant, None)
 
-    def _encoded(self, participant: str, sensed: Sensed, located: Located) -> Context:
+    def _encoded(self, participant: str, sensed: Sensed) -> Context:
         """Stated readings overrule POI counts, which overrule what follows from a position."""
         if given := sensed.encoded:
             if (len(given.codes), len(given.vector)) != (sizes := tuple(map(len, self.nothing))):
                 raise MdfError("This model's encoded context has {} codes and {} numbers.".format(*sizes))
             return Context(np.array(given.codes), np.array(given.vector, np.float16))
         readings: dict[str, Any] = {}
-        if sensed.position and self.senses.places:
-            fix = _fix(participant, sensed.position)
-            readings |= located.get(fix) or self.senses.places.assign_one(*fix)
+        if (fix := sensed.position) and self.senses.places:
+            readings = self.senses.places.assign_one(participant, fix.latitude, fix.longitude, fix.accuracy)
         if sensed.poi_counts is not None:
             readings |= self._shares(sensed.poi_counts)
         for name, value in (sensed.readings or {}).items():
@@ -87,7 +70,3 @@ class Sensing:
             raise MdfError(f"The reading {name} takes a number, true or false.")
         elif name.startswith(POI) and not 0 <= value <= 1:
             raise MdfError(f"The reading {name} is a share from 0 to 1. Give counts as poi_counts.")
-
-
-def _fix(participant: str, position: Position) -> tuple[str, float, float, float | None]:
-    return participant, position.latitude, position.longitude, position.accuracy

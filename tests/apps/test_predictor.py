@@ -375,7 +375,7 @@ def test_poi_counts_stand_in_for_a_position():
     nobody = (TABLES[name].empty() for name in ("places", "homes"))
     senses = Senses(PlaceModel(*nobody, TABLES["pois"].conform(pois)), pois=True)
     located, counted = (
-        Sensing(senses).context("a", Sensed(**given), {})
+        Sensing(senses).context("a", Sensed(**given))
         for given in (
             {"position": {"latitude": HOME, "longitude": 9.0}},
             {"poi_counts": {"cafe": 3, "Park": 1}},
@@ -404,6 +404,8 @@ def test_context_and_pcars_models_answer_as_offline(start, trained, tmp_path, ta
     fix = readings["location"][0]
     flawed = body | {"readings": {"location": [fix, fix | {"latitude": 91.0}]}}
     assert "left out: 1 with impossible" in client.call("POST", path, "a", flawed)["notes"][0]
+    blank, absent = (client.call("POST", path, "a", body | {"readings": r}) for r in ({"location": [{}]}, {}))
+    assert blank == absent
     for changes in (
         {"timezone": "Mars/Olympus"},
         {"readings": {"locations": [fix]}},
