@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,8 @@ from mdf.tasks.apps.options import ModelOptions
 from mdf.tasks.apps.tuning import best_cutoff
 from mdf.tasks.options import parse_options
 from mdf.units import DAY_MS
+
+MOST_CALIBRATING = 100  # participants, who are plenty for choosing one number
 
 
 def settings_of(preset: str, options: ModelOptions) -> Settings:
@@ -45,8 +48,10 @@ def trained(past: Past, settings: Settings, checkpoints: Path | None = None) -> 
         return Agent(weights, settings, goal, len(past.senses.inputs), past.seed)
 
     def calibrate(weights: Weights, goal: Goal) -> float:
-        _, questions = past.validation()
-        scores = answers(agent_of(weights, goal), past.apps, past.logs, questions, ranked=True)
+        drawn = np.random.default_rng(past.seed).permutation(len(past.logs)) < MOST_CALIBRATING
+        some = replace(past, logs=list(compress(past.logs, drawn)))
+        _, questions = some.validation()
+        scores = answers(agent_of(weights, goal), past.apps, some.logs, questions, ranked=True)
         if goal.assumes_use:
             scores = (Scores(apps, _shares_of_best(apps, values)) for apps, values in scores)
         cutoff, f1 = best_cutoff(past, scores, questions, ratios=[0])

@@ -96,6 +96,16 @@ def test_only_the_study_that_it_learnt_from_is_taken_for_it(study, models, make_
     assert ["trained on this study" in note for note in notes] == [True, False]
 
 
+def test_a_large_study_chooses_its_threshold_on_some_of_its_people(study, monkeypatch):
+    from mdf.tasks.apps import agent
+
+    replayed = []
+    monkeypatch.setattr(agent, "MOST_CALIBRATING", 1)
+    monkeypatch.setattr(agent, "replay", lambda *given: replayed.append(len(given[1])) or replay(*given))
+    assert bench(study).scores.filter(metric="f1")["value"].item() > 0.95
+    assert replayed == [1, 2]
+
+
 def test_each_person_can_be_trained_alone(study):
     assert bench(study, "general=false").scores.filter(metric="f1")["value"].item() > 0.9
 
