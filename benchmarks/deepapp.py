@@ -2,7 +2,7 @@
 
 A decision is `Agent.decide`: state, actor, discretiser and critic. The other two are given their state.
 Weights are untrained, which changes no cost. Rounds alternate, and each figure is the median of the rounds'
-means. Exits with 1 if a target is missed.
+means. Exits with 1 if a decision with its online update misses a target.
 """
 
 import os
@@ -89,10 +89,11 @@ def timed(call: Callable[[], object]) -> Callable[[], float]:
 
 
 def main() -> None:
-    decision, actor, dqn = "Decision", "The paper's actor, in numpy", f"Exhaustive DQN, {APPS} apps"
+    decision = "Decision and online update"
+    actor, dqn = "The paper's actor, in numpy", f"Exhaustive DQN, {APPS} apps"
     calls = {
-        decision: (live(replace(Settings(), online=False)), 500),
-        "Decision and online update": (live(Settings()), 500),
+        "Decision": (live(replace(Settings(), online=False)), 500),
+        decision: (live(Settings()), 500),
         "Decision of deepapp-paper": (live(replace(PAPER, online=False)), 100),
         actor: (timed(actor_pass()), 500),
         dqn: (timed(exhaustive_decision(APPS)), 5),
@@ -108,7 +109,7 @@ def main() -> None:
     own = seconds[decision]
     is_met = seconds[dqn] >= FASTER_THAN_DQN * own and own <= TIMES_THE_ACTOR * seconds[actor]
     targets = f"at least {FASTER_THAN_DQN} times faster than DQN, and at most {TIMES_THE_ACTOR} passes"
-    print(f"Targets for a decision, {targets}: {'met' if is_met else 'MISSED'}.")
+    print(f"Targets for a decision and its update, {targets}: {'met' if is_met else 'MISSED'}.")
     sys.exit(not is_met)
 
 
