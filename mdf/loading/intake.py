@@ -14,6 +14,7 @@ from mdf.loading.ledger import Summary
 from mdf.loading.nominal_times import adopt_zone
 from mdf.loading.outsiders import recognise_newcomers
 from mdf.loading.ownership import BEFORE_ENROLMENT, Ownership
+from mdf.loading.records import Records
 from mdf.loading.validation import validate
 from mdf.privacy.key import read_key, settle_key
 from mdf.privacy.pseudonyms import Pseudonyms
@@ -70,29 +71,15 @@ class Intake:
         """Store a batch, and return the rows set aside. Threads may load at once, into different files."""
         owners = self.owners(batch.origins)
         rows = self.admit(batch, owners)
-        origin, line = rows["_origin"].to_numpy(), rows["_line"].to_numpy()
-        opens = np.ones(rows.height, bool)
-        opens[1:] = (origin[1:] != origin[:-1]) | (line[1:] != line[:-1])
-        starts, record = np.flatnonzero(opens), np.cumsum(opens) - 1
-        told, sound, refused = starts.copy(), rows, rows.clear()  # `told` are the rows that give the reasons
-        is_stored = np.ones(rows.height, bool)
-        if rows["_reason"].null_count() < rows.height:
-            bad = np.flatnonzero(rows["_reason"].is_not_null().to_numpy())
-            bad_records, first = np.unique(record[bad], return_index=True)
-            told[bad_records], is_stored = bad[first], ~np.isin(record, bad_records)
-            sound, refused = rows.filter(is_stored), rows.filter(~is_stored)
-        gained, records = (
-            np.zeros(rows.height, bool),
-            pl.Series((origin if batch.keep_repeats else record)[is_stored]),
+        records = Records(rows)
+        is_stored, gained = records.are_sound, np.zeros(rows.height, bool)
+        sound, refused = (
+            (rows, rows.clear()) if is_stored.all() else map(rows.filter, (is_stored, ~is_stored))
         )
-        gained[is_stored] = self.writer.append(batch.table.name, sound, records).to_numpy()
-
+        together = rows["_origin"] if batch.keep_repeats else pl.Series(records.numbers)
+        gained[is_stored] = self.writer.append(batch.table.name, sound, together.filter(is_stored)).to_numpy()
         if batch.counted:
-            lines = rows.select("_origin", "_line", "_lines", "_reason")[told].with_columns(
-                _nulled=np.add.reduceat(rows["_nulled"].to_numpy(), starts),
-                _gained=np.logical_or.reduceat(gained, starts),  # a line is kept if any of its rows is
-            )
-            runs = ledger.runs(lines.sort("_origin", "_line"))
+            runs = ledger.runs(records.outcomes(gained).sort("_origin", "_line"))
             self.account(ledger.entries(batch.table, batch.origins, runs, owners, batch.nulled))
         if batch.note and batch.note not in self.notes:
             self.notes.append(batch.note)

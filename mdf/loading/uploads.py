@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from copy import deepcopy
 from datetime import datetime
 from functools import partial
@@ -26,6 +26,7 @@ from mdf.schema.sensors import HISTORY_TABLES
 from mdf.study.branch import on_cluster
 from mdf.study.writer import Writer
 
+THREADS = min(pl.thread_pool_size(), 7) + 1  # one is often waiting for the disk
 GROUP_BYTES = 320 * 2**20  # on disk: small participants are read together, up to this
 LEAST_BYTES = 2**18  # what a smaller upload counts as, since its list of files takes memory too
 IN_HAND_BYTES = 576 * 2**20  # of sensor statistics, unpacked: the most that all threads work on at once
@@ -51,13 +52,14 @@ def read_waiting(loader: Intake, register: Register) -> None:
     total, workers = sum(entry.size for entry in ready), cluster.workers()
     groups = up_to(min(GROUP_BYTES, _on_disk(ready) // max(workers, 1)), people, _on_disk)
     due = time.monotonic() + CHECKPOINT_SECONDS
-    with progress("Reading uploads", total) as advance:
+    # One pool for the whole run: malloc keeps what a thread has freed for that thread, so new ones add up.
+    with progress("Reading uploads", total) as advance, ThreadPoolExecutor(THREADS) as pool:
         for turn in up_to(workers * TASKS_PER_WORKER, groups, lambda group: 1):
             if workers:
                 _read_on_cluster(loader, turn, household)
                 advance(sum(entry.size for group in turn for entry in chain(*group)))
             else:
-                _read_group(loader, turn[0], advance)
+                _read_group(loader, turn[0], pool, advance)
             if (now := time.monotonic()) > due and loader.has_kept:
                 register.save()
                 loader.checkpoint()
@@ -83,7 +85,8 @@ def _read_on_cluster(loader: Intake, groups: list[Group], household: dict[str, t
 
 def _read_on_worker(branch: Writer, group: Group, key_file: Path) -> tuple[Group, pl.DataFrame]:
     loader, group = Intake(branch, key_file), deepcopy(group)
-    _read_group(loader, group, lambda size: None)
+    with ThreadPoolExecutor(THREADS) as pool:
+        _read_group(loader, group, pool, lambda size: None)
     return group, loader.summary.ledger
 
 
@@ -106,13 +109,11 @@ def hold_unlisted(loader: Intake, register: Register) -> None:
     )
 
 
-def _read_group(loader: Intake, group: Group, advance: Callable[[float], None]) -> None:
+def _read_group(loader: Intake, group: Group, pool: Executor, advance: Callable[[float], None]) -> None:
     """Read in jobs of one probe and a few households, which touch different files of the study."""
     logs, skipped = _sorted_out(group, probes_by_file(loader.writer.manifest.log_files))
-    threads = min(pl.thread_pool_size(), 7) + 1  # one is often waiting for the disk
-    most = IN_HAND_BYTES // max(
-        threads, 3
-    )  # cutting a household's logs costs a rewrite, so its job is larger
+    # Cutting a household's logs costs a rewrite of its month, so its job may be larger than a shared one.
+    most = IN_HAND_BYTES // max(THREADS, 3)
     jobs = [
         (probe, list(chain(*households)))
         for probe in PROBES
@@ -129,14 +130,22 @@ def _read_group(loader: Intake, group: Group, advance: Callable[[float], None]) 
         return outcome
 
     # History comes last, because enrolment is judged by the other probes' first lines.
-    with ThreadPoolExecutor(threads) as pool:
-        for is_history in (False, True):
-            due = [job for job in jobs if (job[0].table_name in HISTORY_TABLES) == is_history]
-            for unread, early_calls in pool.map(run, due):
-                skipped += unread
-                for entry, latest in early_calls:
-                    entry.last_early_call = max(latest, entry.last_early_call or latest)
+    for is_history in (False, True):
+        due = [job for job in jobs if (job[0].table_name in HISTORY_TABLES) == is_history]
+        for unread, early_calls in pool.map(run, due):
+            skipped += unread
+            for entry, latest in early_calls:
+                entry.last_early_call = max(latest, entry.last_early_call or latest)
     loader.skip(skipped)
+    _return_freed_memory()
+
+
+def _return_freed_memory() -> None:
+    """Allocators keep what threads have freed, in scraps that the next group's logs seldom fit."""
+    import pyarrow as pa
+
+    pa.default_memory_pool().release_unused()
+    pa.system_memory_pool().release_unused()  # malloc's, which numpy and Python use too
 
 
 def _sorted_out(group: Group, probes: dict[str, Probe]) -> tuple[dict[str, list[list[File]]], list[Skipped]]:

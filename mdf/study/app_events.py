@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from mdf.study.steps import STEP_ROWS
 from mdf.study.writer import Writer
 from mdf.units import MINUTE_MS
 
@@ -29,6 +30,6 @@ def app_events(running_apps: pl.DataFrame) -> pl.DataFrame:
 
 
 def build(writer: Writer, settings: dict[str, Any]) -> None:
-    for participants in writer.batches("running_apps"):
+    for participants in writer.batches("running_apps", rows=STEP_ROWS):
         uses = app_events(writer.table("running_apps", participants).collect())
         writer.replace("app_events", uses, participants, derived=True)

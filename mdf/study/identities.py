@@ -4,6 +4,7 @@ from typing import Any
 
 import polars as pl
 
+from mdf.study.steps import STEP_ROWS
 from mdf.study.study import Study
 from mdf.study.writer import Writer
 
@@ -40,15 +41,18 @@ def owners(rows: pl.DataFrame, column: str, claims: pl.DataFrame) -> pl.Series:
     contested = pl.col("other").n_unique().over("identifier") > 1
     certain = claims.filter(~contested).unique("identifier")
     found = rows[column].replace_strict(certain["identifier"], certain["other"], default=None)
+    found = found.cast(pl.String).alias("other")
+    if (shared := claims.filter(contested)).is_empty():
+        return found
     at_the_time = (
         rows.select("time", identifier=column)
         .with_row_index()
-        .join(claims.filter(contested), on="identifier")
+        .join(shared, on="identifier")
         .filter(pl.col("time").is_between(pl.coalesce("first", "time"), pl.coalesce("last", "time")))
         .unique(["index", "other"])
         .filter(pl.col("index").is_unique())
     )
-    return found.cast(pl.String).scatter(at_the_time["index"], at_the_time["other"]).alias("other")
+    return found.scatter(at_the_time["index"], at_the_time["other"])
 
 
 def build_contacts(writer: Writer, settings: dict[str, Any]) -> None:
@@ -56,7 +60,7 @@ def build_contacts(writer: Writer, settings: dict[str, Any]) -> None:
     if known.is_empty():
         return
     is_known = pl.col("address").is_in(known["identifier"].implode())
-    for participants in writer.batches(*SCANS):
+    for participants in writer.batches(*SCANS, rows=STEP_ROWS):
         scans = [
             writer.table(table, participants).filter(is_known).with_columns(source=pl.lit(source))
             for table, source in SCANS.items()
@@ -71,7 +75,7 @@ def build_contacts(writer: Writer, settings: dict[str, Any]) -> None:
 def build_callers(writer: Writer, settings: dict[str, Any]) -> None:
     known = claims(writer, ["number"])
     for table in ("calls", "sms"):
-        for participants in writer.batches(table):
+        for participants in writer.batches(table, rows=STEP_ROWS):
             rows = writer.stored(table, participants).collect()
             owner = pl.lit(owners(rows, "number", known))
             other = (

@@ -49,7 +49,7 @@ def _ranks(column: pl.Series) -> np.ndarray:
     """Integers that sort as the values do, nulls first. Rows come nearly in order, which numpy exploits."""
     if column.dtype == TIME:
         return column.to_physical().fill_null(np.iinfo(np.int64).min).to_numpy()
-    runs = column.rle().struct.unnest()
+    runs = column.cast(pl.String).rle().struct.unnest()
     codes = runs["value"].cast(pl.Enum(runs["value"].unique().drop_nulls().sort())).to_physical()
     ranks = (codes.cast(pl.UInt32) + 1).fill_null(0).shrink_dtype()
     return np.repeat(ranks.to_numpy(), runs["len"].to_numpy())

@@ -99,3 +99,8 @@ def test_an_own_tables_types_fit_every_line(load):
     text = "participant,time,n,code\na,NOON,1,7\nb,NOON,2,8\nc,NOON,2.5,007\n"
     _, rows = load("own", text, privacy={"*": "measure"})
     assert rows.select("n", "code").rows() == [(1.0, "7"), (2.0, "8"), (2.5, "007")]
+
+
+def test_an_own_column_named_device_may_hold_numbers(load):
+    _, rows = load("own", "participant,device\na,2\na,1\n", privacy={"device": "measure"})
+    assert rows["device"].to_list() == [1, 2]
