@@ -15,6 +15,7 @@ from mdf.publishing.shapes import look_like_identifiers
 from mdf.schema import TABLES, TIME, Column, Privacy, Table
 from mdf.schema.online import OUTSIDER, is_outsider
 from mdf.schema.places import LABELS
+from mdf.study.manifest import NOBODY
 from mdf.study.study import Study
 from mdf.units import DAY_MS, WEEK_MS
 
@@ -150,6 +151,11 @@ class Disguise:
         )
 
     def _held(self, table: Table, column: str) -> pl.DataFrame:
+        if column == "participant" and table.partitioned:  # the manifest knows, with no file opened
+            owners = pl.Series(
+                list(self._study.manifest.parts[table.name].keys() - {NOBODY}), dtype=pl.String
+            )
+            return owners.to_frame("value").select(column=pl.lit(column), value="value", holder="value")
         holder = pl.col("participant") if "participant" in table else pl.lit(None, pl.String)
         rows = self._study.table(table.name).select(value=column, holder=holder).unique().drop_nulls("value")
         return rows.select(pl.lit(column).alias("column"), pl.all().cast(pl.String)).collect(
