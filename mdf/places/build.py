@@ -9,7 +9,6 @@ import polars as pl
 from mdf import cluster
 from mdf.errors import MdfError, unknown
 from mdf.files import PathLike
-from mdf.places import bridging
 from mdf.places.intervals import subtract
 from mdf.places.known_homes import read_known_homes
 from mdf.places.labels import find_labels, label_stays
@@ -17,7 +16,7 @@ from mdf.places.poi_files import read_counting
 from mdf.places.pois import Pois
 from mdf.places.settings import Settings
 from mdf.places.summary import PlacesSummary, summarise
-from mdf.places.survey import Survey, survey_study
+from mdf.places.survey import Survey, located_groups, survey_study
 from mdf.places.zones import Zones, read_zones
 from mdf.progress import track
 from mdf.schema import TIME
@@ -62,8 +61,12 @@ def find_places(
     if poi_tags is not None and pois is None:
         raise MdfError("--poi-tags sorts POIs as they are read. Give --pois with it.")
     thresholds: dict[str, Any] = {
-        **{"radius": radius, "min_duration": min_duration, "max_gap": max_gap},
-        **{"max_accuracy": max_accuracy, "region_radius": region_radius, "home_method": home_method},
+        "radius": radius,
+        "min_duration": min_duration,
+        "max_gap": max_gap,
+        "max_accuracy": max_accuracy,
+        "region_radius": region_radius,
+        "home_method": home_method,
     }
     with cluster.connected(scheduler), writing(study) as writer:
         if not writer.manifest.rows("location"):
@@ -92,11 +95,7 @@ def find_places(
 
 
 def build(writer: Writer, stored: dict[str, Any]) -> None:
-    located = writer.manifest.rows_by_owner("location")
-    batches = (
-        [code for code in batch if code in located] for batch in writer.batches("location", *bridging.TABLES)
-    )
-    groups = [batch for batch in batches if batch]
+    groups = located_groups(writer)
     if cluster.workers():
         on_cluster(
             writer, _build_groups, [(group, ([group], stored)) for group in cluster.shared_out(groups)]

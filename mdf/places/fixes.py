@@ -8,14 +8,15 @@ import numpy as np
 import polars as pl
 
 from mdf.errors import MdfError
-from mdf.places.cleaning import NO_TIME, date_fixes, drop_jumps, screen
+from mdf.places.cleaning import date_fixes, drop_jumps, screen
 from mdf.places.frames import as_fixes, like
-from mdf.places.settings import Settings
+from mdf.places.phones import left_behind
+from mdf.places.settings import SHORTEST_GAP, Settings
 from mdf.readers.cells import Source
 from mdf.schema import TIME
-from mdf.units import DAY_MS, HOUR_MS, MINUTE_MS
+from mdf.units import HOUR_MS, MINUTE_MS
 
-LONGEST_PERIOD, SHORTEST_GAP, PERIODS_IN_GAP = 2 * HOUR_MS, 30 * MINUTE_MS, 4.5
+LONGEST_PERIOD, PERIODS_IN_GAP = 2 * HOUR_MS, 4.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,37 +72,40 @@ def clean_fixes(fixes: Source, *, max_accuracy: float = Settings.max_accuracy) -
     return like(given, clean.sort("participant", maintain_order=True))
 
 
-def to_tracks(fixes: pl.DataFrame, max_accuracy: float) -> Tracks:
-    """Sort and clean what `as_fixes` returns."""
-    if "participant" not in fixes.columns:
+def to_tracks(fixes: pl.DataFrame | pl.LazyFrame, max_accuracy: float) -> Tracks:
+    """Sort and clean what `as_fixes` returns. A lazy frame is read a column at a time, to spare memory."""
+    present = fixes.collect_schema()
+    if "participant" not in present:
         fixes = fixes.with_columns(participant=pl.lit(0))
-    if fixes["participant"].has_nulls():
-        raise MdfError("Some fixes have no participant. Fill in that column, or drop those rows.")
     fixes = fixes.with_columns(pl.col("^(fix_)?time$").dt.epoch("ms"))
-    fixes = _one_phone(fixes.drop_nulls("time") if fixes["time"].has_nulls() else fixes)
-    people, order = fixes.drop_in_place("participant"), None
-    time = fixes.drop_in_place("time").to_numpy(writable=True)
+    people = _column(fixes, "participant")
+    if people.has_nulls():
+        raise MdfError("Some fixes have no participant. Fill in that column, or drop those rows.")
+    time = _column(fixes, "time").to_numpy(writable=True)
+    kept = None
+    if "device" in present and _varies(_column(fixes, "device")) and len(left := left_behind(fixes.lazy())):
+        kept = np.delete(np.arange(len(time)), left.to_numpy())
+        people, time = people[kept], time[kept]
     # The head gives most unordered frames away, at no cost.
     if _runs(people[:1000], time[:1000]) and (runs := _runs(people, time)):
-        names, bounds = runs
+        order, (names, bounds) = kept, runs
     else:
         order, names, bounds = _ordering(people, time)
-        time = time[order]
+        time, order = time[order], order if kept is None else kept[order]
 
     def copied(column: pl.Series) -> np.ndarray:
         return column.to_numpy(writable=True) if order is None else column.to_numpy()[order]
 
     def numbers(name: str) -> np.ndarray:
-        """Each column leaves the frame as it is copied, so that no more than one is held twice."""
-        return copied(fixes.drop_in_place(name).cast(pl.Float64)) if name in fixes else np.zeros(len(time))
+        return copied(_column(fixes, name).cast(pl.Float64)) if name in present else np.zeros(len(time))
 
     lat, lon = numbers("latitude"), numbers("longitude")
     each = list(map(slice, bounds[:-1].tolist(), bounds[1:].tolist()))
-    if "fix_time" in fixes and fixes["fix_time"].count():
-        taken = copied(fixes.drop_in_place("fix_time").fill_null(NO_TIME // 2))
+    if "fix_time" in present and (dates := _column(fixes, "fix_time")).count():
+        taken = copied(dates.fill_null(0))
         for rows in each:
             date_fixes(time[rows], taken[rows], lat[rows], lon[rows])
-        del taken
+        del dates, taken
     accuracy = numbers("accuracy")
     columns, ends = (time, lat, lon, accuracy), [0]
     for rows in each:
@@ -112,6 +116,14 @@ def to_tracks(fixes: pl.DataFrame, max_accuracy: float) -> Tracks:
         ends.append(ends[-1] + count)
     names = names.cast(pl.String) if names.dtype in (pl.Categorical, pl.Enum) else names
     return Tracks(names, np.array(ends), *(column[: ends[-1]] for column in columns))
+
+
+def _column(fixes: pl.DataFrame | pl.LazyFrame, name: str) -> pl.Series:
+    return fixes[name] if isinstance(fixes, pl.DataFrame) else fixes.select(name).collect().to_series()
+
+
+def _varies(values: pl.Series) -> bool:
+    return values.ne_missing(values.head(1)).any()
 
 
 def _runs(people: pl.Series, time: np.ndarray) -> tuple[pl.Series, np.ndarray] | None:
@@ -135,36 +147,3 @@ def _ordering(people: pl.Series, time: np.ndarray) -> tuple[np.ndarray, pl.Serie
     for rows in np.split(order, bounds[1:-1]):
         rows[:] = rows[np.argsort(time[rows])]
     return order, people[order[bounds[:-1]]], bounds
-
-
-def _one_phone(fixes: pl.DataFrame) -> pl.DataFrame:
-    """Where a participant's phones overlap within a day, keep the one that got about most."""
-    if "device" not in fixes.columns:
-        return fixes
-    if fixes["device"].eq_missing(fixes["device"].head(1)).all():
-        return fixes.drop("device")
-    day, keys = (pl.col("time") // DAY_MS).alias("day"), ["participant", "day"]
-    spans = fixes.lazy().group_by("participant", day, "device")
-    phones = spans.agg(first=pl.min("time"), last=pl.max("time")).collect(engine="streaming")
-    shared = phones.filter(pl.len().over(keys) > 1)
-    if shared.is_empty():
-        return fixes.drop("device")
-    rows = fixes.lazy().with_row_index().with_columns(day).join(shared.lazy(), on=keys, how="semi").collect()
-    cell = pl.struct((pl.col("latitude", "longitude") * 200).floor())  # about 500 m
-    carried = (
-        rows.group_by(*keys, "device")
-        .agg(cells=cell.n_unique(), fixes=pl.len(), first=pl.min("time"), last=pl.max("time"))
-        .with_columns(pl.sum("cells", "fixes").over("participant", "device").name.prefix("all_"))
-        # Noise alone moves a still phone through up to four cells.
-        .sort(pl.when(pl.col("cells") > 4).then("cells").otherwise(0), "all_cells", "all_fixes", "device")
-        .unique(keys, keep="last")
-        .select(*keys, "first", "last", carried="device")
-    )
-    overlaps = pl.col("time").is_between(pl.col("first") - SHORTEST_GAP, pl.col("last") + SHORTEST_GAP)
-    is_rival = (pl.min("time") <= pl.col("last")) & (pl.max("time") >= pl.col("first"))
-    left_behind = rows.join(carried, on=keys).filter(
-        pl.col("device").ne_missing(pl.col("carried")), overlaps, is_rival.over(*keys, "device")
-    )
-    keep = np.ones(fixes.height, dtype=bool)
-    keep[left_behind["index"].to_numpy()] = False
-    return fixes.drop("device").filter(keep)

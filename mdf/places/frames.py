@@ -19,6 +19,7 @@ def as_fixes(fixes: Source, timezone: str | None = None) -> pl.DataFrame:
     """The columns that matter, typed, without unreadable rows."""
     rows = typed(fixes, ("time", "latitude", "longitude"), timezone)
     rows = rows.filter(pl.col("_reason").is_null()).drop("^_.*$") if "_reason" in rows else rows
+    rows = rows.drop_nulls("time") if rows["time"].has_nulls() else rows
     typical = rows.head(1000).select(pl.col("latitude", "longitude").abs().fill_nan(None).median())
     if (typical["latitude"].item() or 0) > 90 or (typical["longitude"].item() or 0) > 180:
         raise MdfError("The fixes are not in degrees, or latitude and longitude are swapped. Convert them.")

@@ -98,6 +98,7 @@ def _spans(tracks: Tracks) -> pl.DataFrame:
 def _votes(visits: pl.DataFrame, clock: Clock, routine: Routine) -> pl.DataFrame:
     """For each observed day, the place that holds most of the routine's hours; null if none holds enough."""
     opens, closes = (pl.col("day") * DAY_MS + hour * HOUR_MS for hour in routine.hours)
+    is_weekday = pl.col("day").cast(pl.Date).dt.weekday() <= 5
     hours = (
         visits.with_columns(
             arrives=clock.local(visits, "start").dt.epoch("ms"),
@@ -106,9 +107,7 @@ def _votes(visits: pl.DataFrame, clock: Clock, routine: Routine) -> pl.DataFrame
         .with_columns(day=pl.int_ranges(pl.col("arrives") // DAY_MS, pl.col("leaves") // DAY_MS + 1))
         .explode("day", empty_as_null=False)
         .with_columns(held=pl.min_horizontal("leaves", closes) - pl.max_horizontal("arrives", opens))
-        .filter(
-            pl.col("held") > 0, (routine is NIGHTS) | ((pl.col("day") + 3) % 7 < 5)
-        )  # day 0 was a Thursday
+        .filter(pl.col("held") > 0, is_weekday | (routine is NIGHTS))
     )
     is_enough = pl.col("held") >= routine.least_time
     return (

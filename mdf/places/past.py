@@ -8,12 +8,11 @@ from typing import Any
 import polars as pl
 
 from mdf.errors import MdfError
-from mdf.places.bridging import RADIOS
 from mdf.places.fixes import to_tracks
 from mdf.places.frames import as_fixes
 from mdf.places.settings import Settings
 from mdf.places.stays import detect
-from mdf.places.survey import Survey, survey, survey_study
+from mdf.places.survey import Survey, located_groups, survey, survey_study
 from mdf.places.timezones import infer_zones
 from mdf.schema import TABLES
 from mdf.study.clock import Clock, zone_named
@@ -33,10 +32,8 @@ def past_of(
     study = open_study(source)
     settings = Settings(**study.manifest.derived.get("places", {}).get("settings", {}))
     pois, clock = study.table("pois").collect(), study.clock()
-    located = study.manifest.rows_by_owner("location")
-    everyone = located.keys() & set(located if participants is None else participants)
-    batches = (sorted(everyone.intersection(batch)) for batch in study.batches("location", *RADIOS))
-    return (survey_study(study, batch, clock, settings, narrow) for batch in batches if batch), settings, pois
+    groups = located_groups(study, participants)
+    return (survey_study(study, group, clock, settings, narrow) for group in groups), settings, pois
 
 
 def _narrowing(before: CutOff, participants: Collection[str] | None) -> Callable:

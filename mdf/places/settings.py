@@ -4,9 +4,11 @@ import math
 from dataclasses import dataclass
 
 from mdf.errors import MdfError, unknown
+from mdf.units import MINUTE_MS
 
 PLACE_RADIUS = 50.0  # m
 ASSUMED_ACCURACY = 25.0  # m, of a fix that states none
+SHORTEST_GAP = 30 * MINUTE_MS
 HOME_METHODS = ("nights", "paper")
 
 

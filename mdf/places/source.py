@@ -6,7 +6,7 @@ import polars as pl
 
 from mdf.places.fixes import Tracks, to_tracks
 from mdf.places.frames import COLUMNS
-from mdf.study.study import Study
+from mdf.study.study import BATCH_ROWS, Study
 
 Narrowing = Callable[[pl.LazyFrame], pl.LazyFrame]
 
@@ -17,4 +17,6 @@ def read_tracks(
     """The clean fixes of some participants, from the rows that `narrow` keeps."""
     rows = narrow(study.table("location", participants).select(COLUMNS))
     compact = rows.with_columns(pl.col("participant", "device").cast(pl.Categorical))
-    return to_tracks(compact.collect(engine="streaming"), max_accuracy)
+    sizes = study.manifest.rows_by_owner("location")
+    is_huge = sum(sizes.get(participant, 0) for participant in participants) > BATCH_ROWS
+    return to_tracks(compact if is_huge else compact.collect(engine="streaming"), max_accuracy)

@@ -12,7 +12,7 @@ from mdf.places.settings import PLACE_RADIUS, Settings
 from mdf.places.sphere import is_within, wrapped
 from mdf.readers.cells import Source
 from mdf.schema import TABLES, TIME
-from mdf.units import MINUTE_MS
+from mdf.units import MINUTE_MS, SECOND_MS
 
 JITTER = 0.95  # two fixes on a 5-minute timer are often 299 s apart
 STRAY_TIME, STRAY_REACHES = 2 * MINUTE_MS, 3.0
@@ -62,11 +62,18 @@ def detect(tracks: Tracks, settings: Settings, holds: np.ndarray = NO_HOLDS) -> 
     return pl.DataFrame(
         {
             "participant": tracks.names.gather(track),
-            **{"start": pl.Series(start).cast(TIME), "end": pl.Series(end).cast(TIME)},
+            "start": pl.Series(start).cast(TIME),
+            "end": pl.Series(end).cast(TIME),
             "place": number - number[np.searchsorted(track, track)],
-            **{"latitude": lat, "longitude": lon, "fixes": last - first + 1, "bridged": bridged / 1000},
-            **{"track": track, "first": first, "last": last},
-            **{"place_latitude": place_lat, "place_longitude": place_lon},
+            "latitude": lat,
+            "longitude": lon,
+            "fixes": last - first + 1,
+            "bridged": bridged / SECOND_MS,
+            "track": track,
+            "first": first,
+            "last": last,
+            "place_latitude": place_lat,
+            "place_longitude": place_lon,
         }
     )
 
@@ -77,7 +84,7 @@ def places_of(stays: pl.DataFrame) -> pl.DataFrame:
         latitude=pl.first("place_latitude"),
         longitude=pl.first("place_longitude"),
         stays=pl.len(),
-        duration=(pl.col("end") - pl.col("start")).dt.total_milliseconds().sum() / 1000,
+        duration=(pl.col("end") - pl.col("start")).dt.total_milliseconds().sum() / SECOND_MS,
     )
 
 

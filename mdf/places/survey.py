@@ -1,5 +1,6 @@
 """Stays, places and homes of a group of participants, for both the tables and the causal model."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import polars as pl
@@ -27,6 +28,14 @@ def survey(
 ) -> Survey:
     places = places_of(stays)
     return Survey(tracks, stays, places, find_homes(tracks, stays, places, known, clock, settings))
+
+
+def located_groups(study: Study, participants: Collection[str] | None = None) -> list[list[str]]:
+    """Those of `participants` (default: all) who have fixes, in groups that fit in memory."""
+    located = study.manifest.rows_by_owner("location").keys()
+    wanted = set(located) if participants is None else located & set(participants)
+    groups = (sorted(wanted.intersection(batch)) for batch in study.batches("location", *bridging.TABLES))
+    return [group for group in groups if group]
 
 
 def survey_study(
