@@ -101,7 +101,7 @@ def _sensor(name: str) -> Sensor:
 
 
 def _app_levels(source: Source, apps: list[str]) -> dict[str | None, tuple[str, ...]]:
-    used = source.read("app_events", ["app"]).drop_nulls().unique().collect(engine="streaming").to_series()
+    used = source.distinct("app_events", "app")
     if strangers := [app for app in apps if app not in used]:
         raise unknown("use of the app", strangers[0], used)
     categories = categorise(used, source.study)["category"].fill_null(usage.UNCATEGORISED)

@@ -45,8 +45,8 @@ class Frames:
 def open_source(given: Readings, timezone: str | None) -> tuple[Study | Frames, Clock]:
     """The readings and their clock. Frames are checked as imported files are."""
     if not isinstance(given, Mapping):
-        clock = Source(given, timezone).clock
-        return open_study(given), clock
+        source = Source(given, timezone)
+        return open_study(source.study or given), source.clock
     frames = {}
     for name, rows in given.items():
         if name not in TABLES:

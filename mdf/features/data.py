@@ -59,19 +59,20 @@ class Data:
     def read(self, table: str, columns: tuple[str, ...]) -> pl.DataFrame:
         """Sorted `at` and `columns`; and `device`, if anyone had several phones."""
         device = ["device"] if "device" in self.source.schema(table) else []
-        rows = self.source.read(
-            table, ["participant", "time", *columns, *device], self.participants
-        ).collect()
-        runs = rows.drop_in_place("participant").rle().struct.unnest().rename({"value": "participant"})
-        lanes = runs.select(self.who.cast(pl.Int64) * LANE).to_series().to_numpy()
-        at = np.repeat(lanes, runs["len"].to_numpy())
-        at += rows.drop_in_place("time").dt.epoch("ms").to_numpy().clip(0, LANE - 1)
+        owner = ["participant"] if len(self.participants) > 1 else []  # a huge participant comes alone
+        rows = self.source.read(table, [*owner, "time", *columns, *device], self.participants).collect()
+        at = rows.drop_in_place("time").dt.epoch("ms").to_numpy().clip(0, LANE - 1)
+        if owner:
+            runs = rows.drop_in_place("participant").rle().struct.unnest().rename({"value": "participant"})
+            lanes = runs.select(self.who.cast(pl.Int64) * LANE).to_series().to_numpy()
+            at += np.repeat(lanes, runs["len"].to_numpy())
         rows = pl.DataFrame({"at": at}).hstack(rows.get_columns())
         if not rows["at"].is_sorted():
             rows = rows.sort("at")
-        if device and len(_device_runs(rows)) > runs["participant"].n_unique():
-            return rows
-        return rows.drop(device)
+        if not device or not rows["device"].count():
+            return rows.drop(device)
+        owners = rows["at"].to_numpy()[_device_runs(rows)] // LANE
+        return rows.drop(device) if np.diff(owners).all() else rows
 
     def rows(self, table: str, *columns: str) -> pl.DataFrame:
         """A table's distinct rows. Those of a sampled one are from one phone at a time, and have an `end`."""

@@ -49,59 +49,65 @@ def _coverage(data: Data, cut: Windows, name: str, table: str) -> list[pl.Series
 def _columns(data: Data, cut: Windows, sensor: Sensor, view: View, min_coverage: float) -> list[pl.Series]:
     if view.per and not view.levels:
         return []
-    rows, table = data.once(view.rows), view.table or sensor.table
+    rows, height = data.once(view.rows), cut.table.height
     values = _aggregate(rows, cut, view)
-    sensed = data.once(view.observed) if view.observed else data.sensed(table, tails=False)
-    live = cut.total(sensed.within(cut.low, cut.high)) > 0
-    if view.observed or not data.source.schema(table).period:  # an episode or stay is its own proof
-        live[values["_cell"].to_numpy() % cut.table.height] = True
-    if min_coverage:
-        live &= (
-            cut.total(data.sensed(table).within(cut.low, cut.high)) / cut.total(cut.high - cut.low)
-            >= min_coverage
-        )
-    who = cut.table.select(data.who).to_series().cast(pl.Int64).to_numpy()
-    known = {None: pl.Series(live)} | {
-        needed: pl.Series(live & _has_value(rows, needed, who))
-        for needed in {feature.needs for feature in view.features if feature.needs}
-    }
-    levels = view.levels if view.per else (None,)
+    filled = values["_cell"].to_numpy()
+    live = _live(data, cut, view, view.table or sensor.table, filled % height, min_coverage)
     # Every level's segments end to end, so that a feature is finished once however many levels it has.
-    found = np.full(len(levels) * cut.table.height, -1)
-    found[values["_cell"].to_numpy()] = np.arange(values.height)
-    segment = np.tile(np.arange(cut.table.height), len(levels))
-    cells = values.select(pl.all().gather(pl.Series(found).replace(-1, None)))
-    cells = cells.with_columns(
-        _participant=cut.table["participant"][segment], _date=cut.table["date"][segment]
-    )
-    finished = {
-        feature: _finished(data, feature, cells, known[feature.needs][segment]) for feature in view.features
+    levels = view.levels if view.per else (None,)
+    segment = np.tile(np.arange(height), len(levels))
+    found = np.full(len(segment), -1)
+    found[filled] = np.arange(values.height)
+    cells = values[pl.Series(found).cast(pl.UInt32, strict=False)]
+    if times := [feature.name for feature in view.features if feature.unit == CLOCK_HOURS]:
+        days = cut.table.select("participant", "date")[segment]
+        cells = cells.with_columns(_clock_hours(data, days, cells[name]) for name in times)
+    known = {
+        needs: pl.Series((live & _has_value(data, cut, rows, needs) if needs else live)[segment])
+        for needs in {feature.needs for feature in view.features}
     }
+    finished = cells.select(
+        pl.when(known[feature.needs]).then(_finished(feature, cells[feature.name].dtype)).alias(feature.name)
+        for feature in view.features
+    )
     return [
-        finished[feature].slice(levels.index(level) * cut.table.height, cut.table.height).alias(name)
+        finished[feature.name].slice(levels.index(level) * height, height).alias(name)
         for name, feature, level in column_names(sensor, view)
     ]
 
 
-def _has_value(rows: pl.DataFrame, column: str, who: Integers) -> np.ndarray:
+def _live(
+    data: Data, cut: Windows, view: View, table: str, filled: Integers, min_coverage: float
+) -> np.ndarray:
+    """The segments in which the view could have had a row. `filled` lists those in which it has one."""
+    sensed = data.once(view.observed) if view.observed else data.sensed(table, tails=False)
+    live = cut.total(sensed.within(cut.low, cut.high)) > 0
+    if view.observed or not data.source.schema(table).period:  # an episode or stay is its own proof
+        live[filled] = True
+    if min_coverage:
+        covered = cut.total(data.sensed(table).within(cut.low, cut.high))
+        live &= covered / cut.total(cut.high - cut.low) >= min_coverage
+    return live
+
+
+def _has_value(data: Data, cut: Windows, rows: pl.DataFrame, column: str) -> np.ndarray:
+    """For each segment, whether its participant ever has a value in `column`."""
     at = rows["at"].filter(rows[column].is_not_null()).to_numpy()
-    return np.searchsorted(at, who * LANE) < np.searchsorted(at, (who + 1) * LANE)
+    counts = np.diff(np.searchsorted(at, np.arange(len(data.participants) + 1) * LANE))
+    return cut.total(counts[cut.low // LANE]) > 0
 
 
-def _finished(data: Data, feature: Feature, cells: pl.DataFrame, known: pl.Series) -> pl.Series:
-    column = cells[feature.name]
-    if feature.unit == CLOCK_HOURS:
-        local = data.clock.local(
-            cells.select(participant="_participant", time=instant_of(pl.col(feature.name)))
-        )
-        column = (local.dt.epoch("ms") - cells["_date"].dt.epoch("ms")) / HOUR_MS
-    elif column.dtype.is_numeric():
-        column = (
-            column.cast(pl.Int64) if column.dtype.is_integer() else column.cast(pl.Float64).fill_nan(None)
-        )
-        if feature.zero:
-            column = column.set(cells["_cell"].is_null(), 0)
-    return column.zip_with(known, column.clear(len(column)))
+def _clock_hours(data: Data, days: pl.DataFrame, at: pl.Series) -> pl.Series:
+    local = data.clock.local(days.with_columns(time=instant_of(pl.lit(at))))
+    return ((local.dt.epoch("ms") - days["date"].dt.epoch("ms")) / HOUR_MS).alias(at.name)
+
+
+def _finished(feature: Feature, dtype: pl.DataType) -> pl.Expr:
+    value = pl.col(feature.name)
+    if not dtype.is_numeric():
+        return value
+    value = value.cast(pl.Int64) if dtype.is_integer() else value.cast(pl.Float64).fill_nan(None)
+    return pl.when(pl.col("_cell").is_null()).then(0).otherwise(value) if feature.zero else value
 
 
 def _aggregate(rows: pl.DataFrame, cut: Windows, view: View) -> pl.DataFrame:

@@ -1,6 +1,5 @@
 """Where rows come from: a study, or the user's own frames."""
 
-import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -10,11 +9,8 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from mdf.errors import MdfError, unknown
+from mdf.features.frames import checked
 from mdf.features.timeline import ranges
-from mdf.loading.validation import validate
-from mdf.places.frames import check_one_person
-from mdf.readers.cells import read_cells
-from mdf.readers.tabular import Conventions, read_table, type_cells
 from mdf.schema import TABLES, Table
 from mdf.study.clock import Clock, zone_named
 from mdf.study.study import Study, open_study
@@ -32,6 +28,7 @@ class Source:
         self.study: Study | None = None
         self.frames: dict[str, pl.DataFrame] = {}
         self._sizes: dict[str, dict[str, int]] = {}
+        self._distinct: dict[tuple[str, str], pl.Series] = {}
         if isinstance(given, Study | str | PathLike):
             self.study = open_study(given)
             self.clock = self.study.clock()
@@ -44,7 +41,10 @@ class Source:
             raise MdfError("Give a study, or frames by table, as in {'battery': frame}.")
         if not timezone:
             raise MdfError("Frames need the zone of local time, as in timezone='Europe/Rome'.")
-        self.frames = {name: _typed(self.schema(name), frame, timezone) for name, frame in given.items()}
+        self.frames = {
+            name: checked(self.schema(name), frame, timezone, ONLY_PARTICIPANT)
+            for name, frame in given.items()
+        }
         self.clock = Clock(zone_named(timezone), self.frames.get("timezones"))
 
     def schema(self, table: str) -> Table:
@@ -88,6 +88,13 @@ class Source:
     def whole(self, table: str) -> pl.DataFrame:
         return self.read(table, self.schema(table).names).collect()
 
+    def distinct(self, table: str, column: str) -> pl.Series:
+        """A column's values, over everyone."""
+        if (table, column) not in self._distinct:
+            rows = self.read(table, [column]).unique().drop_nulls()
+            self._distinct[table, column] = rows.collect().to_series()
+        return self._distinct[table, column]
+
     def has(self, table: str) -> bool:
         return bool(self.sizes(table)) if self.study else table in self.frames
 
@@ -125,58 +132,3 @@ class Source:
         present = rows.collect_schema()
         lacking = (pl.lit(None, schema[name].dtype).alias(name) for name in columns if name not in present)
         return rows.with_columns(lacking).select(columns)
-
-
-def _typed(table: Table, frame: Any, timezone: str) -> pl.DataFrame:
-    """A user's frame, checked as an imported file is."""
-    columns = [replace(c, required=False) if c.name == "participant" else c for c in table.columns]
-    cells = read_cells(frame, table.names)
-    given = dict(zip(cells.header, cells.columns, strict=True))
-    is_aware = "time" in given and getattr(given["time"].dtype, "time_zone", None)
-    # Placing a repeated wall-clock hour takes the participant, so only frames of instants can skip columns.
-    clean = [
-        given[c.name]
-        for c in table.columns
-        if is_aware and c.name in given and _is_clean(table, given[c.name])
-    ]
-    skipped = [column.name for column in clean]
-    sheet = type_cells(
-        cells,
-        [c for c in columns if c.name not in skipped],
-        conventions=Conventions(timezone),
-        ignore=skipped,
-    )
-    rows = validate(table, sheet.rows).with_columns(clean)
-    if not set(rows.columns) & set(table.names) - {"participant", "time", "device"}:
-        wanted = ", ".join(name for name in table.names[:8] if name not in ("participant", "time", "device"))
-        raise MdfError(f"The {table.name} frame has none of that table's columns. Name them: {wanted}.")
-    if "participant" in table and "participant" not in rows.columns:
-        check_one_person(sheet.unused)
-        rows = rows.with_columns(participant=pl.lit(ONLY_PARTICIPANT))
-    if rows["_reason"].count():
-        reasons = ", ".join(
-            f"{n:,} with {why}" for why, n in rows["_reason"].drop_nulls().value_counts().rows()
-        )
-        warnings.warn(f"Rows of the {table.name} frame were left out: {reasons}.", stacklevel=5)
-        rows = rows.filter(pl.col("_reason").is_null())
-    if nulled := sum(sheet.nulled.values()) + rows["_nulled"].sum():
-        warnings.warn(
-            f"{nulled:,} impossible values of the {table.name} frame were taken as unknown.", stacklevel=5
-        )
-    return rows.select(name for name in table.names if name in rows.columns)
-
-
-def _is_clean(table: Table, given: pl.Series) -> bool:
-    """Whether checking would leave a column of text or flags as it is, judged from its distinct values."""
-    column = table[given.name]
-    if (
-        given.dtype != column.dtype
-        or column.kind not in ("string", "bool")
-        or (column.required and given.has_nulls())
-    ):
-        return False
-    distinct = given.unique().drop_nulls()
-    try:
-        return validate(table, read_table(distinct.to_frame(), [column]).rows)[given.name].equals(distinct)
-    except MdfError:  # the full check names the row
-        return False

@@ -58,7 +58,9 @@ SCREEN = Sensor(
 
 def _uses(data: Data) -> pl.DataFrame:
     uses = data.rows("app_events", "app", "duration").drop_nulls("app")
-    known = categorise(uses["app"].unique(), data.source.study)
+    # A study's batch may run on a worker, which should not read everyone's apps.
+    apps = uses["app"].unique() if data.source.study else data.source.distinct("app_events", "app")
+    known = categorise(apps, data.source.study)
     uses = uses.with_columns(pl.col("app").cast(pl.Enum(known["app"])))
     categories = known["category"].fill_null(UNCATEGORISED)
     categories = categories.cast(pl.Enum(categories.unique()))

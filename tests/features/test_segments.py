@@ -155,3 +155,12 @@ def test_participants_may_be_numbers():
     rows = battery([0]).with_columns(participant=7)
     found = mdf.compute_features(rows, sensors="battery", participants=[7], timezone="UTC")
     assert found["participant"].to_list() == ["7"]
+
+
+@pytest.mark.parametrize("level", [float("inf"), 1.5, -0.25])
+def test_one_bad_value_in_a_typed_frame_is_still_found(level):
+    rows = battery(range(10))
+    rows[4, "level"], rows[7, "time"] = level, datetime(1970, 1, 2, tzinfo=UTC)
+    with pytest.warns(UserWarning, match="battery frame"):
+        found = mdf.compute_features(rows, sensors="battery", timezone="UTC")
+    assert found.select("battery_level_mean", "battery_level_std").rows() == [(0.5, 0)]
