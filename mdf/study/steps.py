@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from mdf.study.manifest import Manifest
 
-STEP_ROWS = 300_000  # at once, in the steps that end an ingest: more would set its peak memory
+STEP_ROWS = 100_000  # at once, in the steps that end an ingest: more would set its peak memory
 
 
 @dataclass(frozen=True)
