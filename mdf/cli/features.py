@@ -3,6 +3,7 @@
 import runpy
 import sys
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -51,7 +52,9 @@ def features(
     scheduler: Scheduler = None,
 ) -> None:
     """Write features as .csv or .parquet, one row per participant and segment."""
-    from mdf.study.output import check_destination, write_frame
+    from mdf.features.compute import feature_batches
+    from mdf.features.pieces import write_pieces
+    from mdf.study.output import check_destination
 
     if join and (segment or participants or scheduler):
         raise MdfError(
@@ -77,14 +80,15 @@ def features(
             rows = mdf.join_features(
                 opened, table, window or "24h", after=after, date_order=date_order, **shared
             )
+            pieces: Iterable[Any] = [rows]
         else:
-            rows = mdf.compute_features(
+            pieces = feature_batches(
                 opened, segment or "day", participants=participants, scheduler=scheduler, **shared
             )
+        height, width = write_pieces(pieces, out, opened.clock())
     for note in notes:
         print(note.message, file=sys.stderr)
-    write_frame(rows, out, opened.clock())
-    print(f"Wrote {counted(rows.height, 'row')} of {rows.width} columns to {out}.")
+    print(f"Wrote {counted(height, 'row')} of {width} columns to {out}.")
 
 
 def context(

@@ -18,4 +18,4 @@ def write_context_table(
     """Write `context_table` to a .csv or .parquet file in bounded memory. Returns the number of rows."""
     opened = open_study(study)
     pieces = context_batches(opened, participants=participants, sensors=sensors)
-    return write_pieces(pieces, out, opened.clock())
+    return write_pieces(pieces, out, opened.clock())[0]

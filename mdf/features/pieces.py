@@ -11,8 +11,10 @@ from mdf.study.clock import Clock
 from mdf.study.output import check_destination, write_frame
 
 
-def write_pieces(pieces: Iterable[pl.DataFrame], out: PathLike, clock: Clock | None = None) -> int:
-    """Write one or more frames as one .csv or .parquet file, holding one at a time. Returns the rows."""
+def write_pieces(
+    pieces: Iterable[pl.DataFrame], out: PathLike, clock: Clock | None = None
+) -> tuple[int, int]:
+    """Write one or more frames as one .csv or .parquet file, holding one at a time. Returns its shape."""
     path = check_destination(out)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".mdf-", dir=path.parent) as scratch:
@@ -20,4 +22,5 @@ def write_pieces(pieces: Iterable[pl.DataFrame], out: PathLike, clock: Clock | N
         for number, rows in enumerate(pieces):
             files.append(Path(scratch, f"{number}.parquet"))
             rows.write_parquet(files[-1], compression="lz4")
-        return write_frame(pl.scan_parquet(files, glob=False, hive_partitioning=False), path, clock)
+        whole = pl.scan_parquet(files, glob=False, hive_partitioning=False)
+        return write_frame(whole, path, clock), len(whole.collect_schema())

@@ -9,8 +9,9 @@ from typing import Any
 
 import mdf
 from mdf.errors import MdfError
+from mdf.features.compute import feature_batches
+from mdf.features.pieces import write_pieces
 from mdf.names import counted
-from mdf.study.output import write_frame
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Action:
 
 def _features(job: Job) -> Outcome:
     out = job.file(".csv")
-    rows = write_frame(mdf.compute_features(job.study, **job.settings), out, mdf.open(job.study).clock())
+    rows, _ = write_pieces(feature_batches(job.study, **job.settings), out, mdf.open(job.study).clock())
     return f"{counted(rows, 'row')}.", [out]
 
 
