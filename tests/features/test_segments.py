@@ -135,7 +135,7 @@ def test_a_result_too_large_to_hold_is_written_in_pieces(monkeypatch, tmp_path):
     monkeypatch.setattr("mdf.features.coverage.MAX_CELLS", 24 * whole.width)
     with pytest.raises(mdf.MdfError, match="longer segments"):
         mdf.compute_features(rows, **options)
-    assert write_pieces(feature_batches(rows, **options), tmp_path / "hours.parquet") == 3 * 24
+    assert write_pieces(feature_batches(rows, **options), tmp_path / "hours.parquet")[0] == 3 * 24
     assert pl.read_parquet(tmp_path / "hours.parquet").equals(whole)
 
 
