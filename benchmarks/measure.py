@@ -1,6 +1,7 @@
 """Timing and peak memory of whole processes, shared by the benchmarks."""
 
 import os
+import resource
 import subprocess
 import sys
 import time
@@ -15,6 +16,10 @@ class Cost(NamedTuple):
         return f"{self.seconds:7.2f} s {self.megabytes:7.0f} MB"
 
 
+def megabytes(usage: resource.struct_rusage) -> float:
+    return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
 def run(*command: object) -> Cost:
     """Run a command to its end, with its output hidden."""
     started = time.perf_counter()
@@ -22,9 +27,7 @@ def run(*command: object) -> Cost:
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"Failed: {' '.join(map(str, command))}")
-    return Cost(
-        time.perf_counter() - started, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    )
+    return Cost(time.perf_counter() - started, megabytes(usage))
 
 
 def mdf(*arguments: object) -> Cost:

@@ -1,6 +1,6 @@
 """Tables of a made-up study of any shape, written in seconds and ready for `mdf import`.
 
-python benchmarks/shapes.py FOLDER PEOPLE DAYS GPS_SECONDS
+python benchmarks/shapes.py FOLDER PEOPLE DAYS GPS_SECONDS [SEED]
 """
 
 import sys
@@ -13,9 +13,9 @@ START, DAY = 1_420_416_000, 86_400  # a Monday's midnight
 TEAM, SPOTS, APPS = 8, 12, 300
 
 
-def tables(people: int, days: int, gps_seconds: int) -> dict[str, pl.DataFrame]:
+def tables(people: int, days: int, gps_seconds: int, seed: int = 1) -> dict[str, pl.DataFrame]:
     """People sleep at home, work in teams, and spend each evening at one of their own spots."""
-    random = np.random.default_rng(1)
+    random = np.random.default_rng(seed)
     names = pl.Series([f"p{number:05}" for number in range(people)])
     spots = random.normal((45, 9), 0.03, (people, SPOTS, 2))
     spots[:, 1] = spots[np.arange(people) // TEAM * TEAM, 1]
