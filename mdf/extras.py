@@ -40,7 +40,9 @@ def import_keras() -> ModuleType:
 
 @contextmanager
 def explaining_openmp() -> Iterator[None]:
-    """Turn LightGBM's failure to load without the system's OpenMP library into advice."""
+    """Around LightGBM's loading: turn a missing OpenMP library into advice, and let its threads sleep."""
+    # By default they spin while they wait for each other, which is many times slower on a busy machine.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     try:
         yield
     except OSError as error:

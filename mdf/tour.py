@@ -11,7 +11,8 @@ from mdf.study.output import write_frame
 from mdf.tasks import TASKS
 
 MARKER = ".mdf-demo"
-OPTIONS = {"context": {"most_minutes": 10_000}}  # to keep the demo short
+# To keep the demo short.
+OPTIONS = {"context": {"most_minutes": 10_000}, "apps": {"slot_minutes": 30, "steps": 150}}
 OUTPUTS = ("raw", "study")
 
 

@@ -18,7 +18,7 @@ from mdf.loading.records import Records
 from mdf.loading.validation import validate
 from mdf.privacy.key import read_key, settle_key
 from mdf.privacy.pseudonyms import Pseudonyms
-from mdf.privacy.withdrawn import WITHDRAWN, sort_out
+from mdf.privacy.withdrawn import WITHDRAWN, sort_out, without_their_files
 from mdf.readers.batch import Batch, Origin, Skipped
 from mdf.schema import TABLES, Column, Table
 from mdf.schema.records import LEDGER
@@ -140,7 +140,7 @@ class Intake:
             entries = pl.concat(self._unrecorded).sort("archive", "file", "line")
             self._recorded.append(ledger.packed(entries))
             self._unrecorded = []
-            self.writer.extend("ledger", entries)
+            self.writer.extend("ledger", without_their_files(self.writer.manifest, entries))
             self._count(entries, +1)
 
     def _count(self, entries: pl.DataFrame, sign: int) -> None:

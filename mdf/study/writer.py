@@ -4,6 +4,7 @@ import pkgutil
 import secrets
 import shutil
 import threading
+from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -59,12 +60,30 @@ class Writer(Study):
             records = pl.int_range(rows.height, eager=True)
         present = self.manifest.parts.get(name, {})
         touched = places_of(table, rows)[0] if present else []
-        stored = [(owner, part) for owner, part in touched if part in present.get(owner, ())]
-        merged, gained = merge(
-            table, self._scan(table, stored).collect() if stored else rows.clear(), rows, records
-        )
+        sizes = {
+            (one, part): present[one][part].rows for one, part in touched if part in present.get(one, ())
+        }
+        by_owner = Counter(dict.fromkeys((one for one, _ in touched), 0))
+        for (one, _), size in sizes.items():
+            by_owner[one] += size
+        groups = list(up_to(BATCH_ROWS, by_owner, by_owner.__getitem__))
+        if len(groups) <= 1:
+            return self._merge_into(table, sizes, rows, records)
+        # A few rows of everyone would otherwise load everyone's month.
+        gained = pl.repeat(False, rows.height, eager=True)
+        for owners in map(set, groups):
+            theirs = rows["participant"].fill_null(NOBODY).is_in(owners).arg_true()
+            stored = {place: size for place, size in sizes.items() if place[0] in owners}
+            gained.scatter(theirs, self._merge_into(table, stored, rows[theirs], records[theirs]))
+        return gained
+
+    def _merge_into(
+        self, table: Table, sizes: dict[tuple[str, str], int], rows: pl.DataFrame, records: pl.Series
+    ) -> pl.Series:
+        """`append`, given the `sizes` of the stored parts in which `rows` fall."""
+        stored = self._scan(table, list(sizes)).collect() if sizes else rows.clear()
+        merged, gained = merge(table, stored, rows, records)
         if gained.any():
-            sizes = {(owner, part): present[owner][part].rows for owner, part in stored}
             self._stage(table, merged, [run for run in runs(table, merged) if sizes.get(run[0]) != run[2]])
         return gained
 

@@ -131,6 +131,10 @@ def test_a_file_named_after_them_leaves_no_trace(tmp_path, decoded):
     assert "battery_Annalisa.csv" in mdf.withdraw(tmp_path / "study", "annalisa").imported
     assert "annalisa" not in decoded(tmp_path / "study") and "battery_bea" in decoded(tmp_path / "study")
 
+    (file := tmp_path / "annalisa and bea.csv").write_text(f"participant,time,level\nbea,{T + 1},0.4\n")
+    assert mdf.import_table("battery", file, tmp_path / "study").kept == 1
+    assert "annalisa" not in decoded(tmp_path / "study")
+
 
 def test_an_address_learnt_after_the_withdrawal_is_erased_too(write_upload, tmp_path):
     write_upload({"bt_scan.csv": f"{T}\tx,{MACS['bea']},512,-60\n"}, "phonea")

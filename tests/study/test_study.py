@@ -91,3 +91,19 @@ def test_wall_times_at_the_clock_changes():
 def test_a_table_of_nobodys_rows_is_the_same_for_everyone(make_study):
     study = make_study(app_categories={"app": ["a.b"], "category": ["games"]})
     assert study.table("app_categories", ["ann"]).collect().height == 1
+
+
+def test_rows_merge_alike_when_owners_go_in_groups(tmp_path, monkeypatch):
+    monkeypatch.setattr("mdf.study.writer.BATCH_ROWS", 2)
+
+    def add(people, seconds):
+        rows = pl.DataFrame({"participant": list(people), "time": [1_522_137_600 + s for s in seconds]})
+        return mdf.import_table("battery", rows.with_columns(level=0.5), tmp_path / "study")
+
+    add("aabbcc", [0, 1, 0, 1, 0, 1])
+    summary = add("cdabca", [2, 0, 1, 0, 1, 5])
+    assert (summary.kept, summary.duplicate) == (3, 3)
+    stored = mdf.open(tmp_path / "study").table("battery").collect()
+    assert stored.select("participant", pl.col("time").dt.second()).rows() == list(
+        zip("aaabbcccd", [0, 1, 5, 0, 1, 0, 1, 2, 0], strict=True)
+    )
