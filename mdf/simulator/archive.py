@@ -6,6 +6,7 @@ from datetime import datetime
 from isal import isal_zlib
 
 VERSION, DEFLATED = 20, 8
+LEVEL = 3  # at 1 and 2, isal's bytes differ now and then with the thread that calls it
 
 
 def zip_bytes(members: dict[str, memoryview], modified: datetime) -> bytes:
@@ -14,7 +15,7 @@ def zip_bytes(members: dict[str, memoryview], modified: datetime) -> bytes:
     date = (modified.year - 1980) << 9 | modified.month << 5 | modified.day
     body, directory, offset = [], [], 0
     for name, content in members.items():
-        packed = isal_zlib.compress(content, 1, wbits=-15)
+        packed = isal_zlib.compress(content, LEVEL, wbits=-15)
         sizes = (isal_zlib.crc32(content), len(packed), len(content), len(name), 0)
         header = struct.pack("<5H3I2H", VERSION, 0, DEFLATED, time, date, *sizes)
         entry = b"PK\3\4" + header + name.encode()
