@@ -1,6 +1,6 @@
 """Time and peak memory of every command, from a tiny study to one of ten times the paper's size.
 
-Each command is a process of its own, so imports count. The first column is the smallest study again, with no
+Each command is a process of its own, so imports count. `cold` is the smallest study again, with no
 compiled kernel or font list cached. Commands use what earlier ones left in the folder, so run them all once
 before using --only. It exits with 1 if a cost grows faster than the input. `download` is left out, as the
 network bounds it.
@@ -98,10 +98,12 @@ def main() -> None:
     is_linear = []
     for shape in settings.shapes:
         sizes = sizes_of(shape, settings)
-        print_heading(shape, "cold", sizes)
+        is_cold = shape == "simulated"  # compiling costs the same for any shape
+        print_heading(shape, ["cold"] * is_cold, sizes)
         for name in chosen(COMMANDS, shape, settings):
             with empty_caches():
-                costs = [cost_in(sizes[0].folder(settings.folder / "cold"), name, sizes[0], settings.seed)]
+                cold = sizes[0].folder(settings.folder / "cold")
+                costs = [cost_in(cold, name, sizes[0], settings.seed)] if is_cold else []
             costs += [cost_in(size.folder(settings.folder), name, size, settings.seed) for size in sizes]
             is_linear.append(print_row(name, costs))
     sys.exit(0 if settings.small or all(is_linear) else "Something grew faster than its input.")

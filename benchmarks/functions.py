@@ -151,7 +151,7 @@ def main() -> None:
     is_linear = []
     for shape in settings.shapes:
         sizes = sizes_of(shape, settings)
-        print_heading(shape, "first call", sizes)
+        print_heading(shape, ["first call"], sizes)
         for name in chosen(CALLS, shape, settings):
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
                 is_linear.append(

@@ -75,8 +75,8 @@ def spare_study() -> str:
     return min(Path("study/location").iterdir()).stem.rpartition("=")[2]
 
 
-def print_heading(shape: str, first: str, sizes: Iterable[Size]) -> None:
-    titles = [first, *(f"{size.people:,} people, {size.days:,} days" for size in sizes), "growth: time, MB"]
+def print_heading(shape: str, first: list[str], sizes: Iterable[Size]) -> None:
+    titles = [*first, *(f"{size.people:,} people, {size.days:,} days" for size in sizes), "growth: time, MB"]
     print(f"\n{shape:26}" + "".join(f"{title:>23}" for title in titles))
 
 

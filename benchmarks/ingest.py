@@ -1,7 +1,7 @@
 """`mdf ingest` against reading the same zips with zipfile, and against a pandas loader; and how the
 memory of `mdf ingest` and `mdf import` grows.
 
-Usage: python benchmarks/ingest.py [--participants 18] [--days 10] [--seed 0] [--repeats 3] [--rows 4000000]
+Usage: python benchmarks/ingest.py [--participants 18] [--days 10] [--seed 0] [--repeats 3] [--rows 2000000]
 """
 
 import argparse
@@ -47,7 +47,7 @@ def import_growth(scratch: Path, rows: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in {"participants": 18, "days": 10, "seed": 0, "repeats": 3, "rows": 4_000_000}.items():
+    for name, default in {"participants": 18, "days": 10, "seed": 0, "repeats": 3, "rows": 2_000_000}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     settings = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

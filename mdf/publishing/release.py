@@ -29,6 +29,7 @@ from mdf.study.study import Study, StudyLike, open_study
 from mdf.study.writer import Writer, writing
 
 BATCH_VALUES = 20_000_000
+BATCH_ROWS = 500_000  # narrow tables hold text, which takes far more room than a number
 
 
 @dataclass(frozen=True)
@@ -209,4 +210,4 @@ def _groups(source: Study, table: Table, disguise: Disguise) -> list[list[str]] 
     rows = source.manifest.rows_by_owner(table.name)
     # In the order of the new ids, so that the files' own times do not give the old order away.
     owners = sorted(rows, key=disguise.participants.__getitem__)
-    return list(up_to(BATCH_VALUES // len(table.columns), owners, rows.__getitem__))
+    return list(up_to(min(BATCH_VALUES // len(table.columns), BATCH_ROWS), owners, rows.__getitem__))
