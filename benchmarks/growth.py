@@ -13,6 +13,7 @@ from measure import Cost
 ZONE = "Europe/Rome"
 TASKS = ("links", "context", "pcars", "apps")
 NOISE = 1.2  # times vary this much from run to run
+TOO_SHORT = 0.1  # seconds; one garbage collection can take as long
 
 
 class Size(NamedTuple):
@@ -85,4 +86,4 @@ def print_row(name: str, costs: list[Cost]) -> bool:
     seconds, megabytes = (large / small for small, large in zip(*costs[-2:], strict=True))
     cells = "".join(f"{cost.seconds:11.3f} s{cost.megabytes:7.0f} MB" for cost in costs)
     print(f"{name:26}{cells}{seconds:15.1f}x{megabytes:6.1f}x", flush=True)
-    return max(seconds / NOISE, megabytes) <= 10
+    return (seconds <= 10 * NOISE or costs[-1].seconds < TOO_SHORT) and megabytes <= 10
