@@ -16,8 +16,10 @@ from pathlib import Path
 from unittest.mock import patch
 
 import measure
-from growth import TASKS, ZONE, Size, chosen, parser, print_heading, print_row, sizes_of, spare_study
+from growth import ZONE, Size, chosen, parser, print_heading, print_row, sizes_of, spare_study
 from measure import Cost
+
+from mdf.tasks import TASKS
 
 SHAPES_SCRIPT = Path(__file__).resolve().with_name("shapes.py")
 INGEST = f"ingest raw/uploads --study study --roster raw/roster.csv --timezone {ZONE}"

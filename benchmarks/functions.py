@@ -18,11 +18,12 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from growth import TASKS, ZONE, Size, chosen, parser, print_heading, print_row, sizes_of, spare_study
+from growth import ZONE, Size, chosen, parser, print_heading, print_row, sizes_of, spare_study
 from measure import Cost, megabytes
 
 import mdf
 import mdf.places
+from mdf.tasks import TASKS
 
 PLOTS = "app_categories apps_by_context contact_graph coverage days_per_person display labels_by_hour"
 PLOTS += " pages posts ringer sensor_coverage sensor_days"

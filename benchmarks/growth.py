@@ -11,7 +11,6 @@ from typing import NamedTuple
 from measure import Cost
 
 ZONE = "Europe/Rome"
-TASKS = ("links", "context", "pcars", "apps")
 NOISE = 1.2  # times vary this much from run to run
 TOO_SHORT = 0.1  # seconds; one garbage collection can take as long
 

@@ -39,8 +39,8 @@ def import_keras() -> ModuleType:
 
 
 @contextmanager
-def explaining_openmp() -> Iterator[None]:
-    """Around LightGBM's loading: turn a missing OpenMP library into advice, and let its threads sleep."""
+def loading_lightgbm() -> Iterator[None]:
+    """Turn a missing OpenMP library into advice, and let its threads sleep."""
     # By default they spin while they wait for each other, which is many times slower on a busy machine.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     try:

@@ -12,7 +12,7 @@ from mdf.errors import MdfError
 from mdf.features.data import Data
 from mdf.features.timeline import Integers, Spans, instant_of, position, ranges
 from mdf.names import Names, names_in
-from mdf.units import DAY_MS, HOUR_MS, MINUTE_MS
+from mdf.units import DAY_MS, HOUR_MS, MINUTE_MS, WEEK_MS
 
 KEYS = ("participant", "segment", "date", "start", "end")
 PARTS_OF_DAY = {
@@ -33,8 +33,9 @@ _UNITS = {
     "hour": HOUR_MS,
     "d": DAY_MS,
     "day": DAY_MS,
+    "w": WEEK_MS,
+    "week": WEEK_MS,
 }
-_UNITS |= {"w": 7 * DAY_MS, "week": 7 * DAY_MS}
 _SPELLINGS = {"daily": "day", "1d": "day", "weekly": "week", "hour": "1h", "hourly": "1h"}
 _SPELLINGS |= {"weekday": "weekdays", "weekend": "weekends", "labels": "label"}
 _CHOICES = "day, week, weekdays, weekends, 30m, 1h, 3d, last7d, night=22:00-06:00, " + ", ".join(
@@ -164,7 +165,7 @@ def _pieces(data: Data, days: pl.DataFrame, segment: Segment) -> pl.DataFrame:
         return _labelled(data)
     first, after = wall + segment.first, wall + segment.after
     if segment.kind == "weekly":
-        monday = wall - (wall + 3 * DAY_MS) % (7 * DAY_MS)  # 1970 began on a Thursday
+        monday = wall - (wall + 3 * DAY_MS) % WEEK_MS  # 1970 began on a Thursday
         days = days.filter((wall - monday).is_between(segment.first, segment.after, closed="left"))
         days = days.select("participant", wall=monday + segment.first).unique()
         first, after = wall, wall + segment.after - segment.first

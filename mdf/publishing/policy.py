@@ -10,9 +10,9 @@ from typing import Any
 from mdf.errors import MdfError, unknown
 from mdf.files import PathLike
 from mdf.schema import Column, Privacy, Table
-from mdf.units import MINUTE_MS
+from mdf.units import MINUTE_MS, SECOND_MS
 
-RESOLUTIONS_MS = {"minute": MINUTE_MS, "second": 1000, "exact": 1}
+RESOLUTIONS_MS = {"minute": MINUTE_MS, "second": SECOND_MS, "exact": 1}
 COORDINATES = ("latitude", "longitude")
 RENAMED = ("label", "group")  # names of places or groups, released under opaque ones
 NEVER = ("ledger", "uploads", "roster", "hardware", "known_homes")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from mdf.errors import MdfError
-from mdf.extras import MissingExtraError, explaining_openmp
+from mdf.extras import MissingExtraError, loading_lightgbm
 from mdf.files import PathLike
 from mdf.names import names_in
 from mdf.progress import track
@@ -19,7 +19,7 @@ from mdf.tasks.result import Benchmark, output_suffix
 from mdf.tasks.task import Task
 
 
-@explaining_openmp()
+@loading_lightgbm()
 def bench(
     task: str,
     study: StudyLike,

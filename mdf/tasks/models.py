@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from mdf.errors import MdfError
-from mdf.extras import explaining_openmp, versions
+from mdf.extras import loading_lightgbm, versions
 from mdf.files import PathLike, replacing
 from mdf.study.journal import NotWritableError
 from mdf.study.output import check_destination, write_frame
@@ -49,7 +49,7 @@ class Model:
                     archive.write(file, file.relative_to(folder))
 
 
-@explaining_openmp()
+@loading_lightgbm()
 def train(
     task: str,
     study: StudyLike,
@@ -82,7 +82,7 @@ def train(
     return trained
 
 
-@explaining_openmp()
+@loading_lightgbm()
 def load_model(path: PathLike) -> Model:
     """Open a file that `train` wrote."""
     if not Path(path).is_file():
@@ -113,7 +113,7 @@ def load_model(path: PathLike) -> Model:
     return Model(stored["task"], stored["model"], predictor, facts)
 
 
-@explaining_openmp()
+@loading_lightgbm()
 def predict(
     model: Model | PathLike,
     study: StudyLike,

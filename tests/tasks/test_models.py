@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mdf
-from mdf.extras import explaining_openmp, import_keras
+from mdf.extras import import_keras, loading_lightgbm
 from mdf.tasks.search import search
 
 
@@ -67,9 +67,9 @@ def test_a_missing_extra_or_system_library_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "jax", None)
     with pytest.raises(mdf.MdfError, match=r"pip install '\.\[keras\]'"):
         import_keras()
-    with pytest.raises(mdf.MdfError, match="apt install libgomp1"), explaining_openmp():
+    with pytest.raises(mdf.MdfError, match="apt install libgomp1"), loading_lightgbm():
         raise OSError("libgomp.so.1: cannot open shared object file: No such file or directory")
-    with pytest.raises(OSError, match="disk full"), explaining_openmp():
+    with pytest.raises(OSError, match="disk full"), loading_lightgbm():
         raise OSError("disk full")
 
 
