@@ -34,7 +34,7 @@ _OWN = (
 def _sightings(table: str, item: str, data: Data) -> pl.DataFrame:
     # Integers make the many distinct counts cheap.
     code = pl.when(pl.col(item).is_not_null()).then(pl.col(item).hash())
-    rows = data.rows(table, item).select("at", item=code, who=AT // LANE, hour=AT // HOUR_MS)
+    rows = data.rows(table, item).select("at", item=code, who=AT // LANE, hour=AT % LANE // HOUR_MS)
     scanned = rows.group_by("who").agg(scanned=pl.col("hour").n_unique())
     seen = rows.group_by("who", "item").agg(hours=pl.col("hour").n_unique()).join(scanned, on="who")
     is_own = pl.col("hours") >= (OWN_SHARE * pl.col("scanned")).clip(OWN_HOURS)

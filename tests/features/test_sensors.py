@@ -269,3 +269,10 @@ def test_online():
     )
     check(found, "posts", count=2)
     check(found, "reactions", count=3, comments=1, people=2)
+
+
+def test_own_devices_go_by_clock_hours_for_everyone():
+    # Twelve sightings, in only six hours of the clock.
+    scans = rows([120 * hour + minute for hour in range(6) for minute in (45, 55)], address="watch")
+    found = features(bluetooth_scans=pl.concat(scans.with_columns(participant=pl.lit(p)) for p in "abcdef"))
+    assert found.select("bluetooth_own_devices", "bluetooth_other_devices").rows() == [(0, 1)] * 6
