@@ -51,12 +51,17 @@ class Tracks:
         return np.searchsorted(self.bounds, rows, side="right") - 1
 
     def frame(self, rows: np.ndarray | None = None) -> pl.DataFrame:
-        rows = np.arange(len(self.time)) if rows is None else rows
+        """Some `rows`, or else all of them, which share the tracks' memory."""
+        if rows is None:
+            tracks = np.arange(len(self.names), dtype=np.uint32).repeat(np.diff(self.bounds))
+        else:
+            tracks = self.track_of(rows)
+        taken = slice(None) if rows is None else rows
         return pl.DataFrame(
             {
-                "participant": self.names.gather(self.track_of(rows)),
-                "time": pl.Series(self.time[rows]).cast(TIME),
-                **{name: getattr(self, name)[rows] for name in ("latitude", "longitude", "accuracy")},
+                "participant": self.names.gather(tracks),
+                "time": pl.Series(self.time[taken]).cast(TIME),
+                **{name: getattr(self, name)[taken] for name in ("latitude", "longitude", "accuracy")},
             }
         )
 
@@ -68,8 +73,10 @@ def clean_fixes(fixes: Source, *, max_accuracy: float = Settings.max_accuracy) -
     second phone that was left behind. A missing accuracy becomes 25 m.
     """
     settings, given = Settings(max_accuracy=max_accuracy), as_fixes(fixes)
-    clean = to_tracks(given, settings.max_accuracy).frame()
-    return like(given, clean.sort("participant", maintain_order=True))
+    tracks = to_tracks(given, settings.max_accuracy)
+    clean, lengths = tracks.frame(), np.diff(tracks.bounds)
+    each = [clean.slice(tracks.bounds[track], lengths[track]) for track in tracks.names.arg_sort()]
+    return like(given, pl.concat(each or [clean]))
 
 
 def to_tracks(fixes: pl.DataFrame | pl.LazyFrame, max_accuracy: float) -> Tracks:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import zipfile
 from collections.abc import Collection
 from dataclasses import asdict
@@ -16,9 +17,9 @@ from mdf.errors import MdfError
 from mdf.files import PathLike, replacing
 from mdf.places.cleaning import STALE
 from mdf.places.frames import typed
-from mdf.places.pois import Pois, shares
-from mdf.places.settings import ASSUMED_ACCURACY, PLACE_RADIUS, Settings
-from mdf.places.sphere import EARTH_RADIUS, distance, in_space, is_on_earth
+from mdf.places.locating import MEASURES, NOWHERE, Atlas, locate
+from mdf.places.pois import Pois
+from mdf.places.settings import Settings
 from mdf.schema import TABLES
 from mdf.schema.places import POI_COLUMNS
 
@@ -26,14 +27,15 @@ if TYPE_CHECKING:
     from mdf.places.past import CutOff
 
 FORMAT_VERSION = 1
+_SURROUNDINGS = pl.Schema({"type": pl.String, "pois": pl.Int64} | dict.fromkeys(POI_COLUMNS, pl.Float32))
 ASSIGNED = pl.Schema(
     {"place": pl.Int64, "at_home": pl.Boolean, "at_work": pl.Boolean, "distance_from_home": pl.Float64}
-    | {"type": pl.String, "pois": pl.Int64}
-    | dict.fromkeys(POI_COLUMNS, pl.Float32)
+    | _SURROUNDINGS
 )
+_PYTHON = ASSIGNED.to_python()
 _PLACES = ["participant", "place", "latitude", "longitude"]
 _HOMES = ["participant", "kind", "latitude", "longitude"]
-_GRID = 5000  # cells per degree, about 20 m: fixes in one cell share their surroundings
+_PIECE = 250_000  # fixes at a time
 
 
 class PlaceModel:
@@ -47,6 +49,7 @@ class PlaceModel:
     ) -> None:
         self.places, self.homes = places.select(_PLACES), homes.select(_HOMES)
         self.pois, self.settings = pois, settings or Settings()
+        self._around_places: dict[int, dict[str, Any]] = {}
 
     @classmethod
     def fit(
@@ -83,35 +86,29 @@ class PlaceModel:
         stale by `time` and `fix_time`. Otherwise null means a new place, no home or work, or no POI coverage.
         """
         frame = typed(fixes, ("participant", "latitude", "longitude"))
-        lat, lon = (frame[axis].cast(pl.Float64).to_numpy() for axis in ("latitude", "longitude"))
-        accuracy = (
-            frame["accuracy"].cast(pl.Float64).to_numpy()
-            if "accuracy" in frame.columns
-            else np.zeros(len(lat))
-        )
-        if {"time", "fix_time"} <= set(frame.columns) and frame["fix_time"].count():
-            logged, taken = (frame[name].dt.epoch("ms") for name in ("time", "fix_time"))
-            accuracy = np.where(((taken > 0) & (logged - taken > STALE)).fill_null(False), np.inf, accuracy)
-        owner = (
-            frame["participant"]
-            .cast(pl.String)
-            .replace_strict(self._codes, default=-1, return_dtype=pl.Int64)
-        )
-        values, kinds, spot = self._locate(owner.fill_null(-1).to_numpy(), lat, lon, accuracy)
-        columns = {name: pl.Series(column, nan_to_null=True) for name, column in values.items()}
-        columns["type"] = pl.Series(kinds, dtype=pl.String).gather(spot)
-        return pl.DataFrame([columns[name].cast(kind).alias(name) for name, kind in ASSIGNED.items()])
+        rows = pl.concat(map(self._located, frame.iter_slices(_PIECE) if frame.height else [frame]))
+        spot = rows.drop_in_place("spot")
+        if self.pois.is_empty():
+            return rows.hstack(pl.DataFrame(schema=_SURROUNDINGS).clear(rows.height))
+        spots = spot.unique().drop_nulls().sort().to_numpy()
+        which = pl.Series(np.searchsorted(spots, spot.fill_null(0).to_numpy())).set(spot.is_null(), None)
+        return rows.hstack(self._around(spots)[which])
 
     def assign_one(
         self, participant: str, latitude: float, longitude: float, accuracy: float | None = None
     ) -> dict[str, Any]:
         """The row that `assign` gives for one live fix."""
         position = np.array([[latitude], [longitude], [accuracy]], dtype=np.float64)
-        values, kinds, spot = self._locate(np.array([self._codes.get(participant, -1)]), *position)
-        row = {
-            name: None if np.isnan(column[0]) else _PYTHON[name](column[0]) for name, column in values.items()
-        }
-        return {name: row.get(name) for name in ASSIGNED} | {"type": kinds[spot[0]]}
+        measures, spots = self._locate(np.array([self._codes.get(participant, -1)]), position)
+        row = dict.fromkeys(_PYTHON)
+        for name, value in zip(MEASURES, measures[:, 0].tolist(), strict=True):
+            row[name] = None if math.isnan(value) else _PYTHON[name](value)
+        if (spot := spots.item()) == NOWHERE or self.pois.is_empty():
+            return row
+        around = self._around_places.get(spot) or self._around(spots).row(0, named=True)
+        if row["place"] is not None:
+            self._around_places[spot] = around
+        return row | around
 
     def only(self, participants: Collection[str]) -> "PlaceModel":
         """The model without anyone else's places, as for a phone or after a withdrawal."""
@@ -153,36 +150,29 @@ class PlaceModel:
     def load(cls, path: PathLike) -> "PlaceModel":
         return cls.from_bytes(Path(path).read_bytes(), str(path))
 
-    def _locate(
-        self, owner: np.ndarray, lat: np.ndarray, lon: np.ndarray, accuracy: np.ndarray
-    ) -> tuple[dict[str, np.ndarray], list[str | None], np.ndarray]:
-        """The numeric columns, with NaN for null; the types of the distinct spots; and each fix's spot."""
-        is_sound = is_on_earth(lat, lon) & ~(accuracy > self.settings.max_accuracy)
-        lat, lon, owner = (
-            np.where(is_sound, lat, 0),
-            np.where(is_sound, lon, 0),
-            np.where(is_sound, owner, -1),
+    def _located(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """The MEASURES and the `spot` of each fix."""
+        accuracy = pl.col("accuracy") if "accuracy" in frame.columns else pl.lit(0)
+        if {"time", "fix_time"} <= set(frame.columns) and frame["fix_time"].count():
+            logged, taken = (pl.col(name).dt.epoch("ms") for name in ("time", "fix_time"))
+            accuracy = pl.when(taken > 0, logged - taken > STALE).then(math.inf).otherwise(accuracy)
+        position = frame.select("latitude", "longitude", accuracy=accuracy).cast(pl.Float64)
+        runs = frame["participant"].cast(pl.String).rle().struct.unnest()
+        owners = runs["value"].replace_strict(self._codes, default=-1, return_dtype=pl.Int64).fill_null(-1)
+        measures, spots = self._locate(
+            owners.to_numpy().repeat(runs["len"].to_numpy()), np.array([c.to_numpy() for c in position])
         )
-        reach = self.settings.radius or PLACE_RADIUS + np.where(accuracy > 0, accuracy, ASSUMED_ACCURACY)
-        tree, known = self._index
-        away, nearest = tree.query(_apart(owner, lat, lon), distance_upper_bound=EARTH_RADIUS / 100)
-        place, place_lat, place_lon = known[np.where(away <= reach, nearest, -1)].T
-        values = {"place": place}
-        for kind, positions in self._anchors.items():
-            metres = distance(lat, lon, *positions[owner].T)
-            values[f"at_{kind}"] = np.where(np.isnan(metres), np.nan, metres <= reach)
-            values.setdefault("distance_from_home", metres)
+        rows = pl.DataFrame(dict(zip(MEASURES, measures, strict=True)), nan_to_null=True)
+        return rows.cast({name: ASSIGNED[name] for name in MEASURES}).with_columns(
+            spot=pl.Series(spots).replace(NOWHERE, None)
+        )
 
-        cell = (np.round(lat * _GRID) + 1j * np.round(lon * _GRID)) / _GRID
-        spots, inverse = np.unique(
-            np.where(np.isnan(place), cell, place_lat + 1j * place_lon), return_inverse=True
-        )
-        kinds, counts = self._surroundings.around(spots.real, spots.imag)
-        spot = np.where(is_sound, inverse, len(spots))
-        counts = np.vstack([counts, np.full(len(POI_COLUMNS), np.nan)])
-        values["pois"] = counts.sum(axis=1)[spot]
-        values |= {name: share[spot] for name, share in zip(POI_COLUMNS, shares(counts).T, strict=True)}
-        return values, [*kinds, None], spot
+    def _locate(self, owner: np.ndarray, fixes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        limits = float(self.settings.radius or 0), float(self.settings.max_accuracy)
+        return locate(self._atlas, *limits, owner, fixes)
+
+    def _around(self, spots: np.ndarray) -> pl.DataFrame:
+        return pl.DataFrame(self._surroundings.describe(*self._atlas.positions(spots)))
 
     @cached_property
     def _codes(self) -> dict[str, int]:
@@ -190,30 +180,15 @@ class PlaceModel:
         return {name: code for code, name in enumerate(names)}
 
     @cached_property
-    def _index(self) -> tuple[Any, np.ndarray]:
-        """A tree of everyone's places, and their (place, latitude, longitude) with a last row of NaN."""
-        from scipy.spatial import cKDTree
-
-        owner = np.array([self._codes[name] for name in self.places["participant"]])
-        known = self.places.drop("participant").cast(pl.Float64).to_numpy()
-        return cKDTree(_apart(owner, known[:, 1], known[:, 2])), np.vstack([known, np.full(3, np.nan)])
-
-    @cached_property
-    def _anchors(self) -> dict[str, np.ndarray]:
-        """Per kind, each participant's position, with a last row of NaN for strangers."""
-        anchors = {kind: np.full((len(self._codes) + 1, 2), np.nan) for kind in ("home", "work")}
+    def _atlas(self) -> Atlas:
+        places = self.places.sort("participant", "latitude", "place")
+        owner = [self._codes[name] for name in places["participant"]]
+        anchors = np.full((len(self._codes), 2, 2), np.nan)
         for participant, kind, *position in self.homes.iter_rows():
-            anchors[kind][self._codes[participant]] = position
-        return anchors
+            anchors[self._codes[participant], ("home", "work").index(kind)] = position
+        columns = (column.to_numpy(writable=True) for column in places.drop("participant").cast(pl.Float64))
+        return Atlas._make((np.searchsorted(owner, np.arange(len(self._codes) + 1)), *columns, anchors))
 
     @cached_property
     def _surroundings(self) -> Pois:
         return Pois(self.pois)
-
-
-_PYTHON = ASSIGNED.to_python()
-
-
-def _apart(owner: np.ndarray, lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
-    """Points in space, with a fourth axis that keeps participants from being each other's neighbours."""
-    return np.column_stack([in_space(lat, lon), owner * EARTH_RADIUS])

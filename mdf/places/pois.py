@@ -46,17 +46,21 @@ class Pois:
         scores = self._outline_scores(lat, lon)
         low, high = self._extent
         is_inside = ((points >= low) & (points <= high)).all(axis=1)
-        nearest, counts[:] = np.full(len(lat), np.inf), 0
+        counts[:] = 0
         for category, (tree, is_point) in self._trees.items():
             counts[:, category] = tree.query_ball_point(points, NEIGHBOURHOOD, return_length=True)
-            nearest = np.minimum(nearest, tree.query(points, distance_upper_bound=COVERED_WITHIN)[0])
             if (busy := np.flatnonzero(counts[:, category])).size:
                 away, rows = tree.query(points[busy], CANDIDATES, distance_upper_bound=VENUE_WITHIN)
                 closest = np.where(is_point[rows], away, np.inf).min(axis=1)
                 scores[busy, category] = np.maximum(scores[busy, category], _likelihood(closest))
         scores *= _PRIORS
         is_found = scores.max(axis=1) > 0
-        counts[~(is_found | (is_inside & np.isfinite(nearest)))] = np.nan
+        is_covered = is_found | (is_inside & counts.any(axis=1))
+        for tree, _ in self._trees.values():
+            if (unsure := np.flatnonzero(is_inside & ~is_covered)).size:
+                away, _ = tree.query(points[unsure], distance_upper_bound=COVERED_WITHIN)
+                is_covered[unsure] = np.isfinite(away)
+        counts[~is_covered] = np.nan
         best = zip(scores.argmax(axis=1).tolist(), is_found.tolist(), strict=True)
         return [POI_CATEGORIES[category] if found else None for category, found in best], counts
 

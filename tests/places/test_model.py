@@ -49,6 +49,28 @@ def test_one_live_fix_equals_its_row_in_a_frame(world, model):
     assert set(model.assign_one("ann", 0, 0).values()) == {None}
 
 
+def test_many_fixes_are_assigned_as_few_are(world, model, monkeypatch):
+    fixes = pl.concat(world.days([9], home=3020, work=3310, participant=p) for p in ("bob", "new", "ann"))
+    whole = model.assign(fixes)
+    monkeypatch.setattr("mdf.places.model._PIECE", 7)
+    assert model.assign(fixes).equals(whole)
+    assert model.assign(fixes.clear()).equals(whole.clear())
+
+
+def test_the_nearest_place_wins_across_the_antimeridian():
+    # A thousandth of a degree is 111 m here, and a fix of unknown accuracy reaches 75 m.
+    places = pl.DataFrame({"place": [0, 1, 2], "latitude": [1.0, 1.0005, 0.999], "longitude": 179.9999})
+    places = places.with_columns(participant=pl.lit("ann"), kind=pl.lit("home"))
+    model = PlaceModel(places, places.head(1), pl.DataFrame())
+    found = [model.assign_one("ann", latitude, -179.9999) for latitude in (1.0002, 1.0003, 0.9991, 1.002)]
+    assert [(row["place"], row["at_home"]) for row in found] == [
+        (0, True),
+        (1, True),
+        (2, False),
+        (None, False),
+    ]
+
+
 def test_a_stale_fix_is_assigned_nothing(world, model):
     fixes = world.fixes(([1, 100], 0)).with_columns(fix_time=world.at(0))
     assert model.assign(fixes)["place"].to_list() == [0, None]
