@@ -52,7 +52,8 @@ class Lookup:
                 return pl.LazyFrame({"local": self.clock.local(moments)}).select(_values(sensor))
             since = max(first - sensor.tolerance // MILLISECOND, 0)
             is_recent = pl.col("time").is_between(instant_of(pl.lit(since)), instant_of(pl.lit(last)))
-            rows = self.readings.table(sensor.table, people).filter(is_recent).with_columns(placed)
+            rows = self.readings.between(sensor.table, people, since, last)
+            rows = rows.filter(is_recent).with_columns(placed)
             if sensor.name == PLACE.name:
                 return rows.select("at", *FIX)
             if TABLES[sensor.table].item:

@@ -38,6 +38,9 @@ class Frames:
         rows = self.frames[name] if name in self.frames else TABLES[name].empty()
         return rows.lazy().filter(pl.col("participant").is_in(list(participants)))
 
+    def between(self, name: str, participants: Collection[str], _first: int, _last: int) -> pl.LazyFrame:
+        return self.table(name, participants)
+
     def batches(self, *_tables: str) -> Iterator[list[str]]:
         yield self.participants  # they are in memory already
 

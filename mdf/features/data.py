@@ -47,9 +47,9 @@ class Data:
     def who(self) -> pl.Expr:
         return number_among(self.participants)
 
-    def named(self, rows: pl.DataFrame) -> pl.DataFrame:
+    def named(self, rows: pl.DataFrame, dtype: Any = pl.String) -> pl.DataFrame:
         """`rows` with the `participant` and `time` that `at` stands for."""
-        codes = pl.Series(self.participants, dtype=pl.String).gather(rows["at"] // LANE)
+        codes = pl.Series(self.participants, dtype=dtype).gather(rows["at"] // LANE)
         return rows.with_columns(participant=codes, time=instant_of(pl.col("at")))
 
     def load(self, table: str, columns: Sequence[str]) -> pl.DataFrame:

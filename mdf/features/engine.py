@@ -11,10 +11,11 @@ from mdf.features.coverage import shares
 from mdf.features.data import PHONE, Data
 from mdf.features.declaration import CLOCK_HOURS, Feature, Sensor, View
 from mdf.features.segments import Windows
-from mdf.features.timeline import LANE, Integers, indices, instant_of, overlapping
+from mdf.features.timeline import LANE, Integers, gathered, instant_of, overlapping
 from mdf.units import HOUR_MS, MINUTE_MS
 
 CHUNK_ROWS = 250_000  # segments may overlap, so their rows are gathered this many at a time
+WHOLE_PHONE = Sensor(PHONE, PHONE, "", ())  # it has only its coverage
 
 
 def column_names(sensor: Sensor, view: View) -> Iterator[tuple[str, Feature, str | None]]:
@@ -27,17 +28,23 @@ def column_names(sensor: Sensor, view: View) -> Iterator[tuple[str, Feature, str
 
 def evaluate(data: Data, cut: Windows, sensors: Sequence[Sensor], min_coverage: float) -> pl.DataFrame:
     """The columns of `sensors`, with a row for each of the segments in `cut`."""
+    sensors = [WHOLE_PHONE, *sensors]
+    found = by_sensor(data, cut, sensors, min_coverage)
+    return pl.DataFrame([column for sensor in sensors for column in found[sensor]])
+
+
+def by_sensor(
+    data: Data, cut: Windows, sensors: Sequence[Sensor], min_coverage: float
+) -> dict[Sensor, pl.DataFrame]:
     # Sampled tables go first: reading them also tells when the phone was on, which event logs need.
     found = {}
-    for sensor in sorted(sensors, key=lambda sensor: not data.source.schema(sensor.table).period):
+    for sensor in sorted(sensors, key=lambda s: s is WHOLE_PHONE or not data.source.schema(s.table).period):
         columns = [
             column for view in sensor.views for column in _columns(data, cut, sensor, view, min_coverage)
         ]
         data.forget_rows()
-        found[sensor] = [*_coverage(data, cut, sensor.name, sensor.table), *columns]
-    return pl.DataFrame(
-        [*_coverage(data, cut, PHONE, PHONE), *(c for sensor in sensors for c in found[sensor])]
-    )
+        found[sensor] = pl.DataFrame([*_coverage(data, cut, sensor.name, sensor.table), *columns])
+    return found
 
 
 def _coverage(data: Data, cut: Windows, name: str, table: str) -> list[pl.Series]:
@@ -136,11 +143,7 @@ def _aggregate(rows: pl.DataFrame, cut: Windows, view: View) -> pl.DataFrame:
     results, sizes = [], np.maximum(after - first, 0)
     for pieces in _chunks(cut, sizes):
         starts, lengths = first[pieces], sizes[pieces]
-        if len(starts) and (starts[1:] == (starts + lengths)[:-1]).all():
-            inside = rows.slice(starts[0], lengths.sum())
-        else:
-            inside = rows[indices(starts, lengths)]
-        inside = inside.with_columns(_row=np.repeat(cut.row[pieces], lengths))
+        inside = gathered(rows, starts, lengths).with_columns(_row=np.repeat(cut.row[pieces], lengths))
         if view.intervals:
             inside = _clipped(inside, *(np.repeat(edge[pieces], lengths) for edge in (cut.low, cut.high)))
         if view.refine:

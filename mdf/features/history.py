@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from mdf.features.data import SAMPLED, Data
-from mdf.features.timeline import LANE, Integers, ranges
+from mdf.features.segments import Windows
+from mdf.features.timeline import LANE, Integers, gathered
 from mdf.units import DAY_MS, HOUR_MS
 
 # How far before a window each table is read: enough to tell an episode's start, a sampling period, a log that
@@ -29,6 +30,12 @@ class History(Data):
         if whole.clock.intervals is not None:
             self.clock = replace(whole.clock, intervals=self.shared(whole.clock.intervals))
 
+    def windows(self) -> Windows:
+        low = self.low + self.shift
+        starts = self.named(pl.DataFrame({"at": low}))
+        table = starts.select("participant", date=self.clock.local(starts).dt.date())
+        return Windows(table, np.arange(len(low)), low, self.high + self.shift)
+
     def shared(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Rows of the real participants, repeated for each of their windows."""
         windows = pl.DataFrame({"participant": self.owners, "window": self.participants}).cast(pl.String)
@@ -41,7 +48,7 @@ class History(Data):
     def read(self, table: str, columns: tuple[str, ...]) -> pl.DataFrame:
         rows = self.whole.once(Data.read, table, columns)
         first, after = _reach(self.whole, table, columns, self.low, self.high)
-        window, index = ranges(first, after)
+        lengths, shift = after - first, self.shift
         if (item := self.source.schema(table).item) in columns:
             # One earlier item shows that empty scans mean "none", and not a sensor that never worked.
             filled = np.r_[rows[item].is_not_null().arg_true().to_numpy(), rows.height].astype(np.int64)
@@ -49,9 +56,9 @@ class History(Data):
                 np.searchsorted(filled, np.searchsorted(rows["at"].to_numpy(), self.low // LANE * LANE))
             ]
             older = np.flatnonzero(earliest < first)
-            before = np.searchsorted(window, older)
-            window, index = np.insert(window, before, older), np.insert(index, before, earliest[older])
-        return rows[index].with_columns(pl.col("at") + self.shift[window])
+            first, shift = np.insert(first, older, earliest[older]), np.insert(shift, older, shift[older])
+            lengths = np.insert(lengths, older, 1)
+        return gathered(rows, first, lengths).with_columns(pl.col("at") + shift.repeat(lengths))
 
 
 def rows_read(whole: Data, low: Integers, high: Integers, tables: Collection[str]) -> Integers:

@@ -8,7 +8,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from mdf.batching import up_to
@@ -18,9 +17,9 @@ from mdf.features.compute import check_share
 from mdf.features.coverage import BATCH_PARTICIPANTS, BATCH_ROWS, batches
 from mdf.features.data import Data
 from mdf.features.declaration import Custom, Sensor
-from mdf.features.engine import evaluate
+from mdf.features.engine import WHOLE_PHONE, by_sensor
 from mdf.features.history import History, rows_read
-from mdf.features.segments import MAX_CELLS, Windows, milliseconds
+from mdf.features.segments import MAX_CELLS, milliseconds
 from mdf.features.source import ONLY_PARTICIPANT, Source
 from mdf.features.timeline import position
 from mdf.loading.validation import is_possible_time
@@ -73,22 +72,26 @@ def join_features(
     found = []
     with progress("Features", asked.height) as advance:
         for group in batches(source, set(asked["participant"]), tables(chosen)):
-            whole = Data(source, group, tables(chosen))
             own = asked.filter(pl.col("participant").is_in(group))
-            low, high = (own.select(position(whole.who, pl.col(b))).to_series().to_numpy() for b in BOUNDS)
-            sizes = rows_read(whole, low, high, tables(chosen)).clip(BATCH_ROWS // BATCH_PARTICIPANTS)
-            for rows in list(up_to(4 * BATCH_ROWS, range(own.height), sizes.item)) or [[]]:
-                values = _of_windows(History(whole, low[rows], high[rows]), chosen, min_coverage)
-                found.append(values.with_columns(_answer=own["index"].gather(rows)))
-                advance(len(rows))
+            values = _of_windows(Data(source, group, tables(chosen)), own, chosen, min_coverage)
+            found.append(values.with_columns(_answer=own["index"]))
+            advance(own.height)
     return answers.hstack(pl.concat(found).sort("_answer").drop("_answer"))
 
 
-def _of_windows(history: History, sensors: list[Sensor], min_coverage: float) -> pl.DataFrame:
-    low, high = history.low + history.shift, history.high + history.shift
-    starts = history.named(pl.DataFrame({"at": low}))
-    table = starts.select("participant", date=history.clock.local(starts).dt.date())
-    return evaluate(history, Windows(table, np.arange(len(low)), low, high), sensors, min_coverage)
+def _of_windows(whole: Data, asked: pl.DataFrame, sensors: list[Sensor], min_coverage: float) -> pl.DataFrame:
+    low, high = (asked.select(position(whole.who, pl.col(b))).to_series().to_numpy() for b in BOUNDS)
+    sensors = [WHOLE_PHONE, *sensors]
+    found: dict[Sensor, list[pl.DataFrame]] = {sensor: [] for sensor in sensors}
+    # Location looks back furthest, so fewer of its windows fit in memory than of the others'.
+    located = [sensor for sensor in sensors if sensor.table == "location"]
+    for alike in filter(None, (located, [sensor for sensor in sensors if sensor not in located])):
+        sizes = rows_read(whole, low, high, tables(alike)).clip(BATCH_ROWS // BATCH_PARTICIPANTS)
+        for rows in list(up_to(4 * BATCH_ROWS, range(asked.height), sizes.item)) or [[]]:
+            history = History(whole, low[rows], high[rows])
+            for sensor, values in by_sensor(history, history.windows(), alike, min_coverage).items():
+                found[sensor].append(values)
+    return pl.DataFrame([column for pieces in found.values() for column in pl.concat(pieces)])
 
 
 def _answers(source: Source, table: Any, date_order: str | None) -> tuple[pl.DataFrame, str]:

@@ -17,6 +17,7 @@ from mdf.schema import TIME
 Integers = NDArray[np.int64]
 
 LANE = 2**43  # milliseconds; each participant's stretch of the axis reaches the year 2248
+LONG_RUN = 2_000  # rows
 
 
 def number_among(participants: Sequence[str]) -> pl.Expr:
@@ -44,6 +45,15 @@ def indices(first: Integers, lengths: Integers) -> Integers:
     found = np.repeat(first - (np.cumsum(lengths) - lengths), lengths)
     found += np.arange(len(found))
     return found
+
+
+def gathered(rows: pl.DataFrame, first: Integers, lengths: Integers) -> pl.DataFrame:
+    """Runs of consecutive rows, end to end. Long ones are copied whole, and adjoining ones not at all."""
+    if len(first) and (first[1:] == (first + lengths)[:-1]).all():
+        return rows.slice(first[0], lengths.sum())
+    if lengths.sum() > LONG_RUN * len(first):
+        return pl.concat(map(rows.slice, first.tolist(), lengths.tolist()), rechunk=True)
+    return rows[indices(first, lengths)]
 
 
 def overlapping(start: Integers, end: Integers, low: Integers, high: Integers) -> tuple[Integers, Integers]:

@@ -41,7 +41,7 @@ def _survey(data: Data, settings: Settings) -> "Survey":
 
     known = data.source.whole("known_homes")
     if isinstance(data, History):
-        rows, known = data.named(data.read("location", COLUMNS[2:-1])), data.shared(known)
+        rows, known = _coded(data, "location", COLUMNS[2:-1]), data.shared(known)
     elif data.source.study:
         return survey_study(data.source.study, data.participants, data.clock, settings)
     else:
@@ -50,11 +50,16 @@ def _survey(data: Data, settings: Settings) -> "Survey":
 
     def read(table: str) -> pl.LazyFrame:
         columns = (RADIOS[table][0],) if table in RADIOS else MOVEMENT
-        return data.named(data.read(table, columns)).lazy()
+        return _coded(data, table, columns).lazy()
 
     return survey(
         tracks, detect(tracks, settings, find_holds(tracks, settings, read)), known, data.clock, settings
     )
+
+
+def _coded(data: Data, table: str, columns: tuple[str, ...]) -> pl.DataFrame:
+    """A table's rows, with `participant` as an Enum, which costs far less than text."""
+    return data.named(data.read(table, columns), pl.Enum(data.participants))
 
 
 def _find(data: Data) -> Found:

@@ -24,6 +24,9 @@ class Part(NamedTuple):
     last: int | None
     checksum: int
 
+    def reaches(self, first: int, last: int) -> bool:
+        return self.first is None or self.last is None or (self.first <= last and first <= self.last)
+
 
 @dataclass
 class Manifest:

@@ -76,6 +76,13 @@ class Study:
             return rows
         return rows.filter(pl.col("participant").is_in(list(participants)))
 
+    def between(self, name: str, participants: Collection[str], first: int, last: int) -> pl.LazyFrame:
+        """A table filed by participant, without the files that lie outside two epoch milliseconds."""
+        self._make_current(name)
+        parts, listed = self.manifest.parts.get(name, {}), self.manifest.listed(name, participants)
+        within = [(owner, part) for owner, part in listed if parts[owner][part].reaches(first, last)]
+        return self._scan(self.schema(name), within)
+
     def batches(self, *tables: str, rows: int = BATCH_ROWS) -> Iterator[list[str]]:
         """Groups of participants with about `rows` rows in `tables`, for work in bounded memory."""
         for name in tables:

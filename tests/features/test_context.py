@@ -37,6 +37,14 @@ def test_a_value_is_the_latest_within_its_tolerance():
     assert brief["battery_level"].to_list() == [0.5, None]
 
 
+def test_a_reading_of_last_month_is_seen(make_study):
+    new_year = datetime(2024, 1, 1, tzinfo=UTC)
+    logged = [new_year + timedelta(minutes=minutes) for minutes in (-100_000, -5, 100_000)]
+    study = make_study(battery={"participant": "ann", "time": logged, "level": [0.25, 0.5, 0.75]})
+    moment = pl.DataFrame({"time": [new_year + timedelta(minutes=5)]})
+    assert context_at(study, moment)["battery_level"].to_list() == [0.5]
+
+
 def test_nobody_gets_the_readings_of_another():
     moments = rows(1, 1, 1, who=["bob", "eve", "ann"])
     battery = rows(0, 0, who=["ann", "bob"], level=[0.5, 0.25])

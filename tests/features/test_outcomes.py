@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import mdf
 from mdf.features.declaration import feature
@@ -42,6 +43,14 @@ def test_each_answer_gets_the_window_before_it(study):
     around = mdf.join_features(study, answers[1], "1h", after="30m", sensors="screen")
     assert around.select("window_start", "window_end", "screen_minutes").row(0) == (*at(540, 630), 30)
     assert mdf.join_features(study, answers.clear(), sensors="screen").columns == around.columns
+
+
+@pytest.mark.parametrize("limit", ["outcomes.BATCH_ROWS", "timeline.LONG_RUN"])
+def test_an_answer_does_not_depend_on_the_others(simulated, monkeypatch, limit):
+    answers = simulated.study.table("app_events").select("participant", "time").collect().sample(4, seed=0)
+    together = mdf.join_features(simulated.study, answers, "6h")
+    monkeypatch.setattr(f"mdf.features.{limit}", 1)
+    assert_frame_equal(mdf.join_features(simulated.study, answers, "6h"), together)
 
 
 def test_a_home_is_known_only_from_earlier_nights(make_study):
