@@ -14,6 +14,7 @@ from mdf.loading.ledger import Summary
 from mdf.loading.register import Register
 from mdf.loading.roster import read_roster
 from mdf.loading.uploads import hold_unlisted, read_waiting
+from mdf.names import counted
 from mdf.readers import FORMATS, READERS
 from mdf.readers.batch import Reader, ReadOptions, Skipped
 from mdf.readers.contextkit.archives import find_uploads
@@ -80,7 +81,7 @@ def ingest(
         hold_unlisted(loader, register)
         if loader.kept_out:
             loader.notes.append(
-                f"Not read: {loader.kept_out:,} upload(s) of people who withdrew. Delete them."
+                f"Not read: {counted(loader.kept_out, 'upload')} of people who withdrew. Delete them."
             )
         register.save()
         return loader.finish(repeatable=format != "contextkit")

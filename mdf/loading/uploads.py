@@ -16,6 +16,7 @@ from mdf.batching import up_to
 from mdf.loading.intake import Intake
 from mdf.loading.ownership import BEFORE_ENROLMENT, NOT_IN_ROSTER
 from mdf.loading.register import Entry, Register, complete
+from mdf.names import counted
 from mdf.progress import progress
 from mdf.readers.batch import Skipped
 from mdf.readers.contextkit.archives import Member, UnreadableError, Upload, upload_time
@@ -104,7 +105,7 @@ def hold_unlisted(loader: Intake, register: Register) -> None:
     installs = sorted({entry.install for entry in held})
     named = ", ".join(map(ascii, installs[:5])) + (", ..." if len(installs) > 5 else "")
     loader.notes.append(
-        f"Not read: {len(held):,} upload(s) of installs that the roster lacks ({named}). "
+        f"Not read: {counted(len(held), 'upload')} of installs that the roster lacks ({named}). "
         "Add them to the roster and run this again."
     )
 

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from mdf.errors import MdfError
+from mdf.names import counted
 from mdf.progress import track
 from mdf.publishing.documents import CHECKSUMS, checksums
 from mdf.publishing.policy import read_policy
@@ -45,7 +46,7 @@ class Audit:
             lines.append(f"  {ascii(finding.where)[1:-1]}: {finding.kind} ({finding.count:,}){allowed}")
         if self.changed_files:
             lines.append(
-                f"{self.changed_files:,} file(s) were added, changed or removed since the release was made."
+                f"Added, changed or removed since the release: {counted(self.changed_files, 'file')}."
             )
         if self.uniqueness:
             lines += ["", "Participants who are singled out by knowing:"]

@@ -16,6 +16,7 @@ import polars as pl
 from mdf.batching import up_to
 from mdf.errors import MdfError, unknown
 from mdf.files import PathLike, write_durably
+from mdf.names import counted
 from mdf.progress import progress
 from mdf.publishing.dates import dated_columns
 from mdf.publishing.disguise import Disguise
@@ -48,7 +49,7 @@ class Release:
         loosened = ", ".join(f"{name} = {json.dumps(value)}" for name, value in self.loosened.items())
         people = f"{self.participants:,} participants in " if self.participants else ""
         lines = [
-            f"Released {people}{len(self.tables)} table(s) to {self.path}.",
+            f"Released {people}{counted(len(self.tables), 'table')} to {self.path}.",
             f"Left out: {', '.join(self.left_out)}." if self.left_out else "",
             f"Replaced {self.rare_apps:,} rare apps by their category." if self.rare_apps else "",
             f"The policy differs from the default: {loosened}." if loosened else "",

@@ -20,5 +20,6 @@ def key_of(study: Study) -> str:
 
     A release has no key, and deals its codes anew, so it is known by the checksums of its files.
     """
-    parts = json.dumps(study.manifest.parts, sort_keys=True)
-    return study.manifest.key_fingerprint or hashlib.sha256(parts.encode()).hexdigest()[:16]
+    if study.manifest.key_fingerprint:
+        return study.manifest.key_fingerprint
+    return hashlib.sha256(json.dumps(study.manifest.parts, sort_keys=True).encode()).hexdigest()[:16]

@@ -11,6 +11,7 @@ from mdf.tasks.pcars.choices import Choices, linear_scores
 from mdf.tasks.pcars.recommender import Scores, Uses
 from mdf.tasks.pcars.shortlists import Shortlist, shortlists
 from mdf.tasks.pcars.tally import Crowd, Others, Tally
+from mdf.tasks.threads import threads_for
 
 MOST_QUERIES = 100_000
 FOLDS = 5  # with no times, a fifth of a participant's rows at a time is predicted from the rest
@@ -62,7 +63,9 @@ class Ranker:
             rows = lightgbm.Dataset(choices.features, choices.is_used, categorical_feature=[0])
             # LightGBM deep-copies its settings, which for a bound method would copy all the features.
             settings = SETTINGS | {"seed": seed, "objective": lambda raw, _: choices.derivatives(raw)}
-            ranker.booster = lightgbm.train(settings, rows, trees)
+            ranker.booster = lightgbm.train(
+                settings | {"num_threads": threads_for(len(choices.features))}, rows, trees
+            )
         return ranker
 
     def scores(self, history: Uses, asked: np.ndarray) -> Iterator[Scores]:
@@ -73,7 +76,8 @@ class Ranker:
             if self.weights is not None:
                 logits += linear_scores(rows, self.weights).reshape(logits.shape)
             if self.booster is not None:
-                logits += np.reshape(self.booster.predict(rows, raw_score=True), logits.shape)
+                boosts = self.booster.predict(rows, raw_score=True, num_threads=threads_for(len(rows)))
+                logits += np.reshape(boosts, logits.shape)
             odds = np.exp(logits - logits.max(axis=1, keepdims=True))
             values = -1 / shortlist.rough.astype(np.float64)
             np.put_along_axis(values, shortlist.apps, odds / odds.sum(axis=1, keepdims=True), 1)

@@ -12,6 +12,7 @@ from mdf.tasks.apps.baselines.counts import validated
 from mdf.tasks.apps.baselines.states import Describer, States
 from mdf.tasks.apps.interface import Fitted, Past, Replay
 from mdf.tasks.apps.tuning import best_cutoff
+from mdf.tasks.threads import threads_for
 
 ROWS = 360_000
 CANDIDATES, RANKED_CANDIDATES = 12, 24
@@ -37,8 +38,8 @@ def fit(past: Past) -> Fitted:
     sample = describer.sample(past, ROWS // describer.candidates)
     if sample is None:
         return mfu.fit(past)
-    parameters = PARAMETERS | {"seed": past.seed}
     question, labels = np.nonzero(sample.states.apps >= 0)[0], sample.used[sample.states.apps >= 0]
+    parameters = PARAMETERS | {"seed": past.seed, "num_threads": threads_for(len(labels))}
     every = lightgbm.Dataset(_rows(sample.states), labels, weight=sample.weights[question], params=parameters)
     every.construct()  # which bins the rows, and lets go of them
     fitting, validating = (
@@ -85,5 +86,5 @@ def _rows(states: States) -> np.ndarray:
 def _predict(booster: lightgbm.Booster, shortcut: dict[str, Any], states: States) -> np.ndarray:
     values, rows = np.zeros(states.apps.shape, np.float32), _rows(states)
     if len(rows):
-        values[states.apps >= 0] = booster.predict(rows, **shortcut)
+        values[states.apps >= 0] = booster.predict(rows, num_threads=threads_for(len(rows)), **shortcut)
     return values
