@@ -28,6 +28,7 @@ import mdf
 USERS, APPS, HISTORY = 443, 40, 100
 MIDNIGHT, SLOT = 1_709_510_400_000, 300_000
 WARM_ROUNDS = 3  # so that every measured decision has an ended slot and a buffer to learn from
+TURNS = 8  # of each kind of request, alternating with the empty endpoint, as the machine's speed drifts
 LONGEST_PHASE = 10  # seconds
 CHECKOUT = Path(__file__).parents[1]
 EMPTY = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
@@ -123,24 +124,31 @@ async def send(port: int, by_user: list[list[bytes]], connections: int) -> tuple
 
 async def measure(port: int, credentials: list[str]) -> None:
     phases = [
-        ("phones lying still", still, 8, 32),
-        ("new POI counts", counted, 6, 32),
-        ("new coordinates", located, 5, 32),
-        ("still, all at once", still, 6, USERS),
+        ("phones lying still", still, 4, 32),
+        ("new POI counts", counted, 4, 32),
+        ("new coordinates", located, 4, 32),
+        ("still, all at once", still, 4, USERS),
         ("still, one at a time", still, 2, 1),
     ]
-    rounds = 1 + WARM_ROUNDS + sum(count for _, _, count, _ in phases)
-    phases.append(("still, over a cycle", still, 8, 32))
+    rounds = 1 + WARM_ROUNDS + TURNS * sum(count for _, _, count, _ in phases)
+    phases.append(("still, over a cycle", still, 3, 32))
     phones = Phones(credentials, MIDNIGHT - (rounds + 2) * SLOT)
     await send(port, phones.rounds(1, still, HISTORY), 32)
     await send(port, phones.rounds(WARM_ROUNDS, still), 32)
     print(f"{USERS} users{'':<19}in flight  per second  of empty   p50 ms   p95 ms   p99 ms   max ms")
     for name, context, count, connections in phases:
-        empty = await send(port, [[EMPTY] * count] * USERS, connections)
-        served = await send(port, phones.rounds(count, context), connections)
-        for label, (rate, waits) in (("empty endpoint", empty), (f"  {name}", served)):
+        empty, served = [], []
+        for _ in range(TURNS):
+            empty.append(await send(port, [[EMPTY] * 2 * count] * USERS, connections))
+            served.append(await send(port, phones.rounds(count, context), connections))
+        for label, turns in (("empty endpoint", empty), (f"  {name}", served)):
+            rate, waits = rate_of(turns), np.concatenate([waits for _, waits in turns])
             spread = "".join(f"{wait:9.1f}" for wait in np.percentile(waits, [50, 95, 99, 100]))
-            print(f"{label:<28}{connections:9}{rate:12,.0f}{rate / empty[0]:10.2f}{spread}")
+            print(f"{label:<28}{connections:9}{rate:12,.0f}{rate / rate_of(empty):10.2f}{spread}")
+
+
+def rate_of(turns: list[tuple[float, np.ndarray]]) -> float:
+    return sum(len(waits) for _, waits in turns) / sum(len(waits) / rate for rate, waits in turns)
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Where someone is and what their phone senses, as numbers. Only readings strictly before a moment count."""
 
+import math
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numba import njit
 
 from mdf.errors import unknown
 from mdf.features.app_history import CONTEXTS
@@ -98,16 +100,28 @@ class Senses:
 
         A reading that is left out, or None, is unknown. So `poi_*` shares can stand in for a position.
         """
-        for name in readings.keys() - _READINGS - set(self.stations):
-            raise unknown("context reading", name, _READINGS.union(self.stations))
-        if (station := readings.get(STATION)) is not None:
-            readings = {**readings, STATION: _number_of(str(station))}
-        values = np.full((1, len(self.inputs)), np.nan, np.float32)
-        for column, (name, category) in enumerate(self.inputs):
-            if (value := readings.get(name)) is not None:
-                values[0, column] = value if category is None else value == category
-        codes, vector = self._encoded(values)
+        values = np.full(len(self.inputs), np.nan, np.float32)
+        for name, value in readings.items():
+            if name not in _READINGS and name not in self.stations:
+                raise unknown("context reading", name, _READINGS.union(self.stations))
+            if value is not None:
+                value = _number_of(str(value)) if name == STATION else value
+                for column, category in self._columns.get(name, ()):
+                    values[column] = value if category is None else value == category
+        codes, vector = self._encoded(values[None])
         return Context(codes[0], vector[0])
+
+    @cached_property
+    def _columns(self) -> dict[str, list[tuple[int, str | None]]]:
+        """For each reading, the numbers that it gives, and the category that each flags."""
+        columns: dict[str, list[tuple[int, str | None]]] = {}
+        for column, (name, category) in enumerate(self.inputs):
+            columns.setdefault(name, []).append((column, category))
+        return columns
+
+    @cached_property
+    def _situation(self) -> np.ndarray:
+        return np.flatnonzero([name in _SITUATION for name, _ in self.inputs])
 
     def _stations(self, study: Study, participants: list[str]) -> pl.DataFrame:
         """Sorted rows of `stations`, with null for what this study lacks."""
@@ -122,22 +136,36 @@ class Senses:
 
     def _encoded(self, values: np.ndarray) -> Context:
         """`values` has a column for each of `inputs`, with NaN where unknown. It is overwritten."""
-        codes = np.full((len(values), CONTEXTS), -1, np.int64)
-        if self.places:
-            at_home, at_work, place = values[:, :3].T
-            codes[:, 0] = np.where(np.isnan(place), -1, place)
-            whereabouts = np.where(at_home == 1, HOME, np.where(at_work == 1, WORK, ELSEWHERE))
-            codes[:, 1] = np.where(np.isnan(values[:, :3]).all(axis=1), -1, whereabouts)
-            values[:, 2] = ~np.isnan(place)  # a place's number means nothing to another person
-        if self.stations:
-            codes[:, 0] = np.nan_to_num(values[:, 0], nan=-1)
-            values[:, 0] = codes[:, 0] >= 0
-        if flags := [column for column, (name, _) in enumerate(self.inputs) if name in _SITUATION]:
-            codes[:, 2] = (values[:, flags] == 1) @ 2 ** np.arange(len(flags))
-        values[~np.isfinite(values)] = 0
-        vectors = np.sign(values)
-        vectors *= np.log1p(np.abs(values, out=values), out=values)
-        return Context(codes, vectors.astype(np.float16))
+        codes = np.empty((len(values), CONTEXTS), np.int64)
+        _encode(values, bool(self.places), bool(self.stations), self._situation, codes)
+        return Context(codes, values.astype(np.float16))
+
+
+@njit(cache=True, nogil=True)
+def _encode(
+    rows: np.ndarray, has_places: bool, has_stations: bool, situation: np.ndarray, codes: np.ndarray
+) -> None:
+    """Fill in the `codes`, and turn the `rows` into signed logarithms."""
+    for row in range(len(rows)):
+        values, place, whereabouts, flags = rows[row], -1, -1, 0
+        if has_places:
+            at_home, at_work, is_known = values[0], values[1], not math.isnan(values[2])
+            if is_known or not math.isnan(at_home) or not math.isnan(at_work):
+                whereabouts = HOME if at_home == 1 else WORK if at_work == 1 else ELSEWHERE
+            place = int(values[2]) if is_known else -1
+            values[2] = is_known  # a place's number means nothing to another person
+        if has_stations:
+            place = -1 if math.isnan(values[0]) else int(values[0])
+            values[0] = place >= 0
+        for bit in range(len(situation)):
+            flags |= (values[situation[bit]] == 1) << bit
+        codes[row, 0], codes[row, 1], codes[row, 2] = place, whereabouts, flags if len(situation) else -1
+        for column in range(len(values)):
+            value = values[column]
+            if not math.isfinite(value):
+                values[column] = 0
+            elif value:
+                values[column] = math.copysign(math.log1p(abs(value)), value)
 
 
 def _with_latest(moments: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
