@@ -73,18 +73,18 @@ def date_order(tally: Tally, others: Iterable[Tally]) -> str | None:
 
 
 def epoch_unit(tally: Tally) -> float | None:
-    """Units per millisecond, if most cells are epoch times.
+    """Units per millisecond, if most cells are epoch times, or every number among dates is one.
 
     One unit serves the whole column: else a reset clock's milliseconds would pass for seconds.
     """
+    per_ms = max(_PER_MS, key=lambda per_ms: tally[f"unit {per_ms}"])
     if tally["epoch"] <= tally["filled"] / 2:
-        return None
+        return per_ms if 0 < tally[f"unit {per_ms}"] == tally["number"] and not tally["rounded"] else None
     if tally["rounded"] > tally["filled"] / 2:
         raise ColumnError(
             tally.first["rounded"],
             "has times that a spreadsheet rounded, like 1.52E+12. Export them again with all their digits",
         )
-    per_ms = max(_PER_MS, key=lambda per_ms: tally[f"unit {per_ms}"])
     if tally[f"unit {per_ms}"]:
         return per_ms
     if tally["serial"] == tally["number"]:

@@ -135,6 +135,12 @@ def test_epoch_units(column, epoch):
     assert column("time", [epoch]) == [datetime(2018, 3, 14, 14, 4, 0, 123000, tzinfo=UTC)]
 
 
+@pytest.mark.parametrize("dates", [1, 3])
+def test_an_epoch_time_among_dates(column, dates):
+    cells = ["2018-03-14T14:04:00Z"] * dates + ["1521036240000"]
+    assert column("time", cells) == [datetime(2018, 3, 14, 14, 4, tzinfo=UTC)] * (dates + 1)
+
+
 def test_a_reset_clock_is_not_taken_for_seconds(column):
     times = column("time", ["1521036240000", "1521036241000", "1300000000"])
     assert [time.year for time in times] == [2018, 2018, 1970]
