@@ -15,12 +15,12 @@ from mdf.errors import unknown
 from mdf.features.app_history import CONTEXTS
 from mdf.features.context import SENSORS, context_at
 from mdf.features.context_columns import PLACE
+from mdf.features.context_lookup import FIX, KEYS
 from mdf.places.model import ASSIGNED, PlaceModel
 from mdf.schema import TIME
 from mdf.schema.places import POI_COLUMNS
 from mdf.study.study import Study
 
-KEYS = ["participant", "time"]
 STATIONS, STATION = "stations", "station"
 HOME, WORK, ELSEWHERE = range(3)
 _PLACE_COLUMNS = ("at_home", "at_work", "place", "distance_from_home")
@@ -181,9 +181,11 @@ def _with_latest(moments: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
 
 def _last_fixes(study: Study, participants: set[str], moments: pl.DataFrame) -> pl.DataFrame:
     """The sorted fixes that are the last before some moment. Of dense GPS, few are."""
-    fixes = study.table("location", participants).collect().sort(*KEYS, "latitude", "longitude")
-    found = _with_latest(moments.select(KEYS), fixes.select(KEYS).with_row_index())
-    return fixes[found["index"].drop_nulls().unique().sort()]
+    fixes = study.table("location", participants).select(FIX)
+    times = fixes.select(*KEYS, taken="time").collect()  # a study stores them in order
+    last = _with_latest(moments.select(KEYS), times).select("participant", time="taken")
+    found = fixes.join(last.lazy(), on=KEYS, how="semi").collect(engine="streaming")
+    return found.sort(*KEYS, "latitude", "longitude")
 
 
 def _number_of(station: str) -> int:

@@ -17,8 +17,10 @@ def observed_periods(at: Integers, nominal: int) -> Integers:
     """Per participant, the median gap between one phone's sorted samples; never below `nominal`."""
     periods = np.full(at[-1] // LANE + 1 if len(at) else 0, nominal)
     is_first = np.ones(len(at), dtype=bool)
-    slot = (at & (LANE - 1)) // nominal + (at & -LANE)  # rows of one burst or scan are one sample
-    np.greater(slot[1:], slot[:-1], out=is_first[1:])
+    slot = at & (LANE - 1)
+    slot //= nominal  # rows of one burst or scan are one sample
+    np.not_equal(slot[1:], slot[:-1], out=is_first[1:])
+    is_first[np.searchsorted(at, np.arange(len(periods)) * LANE)] = True
     samples = at if is_first.all() else at[is_first]
     bounds = np.searchsorted(samples, np.arange(len(periods) + 1) * LANE)
     for who in np.flatnonzero(np.diff(bounds) > 1):
