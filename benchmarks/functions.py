@@ -128,20 +128,21 @@ CALLS: dict[str, tuple[str, Callable[[Size], Arguments]]] = {
 }
 
 
-def costs_of(name: str, root: Path, sizes: tuple[Size, ...]) -> list[Cost]:
+def costs_of(name: str, root: Path, sizes: tuple[Size, ...]) -> tuple[list[Cost], list[float]]:
+    """Each call's cost, and its processor seconds outside the operating system."""
     function, arguments = CALLS[name]
-    costs = []
+    costs, computing = [], []
     for size in (sizes[0], *sizes):
         with chdir(size.folder(root)):
             Path("scratch").mkdir(exist_ok=True)
             positional, named = arguments(size)
-            started = time.perf_counter()
+            before, started = resource.getrusage(resource.RUSAGE_SELF), time.perf_counter()
             resolve_name(function)(*positional, **named)
-            costs.append(
-                Cost(time.perf_counter() - started, megabytes(resource.getrusage(resource.RUSAGE_SELF)))
-            )
+            seconds, after = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF)
+            costs.append(Cost(seconds, megabytes(after)))
+            computing.append(after.ru_utime - before.ru_utime)
             shutil.rmtree("scratch")
-    return costs
+    return costs, computing
 
 
 def main() -> None:
@@ -155,9 +156,10 @@ def main() -> None:
         print_heading(shape, ["first call"], sizes)
         for name in chosen(CALLS, shape, settings):
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                is_linear.append(
-                    print_row(name, process.submit(costs_of, name, settings.folder, sizes).result())
-                )
+                costs, computing = process.submit(costs_of, name, settings.folder, sizes).result()
+            is_linear.append(print_row(name, costs))
+            if not is_linear[-1]:  # a virtual machine can be slow to hand out fresh memory
+                print(f"  outside the operating system: {computing[-2]:.3f} s, then {computing[-1]:.3f} s")
     sys.exit(0 if settings.small or all(is_linear) else "Something grew faster than its input.")
 
 
