@@ -4,7 +4,9 @@ The method for apps and places is the unicity of de Montjoye et al. (2013).
 """
 
 from collections import Counter
-from functools import cache
+from functools import lru_cache
+from itertools import accumulate
+from operator import and_
 
 import numpy as np
 import polars as pl
@@ -43,15 +45,19 @@ def _unicity(held: pl.DataFrame, seed: int) -> dict[str, float]:
     by_item = rows.sort("item")
     owners, edges = by_item["participant"].to_numpy(), np.r_[0, np.bincount(by_item["item"]).cumsum()]
 
-    @cache
-    def holders(item: int) -> frozenset[int]:
-        return frozenset(owners[edges[item] : edges[item + 1]].tolist())
+    @lru_cache(10_000)
+    def holders(item: int) -> int:
+        """A bit for each participant."""
+        has = np.zeros(len(people), bool)
+        has[owners[edges[item] : edges[item + 1]]] = True
+        return int.from_bytes(np.packbits(has).tobytes())
 
     random, unique = np.random.default_rng(seed), Counter[int]()
     for items in map(np.asarray, people):
         for _ in range(DRAWS):
-            drawn = list(map(holders, random.choice(items, min(len(items), max(KNOWN)), replace=False)))
-            unique.update(known for known in KNOWN if len(frozenset.intersection(*drawn[:known])) == 1)
+            drawn = random.choice(items, min(len(items), max(KNOWN)), replace=False).tolist()
+            fitting = list(accumulate(map(holders, drawn), and_))
+            unique.update(known for known in KNOWN if fitting[:known][-1].bit_count() == 1)
     return {"participants": len(people)} | {
         str(known): unique[known] / DRAWS / len(people) for known in KNOWN
     }
