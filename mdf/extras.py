@@ -34,6 +34,8 @@ def import_keras() -> ModuleType:
     if "KERAS_BACKEND" not in os.environ and _configured_backend() is None:
         os.environ["KERAS_BACKEND"] = "jax"
     if os.environ.get("KERAS_BACKEND") == "jax":
+        # JAX splits its sums by its number of threads, so a seed's result would follow the machine's cores.
+        os.environ.setdefault("PJRT_NPROC", "2")
         require("jax", "keras")
     return require("keras", "keras")
 

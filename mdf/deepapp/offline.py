@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from mdf.deepapp.buffer import Buffer, Transitions
 from mdf.deepapp.networks import as_arrays, build, keras
@@ -57,7 +58,9 @@ def train(
 
     def weights() -> Weights:
         actor, critic = (as_arrays(*pair, scaling) for pair in zip(models, state["target"], strict=True))
-        return actor | critic | (preconditioners(actor | critic, buffer.sample) if settings.is_shared else {})
+        both = actor | critic
+        with threadpool_limits(1, "blas"):  # or the sums would differ with the number of cores
+            return both | (preconditioners(both, buffer.sample) if settings.is_shared else {})
 
     done = 0
     checkpoint = checkpoints and checkpoints / f"{_fingerprint(buffer, settings, goal, seed)}.npz"
