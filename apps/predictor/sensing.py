@@ -19,9 +19,10 @@ class Sensing:
     def __init__(self, senses: Senses) -> None:
         self.senses, self.nothing = senses, senses.now({})  # as a replay sees a moment with no readings
         self._last: dict[str, tuple[Sensed, Context]] = {}
-        self._categories: dict[str, list[str]] = {}
-        for name, category in senses.inputs:
-            self._categories.setdefault(name, []).extend([category] if category else [])
+        self._categories = {
+            name: [category for _, category in columns if category]
+            for name, columns in senses.columns.items()
+        }
         self._pois = [name for name in self._categories if name.startswith(POI)] or list(POI_COLUMNS)
 
     def context(self, participant: str, sensed: Sensed | None) -> Context:

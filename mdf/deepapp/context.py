@@ -106,13 +106,13 @@ class Senses:
                 raise unknown("context reading", name, _READINGS.union(self.stations))
             if value is not None:
                 value = _number_of(str(value)) if name == STATION else value
-                for column, category in self._columns.get(name, ()):
+                for column, category in self.columns.get(name, ()):
                     values[column] = value if category is None else value == category
         codes, vector = self._encoded(values[None])
         return Context(codes[0], vector[0])
 
     @cached_property
-    def _columns(self) -> dict[str, list[tuple[int, str | None]]]:
+    def columns(self) -> dict[str, list[tuple[int, str | None]]]:
         """For each reading, the numbers that it gives, and the category that each flags."""
         columns: dict[str, list[tuple[int, str | None]]] = {}
         for column, (name, category) in enumerate(self.inputs):

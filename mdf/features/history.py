@@ -21,6 +21,8 @@ MEMORY["location"] = 14 * DAY_MS
 class History(Data):
     """Each window [low, high) of `whole` as a participant of its own, who has no row from `high` on."""
 
+    horizon: Integers
+
     def __init__(self, whole: Data, low: Integers, high: Integers) -> None:
         super().__init__(whole.source, list(map(str, range(len(low)))), whole.tables)
         self.whole, self.low, self.high = whole, low, high
@@ -34,7 +36,7 @@ class History(Data):
         low = self.low + self.shift
         starts = self.named(pl.DataFrame({"at": low}))
         table = starts.select("participant", date=self.clock.local(starts).dt.date())
-        return Windows(table, np.arange(len(low)), low, self.high + self.shift)
+        return Windows(table, np.arange(len(low)), low, self.horizon)
 
     def shared(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Rows of the real participants, repeated for each of their windows."""

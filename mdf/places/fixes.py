@@ -52,11 +52,12 @@ class Tracks:
 
     def frame(self, rows: np.ndarray | None = None) -> pl.DataFrame:
         """Some `rows`, or else all of them, which share the tracks' memory."""
+        taken: slice | np.ndarray
         if rows is None:
+            taken = slice(None)
             tracks = np.arange(len(self.names), dtype=np.uint32).repeat(np.diff(self.bounds))
         else:
-            tracks = self.track_of(rows)
-        taken = slice(None) if rows is None else rows
+            taken, tracks = rows, self.track_of(rows)
         return pl.DataFrame(
             {
                 "participant": self.names.gather(tracks),
