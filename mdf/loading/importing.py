@@ -12,7 +12,7 @@ from mdf.files import PathLike
 from mdf.loading import table_rules
 from mdf.loading.intake import Intake, intake
 from mdf.loading.ledger import Summary
-from mdf.loading.own_tables import HOW_TO_CLASS, read_own, redeclare
+from mdf.loading.own_tables import HOW_TO_CLASS, read_own
 from mdf.loading.piecewise import load_pieces
 from mdf.loading.reimports import mark_exported
 from mdf.readers.batch import Batch, Origin
@@ -21,6 +21,7 @@ from mdf.readers.matching import listed
 from mdf.readers.tabular import SYNONYMS, Conventions, Sheet, expected_names, type_pieces
 from mdf.schema import TABLES, Table
 from mdf.study.study import Study, StudyLike
+from mdf.study.writer import Writer
 
 OPTIONS = ("--column", "--ignore", "--date-order", "--decimal")
 # Here equal lines of one file are distinct things: two uses in one second, two cells of unknown id.
@@ -71,9 +72,22 @@ def import_table(
                 types=types or {},
                 conventions=conventions,
             )
-            earlier_columns = redeclare(loader.writer, declared)
+            earlier_columns = _redeclare(loader.writer, declared)
         load_pieces(loader, declared, _batches(loader, declared, sheets, participant), earlier_columns)
         return loader.finish(repeatable=True)
+
+
+def _redeclare(writer: Writer, table: Table) -> list[str]:
+    """Store the declaration, and convert the stored rows. If it gains columns, returns the earlier ones."""
+    old = writer.schema(table.name) if table.name in writer.manifest.declared else table
+    if old.polars_schema != table.polars_schema:
+        for people in writer.batches(table.name):
+            writer.declare(old)
+            stored = writer.stored(table.name, people).collect()
+            writer.declare(table)
+            writer.replace(table.name, stored, people)
+    writer.declare(table)
+    return old.names if len(old.columns) < len(table.columns) else []
 
 
 def _read(

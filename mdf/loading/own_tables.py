@@ -20,7 +20,6 @@ from mdf.readers.values import blanked
 from mdf.schema import Column, Privacy, Table
 from mdf.schema.columns import PARTICIPANT
 from mdf.schema.declaration import Kind
-from mdf.study.writer import Writer
 
 TYPES = ("string", "int", "float", "bool", "time")
 IDENTIFIER_TYPES = ("phone", "address", "account")
@@ -96,19 +95,6 @@ def read_own(
         ignore=ignored - set(renamed.values()),
     )
     return table, (_with_answers(table, sheet) for sheet in sheets)
-
-
-def redeclare(writer: Writer, table: Table) -> list[str]:
-    """Store the declaration, and convert the stored rows. If it gains columns, returns the earlier ones."""
-    old = writer.schema(table.name) if table.name in writer.manifest.declared else table
-    if old.polars_schema != table.polars_schema:
-        for people in writer.batches(table.name):
-            writer.declare(old)
-            stored = writer.stored(table.name, people).collect()
-            writer.declare(table)
-            writer.replace(table.name, stored, people)
-    writer.declare(table)
-    return old.names if len(old.columns) < len(table.columns) else []
 
 
 def _with_answers(table: Table, sheet: Sheet) -> Sheet:

@@ -16,7 +16,11 @@ from mdf.schema import Column, Privacy, Table
 from mdf.schema.online import OUTSIDER
 from mdf.study.clock import zone_named
 
-CONTACT_DETAIL = r"^\+\d[\d ()./-]{6,}$|^\S+@\S+\.\w+$|^([[:xdigit:]]{2}[:-]){5}[[:xdigit:]]{2}$"
+_PHONE_NUMBER = r"^\+\d[\d ()./-]{6,}$"
+_EMAIL_ADDRESS = r"^\S+@\S+\.\w+$"
+# With colons, a byte may lack its leading zero. With hyphens, that would be a list of six answers.
+_MAC_ADDRESS = r"^(([[:xdigit:]]{2}-){5}[[:xdigit:]]{2}|([[:xdigit:]]{1,2}:){5}[[:xdigit:]]{1,2})$"
+CONTACT_DETAIL = "|".join([_PHONE_NUMBER, _EMAIL_ADDRESS, _MAC_ADDRESS])
 SYNONYMS: Mapping[str, Mapping[str, Sequence[str]]] = {
     "app_categories": {"app": ("package", "package_name"), "category": ("genre", "app_category")},
     "friendships": {"other": ("friend", "friend_id")},

@@ -17,10 +17,18 @@ SHAPE = f"^[a-z]{{{LENGTH}}}$"
 # What phones report when they withhold an identifier; "-1" and "-2" are Android's hidden callers.
 PLACEHOLDERS = r"^(|null|unknown|\?+|-\d|0+|0[02](:00){5}|ff(:ff){5})$"
 _MAC = "^" + "[:.-]?".join(["([0-9a-f]{2})"] * 6) + "$"
+_SHORT_MAC = r"^([0-9a-f]{1,2}[:.-]){5}[0-9a-f]{1,2}$"  # iOS leaves out each byte's leading zero
 
 
 def keyed(key: bytes, text: str) -> str:
     return hmac.digest(key, text.encode(), "sha256")[:LENGTH].translate(LETTERS).decode()
+
+
+def _as_macs(spellings: pl.Series) -> pl.Series:
+    """Each MAC address as six pairs of digits with colons between them. Other text is left as it is."""
+    padded = spellings.str.replace_all(r"\b([0-9a-f])\b", "0${1}")
+    full = padded.zip_with(spellings.str.contains(_SHORT_MAC), spellings)
+    return full.str.replace(_MAC, "$1:$2:$3:$4:$5:$6")
 
 
 @dataclass(frozen=True)
@@ -36,7 +44,7 @@ class Pseudonyms:
         distinct = values.unique().drop_nulls()
         spellings = distinct.str.strip_chars().str.to_lowercase()
         if kind == "address":
-            spellings = spellings.str.replace(_MAC, "$1:$2:$3:$4:$5:$6")
+            spellings = _as_macs(spellings)
         hidden = (spellings == "") if keep_placeholders else spellings.str.contains(PLACEHOLDERS)
         pseudonyms = [
             None if is_hidden else self._keyed(kind, self._phone(text) if kind == "phone" else text)

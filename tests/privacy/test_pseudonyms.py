@@ -54,3 +54,11 @@ def test_a_missing_or_wrong_key_is_an_error(content, message, write_upload, tmp_
         mdf.ingest(tmp_path / "uploads", tmp_path / "study")
     assert key.exists() == bool(content)
     assert mdf.open(tmp_path / "study").table("battery").collect().height == 1
+
+
+def test_a_mac_without_its_leading_zeros_is_the_same_address():
+    spellings = pl.Series(
+        ["a4:0b:05:7c:00:1e", "a4:b:5:7c:0:1e", "A4-B-5-7C-0-1E", "a40b.057c.001e", "2:0:0:0:0:0"]
+    )
+    *same, placeholder = Pseudonyms(b"k" * 32).of(spellings, "address")
+    assert len(set(same)) == 1 and same[0] and placeholder is None
