@@ -19,6 +19,7 @@ from mdf.readers import FORMATS, READERS
 from mdf.readers.batch import Reader, ReadOptions, Skipped
 from mdf.readers.contextkit.archives import find_uploads
 from mdf.readers.contextkit.config import read_config
+from mdf.readers.tabular import Conventions
 from mdf.study.study import StudyLike
 
 
@@ -100,7 +101,9 @@ def _apply_config(loader: Intake, register: Register, path: Path) -> None:
 
 
 def _load_with(read: Reader, paths: list[Path], loader: Intake, columns: Mapping[str, str]) -> None:
-    for result in read(paths, ReadOptions(loader.writer.manifest.timezone, columns)):
+    for result in read(
+        paths, ReadOptions(Conventions(loader.writer.manifest.timezone, options=("--column",)), columns)
+    ):
         if isinstance(result, Skipped):
             loader.skip([result])
         else:

@@ -5,16 +5,21 @@ from typing import Any
 
 import polars as pl
 
-from mdf.schema import Column, Table
+from mdf.schema import TABLES, TIME, Column, Privacy, Table
 
-EARLIEST = datetime(2004, 1, 1, tzinfo=UTC)  # before any phone study; clocks reset to 1970, 1980 or 2000
+# Clocks that were never set start in 1970 or 1980. Other wrong clocks show only beside a person's other data.
+EARLIEST = datetime(1981, 1, 1, tzinfo=UTC)
+FURTHEST_APART = timedelta(days=3653)  # two times of one logged line; a GPS week rollover is 19.6 years
 CLOCK_LEAD = timedelta(days=1)
 IMPOSSIBLE_TIME = "impossible time"
 
 
 def is_possible_time(time: pl.Expr) -> pl.Expr:
-    latest = datetime.now(UTC) + CLOCK_LEAD
-    return time.dt.epoch("ms").is_between(int(EARLIEST.timestamp() * 1000), int(latest.timestamp() * 1000))
+    return time.dt.epoch("ms").is_between(int(EARLIEST.timestamp() * 1000), _latest_ms())
+
+
+def _latest_ms() -> int:
+    return int((datetime.now(UTC) + CLOCK_LEAD).timestamp() * 1000)
 
 
 def validate(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
@@ -25,7 +30,10 @@ def validate(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
     for column in (column for column in table.columns if column.name in present):
         if present[column.name] == pl.Null or not (column.required or _is_constrained(column)):
             continue
-        value, possible = _checked(column, present[column.name])
+        if column.kind == "time":
+            value, possible = pl.col(column.name), _is_possible_for(table, column, has_time="time" in present)
+        else:
+            value, possible = _checked(column, present[column.name])
         cleaned.append(pl.when(possible).then(value).alias(column.name))
         if column.required:
             what = "coordinates" if column.name in ("latitude", "longitude") else column.name
@@ -33,11 +41,27 @@ def validate(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
             reasons.append(
                 pl.when(value.is_null()).then(pl.lit(f"no {what}")).when(~possible).then(pl.lit(impossible))
             )
+        elif column.invalidates:
+            reasons.append(pl.when(~possible).then(pl.lit(column.invalidates)))
         else:
             nulled.append((~possible).cast(pl.UInt32))
     if all(name in present and name in table and table[name].kind == "time" for name in ("start", "end")):
         reasons.append(pl.when(pl.col("end") < pl.col("start")).then(pl.lit("ends before it starts")))
     return rows.with_columns(*cleaned, _reason=pl.coalesce(reasons), _nulled=pl.sum_horizontal(nulled))
+
+
+def _is_possible_for(table: Table, column: Column, has_time: bool) -> pl.Expr:
+    time, is_own_table = pl.col(column.name), table.name not in TABLES
+    is_set, is_in_a_lifetime = time.dt.epoch("ms") != 0, time.dt.year().is_between(1900, 2100)
+    if column.required:
+        # The only date in a researcher's table may be a date of birth.
+        has_passed = time.dt.epoch("ms") <= _latest_ms()
+        return is_set & is_in_a_lifetime & has_passed if is_own_table else is_possible_time(time)
+    if is_own_table:
+        return is_in_a_lifetime
+    if column.privacy is Privacy.PRIVATE or not has_time:  # a calendar's series can start on a birthday
+        return is_set & is_in_a_lifetime
+    return (time.cast(TIME) - pl.col("time").cast(TIME)).abs() <= FURTHEST_APART
 
 
 def _is_constrained(column: Column) -> bool:
@@ -55,9 +79,6 @@ def _checked(column: Column, dtype: Any) -> tuple[pl.Expr, pl.Expr]:
         value = pl.when(~text.is_in([str(code) for code in column.unknown])).then(text)
         word = value.replace_strict(words, default=None, return_dtype=pl.String)
         return word.fill_null(value), pl.when(value.is_not_null()).then(word.is_not_null())
-    if column.kind == "time":
-        # A secondary time, such as the end of a calendar event, may lie far from the study.
-        return value, is_possible_time(value) if column.required else value.dt.year().is_between(1971, 2100)
     if column.kind in ("string", "bool"):
         return (pl.when(value != "").then(value) if column.kind == "string" else value), pl.lit(True)
     if dtype.is_float():

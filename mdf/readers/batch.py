@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from mdf.readers.interpreter import Conventions
 from mdf.schema import Table
 
 
@@ -16,6 +17,7 @@ class Origin:
     archive: str
     file: str | None = None
     install: str | None = None
+    path: Path | None = None  # the file on disk, which a correction may have to read again
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +51,12 @@ class Skipped:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    timezone: str | None = None  # of times that carry none
+    conventions: Conventions = field(default_factory=Conventions)  # with the zone of times that carry none
     columns: Mapping[str, str] = field(default_factory=dict)  # ours -> theirs
+
+    @property
+    def timezone(self) -> str | None:
+        return self.conventions.timezone
 
 
 Reader = Callable[[list[Path], ReadOptions], Iterable[Batch | Skipped]]

@@ -40,7 +40,7 @@ def read(paths: list[Path], options: ReadOptions) -> Iterator[Batch | Skipped]:
                 continue
             cells = read_cells(path, [*NAMES, *options.columns.values()])
             if table := _recognised(cells, options):
-                yield from _batches(cells, table, options)
+                yield from _batches(cells, path, table, options)
             else:
                 reason = "lacks the columns of Bluetooth, calls, messages or Facebook friends"
                 yield Skipped(Origin(path.name), reason, cells.places.height)
@@ -53,13 +53,13 @@ def _recognised(cells: Cells, options: ReadOptions) -> str | None:
     return None if table == "friendships" and present & {"timestamp", "rssi"} else table
 
 
-def _batches(cells: Cells, table: str, options: ReadOptions) -> Iterator[Batch]:
+def _batches(cells: Cells, path: Path, table: str, options: ReadOptions) -> Iterator[Batch]:
     first, second, *_ = layout = LAYOUTS[table]
     columns = [Column(n, "int", Privacy.MEASURE, required=n not in ("rssi", "duration")) for n in layout]
     mapping = {ours: theirs for ours, theirs in options.columns.items() if ours in layout}
     conventions = Conventions(options=("--column",))
     sheet = type_cells(cells, columns, mapping=mapping, conventions=conventions, synonyms={})
-    origin, nulled, lines = Origin(sheet.name), sum(sheet.nulled.values()), sheet.rows
+    origin, nulled, lines = Origin(sheet.name, path=path), sum(sheet.nulled.values()), sheet.rows
     if table == "bluetooth_scans":
         # The source does not tell outside devices apart, so they are numbered within each scan.
         lines = lines.with_columns(outsider=(pl.col(second) == OUTSIDER).cum_sum().over(first, "timestamp"))

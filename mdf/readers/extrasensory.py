@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from mdf.errors import MdfError
 from mdf.readers.batch import Batch, Origin, ReadOptions, Skipped
 from mdf.readers.cells import column_name, read_cells
 from mdf.readers.mdf_context import LABEL_PREFIX, TABLE
-from mdf.readers.tabular import Conventions, type_cells
+from mdf.readers.tabular import type_cells
 from mdf.schema import TABLES, TIME, Column, Privacy, Table
 from mdf.schema.columns import EVENT_TIME, PARTICIPANT, measure
 
@@ -52,18 +53,18 @@ def read(paths: list[Path], options: ReadOptions) -> Iterator[Batch | Skipped]:
         names = pl.Series("participant", file.read_text("utf-8-sig", "replace").splitlines(), pl.String)
         rows = names.str.strip_chars().str.to_uppercase().to_frame().with_row_index("_line", offset=1)
         rows = rows.filter(pl.col("participant") != "").with_columns(fold=pl.lit(fold, pl.Int64))
-        yield Batch(FOLDS, rows, [Origin(file.name)])
+        yield Batch(FOLDS, rows, [Origin(file.name, path=file)])
 
 
 def _minutes(file: Path, participant: str, options: ReadOptions) -> Batch:
     cells = read_cells(file, ["timestamp"])
     names = sorted(set(map(column_name, cells.header)) - {"", "timestamp", "label_source"})
     columns = (EVENT_TIME, *map(_column, names))
-    conventions = Conventions(options.timezone, options=())
+    conventions = replace(options.conventions, options=())
     sheet = type_cells(cells, columns, mapping={"time": "timestamp"}, conventions=conventions, synonyms={})
     table = Table(TABLE, "Labelled minutes for context recognition", (PARTICIPANT, *columns), period=60)
     rows = sheet.rows.with_columns(pl.col(pl.Float32).fill_nan(None), participant=pl.lit(participant))
-    return Batch(table, rows, [Origin(sheet.name)], nulled=sum(sheet.nulled.values()))
+    return Batch(table, rows, [Origin(sheet.name, path=file)], nulled=sum(sheet.nulled.values()))
 
 
 def _column(name: str) -> Column:

@@ -53,7 +53,11 @@ def read(paths: list[Path], options: ReadOptions) -> Iterator[Batch | Skipped]:
             filed = filed.filter(pl.col("_reason").is_null()).select("app", _known("category"))
             rows = rows.join(filed.unique("app", keep="first"), on="app", how="left", maintain_order="left")
         yield Batch(
-            APP_SAMPLES, rows, [Origin(sheet.name)], keep_repeats=True, nulled=sum(sheet.nulled.values())
+            APP_SAMPLES,
+            rows,
+            [Origin(sheet.name, path=log)],
+            keep_repeats=True,
+            nulled=sum(sheet.nulled.values()),
         )
 
 

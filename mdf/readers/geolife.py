@@ -31,7 +31,7 @@ def read(paths: list[Path], options: ReadOptions) -> Iterator[Batch | Skipped]:
             yield Skipped(Origin(name), "not a .plt trajectory" + "; unpack it" * (path.suffix == ".zip"))
     for group in up_to(BATCH_BYTES, tracks, lambda track: track[0].stat().st_size):
         if (fixes := _fixes(_lines([path for path, _ in group]))).height:
-            yield Batch(TABLES["location"], fixes, [Origin(name) for _, name in group])
+            yield Batch(TABLES["location"], fixes, [Origin(name, path=path) for path, name in group])
 
 
 def _lines(paths: list[Path]) -> pl.DataFrame:

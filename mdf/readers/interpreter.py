@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -31,6 +31,9 @@ class Conventions:
     options: Collection[
         str
     ] = ()  # those that messages may suggest: --column, --ignore, --date-order, --decimal
+    # Filled in while reading, so that a corrected zone can move the times that it placed, and no others.
+    wall_clock_columns: set[str] = field(default_factory=set, compare=False)
+    instant_columns: set[str] = field(default_factory=set, compare=False)
 
     def __post_init__(self) -> None:
         if self.date_order and self.date_order not in times.DATE_ORDERS:
@@ -167,8 +170,11 @@ class Interpreter:
             order = self._conventions.date_order or times.date_order(tally, self._others(column))
             self._spellings[name] = order, per_ms
         read = times.read_times(given[name], *self._spellings[name])
+        if read["utc"].count():
+            self._conventions.instant_columns.add(name)
         if not (wall := read["wall"]).count():
             return read["utc"], wall.is_not_null()
+        self._conventions.wall_clock_columns.add(name)
         if not zone:
             raise ColumnError(
                 lines.filter(wall.is_not_null())[0],

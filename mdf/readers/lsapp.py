@@ -11,7 +11,7 @@ import polars as pl
 from mdf.errors import MdfError
 from mdf.readers.batch import Batch, Origin, ReadOptions, Skipped
 from mdf.readers.pieces import files_in, read_pieces
-from mdf.readers.tabular import Conventions, type_cells
+from mdf.readers.tabular import type_cells
 from mdf.schema import TABLES
 from mdf.schema.declaration import Column, Privacy
 
@@ -41,7 +41,7 @@ def read(paths: list[Path], options: ReadOptions) -> Iterator[Batch | Skipped]:
             yield from _read_tar(path, name, options)
         else:
             with path.open("rb") as stream:
-                yield from _read_log(Origin(name), stream, options)
+                yield from _read_log(Origin(name, path=path), stream, options)
 
 
 def _is_tar(path: Path) -> bool:
@@ -57,20 +57,19 @@ def _read_tar(path: Path, name: str, options: ReadOptions) -> Iterator[Batch | S
             for member in archive:
                 is_table = member.isfile() and not Path(member.name).name.startswith(".")
                 if is_table and (stream := archive.extractfile(member)):
-                    yield from _read_log(Origin(name, member.name), stream, options)
+                    yield from _read_log(Origin(name, member.name, path=path), stream, options)
     except (tarfile.TarError, EOFError, OSError, zlib.error):
         raise MdfError(f"{name} is a damaged or cut archive. Copy it again.") from None
 
 
 def _read_log(origin: Origin, stream: IO[bytes], options: ReadOptions) -> Iterator[Batch | Skipped]:
-    conventions = Conventions(options.timezone, options=("--column",))
     expected = [*THEIRS, *(names[0] for names in THEIRS.values()), *options.columns.values()]
     event, is_good = pl.col("event"), pl.col("_reason").is_null()
     is_known = event.is_in(["opened", "closed", *_OTHER_EVENTS])
     waiting, others, strays = None, 0, 0
     for cells in read_pieces(origin.file or origin.archive, stream, expected):
         rows = type_cells(
-            cells, _COLUMNS, mapping=options.columns, conventions=conventions, synonyms=THEIRS
+            cells, _COLUMNS, mapping=options.columns, conventions=options.conventions, synonyms=THEIRS
         ).rows.with_columns(event.str.to_lowercase(), pl.col("participant").str.replace(r"^(\d+)\.0$", "$1"))
         if "session" not in rows:
             rows = rows.with_columns(session=pl.lit(""))

@@ -15,7 +15,7 @@ from mdf.readers.cells import Cells, column_name, spelling
 from mdf.readers.inference import inferred_kind
 from mdf.readers.mdf_layout import FILES, INPUTS, NOT_READ, SYNONYMS, in_our_terms
 from mdf.readers.pieces import files_in, read_pieces
-from mdf.readers.tabular import Conventions, Sheet, type_cells
+from mdf.readers.tabular import Sheet, type_cells
 from mdf.readers.values import blanked
 from mdf.schema import TABLES, Column, Privacy, Table
 from mdf.schema.columns import EVENT_TIME, PARTICIPANT
@@ -58,14 +58,14 @@ class _Reader:
 
     def __init__(self, options: ReadOptions) -> None:
         self.mapping = options.columns
-        self.conventions = Conventions(options.timezone, options=("--column",))
+        self.conventions = options.conventions
         self.mapped: set[str] = set()
         self.extras: dict[str, Table] = {}
 
     def source(self, path: Path, name: str) -> Iterator[Batch | Skipped]:
         with path.open("rb") as stream:
             if not re.search(r"(?i)\.(tar(\.\w+)?|tgz)$", path.name):
-                yield from self.file(name, path.absolute().parent.name, stream)
+                yield from self.file(path, name, path.absolute().parent.name, stream)
                 return
             if stream.peek().startswith(b"version https://git-lfs"):
                 raise MdfError(f"{path} is a Git LFS pointer, not the archive. Fetch it with `git lfs pull`.")
@@ -76,7 +76,7 @@ class _Reader:
                         inside = PurePosixPath(member.name)
                         if member.isfile() and not inside.name.startswith("."):
                             content = archive.extractfile(member)
-                            yield from self.file(f"{name}/{inside}", inside.parent.name, content)  # type: ignore[arg-type]
+                            yield from self.file(path, f"{name}/{inside}", inside.parent.name, content)  # type: ignore[arg-type]
                         elif member.issym() or member.islnk():
                             yield Skipped(Origin(name, member.name), "a link, which is not followed")
                     while archive.fileobj.read(2**20):  # gzip's checksum comes last
@@ -84,9 +84,9 @@ class _Reader:
             except (tarfile.TarError, EOFError, zlib.error, OSError) as error:
                 raise MdfError(f"{path} is a damaged or cut tar file. Download or copy it again.") from error
 
-    def file(self, name: str, user: str, stream: IO[bytes]) -> Iterator[Batch | Skipped]:
+    def file(self, path: Path, name: str, user: str, stream: IO[bytes]) -> Iterator[Batch | Skipped]:
         folder, _, file = name.rpartition("/")
-        origin = Origin(folder, file) if folder else Origin(file)
+        origin = Origin(folder, file, path=path) if folder else Origin(file, path=path)
         stem = re.sub(r"\.(csv|tsv)(\.gz)?$", "", file.lower())
         if stem == file.lower() or stem == "osn_accounts":
             yield Skipped(

@@ -10,7 +10,7 @@ import polars as pl
 from mdf.errors import MdfError
 from mdf.readers.batch import Batch, Origin, ReadOptions, Skipped
 from mdf.readers.cells import Cells, column_name, read_cells, spelling
-from mdf.readers.tabular import Conventions, type_cells
+from mdf.readers.tabular import type_cells
 from mdf.readers.values import as_text, blanked
 from mdf.schema import Column, Privacy, Table
 from mdf.schema.columns import EVENT_TIME, PARTICIPANT
@@ -35,13 +35,12 @@ _MEASURE = (
 
 def read(paths: list[Path], options: ReadOptions) -> Iterator[Batch | Skipped]:
     """One sample per line. Equal lines of a file are all kept, since a still phone repeats itself."""
-    conventions = Conventions(options.timezone, options=("--column",))
     for path in paths:
         cells = read_cells(path, [LABEL.name, *options.columns.values()])
         cells = replace(cells, columns=[_with_truth_as_numbers(column) for column in cells.columns])
         table = _declaration(cells, options.columns)
         sheet = type_cells(
-            cells, table.columns, mapping=options.columns, conventions=conventions, synonyms=SYNONYMS
+            cells, table.columns, mapping=options.columns, conventions=options.conventions, synonyms=SYNONYMS
         )
         if all(name in SYNONYMS for name in table.names):
             raise MdfError(f"{sheet.name} has labels and no features. Add a column of numbers for each.")
@@ -50,7 +49,9 @@ def read(paths: list[Path], options: ReadOptions) -> Iterator[Batch | Skipped]:
         rows = sheet.rows.with_columns(
             pl.when(~label.is_in(["na", "n/a", "#n/a", "nan", "null"])).then(label)
         )
-        yield Batch(table, rows, [Origin(sheet.name)], keep_repeats=True, nulled=sum(sheet.nulled.values()))
+        yield Batch(
+            table, rows, [Origin(sheet.name, path=path)], keep_repeats=True, nulled=sum(sheet.nulled.values())
+        )
         for name in sheet.unused:
             yield Skipped(Origin(sheet.name, f"column {name[:60]!r}"), "not a numeric feature, so not stored")
 

@@ -119,10 +119,10 @@ def _unpacked(path: Path) -> Iterator[_File]:
                 for name in sorted(archive.namelist()):
                     if not (name.endswith("/") or Path(name).name.startswith(".")):
                         with archive.open(name) as member:
-                            yield _parsed(member, Origin(path.name, name))
+                            yield _parsed(member, Origin(path.name, name, path=path))
         else:
             with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
-                yield _parsed(stream, Origin(path.name))
+                yield _parsed(stream, Origin(path.name, path=path))
     except (EOFError, gzip.BadGzipFile, zipfile.BadZipFile, zlib.error):
         raise MdfError(f"{path} is a damaged or cut archive. Copy it again.") from None
 

@@ -3,6 +3,7 @@
 import gzip
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -11,7 +12,7 @@ from mdf.errors import MdfError
 from mdf.readers.batch import Batch, Origin, ReadOptions, Skipped
 from mdf.readers.cells import Cells, column_name, read_cells
 from mdf.readers.pieces import PIECE, files_in
-from mdf.readers.tabular import Conventions, type_cells
+from mdf.readers.tabular import type_cells
 from mdf.schema import TABLES
 from mdf.schema.columns import EVENT_TIME, PARTICIPANT, identifier
 from mdf.schema.declaration import Column, Privacy, Table
@@ -54,15 +55,18 @@ def _read_trace(path: Path, name: str, shares: pl.DataFrame, options: ReadOption
     events, about = TABLES["app_events"], "This category's share of the station's POIs"
     pois = (Column(column, "float32", Privacy.LOCATION, about) for column in shares.columns[1:])
     stations = Table(STATIONS, "The base station of each app use", (PARTICIPANT, EVENT_TIME, _STATION, *pois))
-    columns, conventions = [PARTICIPANT, EVENT_TIME, _STATION, events["app"]], Conventions(options.timezone)
+    columns, conventions = (
+        [PARTICIPANT, EVENT_TIME, _STATION, events["app"]],
+        replace(options.conventions, options=()),
+    )
     for cells in _pieces(path, name):
         rows = type_cells(cells, columns, conventions=conventions, synonyms={}).rows
-        yield Batch(events, rows.drop("station"), [Origin(name)])
+        yield Batch(events, rows.drop("station"), [Origin(name, path=path)])
         seen = rows.filter(pl.col("_reason").is_null()).drop("app")
         seen = seen.unique(["participant", "time", "station"], keep="first", maintain_order=True)
         if seen.height:
             located = seen.join(shares, on="station", how="left", maintain_order="left")
-            yield Batch(stations, located, [Origin(name)], counted=False)
+            yield Batch(stations, located, [Origin(name, path=path)], counted=False)
 
 
 def _pieces(path: Path, name: str) -> Iterator[Cells]:

@@ -52,6 +52,7 @@ class Column:
     codes: Mapping[int, str] = field(default_factory=dict)  # Android's numbers for the stored words
     identifier: IdentifierKind = "other"  # pseudonyms join only within one kind
     resolved_from: str | None = None  # the identifier column from which mdf works this one out
+    invalidates: str = ""  # why the row is set aside if this value, which may be missing, is impossible
 
     @property
     def dtype(self) -> pl.DataType:

@@ -13,7 +13,7 @@ from mdf.readers.aware.sensors import SENSORS, Sensor
 from mdf.readers.batch import Batch, Origin, ReadOptions, Skipped
 from mdf.readers.cells import Cells, spelling
 from mdf.readers.pieces import files_in, read_pieces
-from mdf.readers.tabular import Conventions, type_cells
+from mdf.readers.tabular import type_cells
 from mdf.schema import TABLES
 from mdf.schema.columns import DEVICE, EVENT_TIME
 
@@ -32,7 +32,7 @@ def read(paths: list[Path], options: ReadOptions) -> Iterator[Batch | Skipped]:
     if strange := sorted(options.columns.keys() - set(NAMES)):
         raise unknown("AWARE column", strange[0], NAMES)
     for path, name in files_in(paths):
-        origin = Origin(name)
+        origin = Origin(name, path=path)
         if not name.lower().removesuffix(".gz").endswith((".csv", ".tsv", ".txt")):
             yield Skipped(origin, "not a CSV file")
             continue
@@ -75,9 +75,10 @@ def _typed(
 ) -> Iterator[pl.DataFrame]:
     """One pass over a file. `unread` gains the counts of unreadable values in this pass."""
     unread.clear()
-    conventions = Conventions(options.timezone, options=("--column",))
     for cells in _pieces(path, name, options.columns):
-        sheet = type_cells(cells, [*KEYS, *sensor.columns], conventions=conventions, synonyms=SYNONYMS)
+        sheet = type_cells(
+            cells, [*KEYS, *sensor.columns], conventions=options.conventions, synonyms=SYNONYMS
+        )
         unread.append(sum(sheet.nulled.values()))
         absent = [column for column in sensor.columns if column.name not in sheet.rows.columns]
         yield sheet.rows.with_columns(pl.lit(None, column.dtype).alias(column.name) for column in absent)
