@@ -3,13 +3,13 @@
 import hmac
 import logging
 import os
-import sys
 from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 
 from mdf import MdfError
+from mdf.cli.launching import launch
 from mdf.extras import require
 
 Host = Annotated[str, typer.Option(help="The address to listen on. Put a TLS proxy in front of any other.")]
@@ -42,7 +42,4 @@ def run(command: Callable[..., None]) -> None:
     """Run a command line, with one message for a user's mistake."""
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.command()(command)
-    try:
-        app()
-    except (MdfError, OSError) as error:
-        sys.exit(f"Error: {error}")
+    launch(app)

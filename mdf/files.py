@@ -3,17 +3,21 @@
 import errno
 import hashlib
 import os
-import secrets
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+from mdf import platforms
 from mdf.errors import MdfError
+from mdf.platforms import delete
+from mdf.scratch import scratch_folder
 
 PathLike = str | os.PathLike[str]
 SYNCS_AT_ONCE = 16
 NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# What Finder and Explorer leave in the folders that they show, and in the zips that they make.
+CLUTTER = {".ds_store", ".localized", "__macosx", "desktop.ini", "ehthumbs.db", "icon\r", "thumbs.db"}
 
 
 def checksum(path: Path) -> str:
@@ -22,48 +26,81 @@ def checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def is_clutter(name: str) -> bool:
+    """Whether a file or folder of this name is macOS's or Windows' own, such as `.DS_Store` or `._a.csv`."""
+    return name.lower() in CLUTTER or name.startswith("._")
+
+
 def write_durably(path: Path, content: bytes | memoryview, mode: int = 0o666) -> None:
-    """Write `content` and wait until it is on the disk."""
+    """Write `content` and wait until it is on the drive."""
     with open(path, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
+        platforms.flush_drive(file.fileno())
+
+
+def write_private(path: Path, content: bytes) -> None:
+    """Write a secret that only this user can read: whole or not at all, and on the drive on return."""
+    with replacing(path) as scratch:
+        scratch.touch(mode=0o600)
+        platforms.keep_to_owner(scratch)
+        scratch.write_bytes(content)
+
+
+def make_private_folder(folder: Path) -> None:
+    """Make a folder, if it is absent, whose files only this user can read."""
+    if not folder.is_dir():
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        platforms.keep_to_owner(folder)
+    sync_folder(folder.absolute().parent)
 
 
 def sync_folder(folder: Path) -> None:
-    """Wait until the folder's renames are on the disk. Windows has no such call, nor needs it."""
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    """Wait until the folder's renames are on the drive."""
+    sync_all([folder])
 
 
 def sync_all(paths: Collection[Path]) -> None:
-    """Wait until many files or folders are on the disk. Asked at once, it can write them in one go."""
+    """Wait until files or folders of one drive are on it. Asked at once, it can write them in one go."""
+    # Windows cannot sync a folder. Syncing a file there also saves the renames made before.
+    wanted = [path for path in paths if not (platforms.WINDOWS and path.is_dir())]
+    if len(wanted) > 1:
+        with ThreadPoolExecutor(SYNCS_AT_ONCE) as pool:
+            list(pool.map(_sync, wanted[1:]))
+    if wanted:
+        _sync(wanted[0], is_last=True)
 
-    def sync(path: Path) -> None:
-        if path.is_dir():
-            sync_folder(path)
-        else:
-            with path.open("r+b") as file:
-                os.fsync(file.fileno())
 
-    with ThreadPoolExecutor(SYNCS_AT_ONCE) as pool:
-        list(pool.map(sync, paths))
+def _sync(path: Path, is_last: bool = False) -> None:
+    descriptor = os.open(path, os.O_RDWR if platforms.WINDOWS else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+        if is_last:
+            platforms.flush_drive(descriptor)
+    except OSError as error:
+        if not (error.errno in platforms.NOT_SUPPORTED and path.is_dir()):  # as on some network drives
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def move(source: Path, target: Path) -> None:
+    """Rename a file over `target`, or a folder over an empty one, on every system."""
+    if source.is_dir() and target.is_dir() and all(is_clutter(path.name) for path in target.iterdir()):
+        delete(target)
+    platforms.patiently(lambda: source.replace(target), target)
 
 
 @contextmanager
 def replacing(target: PathLike) -> Iterator[Path]:
-    """Yield a scratch path, with the same suffix, that replaces `target` if the block succeeds."""
+    """Yield a scratch path, with the same name, that replaces `target` if the block succeeds."""
     path = Path(target)
     if path.is_dir():
         raise MdfError(f"{path} is a folder. Name a file to write.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{secrets.token_hex(4)}-{path.name}")
-    try:
-        yield scratch
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+    with scratch_folder(path.parent) as folder:
+        yield (scratch := folder / path.name)
+        sync_all([scratch])
+        move(scratch, path)
+    sync_folder(path.parent)

@@ -8,9 +8,9 @@ import mdf
 PACKAGE = Path(mdf.__file__).parent
 # A package or module may import only from those before it.
 STAGES = """
-    errors units names batching files progress extras cluster drawing data_sets downloads simulator
-    schema study privacy readers loading places exporting features graphs deepapp tasks conversion
-    report publishing recipes tour cli __main__
+    errors units names batching platforms scratch files progress extras cluster drawing data_sets
+    downloads simulator schema study privacy readers loading places exporting features graphs deepapp
+    tasks conversion report publishing recipes tour cli __main__
 """.split()  # noqa: SIM905
 
 

@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote
 
 from apps.serving import matches
 from mdf import MdfError
-from mdf.files import replacing, sync_folder, write_durably
+from mdf.files import make_private_folder, move, sync_folder, write_private
 
 LONGEST_CODE = 100  # bytes; it is spelt in hexadecimal as a file's name
 LEAVING = ".leaving"
@@ -25,10 +25,8 @@ class Credentials:
         self.folder, self._secret = state / "participants", secret.encode(errors="surrogateescape")
         self._checked: dict[str, tuple[str, str, int]] = {}  # by credential: the owner, file and its time
         self.departures = 0  # while this stands still, nobody has `left`
-        state.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.folder.mkdir(mode=0o700, exist_ok=True)
-        sync_folder(state)
-        sync_folder(state.absolute().parent)
+        make_private_folder(state)
+        make_private_folder(self.folder)
 
     def issue(self, participant: str) -> str:
         """Someone's credential, the same each time until it is revoked."""
@@ -40,9 +38,7 @@ class Credentials:
         if participant in self.leaving():
             raise MdfError(f"{participant} is not forgotten yet. Run --forget again first.")
         if not (path := self._path(participant)).exists():
-            with replacing(path) as scratch:
-                write_durably(scratch, secrets.token_bytes(32), mode=0o600)
-            sync_folder(self.folder)
+            write_private(path, secrets.token_bytes(32))
         return self._credential(participant)
 
     def owner(self, credential: str) -> str | None:
@@ -68,7 +64,7 @@ class Credentials:
             return
         if not (_is_code(participant) and (path := self._path(participant)).exists()):
             raise MdfError(f"{participant} has no credential in {self.folder.parent}, and so no state.")
-        path.replace(path.with_suffix(LEAVING))
+        move(path, path.with_suffix(LEAVING))
         sync_folder(self.folder)
 
     def leaving(self) -> list[str]:

@@ -1,7 +1,5 @@
 """The `mdf` command. Each subcommand is one call of the Python API."""
 
-import sys
-
 import typer
 
 import mdf
@@ -22,7 +20,7 @@ from mdf.cli import (
     simulate,
     tables,
 )
-from mdf.errors import MdfError
+from mdf.cli.launching import launch
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -65,9 +63,4 @@ app.command()(recipes.run)
 
 
 def main(arguments: list[str] | None = None) -> None:
-    try:
-        app(arguments, prog_name="mdf")
-    except MdfError as error:
-        sys.exit(f"Error: {error}")
-    except OSError as error:
-        sys.exit(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
+    launch(app, arguments, "mdf")

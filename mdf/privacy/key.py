@@ -7,7 +7,7 @@ import secrets
 from pathlib import Path
 
 from mdf.errors import MdfError
-from mdf.files import PathLike, replacing, sync_folder, write_durably
+from mdf.files import PathLike, write_private
 from mdf.study.study import Study
 from mdf.study.writer import Writer
 
@@ -65,7 +65,4 @@ def _read(path: Path) -> bytes:
 
 
 def _save(path: Path, key: bytes) -> None:
-    with replacing(path) as scratch:
-        content = json.dumps({"format_version": FORMAT_VERSION, "key": key.hex()})
-        write_durably(scratch, content.encode(), mode=0o600)
-    sync_folder(path.absolute().parent)
+    write_private(path, json.dumps({"format_version": FORMAT_VERSION, "key": key.hex()}).encode())

@@ -1,0 +1,94 @@
+"""Scratch folders. They hold people's data, so one that a killed command leaves is found and removed.
+
+A command holds the lock beside its scratch folder for as long as it lives, so a folder whose lock is free is
+a leftover. A note in the system's temporary folder tells where each one is.
+"""
+
+import os
+import secrets
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from mdf.platforms import delete
+
+PREFIX = ".mdf-scratch-"
+PATTERN = PREFIX + "[0-9a-f]" * 12
+NOTE = ".where"
+
+
+@contextmanager
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    """Yield a new hidden folder in `parent`, and remove it afterwards, with any leftovers beside it.
+
+    With no `parent`, it is in the system's temporary folder, and private.
+    """
+    home = (parent or _temporary()).absolute()
+    _clear(home)
+    folder = home / f"{PREFIX}{secrets.token_hex(6)}"
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(_holding(folder))
+            # What is moved out of a private folder stays private on Windows, which an output should not.
+            folder.mkdir(mode=0o777 if parent else 0o700)
+        except OSError as error:
+            error.filename = str(home)  # the user knows no scratch folder
+            raise
+        if parent:
+            with suppress(OSError):  # a full temporary folder need not stop a write elsewhere
+                _note(folder).touch(mode=0o600)
+                _note(folder).write_bytes(os.fsencode(home))
+        yield folder
+
+
+def clear_leftovers(*folders: Path) -> list[Path]:
+    """Remove the scratch folders of killed commands. Returns those that could not be removed.
+
+    It looks in `folders`, in the system's temporary folder, and wherever the notes there point. The scratch
+    folders of running commands are left alone.
+    """
+    homes = {_temporary(), *(folder.absolute() for folder in folders)}
+    for note in _temporary().glob(PATTERN + NOTE):
+        with suppress(OSError):  # another user's, or its command has just ended
+            homes.add(Path(os.fsdecode(note.read_bytes())))
+    return [stuck for home in sorted(homes) for stuck in _clear(home)]
+
+
+def _clear(home: Path) -> list[Path]:
+    stuck = []
+    for folder in list(home.glob(PATTERN)):
+        try:
+            with suppress(Timeout), _holding(folder):
+                pass
+        except OSError:
+            stuck.append(folder)
+    return stuck
+
+
+@contextmanager
+def _holding(folder: Path) -> Iterator[None]:
+    """Hold the folder's lock, and then remove the folder, its note and its lock."""
+    lock_file = folder.with_name(f"{folder.name}.lock")
+    lock = FileLock(lock_file, timeout=0, thread_local=False)
+    lock.acquire()
+    try:
+        yield
+    finally:
+        try:
+            delete(folder)
+        finally:
+            lock.release()
+        with suppress(OSError):  # neither holds any data
+            lock_file.unlink(missing_ok=True)
+            _note(folder).unlink(missing_ok=True)
+
+
+def _note(folder: Path) -> Path:
+    return _temporary() / f"{folder.name}{NOTE}"
+
+
+def _temporary() -> Path:
+    return Path(tempfile.gettempdir())
