@@ -11,9 +11,9 @@ from mdf.features.context_columns import COLUMNS, MINUTE, SENSORS, as_numbers
 from mdf.features.context_labels import with_label
 from mdf.features.context_lookup import KEYS, MILLISECOND, Lookup, chosen
 from mdf.features.context_sources import MOMENTS, Frames, Readings, open_source, read_moments
-from mdf.features.timeline import LANE, Spans, number_among, position, ranges
 from mdf.schema import TABLES, TIME
 from mdf.study.study import BATCH_ROWS, Study
+from mdf.study.timeline import LANE, Spans, number_among, position, ranges
 from mdf.units import MINUTE_MS
 
 if TYPE_CHECKING:

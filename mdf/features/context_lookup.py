@@ -11,10 +11,10 @@ import polars as pl
 from mdf.errors import MdfError
 from mdf.features.context_columns import PLACE, SENSORS, ContextSensor, sensors_named
 from mdf.features.context_sources import Frames
-from mdf.features.timeline import LANE, Integers, instant_of, number_among, position
 from mdf.schema import TABLES
 from mdf.study.clock import Clock
 from mdf.study.study import Study
+from mdf.study.timeline import LANE, Integers, instant_of, number_among, position
 
 if TYPE_CHECKING:
     from mdf.places.model import PlaceModel

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from mdf.features.data import Data
-from mdf.features.timeline import Spans
+from mdf.study.timeline import Spans
 
 MINUTES = pl.col("minutes")  # of an interval, inside the segment
 SHARE = pl.col("share")  # of an interval's length, inside the segment

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from mdf.features.data import SAMPLERS, Data
-from mdf.features.timeline import LANE, Spans
+from mdf.study.timeline import LANE, Spans
 from mdf.units import DAY_MS, HOUR_MS
 
 OUTAGE = HOUR_MS  # with every sampling sensor silent for longer, the phone was off

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from mdf.features.data import SAMPLED, Data
+from mdf.features.data import Data
 from mdf.features.segments import Windows
-from mdf.features.timeline import LANE, Integers, gathered
+from mdf.study.logs import SAMPLED, Phones
+from mdf.study.timeline import LANE, Integers, gathered
 from mdf.units import DAY_MS, HOUR_MS
 
 # How far before a window each table is read: enough to tell an episode's start, a sampling period, a log that
@@ -46,6 +47,12 @@ class History(Data):
             .with_columns(participant="window")
             .drop("window")
         )
+
+    def declared(self, table: str) -> Phones:
+        named = self.whole.once(Data.declared, table)
+        return {
+            window: named.get(owner, {}) for window, owner in zip(self.participants, self.owners, strict=True)
+        }
 
     def read(self, table: str, columns: tuple[str, ...]) -> pl.DataFrame:
         rows = self.whole.once(Data.read, table, columns)

@@ -21,7 +21,6 @@ from mdf.features.engine import WHOLE_PHONE, by_sensor
 from mdf.features.history import History, rows_read
 from mdf.features.segments import MAX_CELLS, milliseconds
 from mdf.features.source import ONLY_PARTICIPANT, Source
-from mdf.features.timeline import position
 from mdf.loading.validation import is_possible_time
 from mdf.names import Names
 from mdf.progress import progress
@@ -29,6 +28,7 @@ from mdf.readers.cells import read_cells
 from mdf.readers.tabular import SYNONYMS, Conventions, Sheet, type_cells
 from mdf.readers.values import as_text, blanked
 from mdf.schema.columns import EVENT_TIME, PARTICIPANT
+from mdf.study.timeline import position
 
 BOUNDS = ("window_start", "window_end")
 

@@ -18,7 +18,7 @@ from mdf.features.declaration import (
     most_repeats,
 )
 from mdf.features.episodes import episodes
-from mdf.features.timeline import LANE
+from mdf.study.timeline import LANE
 from mdf.units import DAY_MS, HOUR_MS
 
 OWN_SHARE, OWN_HOURS = 0.5, 12  # of the hours with a scan, in which an own device is seen

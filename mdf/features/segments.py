@@ -10,8 +10,8 @@ import polars as pl
 
 from mdf.errors import MdfError
 from mdf.features.data import Data
-from mdf.features.timeline import Integers, Spans, instant_of, position, ranges
 from mdf.names import Names, names_in
+from mdf.study.timeline import Integers, Spans, instant_of, position, ranges
 from mdf.units import DAY_MS, HOUR_MS, MINUTE_MS, WEEK_MS
 
 KEYS = ("participant", "segment", "date", "start", "end")

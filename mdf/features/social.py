@@ -19,8 +19,8 @@ from mdf.features.declaration import (
     ratio,
     statistics,
 )
-from mdf.features.sampling import observed_periods
-from mdf.features.timeline import LANE, Spans
+from mdf.study.silence import observed_periods
+from mdf.study.timeline import LANE, Spans
 from mdf.units import MINUTE_MS
 
 LONGEST_SIGHTING = 5 * MINUTE_MS  # where there are no scans to tell

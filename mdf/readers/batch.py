@@ -38,6 +38,7 @@ class Batch:
     nulled: int = 0  # unreadable secondary values that the reader made null
     counted: bool = True  # False if another batch accounts for the same lines in the ledger
     note: str | None = None  # for the summary, which shows it once
+    logging: str | None = None  # one of `mdf.study.styles.STYLES`, where the format fixes it
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ from datetime import timedelta
 import polars as pl
 
 from mdf.features.coverage import coverage
-from mdf.features.data import LOGGED, PHONE, SAMPLED
+from mdf.features.data import LOGGED, PHONE
 from mdf.report.contents import has_rows
 from mdf.schema import SENSORS, TIME
 from mdf.study.clock import Clock
+from mdf.study.logs import SAMPLED
 from mdf.study.study import Study
 
 SILENT_AFTER = timedelta(days=2)
