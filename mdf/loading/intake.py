@@ -50,7 +50,7 @@ class Intake:
 
     def admit(self, batch: Batch, owners: pl.DataFrame | None = None) -> pl.DataFrame:
         """A batch's rows as they would be stored, with a `_reason` on those that are not to be."""
-        table = self._declared(batch.table)
+        table = batch.table
         owners = self.owners(batch.origins) if owners is None else owners
         rows = validate(table, _with_defaults(batch.rows))
         rows = self.pseudonyms.apply(table, rows)
@@ -69,6 +69,7 @@ class Intake:
 
     def load(self, batch: Batch) -> pl.DataFrame:
         """Store a batch, and return the rows set aside. Threads may load at once, into different files."""
+        self._declared(batch.table)
         owners = self.owners(batch.origins)
         rows = self.admit(batch, owners)
         records = Records(rows)
