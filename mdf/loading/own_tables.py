@@ -1,8 +1,8 @@
 """A study's own tables, such as surveys and outcomes: declared by one import, extended by the next."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -11,19 +11,20 @@ from mdf.errors import MdfError, unknown
 from mdf.loading.intake import Intake
 from mdf.loading.own_columns import KEY_SYNONYMS, KEYS, by_column, find, key_columns, other_columns
 from mdf.loading.table_rules import CONTACT_DETAIL
-from mdf.readers.cells import Pieces, Source, read_in_pieces
-from mdf.readers.inference import inferred_kind, widest
+from mdf.readers.batch import Batch, Origin
+from mdf.readers.cells import Cells, Pieces, Source, read_in_pieces
+from mdf.readers.inference import TypeInference
 from mdf.readers.interpreter import DECIMAL_MARKS
 from mdf.readers.matching import listed
 from mdf.readers.tabular import Conventions, Sheet, type_pieces
 from mdf.readers.values import blanked
 from mdf.schema import Column, Privacy, Table
 from mdf.schema.columns import PARTICIPANT
-from mdf.schema.declaration import Kind
 
 TYPES = ("string", "int", "float", "bool", "time")
 IDENTIFIER_TYPES = ("phone", "address", "account")
 _NO_ANSWER = r"^(NA|#N/A|<NA>|NaN|nan|null|NULL|\\N)$"  # what programs write; a person may answer None or N/A
+_NAMING = (Privacy.IDENTIFIER, Privacy.PARTICIPANT)
 HOW_TO_CLASS = f"Give each --privacy COLUMN=CLASS, with one of {', '.join(Privacy)}"
 
 
@@ -63,13 +64,16 @@ def read_own(
     columns = {key: replace(KEYS[key], description="+".join(names)) for key, names in keys.items()}
     columns = {"participant": PARTICIPANT} | columns | known
     chosen = {ours: index for ours, index in places.items() if ours in classes or ours in known}
-    seen = cache(partial(_kinds_seen, pieces, chosen, conventions))  # a pass over the file, if it is needed
+    open_kinds = {}
     for ours, index in chosen.items():
         before = known.get(ours) or Column(ours, "string", Privacy.PRIVATE, cells.header[index])
         is_stored = ours in known and loader.writer.stored(name).select(pl.col(ours).count()).collect().item()
-        columns[ours] = _column(before, classes.get(ours), kinds.get(ours), is_stored, seen)
+        column = columns[ours] = _column(before, classes.get(ours), kinds.get(ours))
         if is_stored:
-            _refuse_conversion(name, before, columns[ours])
+            _refuse_conversion(name, before, column)
+        is_typed = ours in kinds or column.privacy in _NAMING
+        if not is_typed and (column.kind == "int" or (column.kind == "string" and not is_stored)):
+            open_kinds[ours] = index
     unclassed = [cells.header[i] for ours, i in places.items() if ours not in chosen and ours not in left_out]
     if unclassed and not old:
         raise MdfError(
@@ -86,26 +90,89 @@ def read_own(
 
     renamed = {index: ours for ours, index in places.items() if ours in columns}
     header = [renamed.get(index, theirs) for index, theirs in enumerate(cells.header)]
-    sheets = type_pieces(
-        lambda: (replace(piece, header=header) for piece in pieces()),
-        [_as_read(c) for c in table.columns if c.name in keys or c.name in places or c.required],
-        {key: "+".join(names) for key, names in keys.items()},
-        conventions,
-        synonyms={},
-        ignore=ignored - set(renamed.values()),
-    )
-    return table, (_with_answers(table, sheet) for sheet in sheets)
+
+    def read(pieces: Pieces, columns: Iterable[Column]) -> Iterator[Sheet]:
+        return type_pieces(
+            lambda: (replace(piece, header=header) for piece in pieces()),
+            [_as_read(c) for c in columns if c.name in keys or c.name in places or c.required],
+            {key: "+".join(names) for key, names in keys.items()},
+            conventions,
+            synonyms={},
+            ignore=ignored - set(renamed.values()),
+        )
+
+    # Whether a line is set aside depends on whose it is and when, so that is read before the answers are.
+    deciding = [c for c in table.columns if c.name in keys or c.required or c.privacy in _NAMING]
+    answers = {index for ours, index in chosen.items() if columns[ours] not in deciding}
+    set_aside = _lines_set_aside(loader, table, read(pieces, deciding))
+    sound = partial(_without_answers, pieces, set_aside, answers)
+    table = _with_inferred_kinds(table, sound(), open_kinds, conventions, loader.notes)
+    return table, (_with_answers(table, sheet, set_aside) for sheet in read(sound, table.columns))
 
 
-def _with_answers(table: Table, sheet: Sheet) -> Sheet:
+def _lines_set_aside(loader: Intake, table: Table, sheets: Iterator[Sheet]) -> pl.DataFrame:
+    """Each `_line` that the study will not take, and its `_reason`."""
+    refused = []
+    for sheet in sheets:
+        rows = sheet.rows
+        if not {"participant", "device"} & set(rows.columns):  # the file is one person's
+            rows = rows.with_columns(participant=pl.lit("-"))
+        rows = loader.admit(Batch(table, rows, [Origin(sheet.name)]))
+        refused.append(rows.select("_line", "_reason").drop_nulls())
+    return pl.concat(refused)
+
+
+def _without_answers(pieces: Pieces, set_aside: pl.DataFrame, answers: Collection[int]) -> Iterator[Cells]:
+    """The file with the `answers` columns emptied in the lines `set_aside`, which so decide nothing."""
+    for cells in pieces():
+        rows = cells.places["_line"].is_in(set_aside["_line"].implode())
+        if rows.any():
+            emptied = (
+                c.clear(len(c)).zip_with(rows, c) if i in answers else c for i, c in enumerate(cells.columns)
+            )
+            cells = replace(cells, columns=list(emptied))
+        yield cells
+
+
+def _with_inferred_kinds(
+    table: Table, pieces: Iterator[Cells], places: dict[str, int], conventions: Conventions, notes: list[str]
+) -> Table:
+    """`table` with the types that the columns at these `places` show. Stored integers can only widen."""
+    mark = DECIMAL_MARKS.get(conventions.decimal or "")
+    seen: dict[str, TypeInference] = {}
+    for cells in pieces if places else ():
+        for name, index in places.items():
+            seen.setdefault(name, TypeInference(mark, cells.separator)).add(cells.columns[index])
+    if lists := [name for name, found in seen.items() if found.is_doubtful and found.has_choices]:
+        notes.append(
+            f"Kept as text, since the likes of 1,3 may be lists of choices: {listed(lists)}. "
+            "If they are numbers with a decimal comma, give --decimal comma at a table's first import."
+        )
+    if numbers := [name for name, found in seen.items() if found.is_doubtful and not found.has_choices]:
+        notes.append(
+            f"Read as numbers with a decimal comma, so that 1,3 is 1.3: {listed(numbers)}. "
+            "If they are lists of choices, give --type COLUMN=string at a table's first import."
+        )
+
+    def typed(column: Column) -> Column:
+        found = seen.get(column.name)
+        if found and found.kind and (column.kind == "string" or found.kind == "float" or found.has_choices):
+            return replace(column, kind=found.kind)
+        return column
+
+    return replace(table, columns=tuple(map(typed, table.columns)))
+
+
+def _with_answers(table: Table, sheet: Sheet, set_aside: pl.DataFrame) -> Sheet:
     _refuse_contact_details(table, sheet)
     answers = (c.name for c in table.columns if _is_answer(c) and c.name in sheet.rows.columns)
     rows = sheet.rows.with_columns(blanked(sheet.rows[answer], _NO_ANSWER) for answer in answers)
-    return replace(sheet, rows=rows, unused=[])
+    reason = pl.col("_line").replace_strict(*set_aside, default=pl.col("_reason"), return_dtype=pl.String)
+    return replace(sheet, rows=rows.with_columns(_reason=reason), unused=[])
 
 
 def _is_answer(column: Column) -> bool:
-    return column.kind == "string" and column.privacy not in (Privacy.IDENTIFIER, Privacy.PARTICIPANT)
+    return column.kind == "string" and column.privacy not in _NAMING
 
 
 def _as_read(column: Column) -> Column:
@@ -117,21 +184,8 @@ def _as_read(column: Column) -> Column:
     )
 
 
-def _kinds_seen(pieces: Pieces, places: dict[str, int], conventions: Conventions) -> dict[str, Kind | None]:
-    mark = DECIMAL_MARKS.get(conventions.decimal or "")
-    kinds: dict[str, Kind | None] = dict.fromkeys(places)
-    for cells in pieces():
-        is_sound = cells.places["_reason"].is_null()
-        for name in (name for name in places if kinds[name] != "string"):
-            seen = inferred_kind(cells.columns[places[name]].filter(is_sound), mark, cells.separator)
-            kinds[name] = widest([kinds[name], seen])
-    return kinds
-
-
-def _column(
-    column: Column, chosen: str | None, kind: Any, is_stored: bool, seen: Callable[[], dict[str, Kind | None]]
-) -> Column:
-    """`column` with the `chosen` class, and with the given `kind` or the one that is `seen` in the file."""
+def _column(column: Column, chosen: str | None, kind: Any) -> Column:
+    """`column` with the `chosen` class and the given `kind`, if any."""
     if chosen is not None and chosen not in set(Privacy):
         raise unknown("privacy class", chosen, map(str, Privacy))
     column = replace(column, privacy=Privacy(chosen or column.privacy))
@@ -145,15 +199,11 @@ def _column(
         )
     elif kind or is_time:
         column = replace(column, kind=kind or "time")
-    elif column.kind == "int" or (not is_stored and column.kind == "string"):
-        inferred = seen()[column.name]
-        if inferred == "float" or (inferred and column.kind == "string"):
-            column = replace(column, kind=inferred)
     return column
 
 
 def _refuse_conversion(table: str, old: Column, new: Column) -> None:
-    same_kind = new.kind == old.kind or (old.kind, new.kind) == ("int", "float")
+    same_kind = new.kind == old.kind or (old.kind == "int" and new.kind in ("float", "string"))
     same_hiding = (new.privacy is Privacy.IDENTIFIER) == (old.privacy is Privacy.IDENTIFIER)
     if not (same_kind and same_hiding and new.identifier == old.identifier):
         raise MdfError(

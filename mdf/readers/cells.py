@@ -4,7 +4,7 @@ import io
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import islice
 from math import inf
@@ -16,7 +16,9 @@ import polars as pl
 from isal import igzip, isal_zlib
 
 from mdf.errors import MdfError
+from mdf.readers import qualtrics
 from mdf.readers.delimited import split_text
+from mdf.readers.other_files import refuse_other_files
 
 if TYPE_CHECKING:
     import pandas
@@ -43,10 +45,15 @@ class Cells:
     columns: list[pl.Series]
     places: pl.DataFrame
     separator: str | None = None  # None unless the source is text
+    zones: dict[int, str] = field(default_factory=dict)  # by column, where the source states its times' zone
 
     @cached_property
     def spellings(self) -> list[str]:
         return [spelling(name) for name in self.header]
+
+    def named(self, names: Collection[str]) -> list[pl.Series]:
+        """The columns that the header gives these names."""
+        return [c.alias(name) for name, c in zip(self.header, self.columns, strict=True) if name in names]
 
     def where(self, row: int) -> str:
         return self.at_line(self.places["_line"][row])
@@ -75,7 +82,7 @@ def read_cells(
     columns of a file that has that many, and no header.
     """
     if not isinstance(source, str | PathLike):
-        return _from_frame("the frame", _as_polars(source).collect(), 0)
+        return next(_from_frames("the frame", _as_polars(source), whole=True))
     pieces = list(_from_file(Path(source), expected, short_rows, headless, MAX_BYTES))
     if len(pieces) == 1:
         return pieces[0]
@@ -106,7 +113,7 @@ def cells_of_text(
     most_bytes: float = inf,
 ) -> Iterator[Cells]:
     """The cells of a stream of text, from about so many `characters` at a time."""
-    names = set(map(spelling, expected))
+    names = set(map(spelling, expected)) - {""}  # as a pattern such as * is spelt, and any empty cell
 
     def known(cells: list[str]) -> int:
         return len(names.intersection(map(spelling, cells))) if names else 0
@@ -114,7 +121,7 @@ def cells_of_text(
     pieces = _lines(name, io.TextIOWrapper(stream, "utf-8-sig", errors="replace"), characters, most_bytes)
     try:
         for layout, columns, places in split_text(name, pieces, known, short_rows, headless):
-            yield Cells(name, layout.header, columns, places, layout.separator)
+            yield Cells(name, layout.header, columns, places, layout.separator, layout.zones)
     except (EOFError, igzip.BadGzipFile, isal_zlib.IsalError):  # type: ignore[misc]
         raise MdfError(f"{name} is a damaged or cut gzip file. Copy it again.") from None
 
@@ -122,11 +129,10 @@ def cells_of_text(
 def _lines(name: str, text: IO[str], characters: int, most_bytes: float) -> Iterator[pl.Series]:
     done = 0
     while piece := text.read(characters):
-        if not done and piece.startswith(("PK\3\4", "\ufffd\ufffd\x11")):
-            raise MdfError(f"{name} is a workbook or a zip. Save the table as CSV (UTF-8), or unpack it.")
-        if not done and "\0" in piece[:8]:
-            raise MdfError(f"{name} is not UTF-8 text. Save it as CSV (UTF-8).")
-        if len(rest := text.readline(LONGEST_LINE)) == LONGEST_LINE:
+        rest = text.readline(LONGEST_LINE)
+        if not done:
+            refuse_other_files(name, piece + rest)
+        if len(rest) == LONGEST_LINE:
             raise MdfError(f"{name} has a line of over 16 million characters. Check that it is a CSV file.")
         # The empty line keeps polars from taking the first bytes for a compressed file's.
         content = f"\n{piece}{rest}".encode()
@@ -171,20 +177,38 @@ def _as_polars(frame: Any) -> pl.LazyFrame:
         return frame.lazy().collect().lazy()  # a query's rows may come in another order each time
     if not (hasattr(frame, "reset_index") and hasattr(frame, "columns")):
         raise MdfError(f"Give a file's path, or a polars or pandas frame, not a {type(frame).__name__}.")
-    frame = frame.reset_index(drop=all(name is None or name in frame.columns for name in frame.index.names))
     if not frame.columns.is_unique:
         raise MdfError("The frame has two columns of one name. Rename or drop one.")
+    frame = _with_index(frame).infer_objects()
+    frame = frame.drop(columns=[name for name, dtype in frame.dtypes.items() if dtype.name == "geometry"])
     mixed = {name: "string" for name, dtype in frame.dtypes.items() if dtype == "object"}
     return pl.from_pandas(frame.astype(mixed).rename(columns=str)).lazy()
 
 
-def _from_frames(name: str, rows: pl.LazyFrame) -> Iterator[Cells]:
-    step = max(PIECE_CELLS // (len(rows.collect_schema()) + 2), 1)
-    for start in range(0, max(rows.select(pl.len()).collect().item(), 1), step):
-        yield _from_frame(name, rows.slice(start, step).collect(), start)
+def _with_index(frame: Any) -> Any:
+    """A pandas frame with its index as columns, unless that only numbers the rows."""
+    index, added = frame.index, {}
+    for level, name in enumerate(index.names):
+        # The keys of `pandas.concat` have no name, and often say whose the rows are.
+        if name is None and level < index.nlevels - 1:
+            name = f"index {level}"
+        if name is not None and name not in frame.columns:
+            added[str(name)] = index.get_level_values(level)
+    return frame.reset_index(drop=True).assign(**added)[[*added, *frame.columns]]
 
 
-def _from_frame(name: str, frame: pl.DataFrame, rows_before: int) -> Cells:
-    places = pl.DataFrame({"_line": pl.int_range(1, frame.height + 1, eager=True) + rows_before})
-    places = places.with_columns(_lines=pl.lit(1, pl.Int64), _reason=pl.lit(None, pl.String))
-    return Cells(name, frame.columns, frame.get_columns(), places)
+def _from_frames(name: str, rows: pl.LazyFrame, *, whole: bool = False) -> Iterator[Cells]:
+    # pandas takes the rows under a Qualtrics header for data.
+    top = rows.head(2).collect()
+    texts = [
+        [(column[n] or "") if column.dtype == pl.String else "" for column in top] for n in range(top.height)
+    ]
+    above = next((n for n, row in enumerate(texts, 1) if any(map(qualtrics.is_import_ids, row))), 0)
+    zones = qualtrics.time_zones(texts[above - 1]) if above else {}
+    height = max(rows.select(pl.len()).collect().item(), above + 1)
+    step = height if whole else max(PIECE_CELLS // (len(rows.collect_schema()) + 2), 1)
+    for start in range(above, height, step):
+        frame = rows.slice(start, step).collect()
+        places = pl.DataFrame({"_line": pl.int_range(1, frame.height + 1, eager=True) + start})
+        places = places.with_columns(_lines=pl.lit(1, pl.Int64), _reason=pl.lit(None, pl.String))
+        yield Cells(name, frame.columns, frame.get_columns(), places, zones=zones)

@@ -5,13 +5,15 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import chain, islice
 from statistics import median
 
 import polars as pl
 
 from mdf.errors import MdfError
+from mdf.readers import qualtrics
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 100  # lines
@@ -27,8 +29,9 @@ class Layout:
     header: list[str]
     separator: str
     header_text: str
-    lines_above: int  # the header and any titles
+    lines_above: int  # the header, any titles above it, and any rows that describe it
     usual_fields: float
+    zones: dict[int, str] = field(default_factory=dict)  # by column, where the file states one
 
 
 def split_text(
@@ -66,15 +69,37 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _find_layout(name: str, top: list[str], known: Known, headless: Sequence[str]) -> Layout:
-    at, separator, header = _find_header(name, top[:HEADER_WITHIN], known)
+    at, separator, header = _qualtrics_header(top) or _find_header(name, top[:HEADER_WITHIN], known)
     while not header[-1]:
         header.pop()
-    header_text = top[at]
+    header_text, zones = top[at], {}
+    for last, cells in islice(_records(top, at + 1, separator), 2):
+        if qualtrics.is_import_ids(cells[0]) or qualtrics.is_questions(header, cells):
+            at, zones = last, qualtrics.time_zones(cells)
     if len(header) == len(headless) and not known(header):
         at, header, header_text = at - 1, list(headless), ""
     filled = (line for line in top[at + 1 :] if line.strip(f"{separator} "))
     fields = [re.sub('"[^"]*"', "", line).count(separator) + 1 for line in filled]
-    return Layout(header, separator, header_text, at + 1, median(fields or [len(header)]))
+    return Layout(header, separator, header_text, at + 1, median(fields or [len(header)]), zones)
+
+
+def _records(top: list[str], start: int, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """From line `start` on: each filled record's last line, and its cells."""
+    reader = csv.reader((line + "\n" for line in top[start:]), delimiter=separator, skipinitialspace=True)
+    with suppress(csv.Error):
+        yield from ((start + reader.line_num - 1, cells) for cells in reader if any(cells))
+
+
+def _qualtrics_header(top: list[str]) -> tuple[int, str, list[str]] | None:
+    """As `_find_header`, in a file with import ids, whose questions may also hold the expected names."""
+    ids = next((at for at, line in enumerate(top) if qualtrics.is_import_ids(line)), None)
+    if ids is None:
+        return None
+    separator = max(SEPARATORS, key=lambda s: sum(map(qualtrics.is_import_ids, _split(top[ids], s))))
+    width = sum(map(bool, _split(top[ids], separator)))
+    above = list(_records(top[:ids], 0, separator))[-2:]
+    at = next((at for at, cells in above if sum(map(bool, cells)) > width / 2), None)
+    return None if at is None else (at, separator, _split(top[at], separator))
 
 
 def _find_header(name: str, top: list[str], known: Known) -> tuple[int, str, list[str]]:

@@ -1,6 +1,6 @@
 """The type of a column that nobody declared."""
 
-from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -9,35 +9,82 @@ from mdf.schema import Column, Privacy
 from mdf.schema.declaration import Kind
 
 _NUMBER = Column("number", "float", Privacy.MEASURE)
+_CHOICE = r"(0|[1-9]\d{0,2})"
+_CHOICES = rf"^{_CHOICE}(,{_CHOICE})+$"  # a select-all answer, such as 1,3
 
 
-def inferred_kind(cells: pl.Series, decimal: str | None = None, separator: str | None = None) -> Kind | None:
-    """The narrowest type that loses none of the values; None if there are none."""
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
-        return "string"
-    if isinstance(cells.dtype, pl.Duration):
-        return "float"
-    text = values.blanked(values.as_text(cells.unique())).drop_nulls()
-    if text.is_empty():
-        return None
-    if cells.dtype.is_float():
-        return "float"
-    if text.str.contains(r"(?i)^(true|false|yes|no)$").all():
-        return "bool"
-    if text.str.contains(r"^0\d|^\d{16,}$").any():  # a code such as 007, or more digits than a float holds
-        return "string"
-    numbers = values.as_numbers(text, _NUMBER, decimal or ".")
-    if numbers.has_nulls():
-        return "string"
-    is_whole = (numbers == numbers.round()) & (numbers.abs() < 2**53)
-    if not decimal:  # 1,000 may be a fraction, and among semicolons 1.000 too
-        is_whole &= ~text.str.contains(values.TWO_READINGS) | (~text.str.contains(",") & (separator != ";"))
-    return "int" if is_whole.all() else "float"
+@dataclass
+class TypeInference:
+    """Finds the narrowest type that loses none of a column's values, from one piece of it at a time.
 
+    `decimal` is the mark that the user stated, and `separator` the file's, if it is text.
+    """
 
-def widest(kinds: Iterable[Kind | None]) -> Kind | None:
-    """The type of a column whose pieces have these types."""
-    seen = set(kinds) - {None}
-    if len(seen) > 1:
-        return "float" if seen == {"int", "float"} else "string"
-    return seen.pop() if seen else None
+    decimal: str | None = None
+    separator: str | None = None
+    _seen: set[str] = field(default_factory=set)
+
+    @property
+    def kind(self) -> Kind | None:
+        """None if there are no values."""
+        if "string" in self._seen or self.has_choices or ("bool" in self._seen and len(self._seen) > 1):
+            return "string"
+        if self._seen & {"fraction", "pair", "thousands"}:
+            return "float"
+        return "bool" if "bool" in self._seen else "int" if self._seen else None
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether the values read equally well as lists of choices and as numbers with a decimal comma."""
+        return "pair" in self._seen and not self._seen & {"fraction", "list", "string", "bool"}
+
+    @property
+    def has_choices(self) -> bool:
+        """Whether commas part choices. Among semicolons they mark decimals, unless 2,10 stands beside 2,1."""
+        is_ragged = {"one decimal", "padded"} <= self._seen
+        return "list" in self._seen or (self.is_doubtful and (self.separator != ";" or is_ragged))
+
+    def add(self, cells: pl.Series) -> None:
+        if "string" not in self._seen:
+            self._seen |= self._signs(cells)
+
+    def _signs(self, cells: pl.Series) -> set[str]:
+        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
+            return {"string"}
+        if isinstance(cells.dtype, pl.Duration):
+            return {"fraction"}
+        text = values.blanked(values.as_text(cells.unique())).drop_nulls()
+        if text.is_empty():
+            return set()
+        if cells.dtype.is_float():
+            return {"fraction"}
+        if text.str.contains(r"(?i)^(true|false|yes|no)$").all():
+            return {"bool"}
+        if text.str.contains(
+            r"^0\d|^\d{16,}$"
+        ).any():  # a code such as 007, or more digits than a float holds
+            return {"string"}
+        numbers = values.as_numbers(text, _NUMBER, self.decimal or ".")
+        cell, number = pl.col("cell"), pl.col("number")
+        is_whole = (number == number.round()) & (number.abs() < 2**53)
+        is_open = pl.lit(not self.decimal)
+        # Nobody ticks one choice twice, so 2,2 is a number.
+        may_be_choices = cell.str.contains(_CHOICES) & (cell.str.split(",").list.n_unique() > 1)
+        # 1,000 may be a fraction, and among semicolons 1.000 too.
+        has_two_readings = cell.str.contains(values.TWO_READINGS) & (
+            cell.str.contains(",") | (self.separator == ";")
+        )
+        sign = (
+            pl.when(number.is_null())
+            .then(pl.when(may_be_choices).then(pl.lit("list")).otherwise(pl.lit("string")))
+            .when(is_open & has_two_readings)
+            .then(pl.lit("thousands"))
+            .when(is_open & may_be_choices & (cell.str.count_matches(",") == 1))
+            .then(pl.lit("pair"))
+            .when(is_whole)
+            .then(pl.lit("whole"))
+            .otherwise(pl.lit("fraction"))
+        )
+        signs = set(pl.DataFrame({"cell": text, "number": numbers}).select(sign).to_series().unique())
+        widths = {"one decimal": r",\d$", "padded": r",[1-9]0$"}
+        return signs | {name for name, ending in widths.items() if text.str.contains(ending).any()}

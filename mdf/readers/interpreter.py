@@ -98,15 +98,23 @@ class Interpreter:
                     read = self._values(given[column.name], column)
             typed.append(read.alias(column.name))
             is_unread = read.is_null() & given[column.name].is_not_null()
-            note_values(self._tallies[column.name], column, read, is_unread, lines)
             if not column.required:
                 unread[column.name] = is_unread
-            elif read.has_nulls():
+                continue
+            note_values(self._tallies[column.name], column, read, is_unread, lines)
+            if read.has_nulls():
                 cause = "{} is not UTF-8 text" if column.kind == "string" else "unreadable {}"
                 reason = pl.when(is_unread).then(pl.lit(cause.format(column.name)))
                 reasons.append(reason.when(read.is_null()).then(pl.lit(f"no {column.name}")))
         rows = pl.DataFrame([*typed, *cells.places]).with_columns(pl.coalesce(reasons), _unsettled=unsettled)
         is_sound = rows["_reason"].is_null()
+        # A row of units or totals is set aside, and says nothing of what the optional columns hold.
+        sound = rows.filter(is_sound) if rows["_reason"].count() else rows
+        for column in (column for column in self._columns if not column.required):
+            name = column.name
+            note_values(
+                self._tallies[name], column, sound[name], unread[name].filter(is_sound), sound["_line"]
+            )
         return rows, {name: count for name, mask in unread.items() if (count := int((mask & is_sound).sum()))}
 
     def check(self) -> None:
@@ -164,17 +172,20 @@ class Interpreter:
         return numbers
 
     def _instants(self, given: Given, column: Column, lines: pl.Series) -> tuple[pl.Series, pl.Series]:
-        name, tally, zone = column.name, self._tallies[column.name], self._conventions.timezone
+        name, tally = column.name, self._tallies[column.name]
+        stated = self._cells.zones.get(self._found[name][0])
+        zone = stated or self._conventions.timezone
         if name not in self._spellings:
             per_ms = times.epoch_unit(tally)
             order = self._conventions.date_order or times.date_order(tally, self._others(column))
             self._spellings[name] = order, per_ms
         read = times.read_times(given[name], *self._spellings[name])
-        if read["utc"].count():
+        if read["utc"].count() or stated:
             self._conventions.instant_columns.add(name)
         if not (wall := read["wall"]).count():
             return read["utc"], wall.is_not_null()
-        self._conventions.wall_clock_columns.add(name)
+        if not stated:
+            self._conventions.wall_clock_columns.add(name)
         if not zone:
             raise ColumnError(
                 lines.filter(wall.is_not_null())[0],

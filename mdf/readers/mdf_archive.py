@@ -12,7 +12,7 @@ import polars as pl
 from mdf.errors import MdfError
 from mdf.readers.batch import Batch, Origin, ReadOptions, Skipped
 from mdf.readers.cells import Cells, column_name, spelling
-from mdf.readers.inference import inferred_kind
+from mdf.readers.inference import TypeInference
 from mdf.readers.mdf_layout import FILES, INPUTS, NOT_READ, SYNONYMS, in_our_terms
 from mdf.readers.pieces import files_in, read_pieces
 from mdf.readers.tabular import Sheet, type_cells
@@ -183,7 +183,8 @@ def _extra_table(stem: str, rest: dict[str, pl.Series]) -> Table:
             columns.append(Column(name, "string", Privacy.PRIVATE, "As in the archive"))
         elif name not in ("", "participant", "time", "device") and not re.search(_MAY_IDENTIFY, name):
             column = Column(name, "float", Privacy.PRIVATE, "As in the archive")
-            if inferred_kind(cells.head(10_000)) != "string" and _extra_values(cells, column).count():
+            (inference := TypeInference(decimal=".")).add(cells.head(10_000))
+            if inference.kind != "string" and _extra_values(cells, column).count():
                 columns.append(column)
     name = "mdf_" + re.sub(r"[^a-z0-9]+", "_", stem)[:50]
     return Table(
