@@ -1,22 +1,26 @@
 """Every built-in feature, and the choice of those to compute."""
 
 import fnmatch
+import re
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 
 import polars as pl
 
-from mdf.errors import MdfError, unknown
+from mdf.errors import MdfError, suggestion, unknown
 from mdf.features import location, radios, social, surroundings, usage
 from mdf.features.app_categories import categorise
 from mdf.features.data import PHONE, Data
-from mdf.features.declaration import Custom, Sensor, View
+from mdf.features.declaration import Custom, Feature, Sensor, View
 from mdf.features.engine import column_names
 from mdf.features.segments import KEYS
 from mdf.features.source import Source
 from mdf.names import Names, names_in
+from mdf.readers.matching import listed
 from mdf.schema.places import POI_CATEGORIES
 
 SENSORS = (
@@ -25,6 +29,8 @@ SENSORS = (
     *(surroundings.MOTION, surroundings.AUDIO, surroundings.WEATHER, surroundings.CALENDAR),
     *(surroundings.MULTIMEDIA, social.CONTACTS, social.POSTS, social.REACTIONS),
 )
+BOUNDS = ("window_start", "window_end")  # of the features joined to a survey
+Levels = dict[str | None, tuple[str, ...]]  # the categories, apps and the like that get columns of their own
 BY_NAME = {sensor.name: sensor for sensor in SENSORS}
 _SPELLINGS = BY_NAME | {sensor.table: sensor for sensor in SENSORS} | {"messages": social.MESSAGES}
 
@@ -53,15 +59,20 @@ def choose(
         chosen = list(dict.fromkeys(map(_sensor, names_in(sensors))))
     if names_in(apps) and usage.APPS not in chosen:
         raise MdfError("Chosen apps need the sensor 'apps'. Add it, or leave the apps out.")
-    levels = _app_levels(source, names_in(apps)) if usage.APPS in chosen else {}
+    patterns = [p for p in names_in(() if only is None else only) if p not in (*KEYS, "time", *BOUNDS)]
+    levels = _app_levels(source, names_in(apps), patterns) if usage.APPS in chosen else {}
     levels["type"] = POI_CATEGORIES if source.has("pois") else ()
-    chosen = [
-        replace(s, views=tuple(replace(v, levels=levels[v.per]) if v.per in levels else v for v in s.views))
-        for s in chosen
-    ]
-    if only is not None:
-        chosen = _matching(chosen, names_in(only))
-    chosen += [_own(source, one) for one in (custom if isinstance(custom, Iterable) else [custom])]
+    own = [_own(source, one) for one in (custom if isinstance(custom, Iterable) else [custom])]
+    if only is None:
+        chosen = [*(_with_levels(sensor, levels) for sensor in chosen), *own]
+    else:
+        offered = (
+            chosen if sensors is not None else [s for s in SENSORS if s in chosen or _is_named(s, patterns)]
+        )
+        levels = _with_named_levels(source, levels, offered, set(patterns) - set(columns(own)))
+        chosen = _matching([*(_with_levels(sensor, levels) for sensor in offered), *own], patterns)
+        # Features of one's own come beside those named, unless `only` picks among them too.
+        chosen += own if all(sensor.name for sensor in chosen) else []
     if repeated := [name for name, times in Counter([*KEYS, *columns(chosen)]).items() if times > 1]:
         raise MdfError(f"Two columns would be named {repeated[0]!r}. Rename your feature, or drop an app.")
     return chosen
@@ -73,12 +84,60 @@ def columns(sensors: Sequence[Sensor]) -> list[str]:
     return [*(f"{name}_{kind}" for name in measured for kind in ("coverage", "valid_hours")), *names]
 
 
+def in_order_named(only: Names | None, features: pl.DataFrame) -> pl.DataFrame:
+    """`features` with the columns that `only` names in full in that order, as a fitted model needs them."""
+    named = dict.fromkeys(name for name in names_in(() if only is None else only) if name in features.columns)
+    in_turn = iter(named)
+    return features.select(next(in_turn) if name in named else name for name in features.columns)
+
+
 def tables(sensors: Sequence[Sensor]) -> set[str]:
     return {view.table or sensor.table for sensor in sensors for view in sensor.views}
 
 
+def _with_levels(sensor: Sensor, levels: Levels) -> Sensor:
+    views = (replace(view, levels=levels[view.per]) if view.per in levels else view for view in sensor.views)
+    return replace(sensor, views=tuple(views))
+
+
+def _is_named(sensor: Sensor, patterns: list[str]) -> bool:
+    """Whether a column of the sensor is asked for by its full name."""
+    return any(name.startswith(f"{sensor.name}_") and name.isidentifier() for name in patterns)
+
+
+def _with_named_levels(source: Source, levels: Levels, sensors: list[Sensor], names: set[str]) -> Levels:
+    """`levels`, and those that columns are named after, so that new data can give the columns of old data."""
+    named: dict[str | None, set[str]] = {}
+    for sensor in sensors:
+        for view in (view for view in sensor.views if view.per and not view.levels):
+            for feature in view.features:
+                template = f"{sensor.name}_{feature.name}".format(r"(\w+)")
+                found = (match[1] for name in names if (match := re.fullmatch(template, name)))
+                named.setdefault(view.per, set()).update(found)
+    levels = dict(levels)
+    for per, words in named.items():
+        had = levels.get(per, ())
+        present = POI_CATEGORIES if per == "type" else had
+        if per == "app" and words:
+            present = (*source.distinct("app_events", "app").sort(), *had)
+        spelt = {_as_word(level): level for level in present}
+        if absent := sorted(words - spelt.keys()):
+            if per == "type":
+                raise unknown("POI category", absent[0], spelt)
+            message = f"These data have no use of the {per} {listed(absent, 5)}, so its counts are 0."
+            warnings.warn(message + suggestion(absent[0], spelt), stacklevel=5)
+        added = sorted({spelt.get(word, word) for word in words} - set(had))
+        levels[per] = (*had, *added)
+    return levels
+
+
+def _as_word(level: str) -> str:
+    """A level as it stands in a column's name."""
+    return re.sub(r"\W+", "_", level)
+
+
 def _matching(sensors: list[Sensor], patterns: list[str]) -> list[Sensor]:
-    """The features with a column that fits a pattern. One that is repeated per level keeps every level."""
+    """The columns that fit a pattern, and no others."""
     known = columns(sensors)
     if unmatched := [pattern for pattern in patterns if not fnmatch.filter(known, pattern)]:
         raise unknown("feature", unmatched[0], known)
@@ -87,8 +146,12 @@ def _matching(sensors: list[Sensor], patterns: list[str]) -> list[Sensor]:
     for sensor in sensors:
         views = []
         for view in sensor.views:
-            features = dict.fromkeys(f for name, f, _ in column_names(sensor, view) if name in wanted)
-            views += [replace(view, features=tuple(features))] if features else []
+            by_level: dict[str | None, list[Feature]] = {}
+            for name, feature, level in column_names(sensor, view):
+                if name in wanted:
+                    by_level.setdefault(level, []).append(feature)
+            for features, alike in groupby(by_level, key=by_level.__getitem__):
+                views.append(replace(view, features=tuple(features), levels=tuple(filter(None, alike))))
         if views or {f"{sensor.name}_coverage", f"{sensor.name}_valid_hours"} & wanted:
             kept.append(replace(sensor, views=tuple(views)))
     return kept
@@ -100,10 +163,11 @@ def _sensor(name: str) -> Sensor:
     return _SPELLINGS[name.lower()]
 
 
-def _app_levels(source: Source, apps: list[str]) -> dict[str | None, tuple[str, ...]]:
+def _app_levels(source: Source, apps: list[str], patterns: list[str]) -> Levels:
     used = source.distinct("app_events", "app")
-    if strangers := [app for app in apps if app not in used]:
-        raise unknown("use of the app", strangers[0], used)
+    for app in (app for app in apps if app not in used):
+        if not any(name.startswith(f"apps_app_{_as_word(app)}_") for name in patterns):
+            raise unknown("use of the app", app, used)
     categories = categorise(used, source.study)["category"].fill_null(usage.UNCATEGORISED)
     return {"category": tuple(categories.unique().sort()), "app": tuple(apps)}
 

@@ -1,6 +1,7 @@
 """Features per participant and segment of local time."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import polars as pl
 from mdf import cluster
 from mdf.batching import up_to
 from mdf.errors import MdfError, unknown
-from mdf.features.catalogue import choose, columns, open_source, tables
+from mdf.features.catalogue import choose, columns, in_order_named, open_source, tables
 from mdf.features.coverage import over_segments
 from mdf.features.data import Data
 from mdf.features.declaration import Custom, Sensor
@@ -41,6 +42,7 @@ def compute_features(
     weekdays, weekends, 30m, 1h, 3d, last7d, night=22:00-06:00, label, all. `apps` names packages that get
     columns of their own, and `custom` lists functions declared with `mdf.features.declaration.feature`.
     `only` keeps the features whose names fit, as in `screen_minutes,location_*`, and computes no others.
+    Given the columns of an earlier result, it gives those again, whatever apps and sensors the data have.
     A sensor's features are null where it was not sensing, or covered less than the share `min_coverage`.
     `scheduler` is the address of a Dask cluster, for a study.
 
@@ -85,16 +87,17 @@ def feature_batches(
     check_share(min_coverage)
     source = open_source(study, sensors, timezone)
     chosen = choose(source, sensors, apps, custom, only)
+    order = partial(in_order_named, only)
     people = None if participants is None else _known_participants(source, participants)
     with cluster.connected(scheduler):
         if not (cluster.workers() and source.study and source.participants):
-            yield from _rows(source, segments, people, chosen, min_coverage, held)
+            yield from map(order, _rows(source, segments, people, chosen, min_coverage, held))
             return
         for table in tables(chosen):
             source.sizes(table)  # so that no worker has to rebuild it
         groups = cluster.shared_out(list(up_to(GROUP, sorted(people or source.participants), lambda _: 1)))
         calls = [(source.study.path, timezone, segments, group, chosen, min_coverage) for group in groups]
-        yield from cluster.run_all(_rows_on_worker, calls)
+        yield from map(order, cluster.run_all(_rows_on_worker, calls))
 
 
 def _rows_on_worker(study: Path, timezone: str | None, *arguments: Any) -> pl.DataFrame:
