@@ -8,8 +8,8 @@ import polars as pl
 
 from mdf.errors import MdfError
 from mdf.loading.validation import validate
-from mdf.places.frames import check_one_person
 from mdf.readers.cells import read_cells
+from mdf.readers.people import check_one_person
 from mdf.readers.tabular import Conventions, read_table, type_cells
 from mdf.schema import TIME, Column, Table
 
@@ -40,7 +40,7 @@ def checked(table: Table, frame: Any, timezone: str, nobody: str) -> pl.DataFram
         wanted = ", ".join(name for name in table.names[:8] if name not in ("participant", "time", "device"))
         raise MdfError(f"The {table.name} frame has none of that table's columns. Name them: {wanted}.")
     if "participant" in table and "participant" not in rows.columns:
-        check_one_person(sheet.unused)
+        check_one_person(f"The {table.name} frame", cells.named(sheet.unused), rows)
         rows = rows.with_columns(participant=pl.lit(nobody))
     if rows["_reason"].count():
         reasons = ", ".join(

@@ -1,14 +1,15 @@
 """A user's own frame of fixes, on its way in and out."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from mdf.errors import MdfError
-from mdf.readers.cells import Source, spelling
-from mdf.readers.tabular import SYNONYMS, Conventions, read_table
+from mdf.readers.cells import Source, read_cells, spelling
+from mdf.readers.people import check_one_person
+from mdf.readers.tabular import SYNONYMS, Conventions, type_cells
 from mdf.schema import TABLES, TIME
 
 COLUMNS = ("participant", "time", "latitude", "longitude", "accuracy", "fix_time", "device")
@@ -27,34 +28,27 @@ def as_fixes(fixes: Source, timezone: str | None = None) -> pl.DataFrame:
 
 
 def typed(fixes: Source, required: Collection[str], timezone: str | None = None) -> pl.DataFrame:
-    """A row per fix. A frame whose columns have fitting types already is not copied."""
-    frame: Any = fixes.collect() if isinstance(fixes, pl.LazyFrame) else fixes
-    header = list(getattr(frame, "columns", ()))
-    found = {_SPELLINGS.get(spelling(str(name)), ""): name for name in header}
-    found = {name: name if name in header else found[name] for name in COLUMNS if name in found}
-    if set(required) <= found.keys():
-        rows = frame[list(found.values())]
-        rows = rows if isinstance(rows, pl.DataFrame) else pl.from_pandas(rows)
-        rows.columns = list(found)
-        rows = rows.drop(c.name for c in rows if c.dtype == pl.Null and c.name not in required)
-        times = rows.select(pl.col("^(fix_)?time$")).dtypes
-        numbers = rows.select(pl.col("^(latitude|longitude|accuracy)$")).dtypes
-        if all(kind == pl.Datetime for kind in times) and all(kind.is_numeric() for kind in numbers):
-            if "participant" not in rows:
-                check_one_person(map(str, header))
-            return rows
-    columns = [replace(TABLES["location"][name], required=name in required) for name in COLUMNS]
-    sheet = read_table(frame, columns, conventions=Conventions(timezone))
-    if "participant" not in sheet.rows:
-        check_one_person(sheet.unused)
-    return sheet.rows
-
-
-def check_one_person(columns: Iterable[str]) -> None:
-    """Refuse a frame with no `participant` if one of its `columns` seems to name people."""
-    for name in columns:
-        if name.lower().startswith(("user", "subject", "pid", "uid")):
-            raise MdfError(f"If {name!r} tells people apart, rename it 'participant'. Otherwise drop it.")
+    """A row per fix. A polars frame whose columns have fitting types already is not copied."""
+    frame: Any = fixes
+    if (
+        hasattr(frame, "loc") and "participant" in frame
+    ):  # the other columns need not be converted from pandas
+        frame = frame[[name for name in frame.columns if spelling(str(name)) in _SPELLINGS]]
+    cells = read_cells(frame, _SPELLINGS)
+    found = {_SPELLINGS.get(spelling(name), ""): name for name in cells.header}
+    found = {name: name if name in cells.header else found[name] for name in COLUMNS if name in found}
+    given = dict(zip(cells.header, cells.columns, strict=True))
+    rows = pl.DataFrame({ours: given[theirs] for ours, theirs in found.items()})
+    rows = rows.drop(c.name for c in rows if not c.count() and c.name not in (*required, "participant"))
+    times = rows.select(pl.col("^(fix_)?time$")).dtypes
+    numbers = rows.select(pl.col("^(latitude|longitude|accuracy)$")).dtypes
+    fits = all(kind == pl.Datetime for kind in times) and all(kind.is_numeric() for kind in numbers)
+    if not (fits and set(required) <= found.keys()):
+        columns = [replace(TABLES["location"][name], required=name in required) for name in COLUMNS]
+        rows = type_cells(cells, columns, conventions=Conventions(timezone)).rows
+    if "participant" not in rows.columns:
+        check_one_person("The table of fixes", cells.named(set(cells.header) - set(found.values())), rows)
+    return rows
 
 
 def like(given: pl.DataFrame, result: pl.DataFrame) -> pl.DataFrame:
