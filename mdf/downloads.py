@@ -1,6 +1,5 @@
 """`mdf download`: public data sets, verified and cached. Nothing else in mdf uses the network."""
 
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from mdf.data_sets import DATA_SETS, DataSet
 from mdf.errors import MdfError, unknown
 from mdf.files import PathLike, checksum
 from mdf.names import counted
+from mdf.platforms import command_line
 from mdf.progress import track
 
 
@@ -22,7 +22,7 @@ class Download:
             f"Verified {counted(len(self.files), 'file')} in {self.folder}.",
             f"Terms: {self.data_set.terms}.",
         ]
-        command = self.data_set.use.format(shlex.quote(str(self.folder)))
+        command = self.data_set.use.format(command_line(self.folder))
         return "\n".join([*lines, f"Cite: {self.data_set.citation}.", f"Next: {command}"])
 
 

@@ -31,6 +31,22 @@ def is_clutter(name: str) -> bool:
     return name.lower() in CLUTTER or name.startswith("._")
 
 
+def is_empty(folder: Path) -> bool:
+    """Whether a folder looks empty to its user."""
+    return all(is_clutter(path.name) for path in folder.iterdir())
+
+
+def is_within(path: PathLike, other: PathLike) -> bool:
+    """Whether `path` is `other` or lies in it, however they are spelt. Neither need exist.
+
+    On macOS, `Study` and `study` are one folder, and `resolve` does not tell.
+    """
+    inner, outer = Path(path).resolve(), Path(other).resolve()
+    if not outer.exists():
+        return inner.is_relative_to(outer)
+    return any(place.exists() and place.samefile(outer) for place in (inner, *inner.parents))
+
+
 def write_durably(path: Path, content: bytes | memoryview, mode: int = 0o666) -> None:
     """Write `content` and wait until it is on the drive."""
     with open(path, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
@@ -43,15 +59,20 @@ def write_durably(path: Path, content: bytes | memoryview, mode: int = 0o666) ->
 def write_private(path: Path, content: bytes) -> None:
     """Write a secret that only this user can read: whole or not at all, and on the drive on return."""
     with replacing(path) as scratch:
-        scratch.touch(mode=0o600)
-        platforms.keep_to_owner(scratch)
+        make_private_file(scratch)
         scratch.write_bytes(content)
+
+
+def make_private_file(path: Path) -> None:
+    """Make a new, empty file that only this user can read."""
+    path.touch(mode=0o600, exist_ok=False)
+    platforms.keep_to_owner(path)
 
 
 def make_private_folder(folder: Path) -> None:
     """Make a folder, if it is absent, whose files only this user can read."""
-    if not folder.is_dir():
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if platforms.WINDOWS and is_empty(folder):
         platforms.keep_to_owner(folder)
     sync_folder(folder.absolute().parent)
 
@@ -73,7 +94,8 @@ def sync_all(paths: Collection[Path]) -> None:
 
 
 def _sync(path: Path, is_last: bool = False) -> None:
-    descriptor = os.open(path, os.O_RDWR if platforms.WINDOWS else os.O_RDONLY)
+    access = os.O_RDWR if platforms.WINDOWS else os.O_RDONLY
+    descriptor = platforms.patiently(lambda: os.open(path, access), path)
     try:
         os.fsync(descriptor)
         if is_last:
@@ -87,7 +109,7 @@ def _sync(path: Path, is_last: bool = False) -> None:
 
 def move(source: Path, target: Path) -> None:
     """Rename a file over `target`, or a folder over an empty one, on every system."""
-    if source.is_dir() and target.is_dir() and all(is_clutter(path.name) for path in target.iterdir()):
+    if source.is_dir() and target.is_dir() and is_empty(target):
         delete(target)
     platforms.patiently(lambda: source.replace(target), target)
 

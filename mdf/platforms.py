@@ -1,12 +1,14 @@
-"""What Windows and macOS do in their own way: reaching the drive, privacy, and files that are in use."""
+"""What Windows and macOS do in their own way: reaching the drive, privacy, names, and files in use."""
 
+import ctypes
 import errno
 import os
 import re
+import shlex
 import shutil
-import subprocess
 import time
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,8 +17,8 @@ from mdf.errors import MdfError
 Result = TypeVar("Result")
 WINDOWS = os.name == "nt"
 PATIENCE_SECONDS = 5.0
-IN_USE = (5, 32, 33)  # Windows' codes: access denied, sharing violation and lock violation
 NOT_SUPPORTED = (errno.EINVAL, errno.ENOTSUP, errno.ENOTTY)
+_CTYPES: Any = ctypes  # its Windows half is unknown to a type check elsewhere
 
 
 class FileInUseError(MdfError, PermissionError):
@@ -30,7 +32,7 @@ def patiently(action: Callable[[], Result], path: Path) -> Result:
         try:
             return action()
         except PermissionError as error:
-            if getattr(error, "winerror", None) not in IN_USE:
+            if not WINDOWS:
                 raise
             if time.monotonic() > deadline:
                 raise FileInUseError(
@@ -79,17 +81,50 @@ def keep_to_owner(path: Path) -> None:
     """
     if not WINDOWS:
         return
+    inherited = "OICI" if path.is_dir() else ""
     try:
-        user = re.findall(r"S-1-[\d-]+", _system_tool("whoami", "/user", "/fo", "csv", "/nh"))[-1]
-        rights = "(OI)(CI)F" if path.is_dir() else "F"
-        _system_tool("icacls", str(path.absolute()), "/inheritance:r", "/grant:r", f"*{user}:{rights}")
-    except (OSError, subprocess.CalledProcessError) as error:
+        _set_access(path, f"D:P(A;{inherited};FA;;;{_user()})")  # nothing from its folder; all to the user
+    except OSError as error:
         raise MdfError(
-            f"Windows would not keep other users out of {path.name}. Put it on a drive of this computer."
+            f"Windows would not keep other users out of {path.name}. Put it on this computer's own drive."
         ) from error
 
 
-def _system_tool(name: str, *arguments: str) -> str:
-    # By its full path, since Windows looks in the current folder first.
-    program = Path(os.environ["SYSTEMROOT"], "System32", f"{name}.exe")
-    return subprocess.run([program, *arguments], capture_output=True, check=True, encoding="latin-1").stdout
+def is_reserved(name: str) -> bool:
+    """Whether Windows takes a file or folder of this name, such as `aux` or `con.csv`, for a device."""
+    return re.fullmatch(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?", name) is not None
+
+
+def command_line(*words: object) -> str:
+    """The words as a user of this system would type them, with quotes where they need them."""
+    texts = list(map(str, words))
+    if not WINDOWS:
+        return shlex.join(texts)
+    return " ".join(text if re.fullmatch(r"[\w:./\\-]+", text) else f'"{text}"' for text in texts)
+
+
+@cache
+def _user() -> str:
+    """This user's security identifier on Windows, such as S-1-5-21-1-2-3-1001."""
+    this_process, query, token_user = ctypes.c_void_p(-1), 8, 1
+    token, text, size = ctypes.c_void_p(), ctypes.c_wchar_p(), ctypes.c_ulong()
+    answer = (ctypes.c_void_p * 64)()  # it starts with the address of the identifier
+    _call("OpenProcessToken", this_process, query, ctypes.byref(token))
+    _call("GetTokenInformation", token, token_user, answer, ctypes.sizeof(answer), ctypes.byref(size))
+    _call("ConvertSidToStringSidW", ctypes.c_void_p(answer[0]), ctypes.byref(text))
+    return str(text.value)
+
+
+def _set_access(path: Path, entries: str) -> None:
+    """Replace a file's access list on Windows by `entries`, written in SDDL."""
+    descriptor, access_list = ctypes.c_void_p(), 4
+    _call("ConvertStringSecurityDescriptorToSecurityDescriptorW", entries, 1, ctypes.byref(descriptor), None)
+    try:
+        _call("SetFileSecurityW", str(path), access_list, descriptor)
+    finally:
+        _CTYPES.windll.kernel32.LocalFree(descriptor)
+
+
+def _call(function: str, *arguments: object) -> None:
+    if not getattr(_CTYPES.WinDLL("advapi32", use_last_error=True), function)(*arguments):
+        raise _CTYPES.WinError(_CTYPES.get_last_error())

@@ -1,12 +1,11 @@
 """`mdf demo`: the whole path, on a made-up study."""
 
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 
 import mdf
 from mdf.errors import MdfError
-from mdf.files import PathLike
+from mdf.files import PathLike, delete, is_empty
 from mdf.study.output import write_frame
 from mdf.tasks import TASKS
 
@@ -31,7 +30,7 @@ def demo(folder: PathLike = "mdf-demo", *, say: Callable[[str], None] = print) -
     key = folder / "study.key"
     say(f"\n== mdf ingest {raw.uploads} --study {study} --roster {raw.roster} --timezone {raw.timezone}")
     say(str(mdf.ingest(raw.uploads, study, roster=raw.roster, timezone=raw.timezone, key=key)))
-    for file in sorted(raw.osn.glob("*.csv")):
+    for file in sorted(raw.osn.glob("[!.]*.csv")):
         say(f"\n== mdf import {file.stem} {file} --study {study}")
         say(str(mdf.import_table(file.stem, file, study, key=key)))
 
@@ -57,10 +56,10 @@ def demo(folder: PathLike = "mdf-demo", *, say: Callable[[str], None] = print) -
 
 
 def _prepare(folder: Path) -> Path:
-    if folder.exists() and not (folder / MARKER).exists() and any(folder.iterdir()):
+    if folder.exists() and not (folder / MARKER).exists() and not is_empty(folder):
         raise MdfError(f"{folder} is not empty, and holds no earlier demo. Name a new folder.")
     folder.mkdir(parents=True, exist_ok=True)
     (folder / MARKER).touch()
     for name in OUTPUTS:
-        shutil.rmtree(folder / name, ignore_errors=True)
+        delete(folder / name)
     return folder

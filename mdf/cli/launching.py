@@ -1,10 +1,14 @@
 """Starting a command line, in the same way on every system."""
 
+import glob
 import io
+import os
 import sys
+from collections.abc import Iterator
 
 import typer
 
+from mdf import platforms
 from mdf.errors import MdfError
 
 
@@ -14,10 +18,25 @@ def launch(app: typer.Typer, arguments: list[str] | None = None, name: str | Non
         if isinstance(stream, io.TextIOWrapper):
             # Redirected on Windows, it would take a code page that lacks most of the world's letters.
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    if platforms.WINDOWS:
+        arguments = list(_expanded(sys.argv[1:] if arguments is None else arguments))
     try:
-        # On Windows, Typer would turn even a quoted `--ignore '*'` into the names of the files here.
         app(arguments, prog_name=name, windows_expand_args=False)
     except MdfError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:
         sys.exit(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
+
+
+def _expanded(words: list[str]) -> Iterator[str]:
+    """Expand `~` and `*.zip`, which Windows' shells leave to the program.
+
+    Typer's way would also turn an option's pattern, such as `--ignore '*'`, into the names of the files here.
+    """
+    for before, given in zip(["", *words], words, strict=False):
+        word = os.path.expanduser(given)  # noqa: PTH111 (a Path would turn Europe/Rome's slash round)
+        is_value = word.startswith("-") or (before.startswith("-") and "=" not in before)
+        if is_value or not {"*", "?"} & set(word):
+            yield word
+        else:
+            yield from sorted(glob.glob(word.replace("[", "[[]"), recursive=True)) or [word]  # noqa: PTH207
