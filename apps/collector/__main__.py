@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -30,9 +31,10 @@ def main(
 ) -> None:
     """Receive the uploads of ContextKit phones, at POST /upload/<MDF_TOKEN>."""
     if print_config:
-        from apps.collector.configuration import configuration
+        from apps.collector.configuration import ADVICE, configuration
 
         print(json.dumps(configuration(url), indent=2))
+        print(ADVICE, file=sys.stderr)
         return
     if inbox is None:
         raise MdfError("Name the INBOX folder in which to keep uploads.")

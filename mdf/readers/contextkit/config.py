@@ -21,7 +21,7 @@ def read_config(path: Path) -> dict[str, str]:
         pairs = [
             (base_name(file).lower(), name.rpartition(".")[2].removesuffix("probe")) for name, file in listed
         ]
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         where = f" (line {error.lineno}: {error.msg})" if isinstance(error, json.JSONDecodeError) else ""
         raise MdfError(
             f"{path} is not a ContextKit configuration{where}. It should look like "
