@@ -27,7 +27,7 @@ class BackgroundIngest:
 
     def start(self) -> None:
         threading.Thread(target=self._work, daemon=True).start()
-        if any(self._inbox.glob("*.zip")):
+        if any(self._inbox.glob("[!.]*.zip")):
             self.request()
 
     def request(self) -> None:
@@ -55,12 +55,16 @@ class BackgroundIngest:
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-m", "mdf", *self._arguments],
+                stdin=subprocess.DEVNULL,  # nobody is there to agree to a loss of rows
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
+                encoding="utf-8",
                 errors="replace",
                 env=environment,
             )
         except OSError as error:  # such as a passing lack of memory, which must not end the thread
             return True, f"It could not start: {error}"
         said = self._process.communicate()[0].strip()
-        return self._process.returncode != 0, said
+        if code := self._process.returncode:
+            return True, f"It failed with status {code}, and will be tried again. Uploads are kept.\n{said}"
+        return False, said

@@ -43,7 +43,7 @@ def create_app(
         except FormError as error:
             raise HTTPException(400, str(error)) from None
         except OSError as error:
-            log.error("An upload was refused, and stays on its phone: %s", error.strerror)
+            log.error("An upload was refused, and stays on its phone: %s", error.strerror or error)
             raise HTTPException(507 if error.errno in NO_SPACE else 500, "It could not be stored.") from None
         log.info("%s %s", "Stored" if is_new else "Already had", path.name.replace(token, "..."))
         if ingest and is_new:

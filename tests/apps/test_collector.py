@@ -1,3 +1,4 @@
+import errno
 import http.client
 import json
 import os
@@ -15,6 +16,7 @@ import pytest
 
 import mdf
 from apps.collector import ingesting
+from apps.collector.configuration import configuration
 from apps.collector.inbox import Inbox
 from mdf.readers.contextkit.config import read_config
 
@@ -123,6 +125,35 @@ def test_background_ingest_and_the_status_page(start, write_upload, tmp_path):
     assert status(TOKEN).status_code == 401
 
 
+def test_a_refused_ingest_is_shown_and_uploads_go_on(start, write_upload, inbox, tmp_path):
+    (roster := tmp_path / "roster.csv").write_text("nothing,useful\n1,2\n")
+    server = start("--study", tmp_path / "study", "--roster", roster, env={"MDF_ADMIN_TOKEN": ADMIN})
+
+    def upload_and_wait(stamp, text):
+        upload = write_upload({"battery.csv": f"{stamp}000\t0.5\t0\n"}, NAME[:36], stamp)
+        assert send(server, upload.name, upload.read_bytes()) == 200
+        deadline = time.monotonic() + 120
+        while text not in httpx.get(f"{server.url}/status", auth=("", ADMIN), trust_env=False).text:
+            assert time.monotonic() < deadline
+            time.sleep(0.2)
+
+    upload_and_wait(1522137600, "It failed")
+    assert "Error: " in server.log.read_text() and "roster.csv" in server.log.read_text()
+    roster.write_text(f"participant,install\nanna,{NAME[:36]}\n")
+    upload_and_wait(1522137660, "2 kept")
+    assert mdf.open(tmp_path / "study").table("battery").collect()["participant"].to_list() == ["anna"] * 2
+
+
+def test_a_drive_without_hard_links_is_refused_at_the_start(inbox, monkeypatch):
+    def unsupported(*_):
+        raise OSError(errno.ENOTSUP, "Operation not supported")
+
+    monkeypatch.setattr(os, "link", unsupported)
+    with pytest.raises(mdf.MdfError, match="hard links"):
+        Inbox(inbox)
+    assert list(inbox.iterdir()) == []
+
+
 def test_ingests_rest_between_runs_and_outlive_one_that_cannot_start(inbox, monkeypatch):
     began, twice = [], threading.Event()
 
@@ -163,3 +194,33 @@ def test_it_needs_a_secret_and_never_prints_it(tmp_path):
     assert json.loads(printed)["remoteLoggerDest"] == "https://example.org/upload/YOUR_MDF_TOKEN"
     (tmp_path / "config.json").write_text(printed)
     assert len(read_config(tmp_path / "config.json")) == 22
+
+
+def test_the_configuration_has_the_keys_and_units_that_contextkit_reads():
+    config = configuration("https://example.org/")
+    assert (config["zipperInterval"], config["maxLogSizeMb"]) == (10, 1)  # minutes and MiB
+    probes = {probe.pop("name").removesuffix("Probe"): probe for probe in config["probes"]}
+    assert all(probe.pop("logFile").endswith(".csv") for probe in probes.values())
+    assert probes.pop("ActivityRecognition") == {"updateInterval": 60}
+    assert probes.pop("Weather") == {"interval": 3600, "appId": "YOUR_OPENWEATHER_KEY", "unit": 2}
+    assert probes.pop("RunningApplications") == {"interval": 300, "lastNMinutes": 5}
+    assert [probes.pop(name) for name in ("BluetoothConn", "Calls", "Display", "Multimedia", "Sms")] == [
+        {}
+    ] * 5
+    # The others are continuous probes, which ContextKit drops unless they have a whole `interval`.
+    assert len(probes) == 14 and all(type(probe["interval"]) is int for probe in probes.values())
+
+
+@pytest.mark.parametrize("url", ["study.example.org", "https://", "https://example.org/?a=1", "https://a b"])
+def test_an_address_that_no_phone_could_use_is_refused(url):
+    with pytest.raises(mdf.MdfError, match="cannot upload"):
+        configuration(url)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])  # PowerShell's `>` writes the last
+def test_ingest_reads_the_printed_configuration(encoding, cli, write_upload, tmp_path):
+    printed = json.dumps(configuration("https://example.org"), indent=2).replace("battery.csv", "power.csv")
+    (config := tmp_path / "contextkit.json").write_text(printed, encoding, newline="\r\n")
+    upload = write_upload({"power.csv": "1522137600000\t0.5\t0\n"})
+    assert cli("ingest", upload, "--study", tmp_path / "study", "--config", config).code == 0
+    assert mdf.open(tmp_path / "study").table("battery").collect()["level"].to_list() == [0.5]
