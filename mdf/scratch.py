@@ -8,10 +8,10 @@ import os
 import secrets
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from mdf.platforms import delete
 
@@ -29,9 +29,11 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
     home = (parent or _temporary()).absolute()
     _clear(home)
     folder = home / f"{PREFIX}{secrets.token_hex(6)}"
-    with ExitStack() as stack:
+    lock = _lock(folder)
+    with suppress(OSError):  # some network drives have no locks, and mkdir reports any other fault
+        lock.acquire()
+    try:
         try:
-            stack.enter_context(_holding(folder))
             # What is moved out of a private folder stays private on Windows, which an output should not.
             folder.mkdir(mode=0o777 if parent else 0o700)
         except OSError as error:
@@ -42,6 +44,8 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
                 _note(folder).touch(mode=0o600)
                 _note(folder).write_bytes(os.fsencode(home))
         yield folder
+    finally:
+        _remove(folder, lock)
 
 
 def clear_leftovers(*folders: Path) -> list[Path]:
@@ -51,7 +55,7 @@ def clear_leftovers(*folders: Path) -> list[Path]:
     folders of running commands are left alone.
     """
     homes = {_temporary(), *(folder.absolute() for folder in folders)}
-    for note in _temporary().glob(PATTERN + NOTE):
+    for note in filter(Path.is_file, _temporary().glob(PATTERN + NOTE)):
         with suppress(OSError):  # another user's, or its command has just ended
             homes.add(Path(os.fsdecode(note.read_bytes())))
     return [stuck for home in sorted(homes) for stuck in _clear(home)]
@@ -61,29 +65,28 @@ def _clear(home: Path) -> list[Path]:
     stuck = []
     for folder in list(home.glob(PATTERN)):
         try:
-            with suppress(Timeout), _holding(folder):
-                pass
+            (lock := _lock(folder)).acquire()
+            _remove(folder, lock)
+        except Timeout:
+            continue  # its command is running
         except OSError:
             stuck.append(folder)
     return stuck
 
 
-@contextmanager
-def _holding(folder: Path) -> Iterator[None]:
-    """Hold the folder's lock, and then remove the folder, its note and its lock."""
-    lock_file = folder.with_name(f"{folder.name}.lock")
-    lock = FileLock(lock_file, timeout=0, thread_local=False)
-    lock.acquire()
+def _lock(folder: Path) -> BaseFileLock:
+    return FileLock(f"{folder}.lock", timeout=0, thread_local=False)
+
+
+def _remove(folder: Path, lock: BaseFileLock) -> None:
     try:
-        yield
-    finally:
-        try:
+        if folder.exists():
             delete(folder)
-        finally:
-            lock.release()
-        with suppress(OSError):  # neither holds any data
-            lock_file.unlink(missing_ok=True)
-            _note(folder).unlink(missing_ok=True)
+    finally:
+        lock.release()
+    with suppress(OSError):  # neither holds any data
+        Path(lock.lock_file).unlink(missing_ok=True)
+        _note(folder).unlink(missing_ok=True)
 
 
 def _note(folder: Path) -> Path:

@@ -1,3 +1,5 @@
+import errno
+import fcntl
 import subprocess
 import sys
 import tempfile
@@ -61,3 +63,15 @@ def test_a_running_commands_scratch_and_the_users_hidden_files_stay(out):
         assert clear_leftovers(out) == []
         assert (folder / "part").read_text() == "in use"
     assert [path.name for path in out.iterdir()] == [".20240101-calls.csv"]
+
+
+def test_a_drive_without_locks_takes_outputs_and_its_leftovers_are_named(out, monkeypatch):
+    def no_locks(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    die_writing(out / "calls.csv")
+    (leftover,) = (path for path in out.iterdir() if path.is_dir())
+    monkeypatch.setattr(fcntl, "flock", no_locks)
+    with replacing(out / "calls.csv") as scratch:
+        scratch.write_text("new")
+    assert (out / "calls.csv").read_text() == "new" and leftover in clear_leftovers()
