@@ -224,3 +224,11 @@ def test_ingest_reads_the_printed_configuration(encoding, cli, write_upload, tmp
     upload = write_upload({"power.csv": "1522137600000\t0.5\t0\n"})
     assert cli("ingest", upload, "--study", tmp_path / "study", "--config", config).code == 0
     assert mdf.open(tmp_path / "study").table("battery").collect()["level"].to_list() == [0.5]
+
+
+def test_a_probe_that_lost_its_name_is_pointed_out(tmp_path):
+    config = configuration("https://example.org")
+    del config["probes"][2]["name"]
+    (path := tmp_path / "contextkit.json").write_text(json.dumps(config))
+    with pytest.raises(mdf.MdfError, match=r'Probe 3 in .* needs a "name"'):
+        read_config(path)

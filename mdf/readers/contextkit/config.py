@@ -13,14 +13,8 @@ _BY_NAME = {probe.name.lower(): probe for probe in PROBES}
 def read_config(path: Path) -> dict[str, str]:
     """Log file name -> probe name. Probes that mdf does not know are left out, so their logs are reported."""
     try:
-        listed = [
-            (p["name"].strip().lower(), p["logFile"].strip())
-            for p in json.loads(path.read_bytes())["probes"]
-            if "logFile" in p
-        ]
-        pairs = [
-            (base_name(file).lower(), name.rpartition(".")[2].removesuffix("probe")) for name, file in listed
-        ]
+        listed = json.loads(path.read_bytes())["probes"]
+        pairs = [_log_of(path, n, probe) for n, probe in enumerate(listed, 1) if "logFile" in probe]
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         where = f" (line {error.lineno}: {error.msg})" if isinstance(error, json.JSONDecodeError) else ""
         raise MdfError(
@@ -34,6 +28,14 @@ def read_config(path: Path) -> dict[str, str]:
     if not files:
         raise MdfError(f"{path} names no probe that mdf knows, such as BatteryProbe, with a logFile.")
     return files
+
+
+def _log_of(path: Path, number: int, probe: Mapping[str, object]) -> tuple[str, str]:
+    """A probe's log file and its short name, in lower case."""
+    name, file = probe.get("name"), probe["logFile"]
+    if not (isinstance(name, str) and isinstance(file, str)):
+        raise MdfError(f'Probe {number} in {path} needs a "name" and a "logFile", each as text in quotes.')
+    return base_name(file.strip()).lower(), name.strip().lower().rpartition(".")[2].removesuffix("probe")
 
 
 def probes_by_file(configured: Mapping[str, str]) -> dict[str, Probe]:
