@@ -1,16 +1,19 @@
 """Turning a working study's values into a release's: new codes, pseudonyms, names and times."""
 
 import secrets
+import textwrap
+from collections import Counter
 from collections.abc import Iterable
-from datetime import timedelta
 
 import polars as pl
 
 from mdf.features.app_categories import categorise
-from mdf.loading.validation import EARLIEST
 from mdf.privacy.pseudonyms import keyed
-from mdf.publishing.dates import time_span
-from mdf.publishing.policy import RENAMED, RESOLUTIONS_MS, Policy
+from mdf.publishing.contents import Contents
+from mdf.publishing.dates import is_placeholder, time_span
+from mdf.publishing.free_text import SCALE_WORDS, free_text
+from mdf.publishing.local_times import LocalTimes
+from mdf.publishing.policy import RENAMED, RESOLUTIONS_MS, Policy, is_own_text
 from mdf.publishing.shapes import look_like_identifiers
 from mdf.schema import TABLES, TIME, Column, Privacy, Table
 from mdf.schema.online import OUTSIDER, is_outsider
@@ -28,12 +31,14 @@ MDFS_OWN_WORDS = {"bluetooth", "wifi_p2p", "post", "photo", "video", "comment", 
 class Disguise:
     """One release's secrets. The pseudonyms' key is never stored, so they can be joined to nothing."""
 
-    def __init__(self, study: Study, policy: Policy, tables: dict[str, list[Column]]) -> None:
-        self._study, self._policy, self._tables = study, policy, tables
+    def __init__(self, study: Study, policy: Policy, contents: Contents) -> None:
+        self._study, self._policy, self._tables = study, policy, contents.tables
+        self._stray_dates = contents.stray_dates
         self._key = secrets.token_bytes(32)
         self._rare_words: dict[tuple[str, str], set[str]] = {}
-        self._clock = study.clock()
-        self.has_zone = bool(study.manifest.timezone or study.manifest.rows("timezones"))
+        self._free_text: dict[str, pl.DataFrame] = {}
+        self.emptied: Counter[str] = Counter()  # values, by `table.column`
+        self.times = LocalTimes(study, self._tables, hide=policy.shift_times)
         self.shift_weeks = self._secret_shift() if policy.shift_times else 0
 
         codes = self._holders(Privacy.PARTICIPANT).filter(~is_outsider(pl.col("value")))["value"].unique()
@@ -59,10 +64,15 @@ class Disguise:
             described.select(renamed, "is_system", category=own_category).unique().sort("app")
         )
 
-    def apply(self, table: Table, rows: pl.DataFrame) -> pl.DataFrame:
+    def apply(self, table: Table, rows: pl.DataFrame, derived: bool = False) -> pl.DataFrame:
         """The released columns of some rows."""
         columns = self._tables[table.name]
-        times = {c.name: self._local(rows, c.name) for c in columns if c.kind == "time"}
+        if self._policy.shift_times:
+            # Everyone knows which day stands for "never", so it would show the shift.
+            later = (c.name for c in columns if c.kind == "time" and c.name != table.time_column)
+            rows = rows.with_columns(pl.when(~is_placeholder(pl.col(n))).then(n).alias(n) for n in later)
+        rows, local = self.times.apply(table, rows, derived)
+        times = local.to_dict()
         day = times[table.time_column] // DAY_MS if table.time_column in times else None
         released = pl.DataFrame(
             [
@@ -72,11 +82,25 @@ class Disguise:
                 for c in columns
             ]
         )
-        if {"start", "end"} <= times.keys():  # the hour that the clocks repeat can turn an interval round
-            released = released.with_columns(end=pl.max_horizontal("start", "end"))
+        if {"start", "end"} <= times.keys():  # travel to the west can turn an interval round
+            start, end = pl.col("start"), pl.col("end")
+            released = released.with_columns(end=pl.when(end < start).then(start).otherwise(end))
+        for name in (c.name for c in columns if c.privacy is Privacy.MEASURE):
+            if emptied := released[name].null_count() - rows[name].null_count():
+                self.emptied[f"{table.name}.{name}"] += emptied
         return _ties_by_new_names(table, columns, rows, released)
 
+    def notes(self) -> list[str]:
+        """What was done to the values, in sentences."""
+        columns = ", ".join(f"{name} {count:,}" for name, count in sorted(self.emptied.items()))
+        emptied = [f"Made null, as rare free text, dates or identifiers: {columns}."] if columns else []
+        return [textwrap.fill(note, 100, subsequent_indent="  ") for note in [*emptied, *self.times.notes()]]
+
     def _value(self, table: Table, column: Column, values: pl.Series, day: pl.Series | None) -> pl.Series:
+        if ranges := self._stray_dates.get((table.name, column.name)):
+            number = pl.lit(values).cast(pl.Float64, strict=False)
+            is_date = pl.any_horizontal(number.is_between(*ends) for ends in ranges).fill_null(False)
+            values = pl.select(pl.when(~is_date).then(values).alias(values.name)).to_series()
         if column.kind != "string" or column.codes or self._policy.as_given(table, column):
             return values
         if column.privacy is Privacy.PARTICIPANT:
@@ -94,12 +118,30 @@ class Disguise:
 
     def _unsafe_texts(self, table: Table, column: Column, values: pl.Series) -> list[str]:
         unsafe = self._telling(values).to_list()
-        # The researcher classed their own tables. In ours, an import can leave free text in a word's place.
+        # In our own tables, an import can leave free text in a word's place.
         if table.name in TABLES and not table.internal and column.privacy is Privacy.MEASURE:
             if (key := (table.name, column.name)) not in self._rare_words:
                 self._rare_words[key] = set(self._rare(self._held(table, column.name))) - MDFS_OWN_WORDS
             unsafe += self._rare_words[key]
+        if is_own_text(table, column) and not self._policy.keeps(table, column):
+            unsafe += self._own_free_text(table).filter(column=column.name)["value"].to_list()
         return sorted(set(unsafe))
+
+    def _own_free_text(self, table: Table) -> pl.DataFrame:
+        """The (column, value) that few people wrote, or that hold someone's study code."""
+        if table.name not in self._free_text:
+            columns = (c.name for c in self._tables[table.name] if is_own_text(table, c))
+            held = pl.concat(self._held(table, name) for name in columns)
+            # A number or a plain word is more likely an answer than someone's code.
+            codes = {c.lower() for c in self.participants if len(c) > 2 and not c.isdigit()} - set(
+                SCALE_WORDS
+            )
+            words = pl.col("value").str.to_lowercase().str.extract_all(r"\w+(-\w+)*")
+            naming = held.filter(words.list.eval(pl.element().is_in(list(codes))).list.any()).drop("holder")
+            self._free_text[table.name] = pl.concat(
+                [free_text(held, self._policy.min_app_participants), naming]
+            )
+        return self._free_text[table.name]
 
     def _telling(self, texts: pl.Series) -> pl.Series:
         return look_like_identifiers(texts, dates=self._policy.shift_times)
@@ -115,11 +157,6 @@ class Disguise:
         )
         return found["fresh"].alias(values.name)
 
-    def _local(self, rows: pl.DataFrame, column: str) -> pl.Series:
-        """Wall-clock milliseconds."""
-        placed = self.has_zone and ("participant" in rows.columns or self._study.manifest.timezone)
-        return (self._clock.local(rows, column) if placed else rows[column]).dt.epoch("ms")
-
     def _time(self, instants: pl.Series, local: pl.Series) -> pl.Series:
         # Shifted times are wall-clock times marked as UTC, since a zone's name tells where people were.
         times = local + self.shift_weeks * WEEK_MS if self._policy.shift_times else instants.dt.epoch("ms")
@@ -128,7 +165,7 @@ class Disguise:
 
     def _secret_shift(self) -> int:
         first, _ = time_span(self._study) or (0, 0)
-        room = (first - (EARLIEST + timedelta(days=2)).timestamp() * 1000) // WEEK_MS
+        room = first // WEEK_MS - 1  # mdf counts time from 1970
         # Back in time where there is room, so that no date lies in the future.
         earlier = [weeks for weeks in SHIFT_WEEKS if weeks <= room]
         return -secrets.choice(earlier) if len(earlier) > 100 else secrets.choice(SHIFT_WEEKS)

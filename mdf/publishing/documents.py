@@ -6,7 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from mdf.files import checksum
+from mdf.files import checksum, is_clutter, move, write_durably
+from mdf.names import counted
+from mdf.publishing.local_times import ONE_OFFSET, WEEKLY_HOUR
 from mdf.publishing.policy import Policy
 from mdf.publishing.risks import remaining_risks
 from mdf.schema import Column
@@ -19,6 +21,14 @@ _CROISSANT = "http://mlcommons.org/croissant/"
 _TYPES = {"string": "sc:Text", "int": "sc:Integer", "bool": "sc:Boolean", "time": "sc:DateTime"}
 _TERMS = ("recordSet", "field", "source", "extract", "column", "fileSet", "includes", "citeAs")
 _TO_FILL = "*To be completed by the authors.*"
+_CLOCK_CHANGES = {
+    WEEKLY_HOUR: "- Whether or not the clocks changed during the study, one night hour of the week may be "
+    "empty, and any hour that the clocks repeated is given once. That cost under 1% of the rows. Measures of "
+    "length are null in rows that span the empty hour. A timer that ignored a change keeps its phase, so its "
+    "times may be off by the change.",
+    ONE_OFFSET: "- Times keep one offset from UTC in each zone. If the clocks changed during the study, the "
+    "times on one side are off by the change. Hours that travel repeated may be given once.",
+}
 
 
 def write_documents(release: Study, policy: Policy, name: str) -> None:
@@ -32,18 +42,30 @@ def write_documents(release: Study, policy: Policy, name: str) -> None:
     header = ["table", "column", "type", "unit", "privacy", "description", "values"]
     dictionary = release.path.with_name(f"{release.path.name}.csv")  # nothing is exported into a study
     write_frame(pl.DataFrame(entries, header, orient="row"), dictionary)
-    dictionary.replace(release.path / "data_dictionary.csv")
-    (release.path / "DATASHEET.md").write_text(_datasheet(release, policy), "utf-8")
-    (release.path / "croissant.json").write_text(
-        json.dumps(_croissant(release, columns, name), indent=1), "utf-8"
-    )
+    move(dictionary, release.path / "data_dictionary.csv")
+    # As bytes, since Windows would end the lines with CRLF, which `sha256sum -c` takes for part of the name.
+    write_durably(release.path / "DATASHEET.md", _datasheet(release, policy).encode())
+    croissant = json.dumps(_croissant(release, columns, name), indent=1)
+    write_durably(release.path / "croissant.json", croissant.encode())
     sums = "".join(f"{digest}  {file}\n" for file, digest in checksums(release.path).items())
-    (release.path / CHECKSUMS).write_text(sums, "utf-8")
+    write_durably(release.path / CHECKSUMS, sums.encode())
+
+
+def files_in(folder: Path) -> dict[str, Path]:
+    """A folder's files by their paths within it, less those that macOS and Windows leave in any folder."""
+
+    def is_ours(path: Path) -> bool:
+        if not is_clutter(path.name):
+            return True
+        with path.open("rb") as file:
+            return file.read(4) == b"PAR1"  # data, whatever its name
+
+    files = (path for path in folder.rglob("*") if path.is_file() and is_ours(path))
+    return dict(sorted((path.relative_to(folder).as_posix(), path) for path in files))
 
 
 def checksums(folder: Path) -> dict[str, str]:
-    files = (path for path in sorted(folder.rglob("*")) if path.is_file() and path != folder / CHECKSUMS)
-    return {path.relative_to(folder).as_posix(): checksum(path) for path in files}
+    return {name: checksum(path) for name, path in files_in(folder).items() if name != CHECKSUMS}
 
 
 def _subject(release: Study) -> str:
@@ -66,6 +88,8 @@ def _datasheet(release: Study, policy: Policy) -> str:
     moved = f"Times are {clock} and moved by one secret number of whole weeks."
     times = moved if policy.shift_times else "Times are true instants."
     bystanders = "for the whole study" if policy.trace_bystanders else "for one day"
+    account = release.manifest.release
+    emptied = [f"- `{name}`: {counted(count, 'value')}" for name, count in account["emptied"].items()]
     sections = {
         "Motivation": f"Who made this data set, why, and with what funding? {_TO_FILL}",
         "Collection": f"Recruitment, consent, ethical review and the participants' ages. {_TO_FILL}",
@@ -82,6 +106,7 @@ def _datasheet(release: Study, policy: Policy) -> str:
             [
                 "- Participant ids are new, and in random order.",
                 f"- {times} Resolution: {policy.time_resolution}.",
+                *([_CLOCK_CHANGES[account["clock_changes"]]] if account["clock_changes"] else []),
                 f"- An address, cell or phone number has a random pseudonym, which holds {bystanders}.",
                 f"- An app that fewer than {policy.min_app_participants} participants have is named by its "
                 "category, as in `category:tools`. mdf's built-in categories are model-labelled.",
@@ -91,6 +116,13 @@ def _datasheet(release: Study, policy: Policy) -> str:
                 *changes,
             ]
         ),
+        "Left out": "\n".join(
+            [
+                *(f"- {reason}: `{'`, `'.join(names)}`" for reason, names in account["left_out"].items()),
+                "\nMade null, as rare free text, dates or identifiers:" + ("\n" if emptied else " nothing."),
+                *emptied,
+            ]
+        ).lstrip(),
         "Remaining risks": "\n".join(f"- {risk}" for risk in remaining_risks(release)),
         "Use": "\n".join(
             [

@@ -9,7 +9,7 @@ from typing import Any
 
 from mdf.errors import MdfError, unknown
 from mdf.files import PathLike
-from mdf.schema import Column, Privacy, Table
+from mdf.schema import TABLES, Column, Privacy, Table
 from mdf.units import MINUTE_MS, SECOND_MS
 
 RESOLUTIONS_MS = {"minute": MINUTE_MS, "second": SECOND_MS, "exact": 1}
@@ -33,7 +33,9 @@ class Policy:
     min_app_participants: int = 3  # an app that fewer people have becomes its category
     trace_bystanders: bool = False  # one pseudonym per device for the whole study, not per day
     keep_labels: tuple[str, ...] = ()  # labels released under their own names
-    keep_columns: tuple[str, ...] = ()  # "table.column", with * for any text, of the classes left out
+    keep_columns: tuple[
+        str, ...
+    ] = ()  # "table.column", with * for any text, that would be left out or emptied
     drop_tables: tuple[str, ...] = ()
 
     @property
@@ -41,11 +43,14 @@ class Policy:
         """The settings that differ from the defaults."""
         return {name: value for name, value in asdict(self).items() if value != getattr(Policy(), name)}
 
+    def keeps(self, table: Table, column: Column) -> bool:
+        return any(fnmatchcase(f"{table.name}.{column.name}", pattern) for pattern in self.keep_columns)
+
     def as_given(self, table: Table, column: Column) -> bool:
         """Whether a `location` or `private` column is let through unchanged."""
         if column.privacy not in (Privacy.LOCATION, Privacy.PRIVATE):
             return False  # a pattern such as "survey.*" must not let codes or pseudonyms through
-        if any(fnmatchcase(f"{table.name}.{column.name}", pattern) for pattern in self.keep_columns):
+        if self.keeps(table, column):
             return True
         if column.privacy is Privacy.PRIVATE:
             return False
@@ -70,6 +75,11 @@ class Policy:
             c.name not in ("participant", "device") and c.privacy is not Privacy.TIME for c in released
         )
         return released if says_more or len(released) == len(table.columns) else []
+
+
+def is_own_text(table: Table, column: Column) -> bool:
+    """Whether this is a measure in words, in a table of the researcher's own."""
+    return table.name not in TABLES and column.privacy is Privacy.MEASURE and column.kind == "string"
 
 
 def read_policy(given: Policy | Mapping[str, Any] | PathLike | None) -> Policy:

@@ -1,12 +1,9 @@
 """`mdf release`: a copy of a study that is built to be published."""
 
-import itertools
 import json
-import secrets
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from fnmatch import filter as matching
 from pathlib import Path
 from typing import Any
@@ -15,16 +12,20 @@ import polars as pl
 
 from mdf.batching import up_to
 from mdf.errors import MdfError, unknown
-from mdf.files import PathLike, write_durably
+from mdf.files import PathLike, is_empty, is_within
 from mdf.names import counted
+from mdf.platforms import delete
 from mdf.progress import progress
-from mdf.publishing.dates import dated_columns
+from mdf.publishing.contents import Contents, choose_contents, describe_left_out
 from mdf.publishing.disguise import Disguise
 from mdf.publishing.documents import write_documents
-from mdf.publishing.policy import Policy, read_policy
+from mdf.publishing.policy import Policy, is_own_text, read_policy
+from mdf.publishing.records import mapping_path, recorded, remove_unfinished
+from mdf.publishing.shapes import printable
 from mdf.publishing.splits import write_splits
 from mdf.schema import TABLES, Column, Privacy, Table
 from mdf.study.journal import LOCK
+from mdf.study.output import check_destination
 from mdf.study.steps import STEPS
 from mdf.study.study import Study, StudyLike, open_study
 from mdf.study.writer import Writer, writing
@@ -35,7 +36,11 @@ BATCH_ROWS = 500_000  # narrow tables hold text, which takes far more room than 
 
 @dataclass(frozen=True)
 class Release:
-    """Where the release is, and its `mapping`: the secret file that leads back to the working study."""
+    """Where the release is, and its `mapping`: the secret file that leads back to the working study.
+
+    `left_out` names tables and columns. `emptied` counts the values made null by column, and `lost_rows` the
+    rows left out by table to hide clock changes. `notes` says all this in sentences.
+    """
 
     path: Path
     mapping: Path
@@ -44,13 +49,16 @@ class Release:
     left_out: list[str]
     rare_apps: int
     loosened: dict[str, Any]
+    emptied: dict[str, int]
+    lost_rows: dict[str, int]
+    notes: list[str]
 
     def __str__(self) -> str:
         loosened = ", ".join(f"{name} = {json.dumps(value)}" for name, value in self.loosened.items())
         people = f"{self.participants:,} participants in " if self.participants else ""
         lines = [
             f"Released {people}{counted(len(self.tables), 'table')} to {self.path}.",
-            f"Left out: {', '.join(self.left_out)}." if self.left_out else "",
+            *self.notes,
             f"Replaced {self.rare_apps:,} rare apps by their category." if self.rare_apps else "",
             f"The policy differs from the default: {loosened}." if loosened else "",
             f"Keep {self.mapping} secret: it leads back to the working study.",
@@ -70,9 +78,10 @@ def release(
 
     `policy` is a TOML file, or its settings, that loosens the defaults. The `mapping` file goes beside the
     working study unless named. If the study has fixes and no places yet, those are found first.
+
+    `print(mdf.release("study", "public"))` tells what was left out.
     """
     source, rules, target = open_study(study), read_policy(policy), Path(out).resolve()
-    secret = _mapping_path(source, target, mapping)
     _check(source, rules, target)
     if "location" in source.tables and "places" not in source.manifest.derived:
         from mdf.places.build import find_places
@@ -82,72 +91,70 @@ def release(
         # Under the lock, so that a background ingest brings no person or rare app in halfway.
         with suppress(PermissionError):
             source = stack.enter_context(writing(source))
-        return _build(source, rules, target, secret)
+        stuck = remove_unfinished(source, target.parent)
+        made = _build(source, rules, target, mapping_path(source, target, mapping))
+    made.notes.extend(f"Delete {folder}, which an interrupted command left." for folder in stuck)
+    if not isinstance(source, Writer):
+        made.notes.append(
+            "The study is read-only. Leave the mapping where it is, so that withdrawals find this."
+        )
+    return made
 
 
 def _build(source: Study, rules: Policy, target: Path, secret: Path) -> Release:
     for step in STEPS.values():
         source.table(step.outputs[0])  # rebuilds it if stale
-    tables = {name: rules.columns(source.schema(name)) for name in source.tables if name != "app_categories"}
-    left_out = [name for name, columns in tables.items() if not columns]
-    tables = {name: list(map(_as_released, columns)) for name, columns in tables.items() if columns}
-    for name in tables if rules.shift_times else ():
-        dated = dated_columns(source, source.schema(name))
-        tables[name] = [column for column in tables[name] if column not in dated]
-        left_out += [f"{name}.{column.name} (true dates)" for column in dated]
-    if not tables.keys() - {"participants"}:
+    contents = choose_contents(source, rules)
+    if not contents.tables.keys() - {"participants"}:
         raise MdfError(f"{source.path} holds nothing that this policy releases. See docs/release.md.")
-    disguise = Disguise(source, rules, tables)
+    disguise = Disguise(source, rules, contents)
+    undo = {name: getattr(disguise, name) for name in ("participants", "shift_weeks", "labels", "groups")}
 
-    scratch = target.with_name(f".{target.name}-{secrets.token_hex(4)}")
-    try:
+    with recorded(source, target, secret, undo) as scratch:
         with writing(scratch, create=True) as writer:
-            _write_tables(source, writer, disguise, tables)
-            is_wall_clock = rules.shift_times and disguise.has_zone
+            _write_tables(source, writer, disguise, contents.tables)
+            is_wall_clock = rules.shift_times and disguise.times.has_zone
             writer.manifest.timezone = "UTC" if is_wall_clock else source.manifest.timezone
-            columns = {
-                name: [column.name for column in tables.get(name, writer.schema(name).columns)]
-                for name in writer.tables
-            }
-            writer.manifest.release = {"policy": asdict(rules), "columns": columns}
-        (scratch / LOCK).unlink()
+            writer.manifest.release = _account(writer, rules, contents, disguise)
+        delete(scratch / LOCK)
         write_splits(Study(scratch))
         write_documents(Study(scratch), rules, target.name)
-        secret.parent.mkdir(parents=True, exist_ok=True)
-        undo = {name: getattr(disguise, name) for name in ("participants", "shift_weeks", "labels", "groups")}
-        write_durably(
-            secret, json.dumps({"format_version": 1, "release": str(target)} | undo, indent=1).encode(), 0o600
-        )
-        scratch.replace(target)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-    source.manifest.releases[str(target)] = sorted(disguise.participants)
     return Release(
         target,
         secret,
         len(disguise.participants),
-        sorted(columns),
-        left_out,
+        writer.tables,
+        [name for names in contents.left_out.values() for name in names],
         len(disguise.rare_apps),
         rules.changes,
+        dict(sorted(disguise.emptied.items())),
+        dict(sorted((+disguise.times.lost).items())),
+        [*describe_left_out(contents.left_out), *disguise.notes()],
     )
 
 
-def _as_released(column: Column) -> Column:
-    """Apps that are given by number become text, so that a category can stand in for the rare ones."""
-    is_app = (
-        column.privacy is Privacy.APP
-        and column.kind in ("int", "float")
-        and not column.name.startswith("category")
-    )
-    return replace(column, kind="string") if is_app else column
+def _account(release: Study, policy: Policy, contents: Contents, disguise: Disguise) -> dict[str, Any]:
+    """What a release says of how it was made. It reads the same whether or not the clocks changed."""
+    return {
+        "policy": asdict(policy),
+        "columns": {
+            name: [column.name for column in contents.tables.get(name, release.schema(name).columns)]
+            for name in release.tables
+        },
+        "left_out": {
+            why: printable(names, dates=policy.shift_times) for why, names in contents.left_out.items()
+        },
+        "emptied": dict(sorted(disguise.emptied.items())),
+        "clock_changes": disguise.times.method,
+    }
 
 
 def _check(source: Study, policy: Policy, target: Path) -> None:
     if source.manifest.release:
         raise MdfError(f"{source.path} is itself a release. Release from the working study.")
-    if target.is_file() or any(target.glob("*")) or target.is_relative_to(source.path.resolve()):
+    if target.is_file() or (target.is_dir() and not is_empty(target)) or is_within(target, source.path):
         raise MdfError(f"{target} is not empty, or lies in the study. Name a new folder for the release.")
+    check_destination(target, (target.suffix.lower(),))
     tables = [source.schema(name) for name in {*TABLES, *source.manifest.declared}]
     for name in policy.drop_tables:
         source.schema(name)
@@ -155,25 +162,11 @@ def _check(source: Study, policy: Policy, target: Path) -> None:
         f"{t.name}.{c.name}"
         for t in tables
         for c in t.columns
-        if c.privacy in (Privacy.LOCATION, Privacy.PRIVATE)
+        if c.privacy in (Privacy.LOCATION, Privacy.PRIVATE) or is_own_text(t, c)
     ]
     for pattern in policy.keep_columns:
         if not matching(loosenable, pattern):
             raise unknown("column for keep_columns", pattern, loosenable)
-
-
-def _mapping_path(source: Study, target: Path, asked: PathLike | None) -> Path:
-    numbered = (
-        f"{source.path}.{target.name}{f'-{n}' if n > 1 else ''}.mapping.json" for n in itertools.count(1)
-    )
-    path = Path(asked or next(name for name in numbered if not Path(name).exists())).absolute()
-    if path.exists() or any(
-        path.resolve().is_relative_to(folder.resolve()) for folder in (target, source.path)
-    ):
-        raise MdfError(
-            f"{path} exists, or lies in the release or the study. Name a new file for the mapping."
-        )
-    return path
 
 
 def _write_tables(source: Study, writer: Writer, disguise: Disguise, tables: dict[str, list[Column]]) -> None:
@@ -184,8 +177,7 @@ def _write_tables(source: Study, writer: Writer, disguise: Disguise, tables: dic
         for group in _groups(source, table, disguise):
             for derived in (False, True):
                 rows = source.stored(name, group, derived).select(names).cast(types).collect()
-                if rows.height:
-                    released = disguise.apply(table, rows)
+                if rows.height and (released := disguise.apply(table, rows, derived)).height:
                     owners = group and [disguise.participants[code] for code in group]
                     writer.replace(
                         name, released, owners, derived, withheld=withheld if name in TABLES else ()
@@ -203,6 +195,19 @@ def _write_tables(source: Study, writer: Writer, disguise: Disguise, tables: dic
     ):
         list(pool.map(copy, sorted(tables, key=lambda name: -len(tables[name]))))
     writer.replace("app_categories", disguise.app_categories)
+    if disguise.times.method and {"places", "stays"} <= set(writer.tables):
+        _recount_places(writer, [column.name for column in tables["places"]])
+
+
+def _recount_places(writer: Writer, columns: list[str]) -> None:
+    """A place's true totals, beside its released stays, would show which stay lost or gained an hour."""
+    length = (pl.col("end") - pl.col("start")).dt.total_seconds()
+    totals = (
+        writer.stored("stays").group_by("participant", "place").agg(stays=pl.len(), duration=length.sum())
+    )
+    places = writer.stored("places").with_columns(stays=0, duration=0.0).collect()
+    recounted = places.update(totals.collect(), on=["participant", "place"])
+    writer.replace("places", recounted, derived=True, withheld=set(places.columns) - set(columns))
 
 
 def _groups(source: Study, table: Table, disguise: Disguise) -> list[list[str]] | list[None]:

@@ -36,7 +36,13 @@ def remaining_risks(study: Study) -> list[str]:
     if policy is None:
         risks.append("This is a working study, with true times and locations. Publish only a release.")
     elif policy["shift_times"]:
-        risks.append("Holidays, outages and the hour of a clock change can reveal the true dates.")
+        risks.append("Holidays, outages, birthdays and monthly events can reveal the true dates.")
+        if "clock_changes" not in study.manifest.release:
+            risks.append(
+                "This release does not hide clock changes, which give the dates away. Make it again."
+            )
+        elif study.manifest.release["clock_changes"]:
+            risks.append("A value that drifts steadily, such as a counter, can show a change of the clocks.")
         if not study.manifest.timezone and _has_times(study):
             risks.append("The study had no time zone, so its hours of sleep in UTC show its longitude.")
     else:

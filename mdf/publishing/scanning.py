@@ -4,7 +4,7 @@ import itertools
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,17 +12,20 @@ from typing import Any
 import polars as pl
 
 from mdf.batching import up_to
+from mdf.files import is_clutter
 from mdf.progress import track
-from mdf.publishing.documents import CHECKSUMS
-from mdf.publishing.shapes import shape_of
+from mdf.publishing.documents import CHECKSUMS, files_in
+from mdf.publishing.shapes import printable, shape_of
 from mdf.study.manifest import MANIFEST
 
-UNREADABLE = "content that could not be checked"
+UNREADABLE = "damaged, or content that could not be checked"
 MAX_TEXT_BYTES = 256 * 2**20
 GROUP_BYTES = 64 * 2**20
 _COORDINATE_NAME = re.compile(r"(^|_)(lat|lon|lng|latitude|longitude)($|_)", re.IGNORECASE)
 _LONG_NUMBER = (10**8, 10**15)
 _FILE = "(file)"
+TRACES = ("_source", "_line")
+READ_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError, OSError)
 
 Counts = Counter[tuple[str, str]]  # by where and kind
 
@@ -37,46 +40,64 @@ class Finding:
     allowed: bool = False  # by the release's policy
 
 
-def scan(folder: Path, *, dates: bool = False) -> list[Finding]:
+def scan(folder: Path, sound: Collection[str], *, dates: bool = False, hidden: bool = True) -> list[Finding]:
     """Read what is on disk, whether or not the manifest lists it: values, names and Parquet metadata.
 
-    With `dates`, a date in a table's text is a finding too.
+    `sound` names the files that are as mdf wrote them. With `dates`, a date in a table's text is a finding
+    too. So are a working study's `hidden` columns, which trace rows to their sources, unless that is false.
     """
-    files = sorted(path for path in folder.rglob("*") if path.is_file())
-    names = {part for path in files for part in path.relative_to(folder).parts}
+    files = files_in(folder)
+    names = {part for name in files for part in name.split("/")}
     found = _shapes("file names", pl.Series(list(names), dtype=pl.String), False)
-    for name, group in track(list(_groups(folder, files)), "Scanning"):
+    for group in track(list(_groups(files, sound)), "Scanning"):
+        name, paths = group[0], [files[name] for name in group]
+        table = name.partition("/")[0]
         try:
-            found += (
-                _in_table(name, group, dates) if group[0].suffix == ".parquet" else _in_text(name, *group)
-            )
-        except (pl.exceptions.PolarsError, ValueError):
-            found[name, UNREADABLE] += 1
-    places = pl.DataFrame({"where": [where for where, _ in found]}, schema={"where": pl.String})
-    safe = places.select(
-        pl.when(shape_of(pl.col("where")).is_null()).then("where").otherwise(pl.lit("(name withheld)"))
-    )
-    findings = zip(safe.to_series(), found.items(), strict=True)
-    return sorted(
-        (Finding(where, kind, n) for where, ((_, kind), n) in findings), key=lambda f: (f.where, f.kind)
-    )
+            if name in sound:
+                rows = pl.scan_parquet(paths, glob=False, hive_partitioning=False, include_file_paths=_FILE)
+            elif name.endswith(".parquet") or is_clutter(paths[0].name):
+                rows = read_unvouched(paths[0]).lazy().with_columns(pl.lit(0).alias(_FILE))
+            else:
+                found += _in_text(name, paths[0])
+                continue
+            traces = [column for column in rows.collect_schema() if column in TRACES]
+            found += _in_table(table, rows.drop(traces), paths, dates)
+            found += Counter((f"{table}.{column}", "trace of a source file") for column in traces if hidden)
+        except READ_ERRORS:
+            found += Counter((name, UNREADABLE) for name in group)
+    return findings(found)
 
 
-def _groups(folder: Path, files: list[Path]) -> Iterator[tuple[str, list[Path]]]:
-    """A table's Parquet files of one schema, a few at a time; any other file alone."""
-    alike: dict[tuple[str, str], list[Path]] = {}
-    for path in files:
-        relative = path.relative_to(folder)
-        if path.suffix != ".parquet":
-            yield relative.as_posix(), [path]
-            continue
-        try:
+def findings(found: Counts) -> list[Finding]:
+    places = printable([where for where, _ in found])
+    listed = (Finding(where, kind, n) for where, ((_, kind), n) in zip(places, found.items(), strict=True))
+    return sorted(listed, key=lambda finding: (finding.where, finding.kind))
+
+
+def read_unvouched(path: Path) -> pl.DataFrame:
+    """A Parquet file that may be damaged. polars can abort on one, where pyarrow raises an error."""
+    from pyarrow import ArrowException, parquet
+
+    try:
+        with parquet.ParquetFile(path) as file:
+            rows = file.read()
+        rows.validate(full=True)
+    except ArrowException as error:
+        raise ValueError(path) from error
+    return pl.DataFrame(rows)
+
+
+def _groups(files: dict[str, Path], sound: Collection[str]) -> Iterator[list[str]]:
+    """A table's sound files of one schema, a few at a time; any other file alone."""
+    alike: dict[tuple[str, str], list[str]] = {}
+    for name, path in files.items():
+        if name in sound:
             schema = str(pl.scan_parquet(path, glob=False).collect_schema())
-        except pl.exceptions.PolarsError:
-            schema = str(path)
-        alike.setdefault((relative.parts[0], schema), []).append(path)
-    for (table, _), paths in alike.items():
-        yield from ((table, group) for group in up_to(GROUP_BYTES, paths, lambda path: path.stat().st_size))
+            alike.setdefault((name.partition("/")[0], schema), []).append(name)
+        else:
+            yield [name]
+    for names in alike.values():
+        yield from up_to(GROUP_BYTES, names, lambda name: files[name].stat().st_size)
 
 
 def _shapes(where: str, texts: pl.Series, dates: bool) -> Counts:
@@ -87,26 +108,27 @@ def _shapes(where: str, texts: pl.Series, dates: bool) -> Counts:
 def _in_text(name: str, path: Path) -> Counts:
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise ValueError(path)
-    text = path.read_text("utf-8")
+    text = path.read_text("utf-8-sig")
     texts = pl.Series(
         list(_strings(json.loads(text))) if path.name == MANIFEST else text.splitlines(), dtype=pl.String
     )
     return _shapes(name, texts.str.replace(r"^[0-9a-f]{64}", "") if path.name == CHECKSUMS else texts, False)
 
 
-def _in_table(table: str, files: list[Path], dates: bool) -> Counts:
-    rows = pl.scan_parquet(files, glob=False, hive_partitioning=False)
-    schema = rows.collect_schema()
-    entries = (entry for path in files for entry in pl.read_parquet_metadata(path).items())
-    described = {text for entry in entries if entry[0] != "ARROW:schema" for text in entry}
-    found = _shapes(f"{table}.(metadata)", pl.Series([*described, *schema], dtype=pl.String), dates)
+def _in_table(table: str, rows: pl.LazyFrame, files: list[Path], dates: bool) -> Counts:
+    from pyarrow import parquet
+
+    schema = rows.drop(_FILE).collect_schema()
+    entries = (entry for path in files for entry in (parquet.read_metadata(path).metadata or {}).items())
+    described = {text.decode() for entry in entries if entry[0] != b"ARROW:schema" for text in entry}
+    found = _shapes(f"{table}.(metadata)", pl.Series([*described, *schema, table], dtype=pl.String), dates)
     for position, (name, dtype) in enumerate(schema.items()):
         is_named = dtype.is_numeric() and _is_named_as_coordinate(name)
         # A Float32 has too few digits to hold a phone number.
         if not is_named and (dtype.is_temporal() or dtype in (pl.Boolean, pl.Float32)):
             continue
         where, value = f"{table}.{name}", pl.col("value")
-        column = rows.select(value=pl.nth(position)).drop_nulls()
+        column = rows.drop(_FILE).select(value=pl.nth(position)).drop_nulls()
         if is_named:
             found[where, "coordinates"] += _distinct(column).len()
         elif dtype.is_numeric():
@@ -118,7 +140,7 @@ def _in_table(table: str, files: list[Path], dates: bool) -> Counts:
             )
         else:
             found += _shapes(where, _distinct(column).cast(pl.String), dates)
-    return found + _unnamed_coordinates(table, files, schema)
+    return found + _unnamed_coordinates(table, rows, schema)
 
 
 def _distinct(column: pl.LazyFrame) -> pl.Series:
@@ -129,7 +151,7 @@ def _is_named_as_coordinate(name: str) -> bool:
     return bool(_COORDINATE_NAME.search(name)) and not re.search("range|std|change|deriv|var", name)
 
 
-def _unnamed_coordinates(table: str, files: list[Path], schema: pl.Schema) -> Counts:
+def _unnamed_coordinates(table: str, rows: pl.LazyFrame, schema: pl.Schema) -> Counts:
     """Pairs of columns whose finely given values cluster in a file as positions do, whatever their names."""
 
     def count_if_like_degrees(name: str) -> pl.Expr:
@@ -145,7 +167,6 @@ def _unnamed_coordinates(table: str, files: list[Path], schema: pl.Schema) -> Co
     ]
     if len(names) < 2:
         return found
-    rows = pl.scan_parquet(files, glob=False, hive_partitioning=False, include_file_paths=_FILE)
     for counts in rows.group_by(_FILE).agg(map(count_if_like_degrees, names)).collect().to_dicts():
         for first, second in itertools.pairwise(filter(counts.get, names)):
             found[f"{table}.{first}+{second}", "coordinates"] += counts[first]

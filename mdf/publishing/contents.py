@@ -1,0 +1,107 @@
+"""Which of a study's tables and columns a release holds, and why it leaves the others out."""
+
+import re
+import textwrap
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+
+from mdf.batching import up_to
+from mdf.publishing.dates import Sample, time_span
+from mdf.publishing.policy import Policy
+from mdf.publishing.shapes import look_like_identifiers, printable
+from mdf.schema import TABLES, Column, Privacy, Table
+from mdf.schema.sensors import STATISTICS
+from mdf.study.study import Study
+
+WHOLE, DATED, NAMED = "whole tables", "true dates", "named after a date or an identifier"
+VALUES_AT_ONCE = 20_000_000
+_STATISTIC = re.compile(rf"^((?:environment|position)\.\w+?)_({'|'.join(STATISTICS)})$")
+
+
+@dataclass
+class Contents:
+    tables: dict[str, list[Column]] = field(default_factory=dict)
+    left_out: dict[str, list[str]] = field(default_factory=dict)  # by reason: `table` or `table.column`
+    stray_dates: dict[tuple[str, str], list[tuple[float, float]]] = field(default_factory=dict)
+
+    def leave_out(self, reason: str, name: str) -> None:
+        self.left_out.setdefault(reason, []).append(name)
+
+
+def choose_contents(study: Study, policy: Policy) -> Contents:
+    contents = Contents()
+    for table in (study.schema(name) for name in study.tables if name != "app_categories"):
+        allowed, is_own = policy.columns(table), table.name not in TABLES
+        is_named = is_own and policy.shift_times and printable([table.name], dates=True) != [table.name]
+        allowed = [] if is_named else allowed
+        reasons = {c.name: f"class {c.privacy}" for c in table.columns if c not in allowed}
+        if not allowed:
+            contents.leave_out(NAMED if is_named else WHOLE, table.name)
+            if not is_own:
+                continue
+            reasons = dict.fromkeys(table.names, "with their table")
+        elif is_own:
+            reasons |= dict.fromkeys(
+                _dated(study, table, policy, contents) if policy.shift_times else (), DATED
+            )
+            reasons |= dict.fromkeys(_tellingly_named(allowed, policy), NAMED)
+        for name, reason in reasons.items():
+            contents.leave_out(reason, f"{table.name}.{name}")
+        if allowed:
+            contents.tables[table.name] = [_as_released(c) for c in allowed if c.name not in reasons]
+    return contents
+
+
+def describe_left_out(left_out: dict[str, list[str]]) -> list[str]:
+    """A paragraph for each reason. A sensor's statistics are named together, as `environment.pressure_*`."""
+    return [
+        textwrap.fill(
+            f"Left out ({reason}): "
+            + ", ".join(dict.fromkeys(_STATISTIC.sub(r"\1_*", n) for n in names))
+            + ".",
+            100,
+            subsequent_indent="  ",
+            break_long_words=False,
+        )
+        for reason, names in left_out.items()
+    ]
+
+
+def _dated(study: Study, table: Table, policy: Policy, contents: Contents) -> list[str]:
+    measures = [
+        c.name for c in table.columns if c.privacy is Privacy.MEASURE and c.kind not in ("bool", "time")
+    ]
+    rows, span, dated = study.table(table.name), time_span(study), []
+    clocks: list[pl.Series | None] = []
+    for name in (c.name for c in table.columns if c.kind == "time"):
+        instants = rows.select(pl.col(name), pl.col("^participant$")).collect()
+        clocks.append(instants[name].dt.epoch("ms"))
+        if study.manifest.timezone or (study.manifest.rows("timezones") and "participant" in table):
+            clocks.append(study.clock().local(instants, name).dt.epoch("ms"))
+    for names in up_to(VALUES_AT_ONCE, measures, lambda _: study.manifest.rows(table.name)):
+        for values in rows.select(names).collect():
+            samples = [Sample(values, times) for times in clocks or [None]]
+            if any(one.holds_dates(span) or (span and one.holds_true_dates(span)) for one in samples):
+                dated.append(values.name)
+            elif span and (ranges := samples[0].stray_dates(span)):
+                contents.stray_dates[table.name, values.name] = ranges
+    return dated
+
+
+def _tellingly_named(columns: list[Column], policy: Policy) -> list[str]:
+    """A wide export may have a column for each day, or for each access point."""
+    named = [c for c in columns if c.name not in ("participant", "time")]
+    texts = pl.Series([text for c in named for text in (c.name, c.description)], dtype=pl.String)
+    telling = set(look_like_identifiers(texts, dates=policy.shift_times))
+    return [c.name for c in named if telling & {c.name, c.description}]
+
+
+def _as_released(column: Column) -> Column:
+    """Apps that are given by number become text, so that a category can stand in for the rare ones."""
+    is_app = (
+        column.privacy is Privacy.APP
+        and column.kind in ("int", "float")
+        and not column.name.startswith("category")
+    )
+    return replace(column, kind="string") if is_app else column

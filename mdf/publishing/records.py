@@ -1,0 +1,182 @@
+"""Where a study's releases are, so that a withdrawal can name each and remove what a killed one left.
+
+The study's manifest lists them. A read-only study's releases are known by the mapping files beside it.
+"""
+
+import itertools
+import json
+import os
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from mdf.errors import MdfError
+from mdf.files import PathLike, is_within, move, write_private
+from mdf.platforms import delete
+from mdf.publishing.documents import CHECKSUMS
+from mdf.scratch import clear_leftovers, scratch_folder
+from mdf.study.journal import STAGING
+from mdf.study.manifest import MANIFEST, Manifest
+from mdf.study.output import check_destination
+from mdf.study.study import Study
+from mdf.study.writer import Writer
+
+_REPEAT = re.compile(r" \(release \d+ to this folder\)$")
+
+
+def releases_holding(study: Study, codes: Collection[str]) -> list[str]:
+    """The folders of the releases that hold any of these participants.
+
+    A later release to the same folder is listed as `/data/public (release 2 to this folder)`.
+    """
+    listed = [*study.manifest.releases.items()]
+    listed += [(name, mapping["participants"]) for name, mapping in _mappings_beside(study).values()]
+    return sorted({name for name, people in listed if not set(codes).isdisjoint(people)})
+
+
+def remove_unfinished(study: Study, *folders: Path) -> list[Path]:
+    """Remove what killed releases left, wherever they were going. Returns the folders that would not go.
+
+    It also looks in `folders`. Call it under the study's lock, unless the study is read-only.
+    """
+    mappings = _mappings_beside(study)
+    names = [*study.manifest.releases, *(name for name, _ in mappings.values())]
+    homes = {study.path.parent, *folders, *(Path(_REPEAT.sub("", name)).parent for name in names)}
+    stuck = clear_leftovers(*homes) + [folder for home in homes for folder in _clear_older_leftovers(home)]
+    for path, (_, mapping) in mappings.items():
+        home = Path(mapping["release"]).parent
+        # An unplugged disk may still hold a leftover, and this file may be all that points there.
+        if mapping.get("unfinished") and home.exists() and not stuck:
+            with suppress(OSError):
+                delete(path)
+    return stuck
+
+
+def mapping_path(study: Study, target: Path, asked: PathLike | None) -> Path:
+    """Where a release's mapping goes. It replaces nothing."""
+    if asked is None:
+        return next(path for path in _usual_mappings(study.path, target) if _is_free(path))
+    path = Path(asked).absolute()
+    if not _is_free(path) or is_within(path, target):
+        raise MdfError(f"{path} exists, or lies in the release. Name a new file for the mapping.")
+    return check_destination(path, (path.suffix.lower(),))
+
+
+@contextmanager
+def recorded(study: Study, target: Path, secret: Path, mapping: dict[str, Any]) -> Iterator[Path]:
+    """Yield a hidden folder to build a release in. It becomes `target` if the block succeeds.
+
+    Wherever the command is killed, the study knows of every folder that holds its data.
+    """
+    is_writable = isinstance(study, Writer)
+    if not (is_writable or _is_usual(study.path, secret, target)):
+        raise MdfError(
+            f"{study.path} is read-only, so only a mapping beside it can tell a withdrawal of this release. "
+            "Leave out --mapping, or make the study writable."
+        )
+    taken = {name for name, people in study.manifest.releases.items() if people}
+    taken |= {name for name, other in _mappings_beside(study).values() if other["participants"]}
+    name = _new_name(str(target), taken)
+
+    def record(details: dict[str, Any]) -> None:
+        stored = {"format_version": 1, "release": str(target), "listed_as": name} | details
+        write_private(secret, json.dumps(stored, indent=1).encode())
+        if isinstance(study, Writer):
+            study.manifest.releases[name] = sorted(details["participants"])
+            study.commit()
+
+    unfinished = {"participants": {}, "unfinished": True}
+    try:
+        record(unfinished)
+    except OSError as error:
+        remedy = "Name another file with --mapping." if is_writable else "Make the study writable."
+        raise MdfError(f"Cannot write the mapping {secret}: {error.strerror or error}. {remedy}") from error
+    is_built = False
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with scratch_folder(target.parent) as folder:
+            yield (built := folder / "release")
+            record(mapping)
+            try:
+                _put_in_place(built, target)
+            finally:
+                is_built = not built.exists()
+    finally:
+        if not is_built:
+            delete(secret)
+            if isinstance(study, Writer):
+                study.manifest.releases[name] = []
+                study.commit()
+
+
+def _put_in_place(built: Path, target: Path) -> None:
+    if target.is_file():  # Windows would replace it
+        raise MdfError(f"{target} is a file. Name a new folder for the release.")
+    try:
+        move(built, target)
+    except OSError as error:
+        raise MdfError(
+            f"Cannot make the folder {target}: {error.strerror or error}. Name a new folder for the release."
+        ) from error
+
+
+def _new_name(folder: str, taken: Collection[str]) -> str:
+    later = (f"{folder} (release {n} to this folder)" for n in itertools.count(2))
+    return next(name for name in itertools.chain([folder], later) if name not in taken)
+
+
+def _usual_mappings(study: Path, target: Path) -> Iterator[Path]:
+    for n in itertools.count(1):
+        yield Path(f"{study}.{target.name}{f'-{n}' if n > 1 else ''}.mapping.json")
+
+
+def _is_usual(study: Path, mapping: Path, target: Path) -> bool:
+    name = re.escape(f"{study.name}.{target.name}") + r"(-\d+)?\.mapping\.json"
+    return mapping.parent.resolve() == study.parent.resolve() and bool(re.fullmatch(name, mapping.name))
+
+
+def _is_free(path: Path) -> bool:
+    return not os.path.lexists(path) or bool(_read(path).get("unfinished"))
+
+
+def _read(path: Path) -> dict[str, Any]:
+    """A mapping file's content. Empty for any other file."""
+    with suppress(OSError, ValueError):
+        match json.loads(path.read_bytes()):
+            case {"release": str(), "participants": dict()} as mapping:
+                return dict(mapping)
+    return {}
+
+
+def _mappings_beside(study: Study) -> dict[Path, tuple[str, dict[str, Any]]]:
+    """The study's mapping files that lie where mdf put them, each with the name of its release."""
+    found: dict[Path, tuple[str, dict[str, Any]]] = {}
+    for folder in dict.fromkeys([study.path, study.path.resolve()]):
+        for path in sorted(folder.parent.glob("*.mapping.json"), key=lambda p: (len(p.name), p.name)):
+            mapping = _read(path) if path.name.startswith(f"{folder.name}.") else {}
+            if mapping and path.resolve() not in found and _is_usual(folder, path, Path(mapping["release"])):
+                name = mapping.get("listed_as") or _new_name(
+                    mapping["release"], [n for n, _ in found.values()]
+                )
+                found[path.resolve()] = name, mapping
+    return found
+
+
+def _clear_older_leftovers(home: Path) -> list[Path]:
+    """With study format 1, a release was built in a folder such as `.public-1a2b3c4d`."""
+    stuck = []
+    for folder in home.glob(".*-" + "[0-9a-f]" * 8):
+        try:
+            if (folder / MANIFEST).exists():
+                is_leftover = bool(Manifest.read(folder).release) and not (folder / CHECKSUMS).exists()
+            else:
+                is_leftover = (folder / STAGING).is_dir()
+            if is_leftover:
+                delete(folder)
+        except MdfError:
+            continue  # not ours
+        except OSError:
+            stuck.append(folder)
+    return stuck
