@@ -47,9 +47,9 @@ def is_within(path: PathLike, other: PathLike) -> bool:
     return any(place.exists() and place.samefile(outer) for place in (inner, *inner.parents))
 
 
-def write_durably(path: Path, content: bytes | memoryview, mode: int = 0o666) -> None:
+def write_durably(path: Path, content: bytes | memoryview) -> None:
     """Write `content` and wait until it is on the drive."""
-    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+    with path.open("wb") as file:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
