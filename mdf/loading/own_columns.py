@@ -95,6 +95,8 @@ def by_column(
             for n, i in places.items()
             if fnmatchcase(n, pattern) or fnmatchcase(column_name(cells.header[i]), pattern)
         ]
+        if not names and "*" not in text:
+            names = [n for n, i in places.items() if cells.spellings[i] == spelling(text)]
         key = next((k for k, theirs in keys.items() if pattern in (k, *map(column_name, theirs))), None)
         if key and not names and value not in (KEYS[key].privacy, KEYS[key].kind):
             raise MdfError(

@@ -143,6 +143,8 @@ def _with_inferred_kinds(
     for cells in pieces if places else ():
         for name, index in places.items():
             seen.setdefault(name, TypeInference(mark, cells.separator)).add(cells.columns[index])
+    has_points = any(found.has_points for found in seen.values())
+    seen = {name: replace(found, is_among_points=has_points) for name, found in seen.items()}
     if lists := [name for name, found in seen.items() if found.is_doubtful and found.has_choices]:
         notes.append(
             f"Kept as text, since the likes of 1,3 may be lists of choices: {listed(lists)}. "

@@ -22,6 +22,7 @@ class TypeInference:
 
     decimal: str | None = None
     separator: str | None = None
+    is_among_points: bool = False  # another column of the file has decimal points
     _seen: set[str] = field(default_factory=set)
 
     @property
@@ -40,9 +41,14 @@ class TypeInference:
 
     @property
     def has_choices(self) -> bool:
-        """Whether commas part choices. Among semicolons they mark decimals, unless 2,10 stands beside 2,1."""
-        is_ragged = {"one decimal", "padded"} <= self._seen
-        return "list" in self._seen or (self.is_doubtful and (self.separator != ";" or is_ragged))
+        """Whether commas part choices. Among semicolons they mark decimals, unless shown otherwise."""
+        is_ragged = {"one decimal", "padded"} <= self._seen  # 2,1 beside 2,10
+        marks_decimals = self.separator == ";" and not is_ragged and not self.is_among_points
+        return "list" in self._seen or (self.is_doubtful and not marks_decimals)
+
+    @property
+    def has_points(self) -> bool:
+        return "point" in self._seen and self.kind == "float"
 
     def add(self, cells: pl.Series) -> None:
         if "string" not in self._seen:
@@ -86,5 +92,5 @@ class TypeInference:
             .otherwise(pl.lit("fraction"))
         )
         signs = set(pl.DataFrame({"cell": text, "number": numbers}).select(sign).to_series().unique())
-        widths = {"one decimal": r",\d$", "padded": r",[1-9]0$"}
-        return signs | {name for name, ending in widths.items() if text.str.contains(ending).any()}
+        endings = {"one decimal": r",\d$", "padded": r",[1-9]0$", "point": r"\.(\d\d?|\d{4,})$"}
+        return signs | {name for name, ending in endings.items() if text.str.contains(ending).any()}

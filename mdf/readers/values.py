@@ -8,7 +8,7 @@ from mdf.readers.tally import ColumnError, Tally
 from mdf.schema import Column
 from mdf.study.output import FORMULA_START
 
-MISSING = r"(?i)^(|n/?a|#n/a|<na>|nan|nat|null|none|\\N|-+|\.)$"
+MISSING = r"(?i)^(|n/?a|#n/a|#(null|div/0|value|num|ref)!|<na>|nan|nat|null|none|\\N|-+|\.)$"
 BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0", "1,0"), True),
     **dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0", "0,0"), False),

@@ -76,6 +76,14 @@ def test_decimal_commas_are_read_where_something_shows_them(load, separator, oth
     assert rows["q"].to_list() == [1.3, float(other.replace(",", "."))]
 
 
+def test_decimal_points_elsewhere_show_that_commas_part_choices(load):
+    assert load("participant;q;hours\na;1,3;7.5\n")[1].rows() == [("a", "1,3", 7.5)]
+
+
+def test_a_spreadsheets_error_is_no_answer(load):
+    assert load(survey(10, "#NULL!", "#DIV/0!"))[1]["q"].to_list() == [10, None, None]
+
+
 def test_a_later_wave_may_be_the_first_to_tick_two_choices(load):
     load(survey(1, 2))
     assert load(survey(1, 2, "1,3"))[1]["q"].to_list() == ["1", "2", "1,3"]
