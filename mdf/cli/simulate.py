@@ -1,12 +1,12 @@
 """`mdf simulate`."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 import mdf
+from mdf.platforms import command_line
 
 
 def simulate(
@@ -22,4 +22,4 @@ def simulate(
         f"{made.zipped_bytes / 1e6:,.0f} MB zipped, {made.unpacked_bytes / 1e6:,.0f} MB unpacked."
     )
     options = ["--study", made.folder / "study", "--roster", made.roster, "--timezone", made.timezone]
-    print("Next: " + shlex.join(map(str, ["mdf", "ingest", made.uploads, *options])))
+    print("Next: " + command_line("mdf", "ingest", made.uploads, *options))

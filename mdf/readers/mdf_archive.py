@@ -2,6 +2,7 @@
 
 import re
 import tarfile
+import unicodedata
 import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -93,6 +94,7 @@ class _Reader:
                 origin, "holds accounts and access tokens" if "osn_acc" in stem else "not a CSV file"
             )
             return
+        user = unicodedata.normalize("NFC", user)  # macOS spells é as two characters
         if user in ("", ".."):
             yield Skipped(origin, "not in a participant's folder")
             return

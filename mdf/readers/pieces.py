@@ -1,11 +1,13 @@
 """Reading the headed files of a source, however large, a piece at a time."""
 
+import unicodedata
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import IO
 
 from isal import igzip
 
+from mdf.files import is_clutter
 from mdf.readers.cells import Cells, cells_of_text
 
 PIECE = 2**24  # characters
@@ -17,10 +19,11 @@ def files_in(paths: list[Path]) -> Iterator[tuple[Path, str]]:
     for source in paths:
         for path in sorted(source.rglob("*")) if source.is_dir() else [source]:
             parts = path.relative_to(source).parts
-            is_hidden = any(part.startswith((".", "__MACOSX")) for part in parts)
+            is_hidden = any(part.startswith(".") or is_clutter(part) for part in parts)
             if path.is_file() and not is_hidden and path.resolve() not in seen:
                 seen.add(path.resolve())
-                yield path, "/".join([source.resolve().name, *parts])
+                # macOS spells é as two characters in a name, and a table spells it as one.
+                yield path, unicodedata.normalize("NFC", "/".join([source.resolve().name, *parts]))
 
 
 def read_pieces(name: str, stream: IO[bytes], expected: Collection[str]) -> Iterator[Cells]:

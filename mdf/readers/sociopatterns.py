@@ -13,6 +13,7 @@ from typing import IO
 import polars as pl
 
 from mdf.errors import MdfError
+from mdf.files import is_clutter
 from mdf.readers.batch import Batch, Origin, ReadOptions, Skipped
 from mdf.readers.cells import MAX_BYTES
 from mdf.readers.relative import EARLIEST_EPOCH, about_people, from_both_sides, in_utc, instants
@@ -100,7 +101,12 @@ def _checked(file: _File, numbers: str, layout: str, least: int) -> pl.DataFrame
 
 def _deployment(path: Path) -> list[_File]:
     listed = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
-    files = [file for entry in listed if entry.is_file() for file in _unpacked(entry)]
+    files = [
+        file
+        for entry in listed
+        if entry.is_file() and not is_clutter(entry.name)
+        for file in _unpacked(entry)
+    ]
     # One deployment's contacts may come in a file per day, and those names differ only in their digits.
     names = [file.origin.file or file.origin.archive for file in files if file.kind == "contacts"]
     if len(stems := {re.sub(r"\d+|\..*", "", name): name for name in names}) > 1:

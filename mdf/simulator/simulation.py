@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from mdf.errors import MdfError
+from mdf.files import is_empty
 from mdf.progress import progress
 from mdf.simulator.clock import TIMEZONE, make_clock
 from mdf.simulator.maps import write_pois, write_zones
@@ -61,7 +62,7 @@ def simulate(
     _check_size(participants, days, seed)
     folder = Path(folder)
     try:
-        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        if folder.exists() and (not folder.is_dir() or not is_empty(folder)):
             raise MdfError(f"{folder} exists and is not an empty folder. Name a new one, or empty it first.")
         return _write(folder, int(participants), int(days), int(seed))
     except OSError as error:
@@ -113,7 +114,7 @@ def _write(folder: Path, participants: int, days: int, seed: int) -> Simulation:
             advance(person.end)
     _roster(people).write_csv(roster)
 
-    written = pl.read_csv(truth / "uploads.csv")
+    written = pl.read_csv(truth / "uploads.csv", glob=False)
     return Simulation(
         *(folder, uploads, roster, pois, zones, osn, truth),
         timezone=TIMEZONE,
