@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from mdf.errors import MdfError
-from mdf.places.cleaning import date_fixes, drop_jumps, screen
+from mdf.places.cleaning import date_fixes, screen
 from mdf.places.frames import as_fixes, like
+from mdf.places.jumps import Fixes, drop_jumps
 from mdf.places.phones import left_behind
 from mdf.places.settings import SHORTEST_GAP, Settings
 from mdf.readers.cells import Source
@@ -118,7 +119,7 @@ def to_tracks(fixes: pl.DataFrame | pl.LazyFrame, max_accuracy: float) -> Tracks
     columns, ends = (time, lat, lon, accuracy), [0]
     for rows in each:
         count = screen(time[rows], lat[rows], lon[rows], accuracy[rows], float(max_accuracy))
-        count = drop_jumps(*(column[rows][:count] for column in columns))
+        count = drop_jumps(Fixes._make(column[rows][:count] for column in columns))
         for column in columns:
             column[ends[-1] : ends[-1] + count] = column[rows][:count]
         ends.append(ends[-1] + count)

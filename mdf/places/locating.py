@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from mdf.places.cleaning import is_usable
 from mdf.places.settings import ASSUMED_ACCURACY, PLACE_RADIUS
-from mdf.places.sphere import DEGREE, distance, is_on_earth
+from mdf.places.sphere import DEGREE, distance
 
 MEASURES = ("place", "at_home", "at_work", "distance_from_home")
 NOWHERE = -1
@@ -47,7 +48,7 @@ def locate(
         for measure in range(len(MEASURES)):
             measures[measure, row] = np.nan
         spots[row] = NOWHERE
-        if not is_on_earth(lat, lon) or accuracy > vaguest:
+        if not is_usable(lat, lon, accuracy, vaguest):
             continue
         cell = (round(lat * GRID) + 90 * GRID) * _ROW + round(lon * GRID) + 180 * GRID
         spots[row] = len(atlas.number) + cell
