@@ -68,7 +68,11 @@ class Data(Logs):
 
     def _sensed(self, table: str, tails: bool) -> Spans:
         if table == SAMPLERS:
-            return Spans.union(*(self.sensed(name, tails) for name in SAMPLED))
+            return Spans.union(*(self.sampled(name)[tails] for name in filter(self.source.has, SAMPLED)))
+        if table == "location":  # its rows show that the phone was on, but only usable ones show where
+            from mdf.features.whereabouts import covered
+
+            return covered(self, tails)
         if table == PHONE:
             logs = (self._instants(name, tails) for name in filter(self.source.has, LOGGED))
             return Spans.union(self.sensed(SAMPLERS, tails), self._held("display"), *logs)

@@ -4,6 +4,7 @@ import polars as pl
 
 from mdf.features import whereabouts
 from mdf.features.declaration import (
+    AT,
     MINUTES,
     SHARE,
     Feature,
@@ -37,6 +38,13 @@ def _offsets(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(pl.col("longitude") - 360 * (pl.col("longitude") / 360).round())
 
 
+def _furthest_from_home() -> pl.Expr:
+    """How far from home a leg gets in its part inside the segment."""
+    start, end, length = pl.col("starts_from_home"), pl.col("ends_from_home"), pl.col("length").clip(1)
+    enters = (AT - pl.col("end") + pl.col("length")) / length
+    return start + (end - start) * pl.when(end > start).then(enters + SHARE).otherwise(enters)
+
+
 def _time_by_place(rows: pl.DataFrame) -> pl.DataFrame:
     """A place's total in the segment, on its first stay there."""
     is_first = pl.struct("_row", "place").is_first_distinct() & (MINUTES > 0)
@@ -48,18 +56,23 @@ _PATH = (
     Feature(
         "distance",
         "m",
-        "Length of the path, gaps left out",
-        pl.when(_SPEED.count() > 0).then((pl.col("metres") * SHARE).sum()),
+        "Length of the path. A move across a gap counts as its straight line, on arrival",
+        pl.when(pl.col("metres").count() > 0).then((pl.col("metres") * SHARE).sum()),
     ),
+    Feature("max_distance_from_home", "m", "Null with no home", _furthest_from_home().max()),
+)
+_SPEEDS = (
     Feature("speed_mean", "m/s", "Mean speed over time", mean_over_time(_SPEED)),
     Feature("speed_variance", "m²/s²", "Variance of speed over time", _variance(_SPEED)),
-    Feature("speed_max", "m/s", "Greatest speed between two fixes", _SPEED.max()),
+    Feature("speed_max", "m/s", "Greatest speed between two fixes 10 s or more apart", _SPEED.max()),
     Feature(
         "moving_share",
         "share",
-        "Of the time between fixes, that at 1 km/h or more",
+        "Of the time with a known speed, that at 1 km/h or more",
         mean_over_time(_SPEED >= MOVING),
     ),
+)
+_POSITIONS = (
     Feature("variance", "deg²", "Variance of latitude plus that of longitude, over time", _SPREAD),
     Feature(
         "log_variance",
@@ -73,7 +86,6 @@ _PATH = (
         "Root mean square distance from the mean position, over time",
         pl.sum_horizontal(_variance(pl.col(axis)) for axis in "xyz").sqrt(),
     ),
-    Feature("max_distance_from_home", "m", "Null with no home", pl.col("from_home").max()),
 )
 _HOME = pl.col("at_home")
 _STAYS = (
@@ -122,11 +134,27 @@ LOCATION = Sensor(
     "location",
     "location",
     "Fixes are cleaned, and stays, places and homes found, as by `mdf places`: its stored tables are used "
-    "if it was run, and its defaults otherwise. For distance and speed, a fix within a stay counts as the "
-    "stay's centre. The POI columns exist once the study has POIs.",
+    "if it was run, and its defaults otherwise. During a stay the path stands at the place, and the speed "
+    "is 0. Coverage counts usable fixes and stays, inferred ones included. The POI columns exist "
+    "once the study has POIs.",
     (
-        View(whereabouts.fixes, _PATH, intervals=True, refine=_offsets),
-        View(whereabouts.stays, _STAYS, intervals=True, refine=_time_by_place, observed=whereabouts.located),
+        View(whereabouts.legs, _PATH, intervals=True),
+        View(whereabouts.speeds, _SPEEDS, intervals=True),
+        View(whereabouts.fixes, _POSITIONS, intervals=True, refine=_offsets),
+        View(whereabouts.stays, _STAYS, intervals=True, refine=_time_by_place),
+        View(
+            whereabouts.inferred,
+            (
+                Feature(
+                    "inferred_minutes",
+                    "min",
+                    "Of the time in stays, that inferred from a silence which ended where it began",
+                    MINUTES.sum(),
+                    zero=True,
+                ),
+            ),
+            intervals=True,
+        ),
         View(
             whereabouts.routine,
             (
@@ -138,7 +166,6 @@ LOCATION = Sensor(
                     pl.col("usual").mean(),
                 ),
             ),
-            observed=whereabouts.located,
         ),
         View(
             whereabouts.stays,
@@ -154,7 +181,6 @@ LOCATION = Sensor(
             ),
             intervals=True,
             per="type",
-            observed=whereabouts.located,
         ),
     ),
 )

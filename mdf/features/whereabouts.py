@@ -1,60 +1,53 @@
-"""Clean fixes and stays on the timeline, with their distance from home."""
+"""Clean fixes, stays and the path between them on the timeline, with their distance from home."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from mdf.features.data import Data
 from mdf.features.history import History
-from mdf.features.sampling import before_gaps, ends
-from mdf.features.timeline import LANE, Integers, Spans, position, ranges
 from mdf.places.frames import COLUMNS
 from mdf.places.settings import PLACE_RADIUS, Settings
 from mdf.schema.places import POI_CATEGORIES
-from mdf.units import MINUTE_MS, SECOND_MS
+from mdf.study.logs import Logs, Stored
+from mdf.study.silence import before_gaps, ends
+from mdf.study.styles import BURSTS
+from mdf.study.timeline import LANE, Integers, Spans, position, ranges
+from mdf.units import MINUTE_MS
 
 if TYPE_CHECKING:  # numba takes a while to import, and only location needs it
-    from mdf.places.survey import Survey
+    from mdf.places.jumps import Fixes
+    from mdf.places.tracks import Tracks
 
 ROUTINE_STEP = 10 * MINUTE_MS
-MOVEMENT = ("still", "in_vehicle", "on_bicycle", "on_foot", "running", "walking")  # bridges gaps in fixes
 
 
 @dataclass(frozen=True, eq=False)
 class Found:
-    """What `mdf.places` gives. `fixes` has `at` and a position; `last` lists those before a silence."""
+    """What `mdf.places` gives. The times of `fixes` are positions on the timeline."""
 
-    fixes: pl.DataFrame
-    last: Integers
+    tracks: "Tracks"
+    settings: Settings
+    is_stored: bool  # whether the study's tables of places apply
+    fixes: "Fixes"
+    last: Integers  # the fixes before a gap
     periods: Integers  # per participant
-    stays: pl.DataFrame
-    homes: pl.DataFrame
+    silences: Spans  # the gaps that show a stay
+    between_bursts: Spans
+    stays: pl.DataFrame  # with `at` and `until` on the timeline, and the position of their place
 
+    @property
+    def stayed(self) -> Spans:
+        """Each stay's time. Unlike in other `Spans`, two may touch."""
+        return Spans(self.stays["at"].to_numpy(), self.stays["until"].to_numpy())
 
-def _survey(data: Data, settings: Settings) -> "Survey":
-    from mdf.places.bridging import RADIOS, find_holds
-    from mdf.places.fixes import to_tracks
-    from mdf.places.stays import detect
-    from mdf.places.survey import survey, survey_study
-
-    known = data.source.whole("known_homes")
-    if isinstance(data, History):
-        rows, known = _coded(data, "location", COLUMNS[2:-1]), data.shared(known)
-    elif data.source.study:
-        return survey_study(data.source.study, data.participants, data.clock, settings)
-    else:
-        rows = data.source.read("location", COLUMNS, data.participants).collect()
-    tracks = to_tracks(rows, settings.max_accuracy)
-
-    def read(table: str) -> pl.LazyFrame:
-        columns = (RADIOS[table][0],) if table in RADIOS else MOVEMENT
-        return _coded(data, table, columns).lazy()
-
-    return survey(
-        tracks, detect(tracks, settings, find_holds(tracks, settings, read)), known, data.clock, settings
-    )
+    @property
+    def stay_rows(self) -> tuple[Integers, Integers]:
+        """The first and the last fix of each stay."""
+        at, stayed = self.fixes.time, self.stayed
+        return np.searchsorted(at, stayed.start), np.searchsorted(at, stayed.end, "right") - 1
 
 
 def _coded(data: Data, table: str, columns: tuple[str, ...]) -> pl.DataFrame:
@@ -62,111 +55,231 @@ def _coded(data: Data, table: str, columns: tuple[str, ...]) -> pl.DataFrame:
     return data.named(data.read(table, columns), pl.Enum(data.participants))
 
 
-def _find(data: Data) -> Found:
-    """The stored tables if `mdf places` was run and hindsight is allowed; otherwise found afresh."""
+def _tracks(data: Data, settings: Settings) -> "Tracks":
+    from mdf.places.fixes import to_tracks
     from mdf.places.source import read_tracks
 
-    data.sensed("location")  # this reads the table too, so it goes before the fixes take up memory
+    if isinstance(data, History):
+        rows = _coded(data, "location", COLUMNS[2:-1])
+    elif data.source.study:
+        return read_tracks(data.source.study, data.participants, settings.max_accuracy, logs=data)
+    else:
+        rows = data.source.read("location", COLUMNS, data.participants).collect()
+    return to_tracks(rows, settings.max_accuracy, data)
+
+
+def _detect(data: Data, tracks: "Tracks", settings: Settings) -> pl.DataFrame:
+    from mdf.places.bridging import RADIOS, find_holds
+    from mdf.places.stays import detect
+
+    def scans(table: str) -> pl.LazyFrame:
+        if data.source.study and not isinstance(data, History):
+            return data.source.study.table(table, data.participants)
+        return _coded(data, table, (RADIOS[table][0],)).lazy()
+
+    return detect(tracks, settings, find_holds(tracks, settings, scans))
+
+
+def _find(data: Data) -> Found:
+    """The stored stays if `mdf places` was run and they apply; otherwise found afresh."""
+    from mdf.places.jumps import Fixes
+    from mdf.places.silences import gaps_after, inferred_holds
+
+    data.sampled("location")  # this reads the table too, so it goes before the fixes take up memory
     study = data.source.study
     stored = study.manifest.derived.get("places") if study else None
     settings = Settings(**stored["settings"]) if stored else Settings()
+    tracks, is_stored = _tracks(data, settings), False
     if study and stored and not isinstance(data, History):
-        tracks = read_tracks(study, data.participants, settings.max_accuracy)
-        stays, places, homes = (
-            study.table(t, data.participants).collect() for t in ("stays", "places", "homes")
-        )
+        is_stored = data.declared("location") == Logs(Stored(study), data.participants).declared("location")
+    if study and is_stored:
+        stays, places = (study.table(name, data.participants).collect() for name in ("stays", "places"))
+        spots = places.select("participant", "place", place_latitude="latitude", place_longitude="longitude")
+        stays = stays.join(spots, on=["participant", "place"], how="left")
     else:
-        found = _survey(data, settings)
-        tracks, stays, places, homes = found.tracks, found.stays, found.places, found.homes
-        places = places.with_columns(
-            **data.source.pois.describe(places["latitude"].to_numpy(), places["longitude"].to_numpy())
-        )
+        stays = _detect(data, tracks, settings)
 
-    who = pl.DataFrame({"participant": tracks.names}).select(data.who).to_series().cast(pl.Int64).to_numpy()
-    at = np.repeat(who * LANE, np.diff(tracks.bounds))
+    at = np.repeat(tracks.lanes * LANE, np.diff(tracks.bounds))
     at += tracks.time
-    placed = pl.DataFrame({"at": at, "latitude": tracks.latitude, "longitude": tracks.longitude})
-    placed = placed if placed["at"].is_sorted() else placed.sort("at")
+    fixes = tracks.fixes._replace(time=at)
+    if (np.diff(tracks.lanes) < 0).any():
+        order = np.argsort(at, kind="stable")
+        fixes = Fixes._make(column[order] for column in fixes)
     periods, max_gaps = np.full((2, len(data.participants)), LANE)
-    periods[who], max_gaps[who] = tracks.periods, tracks.max_gaps(settings)
-    span = {"at": position(data.who, pl.col("start")), "end": position(data.who, pl.col("end"))}
-    kind = pl.col("type").cast(pl.Enum(POI_CATEGORIES))
-    stays = stays.join(
-        places.select("participant", "place", "type", "pois"), on=["participant", "place"], how="left"
-    )
-    return Found(
-        placed,
-        before_gaps(placed["at"].to_numpy(), max_gaps),
-        periods,
-        stays.select("place", kind, "pois", "latitude", "longitude", **span).sort("at"),
-        homes.filter(kind="home").select("latitude", "longitude", **span).sort("at"),
-    )
+    periods[tracks.lanes], max_gaps[tracks.lanes] = tracks.periods, tracks.max_gaps(settings)
+    silences = gaps_after(tracks, inferred_holds(tracks, settings)[:, 0])
+    span = {"at": position(data.who, pl.col("start")), "until": position(data.who, pl.col("end"))}
+    stays = stays.with_columns(**span).sort("at")
+    pauses = gaps_after(tracks, tracks.pauses[tracks.pause_styles == BURSTS])
+    last = before_gaps(fixes.time, max_gaps)
+    return Found(tracks, settings, is_stored, fixes, last, periods, silences, pauses, stays)
 
 
-def _from_home(found: Found, at: Integers, latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
+def _homes(data: Data) -> tuple[Integers, np.ndarray, np.ndarray]:
+    """When each home begins, with its latitude and longitude."""
+    from mdf.places.survey import survey
+
+    found = data.once(_find)
+    if found.is_stored:
+        homes = data.source.read("homes", data.source.schema("homes").names, data.participants).collect()
+    else:
+        known = data.source.whole("known_homes")
+        known = data.shared(known) if isinstance(data, History) else known
+        homes = survey(found.tracks, found.stays, known, data.clock, found.settings).homes
+    homes = homes.filter(kind="home").with_columns(at=position(data.who, pl.col("start"))).sort("at")
+    return homes["at"].to_numpy(), homes["latitude"].to_numpy(), homes["longitude"].to_numpy()
+
+
+def _from_home(data: Data, at: Integers, latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
     """Metres from the home that was the last to begin by each instant; NaN if its owner has none."""
     from mdf.places.sphere import distance
 
-    since, *home = (found.homes[name].to_numpy() for name in ("at", "latitude", "longitude"))
+    since, *home = data.once(_homes)
     row = np.searchsorted(since, at, "right") - 1
     row[np.r_[since, -1][row] // LANE != at // LANE] = -1
     home_lat, home_lon = (np.r_[axis, np.nan][row] for axis in home)
     return distance(home_lat, home_lon, latitude, longitude)
 
 
-def _waypoints(found: Found) -> tuple[Integers, np.ndarray, np.ndarray]:
-    """The fixes at which the position or the home changes, with that position.
+def covered(data: Data, tails: bool) -> Spans:
+    """When the position was known. A phone can log stale or vague fixes for hours, and those tell nothing.
 
-    Within a stay a fix counts as the stay's centre, or noise would add kilometres a day.
+    With `tails`, the last fix before a gap stands for one period.
     """
-    at = found.fixes["at"].to_numpy()
-    first = np.searchsorted(at, found.stays["at"].to_numpy())
-    after = np.searchsorted(at, found.stays["end"].to_numpy(), "right")
-    is_waypoint = np.ones(len(at) + 1, dtype=bool)
-    for low, high in zip(first.tolist(), after.tolist(), strict=True):
-        is_waypoint[low:high] = False
-    is_waypoint[np.r_[first, np.searchsorted(at, found.homes["at"].to_numpy())]] = True
-    rows = np.flatnonzero(is_waypoint[:-1])
-    stay = np.searchsorted(first, rows, "right") - 1
-    is_settled = rows < np.r_[after, 0][stay]
-    lat, lon = (
-        np.where(is_settled, np.r_[found.stays[axis].to_numpy(), 0][stay], found.fixes[axis].to_numpy()[rows])
-        for axis in ("latitude", "longitude")
-    )
-    return rows, lat, lon
+    if not data.source.has("location"):
+        return Spans.union()
+    found = data.once(_find)
+    at, stayed = found.fixes.time, found.stayed
+    first, last = at[np.r_[0, found.last + 1][:-1]], at[found.last]
+    logged = Spans.of(first, last + (found.periods[last // LANE] if tails else 1))
+    return Spans.union(logged, Spans.of(stayed.start, stayed.end))
 
 
 def fixes(data: Data) -> pl.DataFrame:
-    """Each fix until the next: the `metres` and `speed` to that one, null across a gap, and `from_home`."""
+    """Each fix, for as long as it stands for the position: until the next, or through its stay."""
+    found = data.once(_find)
+    at, stayed, (first, last) = found.fixes.time.copy(), found.stayed, found.stay_rows
+    end = ends(at, found.last, found.periods)
+    end[last] = np.maximum(end[last], stayed.end)
+    is_after_gap = np.isin(first - 1, found.last)
+    at[first[is_after_gap]] = stayed.start[is_after_gap]
+    np.minimum(end[:-1], at[1:], out=end[:-1])
+    return pl.DataFrame(
+        {"at": at, "end": end, "latitude": found.fixes.latitude, "longitude": found.fixes.longitude}
+    )
+
+
+class Steps(NamedTuple):
+    """The steps of all journeys, each from the fix `origin` to the fix `target`."""
+
+    origin: Integers
+    target: Integers
+    speed: np.ndarray  # m/s
+    detour: np.ndarray  # m beyond the straight line
+    passed: Integers  # the fixes outside stays that the path goes through
+
+
+def _steps(data: Data) -> Steps:
+    from mdf.places.paths import detours, steps_of
+
+    found = data.once(_find)
+    at, (first, last) = found.fixes.time, found.stay_rows
+    silent = found.silences
+    rests = Spans.of(
+        np.r_[first, np.searchsorted(at, silent.start)], np.r_[last, np.searchsorted(at, silent.end)]
+    )
+    # These spans are of row numbers, and hold the fixes from which the next one is a move away.
+    rests = Spans.union(rests, Spans.of(found.last, found.last + 1))
+    journeys = Spans(np.array([0]), np.array([len(at)])) - rests.where(rests.start < rests.end)
+    journeys = journeys.where(journeys.start < journeys.end)
+    origin, target, speed = steps_of(found.fixes, journeys.start, journeys.end)
+    passed = np.unique(np.r_[origin, target, found.last, np.searchsorted(at, silent.end)])
+    pauses = np.searchsorted(at, found.between_bursts.start)
+    detour = detours(found.fixes, origin, target, pauses)
+    return Steps(origin, target, speed, detour, passed[~Spans(first, last + 1).holds(passed)])
+
+
+def speeds(data: Data) -> pl.DataFrame:
+    """Intervals with a `speed`: that from one fix to a later one, and 0 for the rest of a stay."""
+    found = data.once(_find)
+    origin, target, speed, *_ = data.once(_steps)
+    start, end = found.fixes.time[origin], found.fixes.time[target]
+    still = Spans.of(found.stayed.start, found.stayed.end) - Spans.of(start, end)
+    still = still.where(still.start < still.end)
+    columns = {"at": np.r_[start, still.start], "end": np.r_[end, still.end]}
+    rows = pl.DataFrame({**columns, "speed": np.r_[speed, np.zeros(len(still.start))]}, nan_to_null=True)
+    return rows.drop_nulls("speed").sort("at")
+
+
+def legs(data: Data) -> pl.DataFrame:
+    """The straight pieces of the path: their `metres`, and how far from home each starts and ends.
+
+    The path stands at the place from the start of a stay to its end, or noise would add kilometres a day.
+    Nobody knows when a move across a gap was made, so it counts at the instant of arrival.
+    """
     from mdf.places.sphere import distance
 
-    found = data.once(_find)
-    at, (rows, lat, lon) = found.fixes["at"].to_numpy(), _waypoints(found)
-    end, metres = ends(at, found.last, found.periods), np.zeros(len(at))
-    metres[rows[1:] - 1] = distance(lat[:-1], lon[:-1], lat[1:], lon[1:])
-    metres[found.last] = np.nan
-    from_home = _from_home(found, at[rows], lat, lon).repeat(np.diff(rows, append=len(at)))
-    path = {"end": end, "metres": metres, "speed": SECOND_MS * metres / (end - at), "from_home": from_home}
-    return found.fixes.hstack(pl.DataFrame(path, nan_to_null=True))
-
-
-def located(data: Data) -> Spans:
-    """When the position was known. A phone can log stale or vague fixes for hours, and those tell nothing."""
-    found = data.once(_find)
-    at = found.fixes["at"].to_numpy()
-    return Spans(at[np.r_[0, found.last + 1][:-1]], at[found.last] + 1)
+    found, since = data.once(_find), data.once(_homes)[0]
+    stayed, steps = found.stayed, data.once(_steps)
+    moves = since[stayed.holds(since)]  # the home can change in the middle of a stay
+    visits = np.arange(len(stayed.start))
+    stay = np.r_[visits, visits, np.searchsorted(stayed.start, moves, "right") - 1]
+    # The end of one stay sorts before the start of the next.
+    at = np.r_[found.fixes.time[steps.passed], stayed.end, stayed.start, moves]
+    order = np.argsort(at, kind="stable")
+    lat, lon = (
+        np.r_[getattr(found.fixes, axis)[steps.passed], found.stays[f"place_{axis}"].to_numpy()[stay]][order]
+        for axis in ("latitude", "longitude")
+    )
+    end, previous = at[order], np.maximum(np.arange(len(at)) - 1, 0)
+    start = end[previous]
+    metres = distance(lat[previous], lon[previous], lat, lon)
+    np.add.at(metres, np.searchsorted(end, found.fixes.time[steps.target], "right") - 1, steps.detour)
+    metres[np.diff(end // LANE, prepend=-1) > 0] = np.nan
+    is_seen = (start < end) & (data.sensed("location", tails=False).within(start, end) == end - start)
+    start, origin = np.where(is_seen, start, end), np.where(is_seen, previous, np.arange(len(at)))
+    path = {
+        "at": start,
+        "end": end,
+        "length": end - start,
+        "metres": metres,
+        "starts_from_home": _from_home(data, start, lat[origin], lon[origin]),
+        "ends_from_home": _from_home(data, start, lat, lon),
+    }
+    return pl.DataFrame(path, nan_to_null=True)
 
 
 def stays(data: Data) -> pl.DataFrame:
+    """Each stay's `place`, with its `type` and `pois`, and whether it is `at_home`."""
+    from mdf.places.stays import places_of
+
+    found, keys = data.once(_find), ["participant", "place"]
+    if found.is_stored:
+        places = data.source.read("places", [*keys, "type", "pois"], data.participants).collect()
+    else:
+        places = places_of(found.stays)
+        places = places.with_columns(
+            **data.source.pois.describe(places["latitude"].to_numpy(), places["longitude"].to_numpy())
+        )
+    rows = found.stays.join(places.select(*keys, "type", "pois"), on=keys, how="left", maintain_order="left")
+    away = _from_home(data, *(rows[name].to_numpy() for name in ("at", "latitude", "longitude")))
+    return rows.select(
+        *("at", "place", "pois", pl.col("type").cast(pl.Enum(POI_CATEGORIES))),
+        end="until",
+        at_home=pl.Series(away, nan_to_null=True) <= 2 * PLACE_RADIUS,
+    )
+
+
+def inferred(data: Data) -> pl.DataFrame:
+    """The parts of stays that rest on a silence."""
     found = data.once(_find)
-    away = _from_home(found, *(found.stays[name].to_numpy() for name in ("at", "latitude", "longitude")))
-    return found.stays.with_columns(at_home=pl.Series(away, nan_to_null=True) <= 2 * PLACE_RADIUS)
+    spans = found.silences & Spans.of(found.stayed.start, found.stayed.end)
+    return pl.DataFrame({"at": spans.start, "end": spans.end})
 
 
 def routine(data: Data) -> pl.DataFrame:
     """Every 10 minutes in a stay, `usual`: the share of other days' stays at that time that were there."""
-    visits = data.once(_find).stays
-    spans = Spans(visits["at"].to_numpy(), visits["end"].to_numpy())
+    visits, spans = data.once(_find).stays, data.once(_find).stayed
     stay, step = ranges(*(-(-(edge % LANE) // ROUTINE_STEP) for edge in (spans.start, spans.end)))
     who = spans.start[stay] // LANE
     marks = pl.DataFrame(

@@ -6,10 +6,11 @@ import numpy as np
 import polars as pl
 from numba import njit
 
-from mdf.places.fixes import Tracks
 from mdf.places.settings import Settings
+from mdf.places.silences import NO_HOLDS
 from mdf.places.sphere import distance, is_within
-from mdf.places.stays import NO_HOLDS
+from mdf.places.tracks import Tracks
+from mdf.study.timeline import LANE, ranges
 from mdf.units import MINUTE_MS
 
 # table -> the item's column, and the sightings near a fix that it takes to trust its position
@@ -19,6 +20,7 @@ RANGE = 150.0  # m
 NEAR_FIX, STILL_FOR = 5 * MINUTE_MS, 20 * MINUTE_MS
 ASTRAY = 0.02  # an item with a larger share of sightings out of range travels, as a watch or a friend does
 CONFIDENT = 50  # %
+MOVES = ("in_vehicle", "on_bicycle", "on_foot", "running", "walking")
 BEACON, STILL, MOVED = 0, 1, 2
 _TIME = pl.col("time").dt.epoch("ms")
 
@@ -37,7 +39,7 @@ def find_holds(tracks: Tracks, settings: Settings, read: Callable[[str], pl.Lazy
     def rows(table: str) -> pl.LazyFrame:
         return read(table).with_columns(_TIME, track=track).filter(pl.col("track").is_in(np.unique(owner)))
 
-    signs = [_activity(rows("activity")), *(_radio(tracks, rows(name), name) for name in RADIOS)]
+    signs = [_activity(tracks), *(_radio(tracks, rows(name), name) for name in RADIOS)]
     found = pl.concat(signs, how="diagonal_relaxed").sort("track", "time", "sign")
     if found.is_empty():
         return NO_HOLDS
@@ -65,15 +67,20 @@ def _search(times: np.ndarray, bounds: np.ndarray, wanted: np.ndarray, owner: np
     return found
 
 
-def _activity(rows: pl.LazyFrame) -> pl.DataFrame:
-    moving = pl.max_horizontal("in_vehicle", "on_bicycle", "on_foot", "running", "walking") >= CONFIDENT
+def _activity(tracks: Tracks) -> pl.DataFrame:
+    """A sign for each reading. One that holds for long, as in a log on change, repeats until its end."""
+    if not tracks.logs.source.has("activity"):
+        return pl.DataFrame()
+    moving = pl.max_horizontal(MOVES) >= CONFIDENT
     sign = pl.when(moving).then(MOVED).when(pl.col("still") >= CONFIDENT).then(STILL)
-    nowhere = pl.lit(None, pl.Float64)
-    return (
-        rows.select("track", "time", sign=sign, latitude=nowhere, longitude=nowhere)
-        .drop_nulls("sign")
-        .collect()
-    )
+    rows = tracks.logs.rows("activity", "still", *MOVES).select("at", "end", sign=sign).drop_nulls("sign")
+    at, end = rows["at"].to_numpy(), rows["end"].to_numpy()
+    repeats = (end - at > STILL_FOR) * ((end - at) // NEAR_FIX + 1)
+    row, repeat = ranges(np.zeros_like(at), repeats + 1)
+    at = np.minimum(at[row] + repeat * NEAR_FIX, end[row] - 1)
+    track = pl.Series(at // LANE).replace_strict(tracks.lanes, np.arange(len(tracks.lanes)), default=None)
+    signs = pl.DataFrame({"track": track, "time": at % LANE, "sign": rows["sign"].gather(row)})
+    return signs.drop_nulls("track")
 
 
 def _radio(tracks: Tracks, rows: pl.LazyFrame, table: str) -> pl.DataFrame:

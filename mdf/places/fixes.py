@@ -1,9 +1,5 @@
 """From a frame of fixes to clean tracks."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
-
 import numpy as np
 import polars as pl
 
@@ -11,68 +7,20 @@ from mdf.errors import MdfError
 from mdf.places.cleaning import date_fixes, screen
 from mdf.places.frames import as_fixes, like
 from mdf.places.jumps import Fixes, drop_jumps
+from mdf.places.logs import OnlyFixes
 from mdf.places.phones import left_behind
-from mdf.places.settings import SHORTEST_GAP, Settings
+from mdf.places.settings import Settings
+from mdf.places.tracks import Tracks
 from mdf.readers.cells import Source
-from mdf.schema import TIME
-from mdf.units import HOUR_MS, MINUTE_MS
-
-LONGEST_PERIOD, PERIODS_IN_GAP = 2 * HOUR_MS, 4.5
-
-
-@dataclass(frozen=True, eq=False)
-class Tracks:
-    """Clean fixes in order of time (epoch ms). `names[k]` has the rows `bounds[k]` to `bounds[k + 1]`."""
-
-    names: pl.Series
-    bounds: np.ndarray
-    time: np.ndarray
-    latitude: np.ndarray
-    longitude: np.ndarray
-    accuracy: np.ndarray
-
-    @cached_property
-    def periods(self) -> np.ndarray:
-        """Each participant's median time between fixes, in ms."""
-        periods = np.full(len(self.names), 5 * MINUTE_MS)
-        for track, (first, stop) in enumerate(pairwise(self.bounds.tolist())):
-            if stop - first > 1:
-                sample = np.arange(first, stop - 1, (stop - first) // 2000 | 1)
-                steps = np.sort(self.time[sample + 1] - self.time[sample])
-                periods[track] = min(steps[(len(steps) - 1) // 2], LONGEST_PERIOD)
-        return periods
-
-    def max_gaps(self, settings: Settings) -> np.ndarray:
-        """Each participant's longest silence that still counts as observed, in ms."""
-        if settings.max_gap:
-            return np.full(len(self.names), int(settings.max_gap * MINUTE_MS))
-        return np.maximum(PERIODS_IN_GAP * self.periods, SHORTEST_GAP).astype(np.int64)
-
-    def track_of(self, rows: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self.bounds, rows, side="right") - 1
-
-    def frame(self, rows: np.ndarray | None = None) -> pl.DataFrame:
-        """Some `rows`, or else all of them, which share the tracks' memory."""
-        taken: slice | np.ndarray
-        if rows is None:
-            taken = slice(None)
-            tracks = np.arange(len(self.names), dtype=np.uint32).repeat(np.diff(self.bounds))
-        else:
-            taken, tracks = rows, self.track_of(rows)
-        return pl.DataFrame(
-            {
-                "participant": self.names.gather(tracks),
-                "time": pl.Series(self.time[taken]).cast(TIME),
-                **{name: getattr(self, name)[taken] for name in ("latitude", "longitude", "accuracy")},
-            }
-        )
+from mdf.study.logs import Logs
 
 
 def clean_fixes(fixes: Source, *, max_accuracy: float = Settings.max_accuracy) -> pl.DataFrame:
     """The trustworthy fixes of a frame: participant, time, latitude, longitude and accuracy (m).
 
-    It drops fixes that are stale, at (0, 0), less accurate than `max_accuracy`, part of a jump, or from a
-    second phone that was left behind. A missing accuracy becomes 25 m.
+    It drops fixes that are stale, at (0, 0), marked invalid by a negative accuracy, less accurate than
+    `max_accuracy`, part of a jump or a bounce to a tower, replayed after a journey, or from a second phone
+    that was left behind. A missing accuracy becomes 25 m.
     """
     settings, given = Settings(max_accuracy=max_accuracy), as_fixes(fixes)
     tracks = to_tracks(given, settings.max_accuracy)
@@ -81,11 +29,20 @@ def clean_fixes(fixes: Source, *, max_accuracy: float = Settings.max_accuracy) -
     return like(given, pl.concat(each or [clean]))
 
 
-def to_tracks(fixes: pl.DataFrame | pl.LazyFrame, max_accuracy: float) -> Tracks:
-    """Sort and clean what `as_fixes` returns. A lazy frame is read a column at a time, to spare memory."""
+def to_tracks(
+    fixes: pl.DataFrame | pl.LazyFrame,
+    max_accuracy: float,
+    logs: Logs | None = None,
+    style: str | None = None,
+) -> Tracks:
+    """Sort and clean what `as_fixes` returns. A lazy frame is read a column at a time, to spare memory.
+
+    `logs` are those that the fixes are part of. Fixes that stand alone may be given a logging `style`.
+    """
     present = fixes.collect_schema()
     if "participant" not in present:
         fixes = fixes.with_columns(participant=pl.lit(0))
+    alone = OnlyFixes(fixes.lazy(), style)
     fixes = fixes.with_columns(pl.col("^(fix_)?time$").dt.epoch("ms"))
     people = _column(fixes, "participant")
     if people.has_nulls():
@@ -116,6 +73,8 @@ def to_tracks(fixes: pl.DataFrame | pl.LazyFrame, max_accuracy: float) -> Tracks
             date_fixes(time[rows], taken[rows], lat[rows], lon[rows])
         del dates, taken
     accuracy = numbers("accuracy")
+    too_vague = np.flatnonzero(accuracy > max_accuracy) if "accuracy" in present else bounds[:0]
+    vague = np.searchsorted(bounds, too_vague, "right") - 1, time[too_vague]
     columns, ends = (time, lat, lon, accuracy), [0]
     for rows in each:
         count = screen(time[rows], lat[rows], lon[rows], accuracy[rows], float(max_accuracy))
@@ -124,7 +83,9 @@ def to_tracks(fixes: pl.DataFrame | pl.LazyFrame, max_accuracy: float) -> Tracks
             column[ends[-1] : ends[-1] + count] = column[rows][:count]
         ends.append(ends[-1] + count)
     names = names.cast(pl.String) if names.dtype in (pl.Categorical, pl.Enum) else names
-    return Tracks(names, np.array(ends), *(column[: ends[-1]] for column in columns))
+    time, lat, lon, accuracy = (column[: ends[-1]] for column in columns)
+    logs = logs or Logs(alone, names.cast(pl.String).to_list())
+    return Tracks(names, np.array(ends), time, lat, lon, accuracy, vague, logs)
 
 
 def _column(fixes: pl.DataFrame | pl.LazyFrame, name: str) -> pl.Series:

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from mdf.places.clustering import cluster
-from mdf.places.fixes import Tracks
 from mdf.places.intervals import subtract
 from mdf.places.moves import find_moves
 from mdf.places.settings import PLACE_RADIUS, Settings
 from mdf.places.sphere import distance
+from mdf.places.tracks import Tracks
 from mdf.schema import TABLES, TIME
 from mdf.study.clock import Clock
 from mdf.units import DAY_MS, HOUR_MS

@@ -4,7 +4,7 @@ A live receiver never gives quite the same position twice. A tower's position an
 Throughout, `origin` is the last fix that was kept, and `row` is the next one, which lies far from it.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -58,7 +58,7 @@ def drop_jumps(fixes: Fixes) -> int:
 
 
 @register_jitable
-def metres_between(fixes: Fixes, first: int, second: int) -> float:
+def metres_between(fixes: Fixes, first: Any, second: Any) -> Any:
     lat, lon = fixes.latitude, fixes.longitude
     return distance(lat[first], lon[first], lat[second], lon[second])
 
@@ -171,7 +171,9 @@ def _end_of_bounce(fixes: Fixes, origin: int, row: int, speed: float) -> int:
     is_vaguer = accuracy[row] >= max(TOWER_ACCURACY, 2 * accuracy[origin])
     if is_vaguer and speed > BY_ROAD:  # no journey looks like this, however long it lasts
         back = row + 1
-        while back < count and metres_between(fixes, row, back) <= RETURN and accuracy[back] >= TOWER_ACCURACY:
+        while (
+            back < count and metres_between(fixes, row, back) <= RETURN and accuracy[back] >= TOWER_ACCURACY
+        ):
             back += 1
     else:
         back = _end_of_repeats(fixes, row, HOUR_MS)

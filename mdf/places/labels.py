@@ -5,10 +5,10 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from mdf.places.fixes import Tracks
 from mdf.places.homes import period_at
 from mdf.places.settings import PLACE_RADIUS, Settings
 from mdf.places.sphere import distance
+from mdf.places.tracks import Tracks
 from mdf.places.zones import Zones
 from mdf.schema import TIME
 from mdf.units import SECOND_MS
@@ -55,7 +55,10 @@ def find_labels(
             stopped=speed <= PASSING,
         )
         pieces.append(_joined(fixes.with_columns(label=_label(fixes, anchors, zones, settings))))
-    labels = _joined(pl.concat(pieces).sort("first", "start"))
+    # An inferred stay can last past halfway to the next fix.
+    stay_ends = stays.select("track", first=pl.col("last") + 1, earliest="end")
+    ordered = pl.concat(pieces).join(stay_ends, on=["track", "first"], how="left").sort("first", "start")
+    labels = _joined(ordered.with_columns(start=pl.max_horizontal("start", "earliest")))
     next_start = pl.col("start").shift(-1).over("track")
     return labels.select(
         tracks.names.gather(labels["track"]),

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import polars as pl
 
 from mdf.places import bridging
-from mdf.places.fixes import Tracks
 from mdf.places.homes import find_homes
+from mdf.places.logs import Narrowing
 from mdf.places.settings import Settings
-from mdf.places.source import Narrowing, read_tracks
+from mdf.places.source import read_tracks
 from mdf.places.stays import detect, places_of
+from mdf.places.tracks import Tracks
 from mdf.study.clock import Clock
 from mdf.study.study import Study
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mdf.places.fixes import Tracks
 from mdf.places.source import read_tracks
+from mdf.places.tracks import Tracks
 from mdf.schema import TABLES
 from mdf.study.writer import Writer
 from mdf.units import HOUR_MS, MINUTE_MS

@@ -11,6 +11,7 @@ from mdf.errors import MdfError
 from mdf.readers.batch import Batch, Origin, ReadOptions, Skipped
 from mdf.readers.pieces import files_in
 from mdf.schema import TABLES, TIME
+from mdf.study.styles import MOVEMENT
 
 HEADER_LINES = 6
 FOOT = 0.3048  # m
@@ -31,7 +32,8 @@ def read(paths: list[Path], options: ReadOptions) -> Iterator[Batch | Skipped]:
             yield Skipped(Origin(name), "not a .plt trajectory" + "; unpack it" * (path.suffix == ".zip"))
     for group in up_to(BATCH_BYTES, tracks, lambda track: track[0].stat().st_size):
         if (fixes := _fixes(_lines([path for path, _ in group]))).height:
-            yield Batch(TABLES["location"], fixes, [Origin(name, path=path) for path, name in group])
+            origins = [Origin(name, path=path) for path, name in group]
+            yield Batch(TABLES["location"], fixes, origins, logging=MOVEMENT)
 
 
 def _lines(paths: list[Path]) -> pl.DataFrame:

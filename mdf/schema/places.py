@@ -31,6 +31,7 @@ PLACES = (
             *(PARTICIPANT, START, END, _PLACE, LATITUDE, LONGITUDE),
             measure("fixes", "int", "Fixes that it rests on"),
             measure("bridged", "float", "Time with no fixes, in which other sensors showed no move", "s"),
+            measure("inferred", "float", "Time with no fixes, after which the log resumed at this spot", "s"),
         ),
         internal=True,
     ),

@@ -39,7 +39,10 @@ LONGEST_PERIOD = HOUR_MS * 11 // 10  # a longer wait is an outage, however often
 JUDGED_ROWS = 1_000  # so many rows of a long log, evenly spread, are enough to tell its style
 RECENT = 3 * DAY_MS  # where the future is hidden, the style is judged from this much of the past
 PAUSE_STEPS, LEAST_PAUSES = 4, 3  # a pause between bursts is longer than this many of the steps inside them
-SAME_SPOT = 200.0  # m
+STILL = 200.0  # m in a slot, at most
+# A silence ends where it began within the first of these, or up to the second for someone who drove off.
+SAME_SPOT, FURTHEST_START = 500.0, 1000.0  # m
+SHORTEST_REST, LONGEST_REST = 3 * HOUR_MS, 10 * HOUR_MS  # longer may be a timer set to run by day only
 SLOT = 5 * MINUTE_MS  # one fix of each shows whether the phone was moving
 _METRES_IN_DEGREE = 111_320
 
@@ -70,7 +73,10 @@ def infer(table: Table, rows: pl.DataFrame, lanes: int) -> Styles:
     styles = np.where(_is_in_bursts(at, lanes), BURSTS, TIMER).astype("U8")
     if table.name in STATES and len(at):
         style, judged, evidence, verdict = _evidence(table, rows, _spread(at, lanes))
-        styles[verdict(*(np.bincount(at[judged] // LANE, kind, lanes) for kind in evidence))] = style
+        totals = [np.bincount(at[judged] // LANE, kind, lanes) for kind in evidence]
+        if style == MOVEMENT:  # bursts that often fail are still bursts
+            totals[-1] *= styles != BURSTS
+        styles[verdict(*totals)] = style
     return styles
 
 
@@ -166,20 +172,32 @@ def _of_change(table: Table, rows: pl.DataFrame, judged: Integers) -> tuple[Inte
     return judged, (is_new & ~is_on_beat & ~is_skip, is_skip | (is_on_beat & ~is_new))
 
 
-def _of_movement(rows: pl.DataFrame) -> tuple[Integers, tuple[Integers, Integers, Integers]]:
-    """Time logged on the move, time logged at one spot, and time silent at one spot."""
+def _of_movement(rows: pl.DataFrame) -> tuple[Integers, tuple[np.ndarray, ...]]:
+    """Time logged on the move, logged at one spot and silent at one spot; and the rests, with their time.
+
+    A rest is such a silence that lasts for a night's sleep or a working day.
+    """
     at = rows["at"].to_numpy()
     kept = np.flatnonzero(np.diff(at // LANE * LANE + at % LANE // SLOT, prepend=-1))
-    lat, lon = (rows[axis].gather(kept).to_numpy() for axis in STATES["location"])
-    east = ((np.diff(lon) + 180) % 360 - 180) * np.cos(np.radians(lat[1:]))
-    is_still = np.hypot(np.diff(lat), east) * _METRES_IN_DEGREE <= SAME_SPOT
+    lat, lon = (rows[axis].to_numpy() for axis in STATES["location"])
+
+    def metres_from(earlier: Integers) -> np.ndarray:
+        east = ((lon[kept[1:]] - lon[earlier] + 180) % 360 - 180) * np.cos(np.radians(lat[earlier]))
+        return np.hypot(lat[kept[1:]] - lat[earlier], east) * _METRES_IN_DEGREE
+
+    is_still, is_back = metres_from(kept[:-1]) <= STILL, metres_from(kept[1:] - 1) <= FURTHEST_START
     gap = np.diff(at[kept])
     gap[gap > RECENT] = 0
     is_logged = (gap <= 2 * SLOT) | ((gap <= LONGEST_PERIOD) & _is_on_beat(gap, np.r_[0, gap][:-1]))
-    silent = np.minimum(gap, DAY_MS) * (~is_logged & is_still)
-    return kept[1:], (gap * (is_logged & ~is_still), gap * (is_logged & is_still), silent)
+    silent = np.minimum(gap, DAY_MS) * (~is_logged & is_back)
+    is_rest = (silent >= SHORTEST_REST) & (silent <= LONGEST_REST)
+    logged = gap * is_logged
+    return kept[1:], (logged * ~is_still, logged * is_still, silent, is_rest, silent * is_rest)
 
 
-def _is_movement(moving: np.ndarray, staying: np.ndarray, silent: np.ndarray) -> Mask:
-    """People mostly stay put, so a timer mostly logs them staying."""
-    return (3 * moving > staying) & (silent > 2 * staying)
+def _is_movement(
+    moving: np.ndarray, staying: np.ndarray, silent: np.ndarray, rests: np.ndarray, resting: np.ndarray
+) -> Mask:
+    """People mostly stay put, so a timer mostly logs them staying. Some phones stop theirs at each rest."""
+    is_habit = (rests >= LEAST_PAUSES) & (4 * resting > staying + silent - resting)
+    return is_habit | ((3 * moving > staying) & (silent > 2 * staying))

@@ -1,0 +1,110 @@
+"""Stays that a log on movement shows by falling silent, and resuming where it stopped."""
+
+import numpy as np
+from numba import njit
+
+from mdf.places.jumps import IN_THE_AIR, Fixes, metres_between, speed_between
+from mdf.places.settings import PLACE_RADIUS, SHORTEST_GAP, Settings
+from mdf.places.sphere import distance
+from mdf.places.tracks import Tracks
+from mdf.study.logs import SIGNS_OF_LIFE, Logs
+from mdf.study.silence import between_changes
+from mdf.study.styles import FURTHEST_START, MOVEMENT, SAME_SPOT
+from mdf.study.timeline import Integers, Spans, medians
+from mdf.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
+
+NO_HOLDS = np.empty((0, 3), dtype=np.int64)
+# A longer silence is an outage. The second limit holds while other sensors show that the phone is on.
+LONGEST_ALONE, LONGEST_WITNESSED = 2 * DAY_MS, 4 * DAY_MS
+# A receiver takes a while to find itself, and whoever drives off is by then further than SAME_SPOT.
+COLD_START = 2 * MINUTE_MS
+WALKING = 1.4  # m/s
+EDGE, MOST_VAGUE = 10 * MINUTE_MS, 5  # with more vague fixes further from its ends, a gap is no silence
+EARLIER_STAYS, FEWEST_RETURNS, SCATTER = 6, 3, 3
+
+
+def inferred_holds(tracks: Tracks, settings: Settings) -> np.ndarray:
+    """A row (fix, until, since) for each silence that was a stay, as `detect` takes them.
+
+    The person stayed at that fix `until` one instant, and was at the next fix `since` another. Between those
+    they were setting off, or the phone was off. A `max_gap` that the user gave leaves no silence to infer.
+    """
+    if settings.max_gap:
+        return NO_HOLDS
+    rows = tracks.pauses[tracks.pause_styles == MOVEMENT]
+    rows = rows[tracks.time[rows + 1] - tracks.time[rows] <= LONGEST_WITNESSED]
+    if not len(rows):
+        return NO_HOLDS
+    track, opens, closes = tracks.track_of(rows), tracks.time[rows], tracks.time[rows + 1]
+    until, since = _departures(tracks.fixes, rows, tracks.bounds[track + 1]), closes
+    low, high = tracks.position(track, opens), tracks.position(track, closes)
+    is_stay = until - opens > settings.min_duration * MINUTE_MS
+    vague = np.sort(tracks.position(*tracks.vague))
+    is_stay &= np.searchsorted(vague, high - EDGE) - np.searchsorted(vague, low + EDGE) <= MOST_VAGUE
+    if (is_long := is_stay & (high - low > LONGEST_ALONE)).any():
+        is_stay &= ~is_long | (_witnessed(tracks.logs).within(low, high) >= high - low - DAY_MS)
+
+    off = tracks.logs.off()
+    if (was_off := off.within(low, high) > SHORTEST_GAP).any():
+        goes_off, comes_on = off.next_start(low - 1), off.end[np.searchsorted(off.start, high) - 1]
+        until = np.where(was_off, np.minimum(until, opens + (goes_off.clip(max=high) - low)), until)
+        is_same = metres_between(tracks.fixes, rows, rows + 1) <= PLACE_RADIUS + tracks.accuracy[rows + 1]
+        since = np.where(was_off & is_same, closes - (high - comes_on.clip(max=high)), since)
+    return np.column_stack([rows, until, since])[is_stay]
+
+
+def _witnessed(logs: Logs) -> Spans:
+    others = (table for table in SIGNS_OF_LIFE if table != "location" and logs.source.has(table))
+    return Spans.union(*(between_changes(logs.once(Logs.times, table)) for table in others))
+
+
+@njit(cache=True, nogil=True)
+def _departures(fixes: Fixes, rows: Integers, stops: Integers) -> Integers:
+    """When the person set off towards the fix after each row; at once, if that fix is somewhere else."""
+    time = fixes.time
+    until = time[rows]
+    for silence, row in enumerate(rows):
+        resumed = later = row + 1
+        while later + 1 < stops[silence] and time[later] - time[resumed] < MINUTE_MS // 2:
+            later += 1
+        pace = max(speed_between(fixes, resumed, later), WALKING) if later > resumed else WALKING
+        metres = metres_between(fixes, row, resumed)
+        if pace <= IN_THE_AIR and metres <= max(
+            SAME_SPOT, min(pace * COLD_START / SECOND_MS, FURTHEST_START)
+        ):
+            until[silence] = time[resumed] - 1 - int(SECOND_MS * metres / pace)
+    return until
+
+
+def gaps_after(tracks: Tracks, rows: Integers) -> Spans:
+    """The time from each of `rows` to the next fix, on the timeline."""
+    track = tracks.track_of(rows)
+    return Spans.of(tracks.position(track, tracks.time[rows]), tracks.position(track, tracks.time[rows + 1]))
+
+
+def time_within(tracks: Tracks, rows: Integers, track: Integers, start: Integers, end: Integers) -> Integers:
+    """The milliseconds of each interval that lie in the gaps after `rows`."""
+    if not len(rows):
+        return np.zeros_like(start)
+    return gaps_after(tracks, rows).within(tracks.position(track, start), tracks.position(track, end))
+
+
+def place_reaches(track: Integers, lat: np.ndarray, lon: np.ndarray, inferred: Integers) -> np.ndarray:
+    """How far each stay may lie from its place's centre, in metres.
+
+    A trip logger may stop some way from the door, and somewhere else each time. How far its long stays fall
+    from the nearest of the few before them shows by how much.
+    """
+    long = np.flatnonzero(inferred >= HOUR_MS)
+    if not len(long):
+        return np.full(len(track), PLACE_RADIUS)
+    nearest = np.full(len(long), np.inf)
+    for lag in range(1, EARLIER_STAYS + 1):
+        later, earlier = long[lag:], long[:-lag]
+        apart = distance(lat[later], lon[later], lat[earlier], lon[earlier])
+        nearest[lag:] = np.minimum(nearest[lag:], np.where(track[later] == track[earlier], apart, np.inf))
+    is_return, lanes = nearest <= SAME_SPOT, track[-1] + 1
+    who = track[long[is_return]]
+    usual = medians(who, nearest[is_return].astype(np.int64), lanes)
+    usual *= np.bincount(who, minlength=lanes) >= FEWEST_RETURNS
+    return np.where(inferred > 0, SCATTER * usual[track], 0).clip(PLACE_RADIUS, SAME_SPOT)
