@@ -12,6 +12,7 @@ from typer import Option
 import mdf
 from mdf.cli.options import Out, Scheduler, StudyArgument
 from mdf.errors import MdfError
+from mdf.files import is_within
 from mdf.names import counted, names_in
 
 SEGMENTS = "day (default), week, weekdays, weekends, 30m, 1h, 3d, last7d, night=22:00-06:00, label or all."
@@ -62,7 +63,7 @@ def features(
         )
     if not join and (window or after or date_order):
         raise MdfError("--window, --after and --date-order need --join TABLE.")
-    if join and Path(join).resolve() == out.resolve():
+    if join and is_within(out, join):
         raise MdfError(f"--out would overwrite {join}. Name another file.")
     check_destination(out)
     opened = mdf.open(study)

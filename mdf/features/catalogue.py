@@ -4,7 +4,7 @@ import fnmatch
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -31,11 +31,14 @@ SENSORS = (
 )
 BOUNDS = ("window_start", "window_end")  # of the features joined to a survey
 Levels = dict[str | None, tuple[str, ...]]  # the categories, apps and the like that get columns of their own
+Logging = Mapping[str, str] | str | None  # styles by table or sensor, or the style of a single frame
 BY_NAME = {sensor.name: sensor for sensor in SENSORS}
 _SPELLINGS = BY_NAME | {sensor.table: sensor for sensor in SENSORS} | {"messages": social.MESSAGES}
 
 
-def open_source(given: object, sensors: Names | None, timezone: str | None) -> Source:
+def open_source(
+    given: object, sensors: Names | None, timezone: str | None, logging: Logging = None
+) -> Source:
     """A study, frames by table or sensor, or the one frame of the one sensor named."""
     if hasattr(given, "columns") or isinstance(given, pl.LazyFrame):
         if len(named := names_in(sensors or ())) != 1:
@@ -46,7 +49,11 @@ def open_source(given: object, sensors: Names | None, timezone: str | None) -> S
         if repeated := [name for name in names if names.count(name) > 1]:
             raise MdfError(f"Two frames stand for the table {repeated[0]!r}. Join them into one.")
         given = dict(zip(names, given.values(), strict=True))
-    return Source(given, timezone)
+    if isinstance(logging, str) and isinstance(given, dict) and len(given) == 1:
+        logging = dict.fromkeys(given, logging)
+    if isinstance(logging, dict):
+        logging = {_SPELLINGS[name].table if name in _SPELLINGS else name: logging[name] for name in logging}
+    return Source(given, timezone, logging)
 
 
 def choose(

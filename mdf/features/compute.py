@@ -10,7 +10,7 @@ import polars as pl
 from mdf import cluster
 from mdf.batching import up_to
 from mdf.errors import MdfError, unknown
-from mdf.features.catalogue import choose, columns, in_order_named, open_source, tables
+from mdf.features.catalogue import Logging, choose, columns, in_order_named, open_source, tables
 from mdf.features.coverage import over_segments
 from mdf.features.data import Data
 from mdf.features.declaration import Custom, Sensor
@@ -33,6 +33,7 @@ def compute_features(
     apps: Names = (),
     custom: Sequence[Custom] = (),
     min_coverage: float = 0.0,
+    logging: Logging = None,
     scheduler: str | None = None,
 ) -> pl.DataFrame:
     """One row per participant and segment: `participant, segment, date, start, end`, then the features.
@@ -44,6 +45,7 @@ def compute_features(
     `only` keeps the features whose names fit, as in `screen_minutes,location_*`, and computes no others.
     Given the columns of an earlier result, it gives those again, whatever apps and sensors the data have.
     A sensor's features are null where it was not sensing, or covered less than the share `min_coverage`.
+    `logging` says how tables were logged, as in `{"battery": "change"}`, in place of what mdf infers.
     `scheduler` is the address of a Dask cluster, for a study.
 
     These features describe: homes, own devices and sampling periods are judged from all of a participant's
@@ -59,6 +61,7 @@ def compute_features(
         apps=apps,
         custom=custom,
         min_coverage=min_coverage,
+        logging=logging,
         scheduler=scheduler,
         held=True,
     )
@@ -76,6 +79,7 @@ def feature_batches(
     apps: Names = (),
     custom: Sequence[Custom] = (),
     min_coverage: float = 0.0,
+    logging: Logging = None,
     scheduler: str | None = None,
     held: bool = False,
 ) -> Iterator[pl.DataFrame]:
@@ -85,7 +89,7 @@ def feature_batches(
     """
     segments = parse_segments(segment)
     check_share(min_coverage)
-    source = open_source(study, sensors, timezone)
+    source = open_source(study, sensors, timezone, logging)
     chosen = choose(source, sensors, apps, custom, only)
     order = partial(in_order_named, only)
     people = None if participants is None else _known_participants(source, participants)
@@ -96,12 +100,15 @@ def feature_batches(
         for table in tables(chosen):
             source.sizes(table)  # so that no worker has to rebuild it
         groups = cluster.shared_out(list(up_to(GROUP, sorted(people or source.participants), lambda _: 1)))
-        calls = [(source.study.path, timezone, segments, group, chosen, min_coverage) for group in groups]
+        calls = [
+            (source.study.path, timezone, source.logging, segments, group, chosen, min_coverage)
+            for group in groups
+        ]
         yield from map(order, cluster.run_all(_rows_on_worker, calls))
 
 
-def _rows_on_worker(study: Path, timezone: str | None, *arguments: Any) -> pl.DataFrame:
-    return pl.concat(_rows(Source(study, timezone), *arguments))
+def _rows_on_worker(study: Path, timezone: str | None, logging: Logging, *arguments: Any) -> pl.DataFrame:
+    return pl.concat(_rows(Source(study, timezone, logging), *arguments))
 
 
 def _rows(

@@ -9,11 +9,14 @@ import polars as pl
 from mdf.errors import MdfError, unknown
 from mdf.features.context_columns import COLUMNS, MINUTE, SENSORS, as_numbers
 from mdf.features.context_labels import with_label
-from mdf.features.context_lookup import KEYS, MILLISECOND, Lookup, chosen
-from mdf.features.context_sources import MOMENTS, Frames, Readings, open_source, read_moments
+from mdf.features.context_lookup import KEYS, Lookup, chosen
+from mdf.features.context_sources import MOMENTS, Frames, Logged, Readings, open_source, read_moments
+from mdf.features.latest import MILLISECOND
 from mdf.schema import TABLES, TIME
+from mdf.study.logs import SAMPLED, Logs
 from mdf.study.study import BATCH_ROWS, Study
-from mdf.study.timeline import LANE, Spans, number_among, position, ranges
+from mdf.study.styles import TIMER
+from mdf.study.timeline import LANE, Spans, ranges
 from mdf.units import MINUTE_MS
 
 if TYPE_CHECKING:
@@ -50,13 +53,15 @@ def context_at(
     strictly_before: bool = False,
     sensors: Collection[str] | None = None,
     tolerances: Mapping[str, timedelta] | None = None,
+    logging: Mapping[str, str] | None = None,
     places: "PlaceModel | None" = None,
     timezone: str | None = None,
 ) -> pl.DataFrame:
     """The context at each of `moments`, a frame with `participant` and `time`: one row each, in their order.
 
     `source` is a study, or frames by table name. Each value is its sensor's latest at or before the moment,
-    and null once that is older than the sensor's tolerance; `tolerances` changes these by sensor name. With
+    and null once that is older than the sensor's tolerance or, in a log on change, on movement or in bursts,
+    no longer holds. `tolerances` sets a fixed limit by sensor name, and `logging` the style by table. With
     `strictly_before`, a reading stamped with the moment itself is unseen, as it must be to predict an event.
     `sensors` fixes the columns, which are null where there is no data; by default they are those of the
     sensors that the source has. `places`, fitted on earlier days, adds the sensor `place`. `COLUMNS` declares
@@ -64,7 +69,13 @@ def context_at(
     """
     readings, clock = open_source(source, timezone)
     asked = read_moments(moments, clock.zone, readings.participants)
-    lookup = Lookup(readings, clock, chosen(readings, sensors, tolerances, places), places, strictly_before)
+    lookup = Lookup(
+        Logged.of(readings, logging),
+        clock,
+        chosen(readings, sensors, tolerances, places),
+        places,
+        strictly_before,
+    )
     numbered = asked.with_row_index("_row")
     pieces: list[pl.DataFrame] = []
     for participants in readings.batches(*lookup.tables):
@@ -84,6 +95,7 @@ def context_now(
     strictly_before: bool = False,
     sensors: Collection[str] | None = None,
     tolerances: Mapping[str, timedelta] | None = None,
+    logging: Mapping[str, str] | None = None,
     places: "PlaceModel | None" = None,
 ) -> dict[str, Any]:
     """One person's context at the instant `at` (default: now), as `context_at` gives it.
@@ -95,7 +107,13 @@ def context_now(
     if len(people := frames.participants) > 1:
         raise MdfError(f"The readings are of {len(people)} participants. Give one's, or use context_at.")
     moment = read_moments(pl.DataFrame({"time": [at or datetime.now(UTC)]}), clock.zone, people)
-    lookup = Lookup(frames, clock, chosen(frames, sensors, tolerances, places), places, strictly_before)
+    lookup = Lookup(
+        Logged.of(frames, logging),
+        clock,
+        chosen(frames, sensors, tolerances, places),
+        places,
+        strictly_before,
+    )
     return lookup.at(moment).drop(KEYS).row(0, named=True)
 
 
@@ -105,6 +123,7 @@ def context_table(
     participants: Collection[str] | None = None,
     sensors: Collection[str] | None = None,
     tolerances: Mapping[str, timedelta] | None = None,
+    logging: Mapping[str, str] | None = None,
     places: "PlaceModel | None" = None,
     timezone: str | None = None,
     labelled_only: bool = False,
@@ -120,6 +139,7 @@ def context_table(
             participants=participants,
             sensors=sensors,
             tolerances=tolerances,
+            logging=logging,
             places=places,
             timezone=timezone,
             labelled_only=labelled_only,
@@ -133,30 +153,35 @@ def context_batches(
     participants: Collection[str] | None = None,
     sensors: Collection[str] | None = None,
     tolerances: Mapping[str, timedelta] | None = None,
+    logging: Mapping[str, str] | None = None,
     places: "PlaceModel | None" = None,
     timezone: str | None = None,
     labelled_only: bool = False,
 ) -> Iterator[pl.DataFrame]:
     """`context_table` in consecutive pieces of bounded size. There is always one, if only an empty one."""
     readings, clock = open_source(source, timezone)
-    lookup = Lookup(readings, clock, chosen(readings, sensors, tolerances, places), places)
+    lookup = Lookup(
+        Logged.of(readings, logging), clock, chosen(readings, sensors, tolerances, places), places
+    )
     wanted = _known(readings, participants)
     yield with_label(MOMENTS.empty(), TABLES["labels"].empty()).pipe(lookup.at).pipe(_label_last)
     for batch in readings.batches(*HEARTBEATS):
         if people := [person for person in batch if person in wanted]:
             labels = readings.table("labels", people).collect()
-            for minutes in _sensing_minutes(readings, people):
+            for minutes in _sensing_minutes(lookup.logged, people):
                 minutes = with_label(minutes, labels)
                 yield _label_last(lookup.at(minutes.drop_nulls("label") if labelled_only else minutes))
 
 
-def _sensing_minutes(readings: Study | Frames, people: list[str]) -> Iterator[pl.DataFrame]:
-    """The minutes that begin less than a sampling period plus a minute after some sensor's reading."""
-    sensed, most_rows = Spans.union(), 1
-    for name in HEARTBEATS.keys() & set(readings.tables):
-        rows = readings.table(name, people).select(position(number_among(people), pl.col("time")))
-        at = rows.collect().to_series().to_numpy()
+def _sensing_minutes(logged: Logged, people: list[str]) -> Iterator[pl.DataFrame]:
+    """The minutes that begin soon after a reading, or in a silence that the logging style explains."""
+    logs = Logs(logged, people)
+    sensed, most_rows = logs.held("display"), 1
+    for name in filter(logged.has, HEARTBEATS):
+        at = logs.read(name, ())["at"].to_numpy()
         sensed = Spans.union(sensed, Spans.of(at, at + HEARTBEATS[name] // MILLISECOND))
+        if name in SAMPLED and any({*own.values()} - {TIMER} for own in logs.styles(name).values()):
+            sensed = Spans.union(sensed, logs.sampled(name)[False])
         most_rows = max(most_rows, len(at))
     span, minute = ranges(-(-(sensed.start % LANE) // MINUTE_MS), -(-(sensed.end % LANE) // MINUTE_MS))
     size = min(PIECE, len(minute) * BATCH_ROWS // most_rows + 1)  # dense readings make for shorter pieces

@@ -38,16 +38,24 @@ class ContextColumn:
 
 @dataclass(frozen=True, eq=False)
 class ContextSensor:
-    """The columns that come from one table, whose readings hold for `tolerance` at most."""
+    """The columns that come from one table, whose readings hold for `tolerance`.
+
+    With `by_style` they hold for as long as the table's logging style allows. `parts` are groups of columns
+    that different rows may give: each comes from the last row that has the group's first column.
+    """
 
     name: str
     table: str | None  # None for the clock, which has no readings
     tolerance: timedelta
     columns: tuple[ContextColumn, ...]
+    by_style: bool = True
+    parts: tuple[tuple[str, ...], ...] = ()
 
 
-def _sensor(name: str, table: str | None, tolerance: timedelta, *columns: ContextColumn) -> ContextSensor:
-    return ContextSensor(name, table, tolerance, tuple(replace(c, sensor=name) for c in columns))
+def _sensor(
+    name: str, table: str | None, tolerance: timedelta, *columns: ContextColumn, **more: Any
+) -> ContextSensor:
+    return ContextSensor(name, table, tolerance, tuple(replace(c, sensor=name) for c in columns), **more)
 
 
 def _stored(table: str, column: str, name: str | None = None) -> ContextColumn:
@@ -89,6 +97,7 @@ _FIX_IS_FRESH = (pl.col("time") - pl.col("fix_time") <= 30 * MINUTE).fill_null(T
 _WIFI_CONNECTED = pl.when(pl.col("connected").count().gt(0) | pl.col("bssid").count().eq(0)).then(
     pl.col("connected").any()
 )
+_IS_SCAN = ~(pl.col("connected") & pl.col("rssi").is_null()).fill_null(False).all()  # and not only a link
 
 CLOCK = _sensor(
     "time",
@@ -132,8 +141,13 @@ _LOGGED = (
         "wifi_scans",
         15 * MINUTE,
         ContextColumn("wifi_connected", pl.Boolean, "Connected to an access point", _WIFI_CONNECTED),
-        _distinct("wifi_count", "bssid", "Access points in range"),
+        _number(
+            "wifi_count",
+            "Access points in range",
+            pl.when(_IS_SCAN).then(pl.col("bssid").drop_nulls().n_unique()),
+        ),
         _number("wifi_rssi", "The strongest access point", pl.col("rssi").max(), "dBm"),
+        parts=(("wifi_connected",), ("wifi_count", "wifi_rssi")),
     ),
     _sensor(
         "bluetooth",
@@ -174,6 +188,7 @@ _LOGGED = (
         "location",
         30 * MINUTE,
         _number("speed", "Over ground, unless the fix is stale", pl.when(_FIX_IS_FRESH).then("speed"), "m/s"),
+        by_style=False,  # a logger that has fallen silent is no longer at its last speed
     ),
     _sensor(
         "weather",

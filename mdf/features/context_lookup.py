@@ -5,23 +5,22 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-import numpy as np
 import polars as pl
 
 from mdf.errors import MdfError
 from mdf.features.context_columns import PLACE, SENSORS, ContextSensor, sensors_named
-from mdf.features.context_sources import Frames
+from mdf.features.context_sources import Frames, Logged
+from mdf.features.latest import MILLISECOND, Latest
 from mdf.schema import TABLES
 from mdf.study.clock import Clock
 from mdf.study.study import Study
-from mdf.study.timeline import LANE, Integers, instant_of, number_among, position
+from mdf.study.timeline import LANE, number_among, position
 
 if TYPE_CHECKING:
     from mdf.places.model import PlaceModel
 
 KEYS = ["participant", "time"]
 FIX = (*KEYS, "latitude", "longitude", "accuracy", "fix_time")
-MILLISECOND = timedelta(milliseconds=1)
 LONGEST_TOLERANCE = timedelta(days=366)
 
 
@@ -29,7 +28,7 @@ LONGEST_TOLERANCE = timedelta(days=366)
 class Lookup:
     """Gives the columns of `sensors` at any moments."""
 
-    readings: Study | Frames
+    logged: Logged
     clock: Clock
     sensors: list[ContextSensor]
     places: "PlaceModel | None"
@@ -46,14 +45,14 @@ class Lookup:
         placed = position(number_among(people), pl.col("time")).alias("at")
         at = moments.select(placed).to_series().to_numpy()
         first, last = int((at % LANE).min(initial=LANE - 1)), int((at % LANE).max(initial=0))
+        latest = Latest(self.logged, people, at, self.strictly_before)
 
         def recent(sensor: ContextSensor) -> pl.LazyFrame:
             if sensor.table is None:
                 return pl.LazyFrame({"local": self.clock.local(moments)}).select(_values(sensor))
-            since = max(first - sensor.tolerance // MILLISECOND, 0)
-            is_recent = pl.col("time").is_between(instant_of(pl.lit(since)), instant_of(pl.lit(last)))
-            rows = self.readings.between(sensor.table, people, since, last)
-            rows = rows.filter(is_recent).with_columns(placed)
+            reach = max(sensor.tolerance // MILLISECOND, latest.reach(sensor.table) * sensor.by_style)
+            logged = replace(self.logged, first=max(first - reach, 0), last=last)
+            rows = logged.read(sensor.table, TABLES[sensor.table].names, people).with_columns(placed)
             if sensor.name == PLACE.name:
                 return rows.select("at", *FIX)
             if TABLES[sensor.table].item:
@@ -61,26 +60,26 @@ class Lookup:
             return rows.select("at", *_values(sensor))
 
         for sensor, rows in zip(self.sensors, pl.collect_all(map(recent, self.sensors)), strict=True):
-            moments = moments.hstack(self._latest(sensor, rows, at) if sensor.table else rows)
+            moments = moments.hstack(self._latest(sensor, rows, latest) if sensor.table else rows)
         return moments
 
-    def _latest(self, sensor: ContextSensor, rows: pl.DataFrame, at: Integers) -> pl.DataFrame:
-        """For each of `at`, the last of a sensor's `rows` that it may see."""
+    def _latest(self, sensor: ContextSensor, rows: pl.DataFrame, latest: Latest) -> pl.DataFrame:
+        """For each moment, the last of a sensor's `rows` that it may see."""
+
+        def seen(rows: pl.DataFrame) -> pl.Series:
+            return latest.rows(sensor.table or "", rows["at"].to_numpy(), sensor.tolerance, sensor.by_style)
+
         rows = rows if rows["at"].is_sorted() else rows.sort("at")
         if sensor.name == PLACE.name and self.places:  # only the fixes that are seen need a place
-            seen = rows["at"].gather(self._seen(sensor, rows["at"].to_numpy(), at).drop_nulls())
-            rows = rows.filter(pl.col("at").is_in(seen.implode()))
+            rows = rows.filter(pl.col("at").is_in(rows["at"].gather(seen(rows).drop_nulls()).implode()))
             rows = rows.select("at").hstack(self.places.assign(rows).select(_values(sensor)))
         times = rows["at"].to_numpy()
         if (times[1:] == times[:-1]).any():  # values settle ties, so that the order of rows never matters
             rows = rows.sort(rows.columns)
-        return rows.drop("at")[self._seen(sensor, times, at)]
-
-    def _seen(self, sensor: ContextSensor, times: Integers, at: Integers) -> pl.Series:
-        """For each of `at`, the last of `times` within the sensor's tolerance, or null."""
-        row = np.searchsorted(times, at, "left" if self.strictly_before else "right") - 1
-        is_stale = at - np.append(times, -LANE)[row] > sensor.tolerance // MILLISECOND
-        return pl.Series(row).cast(pl.UInt32, strict=False).set(pl.Series(is_stale), None)
+        if not any(rows[names[0]].has_nulls() for names in sensor.parts):
+            return rows.drop("at")[seen(rows)]
+        parts = (rows.select("at", *names).drop_nulls(names[0]) for names in sensor.parts)
+        return pl.DataFrame([column for part in parts for column in part.drop("at")[seen(part)]])
 
 
 def _values(sensor: ContextSensor) -> list[pl.Expr]:
@@ -107,4 +106,9 @@ def chosen(
         raise MdfError(
             "The sensor 'place' needs places=PlaceModel.fit(study, before=...). Give it, or drop it."
         )
-    return [replace(sensor, tolerance=tolerances.get(sensor.name, sensor.tolerance)) for sensor in sensors]
+    return [
+        replace(sensor, tolerance=tolerances[sensor.name], by_style=False)
+        if sensor.name in tolerances
+        else sensor
+        for sensor in sensors
+    ]

@@ -1,7 +1,7 @@
 """How much of each segment each sensor recorded."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -14,7 +14,7 @@ from mdf.features.segments import MAX_CELLS, Segment, Windows, parse_segments, w
 from mdf.features.source import Source
 from mdf.progress import progress
 from mdf.schema import SENSORS
-from mdf.study.logs import SAMPLED
+from mdf.study.logs import SAMPLED, styles_found
 from mdf.study.timeline import Spans, ranges
 from mdf.units import HOUR_MS
 
@@ -25,16 +25,20 @@ VALID_HOUR = 0.5  # the share of an hour that has to be covered
 
 
 def coverage(
-    study: Any, segment: str | Iterable[str] = "day", *, timezone: str | None = None
+    study: Any,
+    segment: str | Iterable[str] = "day",
+    *,
+    timezone: str | None = None,
+    logging: Mapping[str, str] | None = None,
 ) -> pl.DataFrame:
     """One row per participant, segment and `sensor`: each table that has rows, and `phone` for any of them.
 
-    `coverage` is the share of the segment's minutes that the sensor covered, against its own observed period,
-    and `valid_hours` the share of its hours that were at least half covered (RAPIDS's data yield). A log of
-    events covers the time that the phone was sensing, unless it fell silent for far longer than usual.
-    `study` may also be frames by table, with a `timezone`.
+    `coverage` is the share of the segment's minutes in which the sensor's value is known, and `valid_hours`
+    the share of its hours that were at least half covered (RAPIDS's data yield). A log of events covers the
+    time that the phone was sensing, unless it fell silent for far longer than usual. `study` may also be
+    frames by table, with a `timezone`. `logging` has styles by table, in place of those that mdf infers.
     """
-    source = Source(study, timezone)
+    source = Source(study, timezone, logging)
     tables = dict.fromkeys([*(table.name for table in SENSORS), *LOGGED, *ONLINE])
     sensors = [PHONE, *filter(source.has, tables)]
 
@@ -46,6 +50,26 @@ def coverage(
 
     found = over_segments(source, parse_segments(segment), measure, sensors[1:], columns=8 * len(sensors))
     return pl.concat(found).sort("participant", "sensor", maintain_order=True)
+
+
+def logging_styles(study: Any, *, timezone: str | None = None) -> pl.DataFrame:
+    """How each phone logged each sampled table: `sensor, participant, device, style, inferred`.
+
+    `study` may also be frames by table, with a `timezone`, as in `logging_styles({"battery": frame},
+    timezone="UTC")`. `device` is null unless it takes that to tell someone's phones apart.
+    """
+    source = Source(study, timezone)
+    found = [
+        styles_found(source, table, group).select(pl.lit(table).alias("sensor"), pl.all())
+        for table in SAMPLED
+        for group in up_to(BATCH_ROWS, sorted(source.sizes(table)), source.sizes(table).__getitem__)
+    ]
+    if not found:
+        return styles_found(source, SAMPLED[0], []).select(pl.lit("").alias("sensor"), pl.all()).clear()
+    phone = "sensor", "participant"
+    return (
+        pl.concat(found).with_columns(pl.when(pl.len().over(phone) > 1).then("device")).sort(*phone, "device")
+    )
 
 
 def shares(sensed: Spans, cut: Windows) -> dict[str, pl.Series]:

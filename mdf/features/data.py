@@ -8,7 +8,7 @@ import polars as pl
 
 from mdf.features.source import Source
 from mdf.study.logs import SAMPLED, Logs
-from mdf.study.silence import between_changes, listening
+from mdf.study.silence import listening
 from mdf.study.timeline import LANE, Spans, instant_of
 from mdf.units import MINUTE_MS
 
@@ -75,7 +75,7 @@ class Data(Logs):
             return covered(self, tails)
         if table == PHONE:
             logs = (self._instants(name, tails) for name in filter(self.source.has, LOGGED))
-            return Spans.union(self.sensed(SAMPLERS, tails), self._held("display"), *logs)
+            return Spans.union(self.sensed(SAMPLERS, tails), self.held("display"), *logs)
         scans = Spans.union(*(self.sensed(name, tails) for name in WITNESSES.get(table, ())))
         if not self.source.has(table):
             return scans
@@ -86,17 +86,11 @@ class Data(Logs):
             phone = Spans.union(phone, self._instants(table, tails))
         log = listening(self.once(Logs.times, table), phone, MINUTE_MS if tails else 1)
         if table == "bluetooth_connections":
-            log = Spans.union(log, self._held(table))
+            log = Spans.union(log, self.held(table))
         if not len(scans.start):
             return log
         unscanned = log.where(~np.isin(log.start // LANE, scans.start // LANE))
         return Spans.union(scans, self._instants(table, tails), unscanned)
-
-    def _held(self, table: str) -> Spans:
-        """When the state in a log of changes is known."""
-        if not self.source.has(table):
-            return Spans.union()
-        return between_changes(self.once(Logs.times, table)) - self.off()
 
     def _instants(self, table: str, tails: bool) -> Spans:
         """An event shows that the phone was on; with `tails`, for that whole minute of the clock."""

@@ -7,7 +7,9 @@ from typing import Any
 import polars as pl
 
 from mdf.errors import MdfError
+from mdf.loading.durations import check_durations
 from mdf.loading.validation import validate
+from mdf.privacy.pseudonyms import one_spelling
 from mdf.readers.cells import read_cells
 from mdf.readers.people import check_one_person
 from mdf.readers.tabular import Conventions, read_table, type_cells
@@ -35,6 +37,7 @@ def checked(table: Table, frame: Any, timezone: str, nobody: str) -> pl.DataFram
         conventions=Conventions(timezone),
         ignore=skipped,
     )
+    check_durations(table, sheet.rows.with_columns(clean), f"The {table.name} frame")
     rows = validate(table, sheet.rows).with_columns(clean)
     if not set(rows.columns) & set(table.names) - {"participant", "time", "device"}:
         wanted = ", ".join(name for name in table.names[:8] if name not in ("participant", "time", "device"))
@@ -52,7 +55,15 @@ def checked(table: Table, frame: Any, timezone: str, nobody: str) -> pl.DataFram
         warnings.warn(
             f"{nulled:,} impossible values of the {table.name} frame were taken as unknown.", stacklevel=5
         )
+    addresses = (c.name for c in table.columns if c.identifier == "address" and c.name in rows.columns)
+    rows = rows.with_columns(_spelled_alike(rows[name]) for name in addresses)
     return rows.select(name for name in table.names if name in rows.columns)
+
+
+def _spelled_alike(addresses: pl.Series) -> pl.Series:
+    distinct = addresses.unique().drop_nulls()
+    spellings = one_spelling(distinct, "address")
+    return addresses if spellings.equals(distinct) else addresses.replace(distinct, spellings)
 
 
 def _is_clean(table: Table, given: pl.Series) -> bool:
@@ -66,7 +77,8 @@ def _is_clean(table: Table, given: pl.Series) -> bool:
         rows = few.to_frame()
         if column.kind == "string":
             rows = read_table(rows, [column]).rows
-        return validate(table, rows.with_columns(_reason=pl.lit(None, pl.String)))[given.name].equals(few)
+        rows = validate(table, rows.with_columns(_reason=pl.lit(None, pl.String)))
+        return rows[given.name].equals(few) and not rows["_reason"].count()
     except MdfError:  # the full check names the row
         return False
 

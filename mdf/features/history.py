@@ -9,6 +9,8 @@ import polars as pl
 from mdf.features.data import Data
 from mdf.features.segments import Windows
 from mdf.study.logs import SAMPLED, Phones
+from mdf.study.silence import LONGEST_CHARGED
+from mdf.study.styles import RECENT, STATES
 from mdf.study.timeline import LANE, Integers, gathered
 from mdf.units import DAY_MS, HOUR_MS
 
@@ -17,6 +19,8 @@ from mdf.units import DAY_MS, HOUR_MS
 SAMPLES_MEMORY, LOG_MEMORY = 7 * HOUR_MS, 28 * DAY_MS
 MEMORY = dict.fromkeys(("display", "app_events", "contacts", "bluetooth_scans", "wifi_scans"), 3 * DAY_MS)
 MEMORY["location"] = 14 * DAY_MS
+# A log on change can be silent for days, so it is also read for this many rows, which tell its style.
+LEAST_STATES = 50
 
 
 class History(Data):
@@ -87,4 +91,8 @@ def _reach(
         memory = MEMORY.get(table, SAMPLES_MEMORY) if columns or is_used else SAMPLES_MEMORY
     else:
         memory = MEMORY.get(table, LOG_MEMORY)
-    return np.searchsorted(at, low - memory), np.searchsorted(at, high)
+    first = np.searchsorted(at, low - memory)
+    if table in STATES and table != "location":
+        oldest = np.searchsorted(at, low - LONGEST_CHARGED - RECENT)
+        first = np.minimum(first, np.maximum(np.searchsorted(at, low) - LEAST_STATES, oldest))
+    return first, np.searchsorted(at, high)

@@ -12,7 +12,7 @@ import polars as pl
 
 from mdf.batching import up_to
 from mdf.errors import MdfError
-from mdf.features.catalogue import choose, columns, open_source, tables
+from mdf.features.catalogue import BOUNDS, Logging, choose, columns, in_order_named, open_source, tables
 from mdf.features.compute import check_share
 from mdf.features.coverage import BATCH_PARTICIPANTS, BATCH_ROWS, batches
 from mdf.features.data import Data
@@ -25,12 +25,11 @@ from mdf.loading.validation import is_possible_time
 from mdf.names import Names
 from mdf.progress import progress
 from mdf.readers.cells import read_cells
+from mdf.readers.people import check_one_respondent
 from mdf.readers.tabular import SYNONYMS, Conventions, Sheet, type_cells
 from mdf.readers.values import as_text, blanked
 from mdf.schema.columns import EVENT_TIME, PARTICIPANT
 from mdf.study.timeline import position
-
-BOUNDS = ("window_start", "window_end")
 
 
 def join_features(
@@ -45,6 +44,7 @@ def join_features(
     apps: Names = (),
     custom: Sequence[Custom] = (),
     min_coverage: float = 0.0,
+    logging: Logging = None,
     date_order: str | None = None,
 ) -> pl.DataFrame:
     """Each row of `table`, in order, with the features of the `window` that ends just before its `time`.
@@ -56,7 +56,7 @@ def join_features(
     """
     before, later = milliseconds(window), milliseconds(after) if after else 0
     check_share(min_coverage)
-    source = open_source(study, sensors, timezone)
+    source = open_source(study, sensors, timezone, logging)
     chosen = choose(source, sensors, apps, custom, only)
     answers, time = _answers(source, table, date_order)
     added = [*BOUNDS, *columns(chosen)]
@@ -76,7 +76,7 @@ def join_features(
             values = _of_windows(Data(source, group, tables(chosen)), own, chosen, min_coverage)
             found.append(values.with_columns(_answer=own["index"]))
             advance(own.height)
-    return answers.hstack(pl.concat(found).sort("_answer").drop("_answer"))
+    return answers.hstack(in_order_named(only, pl.concat(found).sort("_answer").drop("_answer")))
 
 
 def _of_windows(whole: Data, asked: pl.DataFrame, sensors: list[Sensor], min_coverage: float) -> pl.DataFrame:
@@ -115,7 +115,9 @@ def _answers(source: Source, table: Any, date_order: str | None) -> tuple[pl.Dat
 
     travels = source.has("timezones")
     rows = (sheet := read("UTC" if travels else source.clock.zone)).rows
+    others = cells.named(sheet.unused)
     if "participant" not in rows.columns:
+        check_one_respondent(cells.name, others, rows["time"])
         rows = rows.with_columns(participant=pl.lit(ONLY_PARTICIPANT))
     if travels:  # a time that moves with the zone has no offset, and is the participant's own local time
         walls = rows.select("participant", pl.col("time").dt.replace_time_zone(None))
@@ -130,11 +132,6 @@ def _answers(source: Source, table: Any, date_order: str | None) -> tuple[pl.Dat
         if known and len(strangers) == rows["participant"].n_unique():
             raise MdfError(f"{message} Use the same codes as the data, such as {known[0]!r}.")
         warnings.warn(f"{message} Their features are null.", stacklevel=3)
-    others = (
-        column.alias(name)
-        for name, column in zip(cells.header, cells.columns, strict=True)
-        if name in sheet.unused
-    )
     return rows.select("participant", "time").with_columns(
         map(_numeric, others) if cells.separator else others
     ), "time"

@@ -1,12 +1,11 @@
 """Writing a table that comes in pieces."""
 
-import tempfile
 from collections.abc import Iterable
-from pathlib import Path
 
 import polars as pl
 
 from mdf.files import PathLike
+from mdf.scratch import scratch_folder
 from mdf.study.clock import Clock
 from mdf.study.output import check_destination, write_frame
 
@@ -17,10 +16,10 @@ def write_pieces(
     """Write one or more frames as one .csv or .parquet file, holding one at a time. Returns its shape."""
     path = check_destination(out)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".mdf-", dir=path.parent) as scratch:
+    with scratch_folder(path.parent) as scratch:
         files = []
         for number, rows in enumerate(pieces):
-            files.append(Path(scratch, f"{number}.parquet"))
+            files.append(scratch / f"{number}.parquet")
             rows.write_parquet(files[-1], compression="lz4")
         whole = pl.scan_parquet(files, glob=False, hive_partitioning=False)
         return write_frame(whole, path, clock), len(whole.collect_schema())

@@ -1,6 +1,6 @@
 """Features of what the radios see: Bluetooth, Wi-Fi and cells."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import polars as pl
@@ -17,9 +17,10 @@ from mdf.features.declaration import (
     distinct,
     most_repeats,
 )
-from mdf.features.episodes import episodes
-from mdf.study.timeline import LANE
-from mdf.units import DAY_MS, HOUR_MS
+from mdf.features.episodes import episodes, stretches
+from mdf.study.silence import held_until, sampled_spans
+from mdf.study.timeline import LANE, Spans
+from mdf.units import DAY_MS, HOUR_MS, SECOND_MS
 
 OWN_SHARE, OWN_HOURS = 0.5, 12  # of the hours with a scan, in which an own device is seen
 LONGEST_CONNECTION = 7 * DAY_MS
@@ -31,10 +32,50 @@ _OWN = (
 )
 
 
-def _sightings(table: str, item: str, data: Data) -> pl.DataFrame:
+def _bluetooth_scans(data: Data) -> pl.DataFrame:
+    return data.rows("bluetooth_scans", "address")
+
+
+def _wifi_rows(data: Data) -> pl.DataFrame:
+    """A row `is_link` if it only names the connected network, in a log whose scans do not flag that."""
+    rows = data.rows("wifi_scans", "bssid", "connected", "rssi")
+    is_link = (pl.col("connected") & pl.col("rssi").is_null()).fill_null(False)
+    if rows.select(is_link.any()).item():
+        is_link &= pl.col("connected").all().over(AT // LANE)
+    return rows.with_columns(is_link=is_link)
+
+
+def _timed_apart(data: Data, is_link: bool) -> pl.DataFrame:
+    """Wi-Fi's links or its scans. Where a log has both, one kind does not end the other."""
+    every = data.once(_wifi_rows)
+    rows = every.filter(is_link=is_link) if is_link or every["is_link"].any() else every
+    if rows.height == every.height:
+        return rows
+    period = SECOND_MS * (data.source.schema("wifi_scans").period or 0)
+    return rows.with_columns(end=held_until(rows["at"].to_numpy(), period))
+
+
+def _wifi_scans(data: Data) -> pl.DataFrame:
+    return data.once(_timed_apart, False)
+
+
+def _scanning(data: Data) -> Spans:
+    scans = _wifi_scans(data)
+    return sampled_spans(scans["at"].to_numpy(), scans["end"].to_numpy())[False]
+
+
+def _wifi_links(data: Data) -> pl.DataFrame:
+    links = data.once(_timed_apart, True)
+    if links.is_empty():
+        return _any_per_scan(_wifi_scans(data), "connected")
+    flagged = _any_per_scan(_wifi_scans(data), "connected").drop_nulls("connected")
+    return flagged.merge_sorted(_any_per_scan(links, "connected"), "at")
+
+
+def _sightings(scans: Callable[[Data], pl.DataFrame], item: str, data: Data) -> pl.DataFrame:
     # Integers make the many distinct counts cheap.
     code = pl.when(pl.col(item).is_not_null()).then(pl.col(item).hash())
-    rows = data.rows(table, item).select("at", item=code, who=AT // LANE, hour=AT % LANE // HOUR_MS)
+    rows = scans(data).select("at", item=code, who=AT // LANE, hour=AT % LANE // HOUR_MS)
     scanned = rows.group_by("who").agg(scanned=pl.col("hour").n_unique())
     seen = rows.group_by("who", "item").agg(hours=pl.col("hour").n_unique()).join(scanned, on="who")
     is_own = pl.col("hours") >= (OWN_SHARE * pl.col("scanned")).clip(OWN_HOURS)
@@ -64,20 +105,25 @@ def _scan_features(noun: str) -> Iterator[Feature]:
 
 def _bluetooth_links(data: Data) -> pl.DataFrame:
     changes = data.load("bluetooth_connections", ["address"]).with_columns(on=pl.col("address").is_not_null())
-    return episodes(data, changes, LONGEST_CONNECTION, LONGEST_CONNECTION)
+    return episodes(stretches(data, changes, LONGEST_CONNECTION, LONGEST_CONNECTION, data.present()))
 
 
-def _any_per_scan(table: str, flag: str, data: Data) -> pl.DataFrame:
+def _any_per_scan(rows: pl.DataFrame, flag: str) -> pl.DataFrame:
     """One row per scan, in which `flag` is true if it is for any item."""
-    return (
-        data.rows(table, flag).group_by(AT.set_sorted(), maintain_order=True).agg(pl.col("end", flag).max())
-    )
+    return rows.group_by(AT.set_sorted(), maintain_order=True).agg(pl.col("end", flag).max())
+
+
+def _minutes_of(flag: str, definition: str) -> Feature:
+    return Feature(f"{flag}_minutes", "min", definition, MINUTES.filter(flag).sum(), needs=flag, zero=True)
 
 
 def minutes_flagged(table: str, flag: str, definition: str) -> View:
     """The feature `<flag>_minutes`: the time for which scans held an item with that flag."""
-    minutes = Feature(f"{flag}_minutes", "min", definition, MINUTES.filter(flag).sum(), needs=flag)
-    return View(partial(_any_per_scan, table, flag), (minutes,), intervals=True)
+    return View(partial(_flagged, table, flag), (_minutes_of(flag, definition),), intervals=True)
+
+
+def _flagged(table: str, flag: str, data: Data) -> pl.DataFrame:
+    return _any_per_scan(data.rows(table, flag), flag)
 
 
 BLUETOOTH = Sensor(
@@ -85,7 +131,7 @@ BLUETOOTH = Sensor(
     "bluetooth_scans",
     _OWN,
     (
-        View(partial(_sightings, "bluetooth_scans", "address"), tuple(_scan_features("device"))),
+        View(partial(_sightings, _bluetooth_scans, "address"), tuple(_scan_features("device"))),
         View(
             _bluetooth_links,
             (Feature("connected_minutes", "min", "Time connected to any device", MINUTES.sum(), zero=True),),
@@ -97,10 +143,15 @@ BLUETOOTH = Sensor(
 WIFI = Sensor(
     "wifi",
     "wifi_scans",
-    "Own access points are told as own Bluetooth devices are.",
+    "Own access points are told as own Bluetooth devices are. A row that only names the connected network "
+    "is no scan.",
     (
-        View(partial(_sightings, "wifi_scans", "bssid"), tuple(_scan_features("access point"))),
-        minutes_flagged("wifi_scans", "connected", "Time connected"),
+        View(
+            partial(_sightings, _wifi_scans, "bssid"),
+            tuple(_scan_features("access point")),
+            observed=_scanning,
+        ),
+        View(_wifi_links, (_minutes_of("connected", "Time connected"),), intervals=True),
     ),
 )
 CELLS = Sensor(

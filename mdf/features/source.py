@@ -10,10 +10,12 @@ import polars as pl
 
 from mdf.errors import MdfError, unknown
 from mdf.features.frames import checked
-from mdf.features.timeline import ranges
 from mdf.schema import TABLES, Table
 from mdf.study.clock import Clock, zone_named
+from mdf.study.logs import Stored
 from mdf.study.study import Study, open_study
+from mdf.study.styles import check_overrides, for_everyone
+from mdf.study.timeline import ranges
 
 if TYPE_CHECKING:
     from mdf.places.pois import Pois
@@ -22,16 +24,20 @@ ONLY_PARTICIPANT = "participant"  # the code given to a frame that names nobody
 
 
 class Source:
-    """Typed tables by name. `given` is a study, its folder, or {table: polars or pandas frame}."""
+    """Typed tables by name. `given` is a study, its folder, or {table: polars or pandas frame}.
 
-    def __init__(self, given: Any, timezone: str | None = None) -> None:
+    `logging` has styles by table, which take the place of those declared or inferred.
+    """
+
+    def __init__(self, given: Any, timezone: str | None = None, logging: Any = None) -> None:
         self.study: Study | None = None
         self.frames: dict[str, pl.DataFrame] = {}
         self._sizes: dict[str, dict[str, int]] = {}
+        self._declared: dict[str, pl.DataFrame] = {}
         self._distinct: dict[tuple[str, str], pl.Series] = {}
         if isinstance(given, Study | str | PathLike):
             self.study = open_study(given)
-            self.clock = self.study.clock()
+            self.clock, self.logging = self.study.clock(), check_overrides(logging, self.schema)
             if timezone and self.clock.zone and zone_named(timezone) != self.clock.zone:
                 raise MdfError(f"The study has its own time zone, {self.clock.zone}. Leave timezone out.")
             if timezone:
@@ -41,6 +47,7 @@ class Source:
             raise MdfError("Give a study, or frames by table, as in {'battery': frame}.")
         if not timezone:
             raise MdfError("Frames need the zone of local time, as in timezone='Europe/Rome'.")
+        self.logging = check_overrides(logging, self.schema)
         self.frames = {
             name: checked(self.schema(name), frame, timezone, ONLY_PARTICIPANT)
             for name, frame in given.items()
@@ -53,6 +60,15 @@ class Source:
         if table not in TABLES:
             raise unknown("table", table, TABLES)
         return TABLES[table]
+
+    def declared_styles(self, table: str) -> pl.DataFrame:
+        if table in self.logging:
+            return for_everyone(self.sizes(table), self.logging[table])
+        if table not in self._declared:
+            self._declared[table] = (
+                Stored(self.study).declared_styles(table) if self.study else pl.DataFrame()
+            )
+        return self._declared[table]
 
     def sizes(self, table: str) -> dict[str, int]:
         """Rows by participant."""

@@ -36,7 +36,8 @@ def _greatest(amounts: dict[str, pl.Expr]) -> pl.Expr:
 
 
 def _activities(data: Data) -> pl.DataFrame:
-    classes = ACTIVITIES | {"unknown": ("unknown", "tilting")}
+    # Of equally likely activities the first counts, and a car that has stopped is both driven and still.
+    classes = {"in_vehicle": (), "cycling": ()} | ACTIVITIES | {"unknown": ("unknown", "tilting")}
     rows = data.rows("activity", *(column for columns in classes.values() for column in columns))
     rows = rows.with_columns(**{name: pl.max_horizontal(columns) for name, columns in classes.items()})
     rows = rows.select("at", "end", activity=_greatest({name: pl.col(name) for name in classes}))
@@ -53,7 +54,7 @@ ACTIVITY = Sensor(
     "activity",
     "activity",
     "A sample's activity is the one with the highest confidence; none if that is `unknown` or `tilting`. "
-    "Walking and running are on foot.",
+    "Walking and running are on foot. A vehicle or a bicycle wins a tie.",
     (
         View(
             _activities,

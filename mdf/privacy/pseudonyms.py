@@ -31,6 +31,12 @@ def _as_macs(spellings: pl.Series) -> pl.Series:
     return full.str.replace(_MAC, "$1:$2:$3:$4:$5:$6")
 
 
+def one_spelling(values: pl.Series, kind: IdentifierKind) -> pl.Series:
+    """Identifiers without the differences of case, padding and punctuation that mean nothing."""
+    spellings = values.str.strip_chars().str.to_lowercase()
+    return _as_macs(spellings) if kind == "address" else spellings
+
+
 @dataclass(frozen=True)
 class Pseudonyms:
     """Turns identifiers into pseudonyms. `phone_region` is the country of numbers that have no code."""
@@ -42,9 +48,7 @@ class Pseudonyms:
         """The pseudonym of each value; null for nulls and, by default, for placeholders."""
         values = values.cast(pl.String)
         distinct = values.unique().drop_nulls()
-        spellings = distinct.str.strip_chars().str.to_lowercase()
-        if kind == "address":
-            spellings = _as_macs(spellings)
+        spellings = one_spelling(distinct, kind)
         hidden = (spellings == "") if keep_placeholders else spellings.str.contains(PLACEHOLDERS)
         pseudonyms = [
             None if is_hidden else self._keyed(kind, self._phone(text) if kind == "phone" else text)

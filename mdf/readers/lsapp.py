@@ -29,11 +29,12 @@ _COLUMNS = (
     Column("event", "string", Privacy.MEASURE, required=True),
 )
 _OTHER_EVENTS = ("user interaction", "broken")
+_SAME_USE = pl.duration(minutes=1)  # the log flickers, and its authors merge what lies this close
 _SUFFIXES = (".tsv", ".csv", ".txt", ".gz", ".tgz", ".tar")
 
 
 def read(paths: list[Path], options: ReadOptions) -> Iterator[Batch | Skipped]:
-    """One row of `app_events` per `Opened`. The app's next `Closed` in that session gives its duration."""
+    """One row of `app_events` per use: an app's openings and closes, merged within a minute."""
     for path, name in files_in(paths):
         if path not in paths and path.suffix.lower() not in _SUFFIXES:
             yield Skipped(Origin(name), "not an LSApp table")
@@ -78,28 +79,47 @@ def _read_log(origin: Origin, stream: IO[bytes], options: ReadOptions) -> Iterat
         )
         others += rows.filter(is_good, event.is_in(_OTHER_EVENTS)).height
         edges = rows.filter(is_good, ~event.is_in(_OTHER_EVENTS))
-        uses, waiting, unpaired = _paired(edges if waiting is None else pl.concat([waiting, edges]))
+        settled, waiting = _grouped(edges if waiting is None else pl.concat([waiting.drop("use"), edges]))
+        uses, unpaired = _uses(settled)
         strays += unpaired
         yield from _batch(pl.concat([uses, rows.filter(~is_good)], how="diagonal"), origin)
     if waiting is not None:
-        yield from _batch(waiting, origin)
+        uses, unpaired = _uses(waiting)
+        strays += unpaired
+        yield from _batch(uses, origin)
     for reason, lines in (("neither an opening nor a close", others), ("a close with no opening", strays)):
         if lines:
             yield Skipped(origin, reason, lines)
 
 
-def _paired(edges: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame, int]:
-    """The settled uses, the openings whose close may be in the next piece, and how many closes had none."""
+def _grouped(edges: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Openings and closes with the number of their `use`. Each app's last may go on in the next piece."""
     edges = edges.sort("participant", "app", "time", "_line")
-    goes_on = pl.all_horizontal(pl.col(n).eq_missing(pl.col(n).shift(-1)) for n in ("participant", "app"))
-    event, session, time, lines = map(pl.col, ("event", "session", "time", "_lines"))
-    is_closed = goes_on & (event.shift(-1) == "closed") & session.eq_missing(session.shift(-1))
-    uses = edges.with_columns(
-        duration=pl.when(is_closed).then((time.shift(-1) - time).dt.total_milliseconds() / 1000),
-        _lines=pl.when(is_closed).then(lines + lines.shift(-1)).otherwise(lines),
-    ).filter(event == "opened", goes_on)
-    closes = edges.filter(event == "closed").height
-    return uses, edges.filter(event == "opened", ~goes_on), closes - uses["duration"].count()
+    event, time = pl.col("event"), pl.col("time")
+    goes_on = pl.all_horizontal(
+        pl.col(n).eq_missing(pl.col(n).shift()) for n in ("participant", "app", "session")
+    )
+    goes_on &= ((event == "closed") & (event.shift() == "opened")) | (time - time.shift() <= _SAME_USE)
+    edges = edges.with_columns(use=(~goes_on.fill_null(False)).cum_sum())
+    is_last = pl.col("use") == pl.col("use").max().over("participant", "app")
+    return edges.filter(~is_last), edges.filter(is_last)
+
+
+def _uses(edges: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+    """Each use, from its first opening to the close that ends it, and the lines of closes with no opening."""
+    event, time = pl.col("event"), pl.col("time")
+    has_begun = (event == "opened").cum_max().over("use")
+    length = (time.last() - time.first()).dt.total_milliseconds() / 1000
+    uses = (
+        edges.filter(has_begun)
+        .group_by("use")
+        .agg(
+            pl.exclude("_lines").first(),
+            pl.sum("_lines"),
+            duration=pl.when(event.last() == "closed").then(length),
+        )
+    )
+    return uses.drop("use"), int(edges["_lines"].sum()) - int(uses["_lines"].sum())
 
 
 def _batch(rows: pl.DataFrame, origin: Origin) -> Iterator[Batch]:

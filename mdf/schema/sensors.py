@@ -5,8 +5,10 @@ from dataclasses import replace
 from mdf.schema.columns import LATITUDE, LONGITUDE, NOT_NEGATIVE, coded, events, identifier, measure, other
 from mdf.schema.declaration import Column, Kind, Privacy
 
-MINUTE, HOUR = 60, 3600
+MINUTE, HOUR, DAY = 60, 3600, 86_400
 HISTORY_TABLES = ("calls", "sms")  # a first run dumps what the phone holds from before the study
+# What some loggers write in place of an address when the radio is switched, and why such a row is set aside.
+RADIO_STATES, RADIO_STATUS = ("disabled", "enabled"), "a radio's status, not a scan"
 ACTIVITIES = ("in_vehicle", "on_bicycle", "on_foot", "running", "still", "tilting", "walking", "unknown")
 STATISTICS = (
     *("min", "max", "mean", "quadratic_mean", "p25", "p50", "p75", "p100", "variance"),
@@ -73,7 +75,7 @@ SENSORS = (
     ),
     events(
         "battery",
-        "Charge and power source",
+        "Charge and power source; a row with neither `level` nor `plugged` marks a shutdown",
         measure("level", "float", "Share of a full charge", valid=(0, 1)),
         measure("plugged", "bool", "On external power"),
         coded("charger", "Kind of power", {1: "ac", 2: "usb", 4: "wireless"}, unknown=(-1, 0)),
@@ -91,7 +93,10 @@ SENSORS = (
         "Position fixes",
         LATITUDE,
         LONGITUDE,
-        _local("accuracy", "Radius of 68% confidence", "m", NOT_NEGATIVE),
+        replace(
+            _local("accuracy", "Radius of 68% confidence", "m", NOT_NEGATIVE),
+            invalidates="position marked invalid",
+        ),
         _local("speed", "Over ground", "m/s", (0, 400)),
         _local("altitude", "Above the WGS 84 ellipsoid", "m", (-1000, 20000)),
         _local("bearing", "Clockwise from north", "degrees", (0, 360)),
@@ -163,7 +168,7 @@ SENSORS = (
         "Android's usage statistics; an app can have a row per statistics bucket",
         _APP,
         Column("last_used", "time", Privacy.TIME, "Last use"),
-        measure("foreground_time", "float", "Cumulative in its bucket", "s", NOT_NEGATIVE),
+        measure("foreground_time", "float", "Cumulative in its bucket", "s", (0, 366 * DAY)),
         period=HOUR,
         item="app",
     ),
@@ -201,7 +206,7 @@ SENSORS = (
         "Phone calls; `time` is the call's",
         *_PARTY,
         measure("missed", "bool", "Not answered; null where the source cannot tell"),
-        measure("duration", "float", "Time connected; null where the source has none", "s", NOT_NEGATIVE),
+        measure("duration", "float", "Time connected; null where the source has none", "s", (0, DAY)),
         # A reinstall dumps the history again, and the dump spells a missed call's direction differently.
         identity=("number", "other"),
     ),
@@ -242,5 +247,5 @@ APP_EVENTS = events(
     "app_events",
     "One row per use of an app: imported, or derived from `running_apps`",
     replace(_APP, required=True),
-    measure("duration", "float", "Time in the foreground; null where the source has none", "s", NOT_NEGATIVE),
+    measure("duration", "float", "Time in the foreground; null where the source has none", "s", (0, DAY)),
 )

@@ -13,7 +13,7 @@ from mdf.batching import up_to
 from mdf.schema import SENSORS, Table
 from mdf.study import silence, styles
 from mdf.study.study import BATCH_ROWS, Study
-from mdf.study.styles import BURSTS, CHANGE, STATES, TIMER, Styles
+from mdf.study.styles import BURSTS, CHANGE, STATES, TIMER, Mask, Styles
 from mdf.study.timeline import LANE, Integers, Spans, number_among
 
 Result = TypeVar("Result")
@@ -35,6 +35,9 @@ class Tables(Protocol):
 
     def read(self, table: str, columns: Sequence[str], participants: Collection[str]) -> pl.LazyFrame: ...
 
+    def declared_styles(self, table: str) -> pl.DataFrame:
+        """`participant`, `device` and `style`, where a source or a user named it."""
+
 
 @dataclass(frozen=True)
 class Stored:
@@ -50,6 +53,10 @@ class Stored:
 
     def read(self, table: str, columns: Sequence[str], participants: Collection[str]) -> pl.LazyFrame:
         return self.study.stored(table, participants, derived=False).select(columns)
+
+    def declared_styles(self, table: str) -> pl.DataFrame:
+        find = getattr(self.study, "declared_styles", None)
+        return find(table).select("participant", "device", "style") if find else pl.DataFrame()
 
 
 class Logs:
@@ -81,13 +88,8 @@ class Logs:
 
     def declared(self, table: str) -> Phones:
         """The styles that a source or a user named."""
-        find = getattr(self.source, "declared_styles", None) or getattr(
-            getattr(self.source, "study", None), "declared_styles", None
-        )
         named: Phones = {}
-        for participant, device, style in (
-            find(table).select("participant", "device", "style").rows() if find else ()
-        ):
+        for participant, device, style in self.source.declared_styles(table).rows():
             own = named.setdefault(participant, {})
             own[device] = (
                 style if own.get(device, style) == style else ""
@@ -96,7 +98,11 @@ class Logs:
 
     def load(self, table: str, columns: Sequence[str]) -> pl.DataFrame:
         """Sorted `at` and `columns`; and, if anyone had several phones, each one's `rank` by rows."""
-        return _ranked(self.read(table, tuple(columns))).drop("device", strict=False)
+        return self.ranked(table, columns).drop("device", strict=False)
+
+    def ranked(self, table: str, columns: Sequence[str]) -> pl.DataFrame:
+        """`load`, with `device` beside `rank`."""
+        return _ranked(self.read(table, tuple(columns)))
 
     def read(self, table: str, columns: tuple[str, ...]) -> pl.DataFrame:
         """Sorted `at` and `columns`; and `device`, if anyone had several phones."""
@@ -125,18 +131,22 @@ class Logs:
         """A table's distinct rows. Those of a sampled one are from one phone at a time, and have an `end`."""
         schema = self.source.schema(table)
         if not schema.period:
-            return _distinct(self.load(table, columns).drop("rank", strict=False), columns, ())
-        rows = _ranked(self.read(table, columns))
+            return distinct(self.load(table, columns).drop("rank", strict=False), columns, ())
+        rows = self.ranked(table, columns)
         if schema.item is None or not columns:
-            rows = _distinct(rows, [], columns)
+            rows = distinct(rows, [], columns)
         elif self.has_repeats:
-            rows = _distinct(rows, [schema.item] if schema.item in columns else columns, columns)
+            rows = distinct(rows, [schema.item] if schema.item in columns else columns, columns)
         if table != "location":  # a fix holds as a sample does, and `mdf.places` tells where people stayed
             self.styles(table, rows)
-        rows = _one_phone([self._with_ends(schema, own) for own in _phones(rows)])
+        rows = _one_phone([self._with_ends(schema, own, rows["at"]) for own in phones(rows)])
         if (key := (Logs.sampled, table)) not in self._kept:  # saves reading the table again for coverage
-            self._kept[key] = silence.sampled_spans(rows["at"].to_numpy(), rows["end"].to_numpy())
-        return rows.drop("device", strict=False)
+            proven, whole = silence.sampled_spans(rows["at"].to_numpy(), rows["end"].to_numpy())
+            if "is_held" in rows.columns:
+                held = rows.filter("is_held")
+                proven = Spans.union(proven, Spans.of(held["at"].to_numpy(), held["end"].to_numpy()))
+            self._kept[key] = proven, whole
+        return rows.drop("is_held", strict=False)
 
     def sampled(self, table: str) -> tuple[Spans, Spans]:
         """When a sampled table's value is known: without the period that ends each run of rows, and with."""
@@ -150,22 +160,39 @@ class Logs:
         `rows`, if the table was just read, may save reading it again.
         """
         if (key := (Logs.styles, table)) not in self._kept:
-            rows = _ranked(self.read(table, ())) if rows is None else rows
+            rows = self.ranked(table, ()) if rows is None else rows
             declared = self.declared(table)
             found: Phones = {}
-            phones = (phone for own in _phones(rows) for phone in self._phones_in(own).values())
-            if STATES.get(table) and not all(_style_in(declared, *phone) for phone in phones):
+            present = (phone for own in phones(rows) for phone in self.phones_in(own).values())
+            if STATES.get(table) and not all(style_in(declared, *phone) for phone in present):
                 rows = rows if set(STATES[table]) <= set(rows.columns) else self._states(table)
-            for own in _phones(rows):
-                named = {who: _style_in(declared, *phone) for who, phone in self._phones_in(own).items()}
+            for own in phones(rows):
+                named = {who: style_in(declared, *phone) for who, phone in self.phones_in(own).items()}
                 if not all(named.values()):
-                    distinct = _distinct(own, [], STATES.get(table, ()))
-                    inferred = styles.infer(self.source.schema(table), distinct, len(self.participants))
+                    single = distinct(own, [], STATES.get(table, ()))
+                    inferred = styles.infer(self.source.schema(table), single, len(self.participants))
                     named = {who: style or str(inferred[who]) for who, style in named.items()}
-                for who, (participant, device) in self._phones_in(own).items():
+                for who, (participant, device) in self.phones_in(own).items():
                     found.setdefault(participant, {})[device] = named[who]
             self._kept[key] = found
         return self._kept[key]
+
+    def logged_on_change(self, table: str, rows: pl.DataFrame) -> Mask | None:
+        """Which of a table's `rows` were logged on change; None if none was."""
+        if not self._has_changes(table):
+            return None
+        found = np.zeros(rows.height, dtype=bool)
+        for own in phones(rows.with_row_index()):
+            found[own["index"].to_numpy()] = (self._styles_of(table, own) == CHANGE)[
+                own["at"].to_numpy() // LANE
+            ]
+        return found
+
+    def held(self, table: str) -> Spans:
+        """When the state in a table of changes, such as `display`, is known."""
+        if not self.source.has(table):
+            return Spans.union()
+        return silence.between_changes(self.once(Logs.times, table)) - self.off()
 
     def off(self) -> Spans:
         """When each phone is known to have been off, or its logger not running."""
@@ -176,9 +203,12 @@ class Logs:
         return self.once(Logs._present) if self.horizon is None else self.horizon
 
     def _present(self) -> Integers:
-        after = np.arange(1, len(self.participants) + 1) * LANE
         logs = (self.once(Logs.times, table) for table in filter(self.source.has, SIGNS_OF_LIFE))
-        return np.max([after - LANE, *(np.r_[0, at][np.searchsorted(at, after)] for at in logs)], axis=0)
+        return reduce(np.maximum, map(self._last, logs), np.zeros(len(self.participants), dtype=np.int64))
+
+    def _last(self, at: Integers) -> Integers:
+        """Per participant, the last of some sorted positions; an earlier lane's if they have none."""
+        return np.r_[0, at][np.searchsorted(at, np.arange(1, len(self.participants) + 1) * LANE)]
 
     def _off(self) -> Spans:
         tables = list(filter(self.source.has, SIGNS_OF_LIFE))
@@ -199,7 +229,7 @@ class Logs:
         if all(style in (TIMER, BURSTS) for own in self.styles(table).values() for style in own.values()):
             return self.sampled(table)[True], []
         timed, instants = [], []
-        for own in _phones(_distinct(self.load(table, ()), [], ())):
+        for own in phones(distinct(self.load(table, ()), [], ())):
             at, style = own["at"].to_numpy(), self._styles_of(table, own)
             is_timed = np.isin(style, (TIMER, BURSTS))[at // LANE]
             timed.append(Spans.of(at[is_timed], self._sample_ends(table, at[is_timed], style)))
@@ -212,13 +242,13 @@ class Logs:
             pauses = styles.usual_pauses(np.unique(at), len(style)) * in_bursts
         return silence.held_until(at, 1000 * (self.source.schema(table).period or 0), pauses)
 
-    def _with_ends(self, table: Table, own: pl.DataFrame) -> pl.DataFrame:
-        """One phone's rows with the `end` of the time that each stands for."""
+    def _with_ends(self, table: Table, own: pl.DataFrame, every: pl.Series) -> pl.DataFrame:
+        """One phone's rows with the `end` of the time that each stands for. `every` has all phones' `at`."""
         at, style = own["at"].to_numpy(), np.full(len(self.participants), TIMER)
         if table.name != "location":
             style = self._styles_of(table.name, own)
         own = own.with_columns(end=self._sample_ends(table.name, at, style))
-        if not (style == CHANGE).any() or own.is_empty():
+        if table.name == "location" or own.is_empty() or not self._has_changes(table.name):
             return own
         states = own
         if not set(STATES.get(table.name, ())) <= set(own.columns):
@@ -226,14 +256,21 @@ class Logs:
             states = own.select(*keys, "end").join(
                 self._states(table.name), on=keys, how="left", nulls_equal=True, maintain_order="left"
             )
-        held = silence.held_on_change(table.name, states, self.off(), self.present())
-        return own.with_columns(end=np.where((style == CHANGE)[at // LANE], held, own["end"].to_numpy()))
+        is_replaced = self._last(at) < self._last(every.to_numpy())  # by another phone
+        end, is_held = silence.held_on_change(table.name, states, self.off(), self.present() * ~is_replaced)
+        on_change = (style == CHANGE)[at // LANE]
+        return own.with_columns(
+            end=np.where(on_change, end, own["end"].to_numpy()), is_held=on_change & is_held
+        )
+
+    def _has_changes(self, table: str) -> bool:
+        return any(CHANGE in own.values() for own in self.styles(table).values())
 
     def _states(self, table: str) -> pl.DataFrame:
         columns = STATES.get(table, ())
-        return _distinct(_ranked(self.read(table, columns)), [], columns)
+        return distinct(self.ranked(table, columns), [], columns)
 
-    def _phones_in(self, own: pl.DataFrame) -> dict[int, tuple[str, str | None]]:
+    def phones_in(self, own: pl.DataFrame) -> dict[int, tuple[str, str | None]]:
         """For each lane that has rows, their participant and device."""
         bounds = np.searchsorted(own["at"].to_numpy(), np.arange(len(self.participants) + 1) * LANE)
         lanes = np.flatnonzero(np.diff(bounds))
@@ -245,32 +282,32 @@ class Logs:
     def _styles_of(self, table: str, own: pl.DataFrame) -> Styles:
         """The style of each lane, in rows of one phone each."""
         found, known = np.full(len(self.participants), TIMER, dtype="U8"), self.styles(table)
-        for who, phone in self._phones_in(own).items():
-            found[who] = _style_in(known, *phone) or TIMER
+        for who, phone in self.phones_in(own).items():
+            found[who] = style_in(known, *phone) or TIMER
         return found
 
 
-def _style_in(phones: Phones, participant: str, device: str | None) -> str:
+def style_in(known: Phones, participant: str, device: str | None) -> str:
     """A phone's style, or "" if it has none. Rows do not name the device of someone who has only one."""
-    own = phones.get(participant, {})
+    own = known.get(participant, {})
     if device in own:
         return own[device]
     return next(iter(own.values())) if len(own) == 1 and (device is None or None in own) else ""
 
 
-def _phones(rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
+def phones(rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """Everyone's first phone, then everyone's second, and so on."""
     if "rank" not in rows.columns or rows.is_empty():
         return iter([rows])
     return (rows.filter(rank=rank) for rank in rows["rank"].unique().sort())
 
 
-def _one_phone(phones: list[pl.DataFrame]) -> pl.DataFrame:
+def _one_phone(each: list[pl.DataFrame]) -> pl.DataFrame:
     """Sorted rows. Where a participant's phones overlap, the one with most rows alone counts."""
-    if len(phones) == 1:
-        return phones[0]
+    if len(each) == 1:
+        return each[0]
     kept, taken = [], Spans.union()
-    for own in phones:
+    for own in each:
         at = own["at"].to_numpy()
         kept.append(own.filter(~taken.holds(at)))
         taken = Spans.union(taken, Spans.of(at, own["end"].to_numpy()))
@@ -305,7 +342,7 @@ def _ranked(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(rank=np.repeat(rank.to_numpy(), lengths))
 
 
-def _distinct(rows: pl.DataFrame, identity: Sequence[str], others: Sequence[str]) -> pl.DataFrame:
+def distinct(rows: pl.DataFrame, identity: Sequence[str], others: Sequence[str]) -> pl.DataFrame:
     """One row per instant, phone and `identity`. Of rows that disagree, the same wins in any order."""
     at = rows["at"].to_numpy()
     if (at[1:] > at[:-1]).all():
@@ -318,23 +355,30 @@ def _distinct(rows: pl.DataFrame, identity: Sequence[str], others: Sequence[str]
     return rows.sort(order, nulls_last=True).filter(is_new)
 
 
+def styles_found(source: Tables, table: str, participants: Sequence[str]) -> pl.DataFrame:
+    """Each `participant` and `device` in a sampled table, with its `style` and whether that is `inferred`."""
+    logs = Logs(source, participants)
+    declared = logs.declared(table)
+    found = [
+        (participant, device, style, not style_in(declared, participant, device))
+        for participant, own in logs.styles(table).items()
+        for device, style in own.items()
+    ]
+    schema = {"participant": pl.String, "device": pl.String, "style": pl.String, "inferred": pl.Boolean}
+    return pl.DataFrame(found, schema, orient="row")
+
+
 def styles_note(study: Study, table: str, participants: Collection[str]) -> str | None:
     """A sentence on the styles inferred for these participants' rows of a table; None if none was."""
     if len(styles.styles_of(study.schema(table))) < 2:
         return None
     counts = study.manifest.rows_by_owner(table)
     groups = up_to(BATCH_ROWS, sorted(counts.keys() & set(participants)), counts.__getitem__)
-    phones = Counter(
-        style
-        for logs in (Logs(Stored(study), group) for group in groups)
-        for declared in [logs.declared(table)]
-        for participant, own in logs.styles(table).items()
-        for device, style in own.items()
-        if not _style_in(declared, participant, device)
-    )
-    if not phones:
+    each = (styles_found(Stored(study), table, group).filter("inferred") for group in groups)
+    found = Counter(style for rows in each for style in rows["style"])
+    if not found:
         return None
     told = ", ".join(
-        f"{styles.PHRASES[style]} ({n:,} phone{'s' * (n > 1)})" for style, n in phones.most_common()
+        f"{styles.PHRASES[style]} ({n:,} phone{'s' * (n > 1)})" for style, n in found.most_common()
     )
     return f"The {table} rows look logged {told}. If that is wrong, import them again with --logging."

@@ -18,6 +18,7 @@ SILENCE_GAPS = 20  # an event log has stopped after this many of its mean gaps, 
 LONGEST_HOLD, LONGEST_CHARGED, LONGEST_LEVEL, LONGEST_MOVE = DAY_MS, 3 * DAY_MS, 12 * HOUR_MS, 6 * HOUR_MS
 CHARGED, FLAT = 0.8, 0.01  # battery levels; some phones stop charging at the first
 JUMP_STEPS = 2  # a battery level that moved further between two rows went through changes that were lost
+OUTAGE = HOUR_MS  # an episode, or a model's input, outlasts a shorter one, such as a restart of the logger
 TOGETHER = 15 * MINUTE_MS  # when a phone goes off or comes on, its logs stop or start within this time
 
 
@@ -38,13 +39,14 @@ def observed_periods(at: Integers, nominal: int) -> Integers:
     return periods
 
 
-def held_until(at: Integers, nominal: int, pauses: Integers) -> Integers:
+def held_until(at: Integers, nominal: int, pauses: Integers | None = None) -> Integers:
     """When each sorted sample stops standing for the present: at the next, or one period before a gap.
 
     `pauses` has each participant's pause between bursts, or 0. A pause takes the place of a shorter period.
     """
     periods = observed_periods(at, nominal)
-    periods = np.maximum(periods, pauses[: len(periods)])
+    if pauses is not None:
+        periods = np.maximum(periods, pauses[: len(periods)])
     return ends(at, before_gaps(at, GAP_PERIODS * periods), periods)
 
 
@@ -68,8 +70,8 @@ def jumps(table: str, rows: pl.DataFrame) -> Mask:
     return level_steps(level, np.roll(level, -1)) > JUMP_STEPS
 
 
-def held_on_change(table: str, rows: pl.DataFrame, off: Spans, present: Integers) -> Integers:
-    """When each state of a log on change stops being known. `end` says when a sample's would.
+def held_on_change(table: str, rows: pl.DataFrame, off: Spans, present: Integers) -> tuple[Integers, Mask]:
+    """When each state of a log on change stops being known, and if it held or only lasts to a sample's `end`.
 
     A state holds until the next row, unless the phone went `off`, the state jumped or the log stopped. The
     last one holds until its participant's `present`.
@@ -80,25 +82,30 @@ def held_on_change(table: str, rows: pl.DataFrame, off: Spans, present: Integers
     is_unbroken = is_last | ~jumps(table, rows)
     stop = off.next_start(at)
     holds = is_unbroken & (np.minimum(until, stop) - at <= longest_hold(table, rows))
-    return np.minimum(np.where(holds, until, end), stop)
+    return np.minimum(np.where(holds, until, end), stop), holds & (until - at > MINUTE_MS)
 
 
 def run_down(battery: pl.DataFrame) -> Spans:
-    """The moments after a battery log's last word before the phone died, or was shut down."""
+    """The moments after a battery log's last word, if that was a shutdown or a flat battery."""
     at = battery["at"].to_numpy()
     is_flat = (pl.col("level") <= FLAT) & ~pl.col("plugged").fill_null(False)
-    rows = battery.select(is_flat.arg_true()).to_series().to_numpy().astype(np.int64)
-    following = np.append(at, np.iinfo(np.int64).max)[rows + 1]
-    start = at[rows][following - at[rows] > 2 * TOGETHER]
-    return Spans.of(start, start + TOGETHER)
+    is_shutdown = battery["level"].is_null() & battery["plugged"].is_null()
+    rows = battery.select((is_flat | is_shutdown).arg_true()).to_series().to_numpy().astype(np.int64)
+    wait = np.append(at, np.iinfo(np.int64).max)[rows + 1] - at[rows]
+    # A flat battery can go on for some minutes, and a shutdown is often logged twice.
+    is_last = wait > np.where(is_shutdown.gather(rows), MINUTE_MS, 2 * TOGETHER)
+    return Spans.of(at[rows][is_last], (at[rows] + np.minimum(wait, TOGETHER))[is_last])
 
 
-def phone_off(timers: Sequence[Spans], signs: Sequence[Integers], stops: Spans) -> Spans:
+def phone_off(
+    timers: Sequence[Spans], signs: Sequence[Integers], stops: Spans, hindsight: bool = True
+) -> Spans:
     """When the phone is known to have logged nothing: it was off, or its logger was not running.
 
     `timers` says when each sensor on a timer or in bursts worked, and `signs` has the other logs' instants.
     It takes a silence of all of these which either began at one of the battery's `stops`, or in which two
     timers or more stopped and nothing came until one started again. One quiet sensor shows nothing.
+    Without `hindsight`, it does not matter how the silence ends.
     """
     timed = Spans.union(*timers)
     alive = Spans.union(timed, *(Spans.of(at, at + 1) for at in (at[~timed.holds(at)] for at in signs)))
@@ -107,7 +114,8 @@ def phone_off(timers: Sequence[Spans], signs: Sequence[Integers], stops: Spans) 
     end = np.minimum(alive.next_start(start), lane_end)
     stopped = sum((spans.within(start - LONGEST_PERIOD, start) > 0 for spans in timers), np.zeros_like(start))
     is_shared = (stopped >= 2) & (timed.within(start - TOGETHER, start) > 0)
-    is_shared &= (end == lane_end) | (timed.within(end, end + TOGETHER) > 0)
+    if hindsight:
+        is_shared &= (end == lane_end) | (timed.within(end, end + TOGETHER) > 0)
     return Spans(start, end).where(is_shared | stops.holds(start))
 
 

@@ -10,7 +10,7 @@
 Functions here take rows on the timeline: sorted by `at`, one for each instant, of one phone in each lane.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -65,6 +65,19 @@ def check_style(table: Table, style: str) -> str:
     if style not in possible:
         raise MdfError(f"The logging style of {table.name} is {' or '.join(possible)}, not {style}.")
     return style
+
+
+def check_overrides(logging: Any, schema: Callable[[str], Table]) -> dict[str, str]:
+    """A caller's `logging` argument: styles by table."""
+    if logging is not None and not isinstance(logging, Mapping):
+        raise MdfError("Give logging styles by table, as in logging={'battery': 'change'}.")
+    return {table: check_style(schema(table), style) for table, style in (logging or {}).items()}
+
+
+def for_everyone(participants: Collection[str], style: str) -> pl.DataFrame:
+    """One style for all phones of these participants, as `declared_styles` gives it."""
+    people = pl.DataFrame({"participant": list(participants)}, {"participant": pl.String})
+    return people.with_columns(device=pl.lit(None, pl.String), style=pl.lit(style))
 
 
 def infer(table: Table, rows: pl.DataFrame, lanes: int) -> Styles:

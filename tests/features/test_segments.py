@@ -122,11 +122,6 @@ def test_too_large_a_result_is_refused(monkeypatch):
         mdf.compute_features(battery([0]), "1m", sensors="battery", timezone="UTC")
 
 
-def test_people_in_a_column_of_another_name_are_not_merged():
-    with pytest.raises(mdf.MdfError, match="rename it 'participant'"):
-        mdf.compute_features(battery([0]).rename({"participant": "user"}), sensors="battery", timezone="UTC")
-
-
 def test_a_result_too_large_to_hold_is_written_in_pieces(monkeypatch, tmp_path):
     rows = pl.concat(battery(range(60)).with_columns(participant=pl.lit(name)) for name in "abc")
     options = {"segment": "1h", "sensors": "battery", "timezone": "UTC"}

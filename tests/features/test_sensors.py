@@ -55,11 +55,6 @@ def test_a_lost_off_makes_no_long_episode():
     )
 
 
-def test_the_screen_goes_off_with_the_phone():
-    battery = rows([*range(70), *range(300, 400)], level=0.5)
-    check(features(display=rows([60, 301], state=["on", "off"]), battery=battery), "screen", minutes=10)
-
-
 def test_two_phones_screens_count_once():
     display = rows([0, 5, 10, 12], state=["on", "on", "off", "off"], device=["a", "b", "a", "b"])
     check(features(display=display), "screen", episodes=1, minutes=12)

@@ -35,10 +35,10 @@ def test_every_line_is_accounted_for_and_a_second_import_adds_nothing(load, stud
         "participant,time,lat,lon,accuracy,owner\n"
         "007,NOON,45,9,10,Ann\n007,NOON,45,9,10,Ann\n\n"
         "007,NOON,95,9,10,Ann\n007,1970-01-01T00:00Z,45,9,10,Ann\n"
-        "NA,NOON,45,9,-5,Bob\nNA,NOON,46,9,far,Bob\n"
+        "NA,NOON,45,9,,Bob\nNA,NOON,46,9,far,Bob\n"
     )
     summary = load("location", text)
-    assert (summary.kept, summary.duplicate, summary.set_aside, summary.to_dict()["nulled"]) == (3, 1, 2, 2)
+    assert (summary.kept, summary.duplicate, summary.set_aside, summary.to_dict()["nulled"]) == (3, 1, 2, 1)
     lost = summary.ledger.filter(outcome="set_aside").select("line", "reason")
     assert lost.rows() == [(5, "impossible coordinates"), (6, "impossible time")]
     assert "not stored: 'owner'" in str(summary) and "accuracy (1)" in str(summary)

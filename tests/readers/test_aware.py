@@ -134,3 +134,84 @@ def test_gzip_renamed_columns_and_a_second_run(load, tmp_path):
     options = {"columns": {"device_id": "phone"}}
     assert load(options=options).rows("display", "state") == [(0, "on")]
     assert load(options=options).summary.duplicate == 1
+
+
+def test_a_lock_turns_off_only_a_screen_that_was_unlocked(load):
+    android = ("0,A,1", "0.005,A,2", "10,A,0", "10.005,A,2", "60,A,1", "60,A,2", "62,A,3", "120,A,0")
+    result = load(
+        screen=("screen_status", *reversed(android), "0,B,3", "30,B,2"), options={"timezone": "UTC"}
+    )
+    found = mdf.compute_features(result.study, only="screen_episodes,screen_minutes,screen_unlocks")
+    assert found.select("screen_episodes", 60 * pl.col("screen_minutes"), "screen_unlocks").rows() == [
+        *((2, pytest.approx(70), 1), (1, 30, 1))
+    ]
+
+
+def test_status_rows_are_neither_devices_nor_fixes(load):
+    result = load(
+        bluetooth=(
+            "bt_address,bt_rssi,label",
+            "0,A,disabled,0,disabled",
+            "60,A,Disabled,0,",
+            "120,A,b1,-50,",
+        ),
+        wifi=("bssid,rssi,label", "0,A,disabled,0,", "60,A,,0,disabled"),
+        locations=(
+            "double_latitude,double_longitude,accuracy,label",
+            *("0,A,0,0,0,disabled", "1,A,0,0,0,enabled", "2,A,0,0,0,outofbounds"),
+            *("3,A,45,9,-1,", "4,A,45,9,10,walk"),
+        ),
+    )
+    assert result.rows("bluetooth_scans") == [(120,)]
+    assert result.rows("wifi_scans") == []
+    assert result.rows("location") == [(4,)]
+    assert result.summary.kept == 2
+
+
+def test_a_label_names_the_scan_unless_it_is_stale(load):
+    lines = (f"{second},A,b{second},-60,{T0}" for second in (1, 20, 50, 900))
+    rows = load(bluetooth=("bt_address,bt_rssi,label", *lines)).rows("bluetooth_scans")
+    assert rows == [(0,), (0,), (0,), (900,)]
+
+
+def test_a_visit_gives_fixes_at_its_own_times(load):
+    lines = (f"9000,A,45,9,{T0},{T0 + 600_000}", f"9001,A,46,9,{T0 + 900_000},-1", "9002,A,47,9,-1,-1")
+    result = load(visits=("double_latitude,double_longitude,double_arrival,double_departure", *lines))
+    assert result.rows("location", "latitude") == [(0, 45), (600, 45), (900, 46)]
+    assert result.summary.losses["reason"].to_list() == ["a visit with no times"]
+
+
+def test_low_confidence_is_a_reading_and_a_stopped_car_a_car(load):
+    ios = ("0,A,0,0,1,0", "600,A,2,0,0,1", "900,A,1,1,0,1", "1200,A,2,0,0,0", "1260,A,0,1,0,0")
+    result = load(
+        ios=("confidence,stationary,walking,automotive", *ios),
+        android=("activity_name,confidence", "0,B,walking,0", "300,B,still,100"),
+        options={"timezone": "UTC"},
+    )
+    found = mdf.compute_features(result.study, sensors="activity")
+    minutes = [f"activity_{name}_minutes" for name in ("on_foot", "in_vehicle", "still")]
+    assert found.select(minutes).row(0) == (10, 10, 1)
+    assert found["activity_on_foot_minutes"][1] == 5
+
+
+def test_nothing_holds_across_a_shutdown(load):
+    levels = ("0,A,3,50", "300,A,3,49", "720,A,3,48", "1200,A,-1,48", "30000,A,-3,48", "30300,A,3,47")
+    result = load(
+        battery=("battery_status,battery_level", *levels),
+        screen=("screen_status", "600,A,1", "660,A,0", "30100,A,1", "30160,A,0"),
+        options={"timezone": "UTC"},
+    )
+    day = mdf.compute_features(result.study, sensors="battery,screen").row(0, named=True)
+    assert day["battery_discharge_episodes"] == 2
+    assert day["battery_discharge_minutes"] == pytest.approx(20 + 5 + 1, abs=0.1)
+    assert day["screen_coverage"] * 1440 < 30
+
+
+def test_apps_get_durations_from_a_screen_log_that_comes_later(load, tmp_path):
+    apps = ("package_name,is_system_app", "2,A,chat,0", "242,A,video,0", "4000,A,chat,0")
+    study = load(apps=apps, options={"timezone": "UTC"}).study
+    assert mdf.compute_features(study, only="apps_minutes")["apps_minutes"].to_list() == [None]
+    (tmp_path / "raw" / "apps.csv").unlink()
+    load(screen=("screen_status", "0,A,1", "2,A,3", "602,A,0", "602.1,A,2", "4001,A,1", "4060,A,0"))
+    found = mdf.compute_features(study, sensors="apps", apps="chat")
+    assert found.select("apps_minutes", "apps_app_chat_minutes", "apps_use_max").row(0) == (11, 5, 6)

@@ -53,3 +53,15 @@ def test_a_cut_download_is_refused(tmp_path, packing):
     path.write_bytes(path.read_bytes()[:-60])
     with pytest.raises(MdfError, match="damaged or cut"):
         mdf.ingest(path, tmp_path / "s", format="lsapp", timezone="UTC")
+
+
+@pytest.mark.parametrize("piece", [2**24, 100])
+def test_flicker_within_a_minute_is_one_use(tmp_path, monkeypatch, piece):
+    monkeypatch.setattr(pieces, "PIECE", piece)
+    events = {0: "Opened", 1: "Closed", 2: "Opened", 200: "Closed", 230: "Opened", 240: "Closed"}
+    events |= {301: "Opened", 303: "Opened", 310: "Closed", 311: "Closed"}
+    lines = (f"0\t1\t2018-01-16 06:{s // 60:02}:{s % 60:02}\tChess\t{event}" for s, event in events.items())
+    (tmp_path / "lsapp.tsv").write_text("\n".join([LOG.splitlines()[0], *lines]))
+    summary = mdf.ingest(tmp_path / "lsapp.tsv", tmp_path / "s", format="lsapp", timezone="UTC")
+    assert mdf.open(tmp_path / "s").table("app_events").collect()["duration"].to_list() == [240, 10]
+    assert summary.kept == len(events)

@@ -94,3 +94,23 @@ def test_one_persons_other_columns_are_passed_over(column):
     fixes = samples().with_columns(pl.Series(column, OWN_COLUMNS[column]))
     assert find_stays(fixes)["fixes"].to_list() == [SAMPLES]
     assert TAKERS["features"](fixes)["battery_level_mean"].to_list() == [0.5]
+
+
+@pytest.mark.parametrize(
+    "take",
+    [
+        lambda readings, rows: mdf.join_features(readings, rows, timezone="UTC"),
+        lambda readings, rows: mdf.context_at(readings, rows, timezone="UTC"),
+    ],
+)
+def test_several_peoples_answers_do_not_get_one_persons_readings(take):
+    readings, answers = {"battery": as_battery(samples())}, samples().select("time")
+    assert take(readings, answers.with_columns(stress=np.arange(SAMPLES) % 5)).height == SAMPLES
+    for rows in (
+        people("pupil", [1, 2], 1),
+        people("pupil", [1, 2], 0).sort("time"),
+        people("tag", ["P1", "P2"], 5 * SAMPLES),
+        answers.head(2).with_columns(student=pl.Series([7, 8])),
+    ):
+        with pytest.raises(mdf.MdfError, match="tells people apart"):
+            take(readings, rows.drop("latitude", strict=False))

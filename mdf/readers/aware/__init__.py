@@ -49,7 +49,9 @@ def read(paths: list[Path], options: ReadOptions) -> Iterator[Batch | Skipped]:
             pieces = sensor.convert(partial(_typed, path, name, sensor, options, unread))
             for group in up_to(BATCH_ROWS, pieces, len):
                 if (rows := pl.concat(group, how="diagonal_relaxed")).height:
-                    yield Batch(TABLES[sensor.table], rows, [origin], nulled=sum(unread))
+                    yield Batch(
+                        TABLES[sensor.table], rows, [origin], nulled=sum(unread), logging=sensor.logging
+                    )
                     unread.clear()
         else:
             yield Skipped(origin, "not the columns of a sensor that mdf reads, so not stored")

@@ -1,21 +1,20 @@
 """How each AWARE sensor is recognised, and what its lines mean."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import polars as pl
 
-from mdf.privacy.pseudonyms import PLACEHOLDERS
+from mdf.readers.aware import scans
 from mdf.readers.aware.calls import calls
-from mdf.schema import Column, Privacy
+from mdf.readers.aware.lines import Frames, Passes, is_labelled, mapped
+from mdf.schema import TIME, Column, Privacy
 from mdf.schema.declaration import Kind
 from mdf.schema.sensors import ACTIVITIES
+from mdf.study.styles import CHANGE
 
-Passes = Callable[[], Iterator[pl.DataFrame]]  # each call reads the file again, a piece at a time
-Frames = Iterator[pl.DataFrame]
-
-# Items are stamped one by one as a scan finds them. A Bluetooth inquiry lasts about 12 s.
-BLUETOOTH_GAP_MS, WIFI_GAP_MS, LONGEST_SCAN_MS = 15_000, 2_000, 30_000
+OFF, ON, LOCKED, UNLOCKED = range(4)  # of the screen
+SHUTTING_DOWN, REBOOTING = -1, -2  # in place of a battery status
 FULL = 0.95  # of a charge
 _ACTIVITY_TYPES = dict(enumerate(("in_vehicle", "on_bicycle", "on_foot", "still", "unknown", "tilting"))) | {
     7: "walking",
@@ -26,6 +25,9 @@ _ACTIVITY_NAMES = {name: name for name in ACTIVITIES} | {
     "cycling": "on_bicycle",
     "stationary": "still",
 }
+_IOS_FLAGS = ("stationary", "walking", "running", "automotive", "cycling", "unknown")
+_IOS_CONFIDENCES = {0: 33, 1: 67, 2: 100}  # low, medium and high
+_VISIT = ("double_arrival", "double_departure")
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Sensor:
     columns: tuple[Column, ...]
     convert: Callable[[Passes], Frames]
     unless: tuple[str, ...] = ()
+    logging: str | None = None  # the style, where every client has the same
 
 
 def _columns(kind: Kind, *names: str) -> tuple[Column, ...]:
@@ -46,27 +49,38 @@ def _columns(kind: Kind, *names: str) -> tuple[Column, ...]:
     )
 
 
-def _mapped(
-    passes: Passes, values: dict[str, pl.Expr | str], unless: pl.Expr | None = None, why: str = ""
-) -> Frames:
-    reason = (
-        pl.col("_reason") if unless is None else pl.coalesce("_reason", pl.when(unless).then(pl.lit(why)))
-    )
-    return (rows.select("time", "device", "_line", "_lines", _reason=reason, **values) for rows in passes())
-
-
 def _locations(passes: Passes) -> Frames:
     names = ("latitude", "longitude", "bearing", "speed", "altitude")
-    return _mapped(passes, {name: f"double_{name}" for name in names} | {"accuracy": pl.col("accuracy")})
+    values = {name: f"double_{name}" for name in names} | {"accuracy": pl.col("accuracy")}
+    is_status = is_labelled("disabled", "enabled", "outofbounds")
+    return mapped(passes, values, is_status, "a provider's status, not a fix")
+
+
+def _visits(passes: Passes) -> Frames:
+    """iOS writes a visit some time after the event, so its fixes are at its own arrival and departure."""
+    edges = (pl.col(name).cast(pl.Int64, strict=False) for name in _VISIT)
+    # -1 stands for an edge that iOS does not know, or not yet.
+    times = pl.concat_list(pl.when(edge.is_between(1, 2**42)).then(edge).cast(TIME) for edge in edges)
+    values = {"latitude": "double_latitude", "longitude": "double_longitude", "accuracy": "accuracy"}
+    known = times.list.drop_nulls()
+    for rows in mapped(passes, {**values, "edges": known}, known.list.len() == 0, "a visit with no times"):
+        edges_of_sound = pl.when(pl.col("_reason").is_null()).then("edges").otherwise(pl.concat_list("time"))
+        yield rows.with_columns(time=edges_of_sound).drop("edges").explode("time")
 
 
 def _screen(passes: Passes) -> Frames:
-    """iOS logs only locks and unlocks, so those too say whether the screen is on."""
+    """A lock is the keyguard's. It turns off a screen that was unlocked, but not one that just lit up."""
     status = pl.col("screen_status")
-    state = status.replace_strict({0: "off", 1: "on", 2: "off", 3: "on"}, default=None)
-    return _mapped(
-        passes, {"state": state, "unlocked": status == 3}, state.is_null(), "unknown screen status"
+    rows = pl.concat(passes()).sort("device", "time", status)
+    shown = pl.when(status.is_in([OFF, ON, UNLOCKED]) & pl.col("_reason").is_null()).then(status)
+    state = pl.when(status.is_between(OFF, UNLOCKED)).then(
+        pl.when((status == UNLOCKED) | (shown.forward_fill().over("device") == ON))
+        .then(pl.lit("on"))
+        .otherwise(pl.lit("off"))
     )
+    rows = rows.with_columns(state=state).sort("_line")
+    values: dict[str, pl.Expr | str] = {"state": "state", "unlocked": status == UNLOCKED}
+    return mapped(lambda: iter([rows]), values, pl.col("state").is_null(), "unknown screen status")
 
 
 def _battery(passes: Passes) -> Frames:
@@ -82,56 +96,18 @@ def _battery(passes: Passes) -> Frames:
         .then(True)
         .when(status == 3)
         .then(is_old & (level >= FULL))
-        .when(status == 4)
+        .when((status == 4) | (status < 0))
         .then((adaptor > 0).fill_null(False))
         .when(is_old & (status == 1))
         .then(False)
     )
-    return _mapped(passes, {"level": level, "plugged": plugged, "charger": pl.when(plugged).then(adaptor)})
+    is_running = ~status.is_in([SHUTTING_DOWN, REBOOTING]).fill_null(False)
+    values = {"level": level, "plugged": plugged, "charger": pl.when(plugged).then(adaptor)}
+    return mapped(passes, {name: pl.when(is_running).then(value) for name, value in values.items()})
 
 
 def _apps(passes: Passes) -> Frames:
-    return _mapped(passes, {"app": "package_name"})
-
-
-def _in_scans(passes: Passes, gap_ms: int) -> Passes:
-    """The same rows, each with the time of its scan's first item, however the file is ordered."""
-    stamps = pl.concat(rows.select("device", "time").drop_nulls().unique() for rows in passes())
-    ms = pl.col("time").dt.epoch("ms")
-    begins = ((ms.diff() > gap_ms) | (pl.col("device") != pl.col("device").shift())).fill_null(True)
-    # Sightings that never pause are cut into scans, and not taken for a single one.
-    turn = (ms - pl.when(begins).then(ms).forward_fill()) // LONGEST_SCAN_MS
-    starts = stamps.sort("device", "time").filter(begins | (turn != turn.shift()))
-    starts = starts.with_columns(_start="time").sort("time")
-
-    def again() -> Frames:
-        for rows in passes():
-            placed = rows.sort("time").join_asof(starts, on="time", by="device", check_sortedness=False)
-            yield placed.with_columns(time=pl.coalesce("_start", "time")).sort("_line")
-
-    return again
-
-
-def _scans(passes: Passes, gap_ms: int, item: str, values: dict[str, str]) -> Frames:
-    """A line with no address is an empty scan, unless the radio was off or the scan has items."""
-    is_seen = pl.col(values[item]).is_not_null()
-    seen: dict[str, pl.Expr | str] = {ours: pl.when(is_seen).then(theirs) for ours, theirs in values.items()}
-    is_off = pl.col("label").str.to_lowercase() == "disabled"
-    is_marker = is_off.fill_null(False) | is_seen.any().over("device", "time")
-    return _mapped(_in_scans(passes, gap_ms), seen, ~is_seen & is_marker, "a radio's status, not a scan")
-
-
-def _bluetooth(passes: Passes) -> Frames:
-    return _scans(passes, BLUETOOTH_GAP_MS, "address", {"address": "bt_address", "rssi": "bt_rssi"})
-
-
-def _visible_wifi(passes: Passes) -> Frames:
-    return _scans(passes, WIFI_GAP_MS, "bssid", {name: name for name in ("bssid", "rssi", "frequency")})
-
-
-def _connected_wifi(passes: Passes) -> Frames:
-    is_absent = pl.col("bssid").str.to_lowercase().str.contains(PLACEHOLDERS).fill_null(True)
-    return _mapped(passes, {"bssid": "bssid", "connected": pl.lit(True)}, is_absent, "no access point")
+    return mapped(passes, {"app": "package_name"})
 
 
 def _calls(passes: Passes) -> Frames:
@@ -140,11 +116,11 @@ def _calls(passes: Passes) -> Frames:
 
 def _messages(passes: Passes) -> Frames:
     incoming = pl.col("message_type").replace_strict({1: True, 2: False}, default=None)
-    return _mapped(passes, {"number": "trace", "incoming": incoming})
+    return mapped(passes, {"number": "trace", "incoming": incoming})
 
 
 def _activity(passes: Passes) -> Frames:
-    """The likeliest activity has its confidence; others have theirs if `activities` lists them."""
+    """The likeliest activity has its confidence, 1 at least; others have those that `activities` lists."""
     likeliest = pl.coalesce(
         pl.col("activity_name").str.to_lowercase().replace_strict(_ACTIVITY_NAMES, default=None),
         pl.col("activity_type").replace_strict(_ACTIVITY_TYPES, default=None),
@@ -153,9 +129,21 @@ def _activity(passes: Passes) -> Frames:
     def confidence(name: str) -> pl.Expr:
         entry = pl.col("activities").str.extract(rf"\{{[^{{}}]*\b{name}\b[^{{}}]*\}}", 0)
         listed = entry.str.extract(r"confidence\W+(\d{1,3})").cast(pl.Int64)
-        return pl.when(likeliest == name).then("confidence").otherwise(listed)
+        return (
+            pl.when(likeliest == name).then(pl.col("confidence").fill_null(1).replace(0, 1)).otherwise(listed)
+        )
 
-    return _mapped(passes, {n: confidence(n) for n in ACTIVITIES}, likeliest.is_null(), "unknown activity")
+    return mapped(passes, {n: confidence(n) for n in ACTIVITIES}, likeliest.is_null(), "unknown activity")
+
+
+def _ios_activity(passes: Passes) -> Frames:
+    """Each flagged activity has the line's confidence. A car at a red light is flagged as stationary too."""
+    confidence = pl.col("confidence").replace_strict(_IOS_CONFIDENCES, default=_IOS_CONFIDENCES[0])
+    flags = {_ACTIVITY_NAMES[name]: (pl.col(name) > 0).fill_null(False) for name in _IOS_FLAGS}
+    flags["unknown"] = ~pl.any_horizontal(flag for name, flag in flags.items() if name != "unknown")
+    flags["still"] &= ~flags["in_vehicle"] & ~flags["on_bicycle"]
+    flags["on_foot"] = flags["walking"] | flags["running"]
+    return mapped(passes, {name: flag * confidence for name, flag in flags.items()})
 
 
 def _light(passes: Passes) -> Frames:
@@ -164,7 +152,7 @@ def _light(passes: Passes) -> Frames:
     is_bad = (lux < 0).fill_null(True)
     bounds = (pl.col("time").max(), pl.col("_line").min(), pl.col("_lines").sum())
     parts = []
-    for rows in _mapped(passes, {"double_light_lux": lux}, is_bad, "no illuminance"):
+    for rows in mapped(passes, {"double_light_lux": lux}, is_bad, "no illuminance"):
         yield rows.filter(pl.col("_reason").is_not_null()).drop("double_light_lux")
         is_first = pl.struct("time", "double_light_lux").is_first_distinct()
         sample = pl.col("sample")
@@ -207,10 +195,12 @@ def _light(passes: Passes) -> Frames:
 _POSITION = ("double_latitude", "double_longitude")
 _LABEL = (Column("label", "string", Privacy.PRIVATE),)
 SENSORS = (
+    Sensor("location", (*_POSITION, *_VISIT), _columns("float", *_POSITION, *_VISIT, "accuracy"), _visits),
     Sensor(
         "location",
         _POSITION,
-        _columns("float", *_POSITION, "double_bearing", "double_speed", "double_altitude", "accuracy"),
+        _columns("float", *_POSITION, "double_bearing", "double_speed", "double_altitude", "accuracy")
+        + _LABEL,
         _locations,
     ),
     Sensor("display", ("screen_status",), _columns("int", "screen_status"), _screen),
@@ -220,6 +210,7 @@ SENSORS = (
         _columns("int", "battery_status", "battery_adaptor")
         + _columns("float", "battery_level", "battery_scale"),
         _battery,
+        logging=CHANGE,
     ),
     Sensor(
         "app_events",
@@ -233,15 +224,15 @@ SENSORS = (
         "bluetooth_scans",
         ("bt_address", "bt_rssi"),
         _columns("string", "bt_address") + _columns("int", "bt_rssi") + _LABEL,
-        _bluetooth,
+        scans.bluetooth,
     ),
     Sensor(
         "wifi_scans",
         ("bssid", "rssi"),
         _columns("string", "bssid") + _columns("int", "rssi", "frequency") + _LABEL,
-        _visible_wifi,
+        scans.visible_wifi,
     ),
-    Sensor("wifi_scans", ("bssid", "mac_address"), _columns("string", "bssid"), _connected_wifi),
+    Sensor("wifi_scans", ("bssid", "mac_address"), _columns("string", "bssid"), scans.connected_wifi),
     Sensor(
         "calls",
         ("call_type",),
@@ -256,6 +247,14 @@ SENSORS = (
         ("activity_name", "confidence"),
         _columns("string", "activity_name", "activities") + _columns("int", "activity_type", "confidence"),
         _activity,
+        logging=CHANGE,
+    ),
+    Sensor(
+        "activity",
+        ("stationary", "automotive", "confidence"),
+        _columns("int", *_IOS_FLAGS, "confidence"),
+        _ios_activity,
+        logging=CHANGE,
     ),
     Sensor("environment", ("double_light_lux",), _columns("float", "double_light_lux"), _light),
 )
