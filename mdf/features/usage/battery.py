@@ -35,7 +35,9 @@ def _battery(data: Data) -> pl.DataFrame:
     if rows["plugged"].has_nulls():
         direction = pl.when(pl.col("loss") != 0).then(pl.col("loss") < 0).forward_fill().backward_fill()
         run = (~pl.col("follows")).cum_sum().shift(fill_value=0)
-        rows = rows.with_columns(pl.col("plugged").fill_null(pl.when(pl.col("level").is_not_null()).then(direction.over(run))))
+        rows = rows.with_columns(
+            pl.col("plugged").fill_null(pl.when(pl.col("level").is_not_null()).then(direction.over(run)))
+        )
     loss, is_off_power = pl.col("loss"), ~pl.col("plugged")
     continues = pl.col("follows") & pl.col("plugged").eq_missing(pl.col("plugged").shift(-1))
     is_measured = continues
