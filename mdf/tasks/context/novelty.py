@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from mdf.errors import MdfError
+from mdf.features.source import Source
 from mdf.readers.mdf_context import LABEL_PREFIX, column_name
 from mdf.readers.tabular import Conventions, read_table
 from mdf.schema import TABLES
@@ -66,7 +67,9 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(names[:MOST_LISTED]) + more
 
 
-def as_readings(readings: Mapping[str, Any], participant: str) -> tuple[dict[str, pl.DataFrame], list[str]]:
+def as_readings(
+    readings: Mapping[str, Any], participant: str, timezone: str
+) -> tuple[dict[str, pl.DataFrame], list[str]]:
     """One person's raw readings as frames, with null for categories that mdf does not know, and notes."""
     frames, found = {}, []
     for name, rows in readings.items():
@@ -83,6 +86,8 @@ def as_readings(readings: Mapping[str, Any], participant: str) -> tuple[dict[str
                     f"{name}.{column.name}={value}" for value in values.filter(~is_known).unique().sort()
                 ]
                 frame = frame.with_columns(pl.when(is_known).then(values).alias(column.name))
+        if frame.height and "participant" not in frame:  # another column may name several people
+            frame = Source({name: frame}, timezone).frames[name]
         frames[name] = frame.with_columns(participant=pl.lit(participant)) if frame.height else frame
     return frames, [f"Unknown categories, read as missing: {listed(found)}."] if found else []
 

@@ -93,7 +93,7 @@ class ContextModel:
         # In UTC, since minutes counted back on a wall clock go wrong across a clock change.
         moment = read_moments(pl.DataFrame({"time": [at or datetime.now(UTC)]}), zone, [participant])["time"]
         times = [moment.item() - timedelta(minutes=ago) for ago in reversed(range(PAST_MINUTES))]
-        frames, notes = as_readings(readings, participant)
+        frames, notes = as_readings(readings, participant, timezone)
         moments = pl.DataFrame({"participant": participant, "time": times})
         context = context_at(
             frames, moments, sensors=self.inputs.sensors, places=places or self.places, timezone=timezone
