@@ -12,7 +12,8 @@ from mdf.tasks.intervals import independent_units, pooled
 from mdf.tasks.metrics import auroc, mean_ranks, ranking_metrics
 from mdf.tasks.pcars.data import EVENTS, Options, read_rows, table_of
 from mdf.tasks.pcars.recommender import Recommender, Scores, Uses
-from mdf.tasks.pcars.samples import Classifier, with_negatives
+from mdf.tasks.pcars.samples import Classifier, lists_once, with_negatives
+from mdf.tasks.pcars.tally import Tally
 from mdf.tasks.pcars.vocabulary import Vocabulary
 from mdf.tasks.splits import Split, future_split, random_splits
 from mdf.tasks.task import Evaluation, Trial
@@ -26,8 +27,8 @@ LEAKS = {
 }
 RANKED = "Every app in the study is ranked for each test use, and ties count at their mean rank."
 DISTINCT = (
-    "Leak: no row repeats, so a model can rule out the apps that the participant's training rows have in the "
-    "very same context. `lightgbm` learns to."
+    "Leak: only {:,} of {:,} rows are repeats, so a model could rule out the apps that the participant's "
+    "training rows have in the very same context. None of mdf's models does."
 )
 VARIANTS = "For tree and network, auroc is the paper's CARS, and auroc_base its BASE, which has no context."
 
@@ -44,8 +45,9 @@ def prepare(study: Study, protocol: str | None, seed: int, options: Options) -> 
     vocabulary = Vocabulary.of(rows)
     rows, uses = vocabulary.encode(rows if timed or protocol == "paper" else rows.filter("used"))
     notes.append(f"Context: {', '.join(vocabulary.columns) or 'none'}.")
-    if not timed and protocol == "holdout" and not rows.is_duplicated().any():
-        notes.append(DISTINCT)
+    if not timed and protocol == "holdout":
+        counts = Tally.of(uses).count
+        notes += [DISTINCT.format(len(uses) - len(counts), len(uses))] if lists_once(counts) else []
     if protocol == "future":
         day = study.clock().local(rows).dt.date()
     else:  # for intervals only

@@ -104,13 +104,22 @@ class Ranker:
             crowd = self._crowd = Crowd(self.tally, history.app_count, history.value_count)
         return Others(crowd, history.participant[0])
 
+    def _folds(self, whole: Uses, rows: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
+        """One participant's `rows` with no times, in parts that are each predicted from the others."""
+        if not self._crowd.lists_once:
+            return np.array_split(random.permutation(rows), min(FOLDS, len(rows)))
+        # An app that is listed for a context is never its missing row, and a model must not learn that.
+        context = np.unique(whole.context[rows], axis=0, return_inverse=True)[1]
+        fold = random.permutation(context.max() + 1)[context] % FOLDS
+        return [rows[fold == number] for number in np.unique(fold)]
+
     def _lessons(self, train: Uses, random: np.random.Generator) -> Iterator[tuple[Shortlist, np.ndarray]]:
         """Shortlists for training uses, made without sight of them, and the apps that were used."""
         chosen = np.sort(random.permutation(len(train))[:MOST_QUERIES])
         for whole, rows in train.by_participant(chosen):
             others = self._others(whole)
             others.own = others.own.own(-1)  # these counts include the answers
-            folds = [rows] if train.timed else np.array_split(random.permutation(rows), min(FOLDS, len(rows)))
+            folds = [rows] if train.timed else self._folds(whole, rows, random)
             for asked in folds:
                 history = whole if train.timed else replace(whole, time=np.isin(np.arange(len(whole)), asked))
                 used = history.app[asked]

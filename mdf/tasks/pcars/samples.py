@@ -13,6 +13,16 @@ from mdf.tasks.pcars.recommender import Scores, Uses, blocks
 from mdf.tasks.search import search
 from mdf.tasks.splits import random_splits
 
+MOST_REPEATS = 0.02  # of the rows; Frappe has 8 in 96,203
+
+
+def lists_once(counts: np.ndarray) -> bool:
+    """Whether a table lists each participant, context and app once, as a summary of uses does.
+
+    `counts` has the number of rows of each. A few repeats are the slips of whoever made the table.
+    """
+    return bool(counts.sum() - len(counts) <= MOST_REPEATS * counts.sum())
+
 
 def with_negatives(uses: Uses, seed: int) -> tuple[np.ndarray, Uses, np.ndarray]:
     """The uses and as many negatives: each sample's row in `uses`, the samples, and which are uses.

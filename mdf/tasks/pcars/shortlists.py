@@ -63,35 +63,42 @@ def _from_counts(others: Others, history: Uses, asked: np.ndarray) -> Iterator[S
     """The likeliest apps by the participant's known rows, and by those of people like them."""
     known = history[history.time < history.time[asked[0]]]
     own = Tally.of(known) if len(known) else others.own
-    counts = own.by_app(history.app_count)
-    taste, total = others.taste(counts), counts.sum()
-    share = (counts + PRIOR_USES * taste) / (total + PRIOR_USES)
+    taste = others.taste(own.by_app(history.app_count))
     length = min(UNTIMED_LENGTH, history.app_count)
     owned, column = np.unique(own.app, return_inverse=True)
     slot = np.full(history.app_count, len(owned))  # a last column of zeros serves every other app
     slot[owned] = np.arange(len(owned))
     kinds = history.context.shape[1]
+
+    def by_slot(weights: np.ndarray) -> np.ndarray:
+        """For each query, the sums over each app's known rows."""
+        cells = (np.arange(len(weights))[:, None] * (len(owned) + 1) + column).ravel()
+        return np.bincount(cells, weights.ravel(), len(weights) * (len(owned) + 1)).reshape(len(weights), -1)
+
     for rows in blocks(asked, max(history.app_count, len(own.app), BLOCK_WIDTH)):
         context = history.context[rows]
+        counted = np.broadcast_to(own.count, (len(rows), len(own.count)))
+        if others.crowd.lists_once:  # rows in the very context asked about only tell what is not the answer
+            counted = counted * (context[:, None] != own.context).any(axis=2)
+        counts, total = by_slot(counted)[:, slot], counted.sum(axis=1, keepdims=True)
         lift = others.lift(context)
         rough = (counts + PRIOR_USES * _in_context(taste, lift)) / (total + PRIOR_USES)
         apps = np.argpartition(-rough, length - 1, axis=1)[:, :length]
+        counts = np.take_along_axis(counts, apps, 1)
+        share = (counts + PRIOR_USES * taste[apps]) / (total + PRIOR_USES)
         agrees = [
             (context[:, [kind]] == own.context[:, kind]) & (context[:, [kind]] >= 0) for kind in range(kinds)
         ]
         differing = (context >= 0).sum(axis=1, keepdims=True) - sum(agrees, np.zeros(len(own.app)))
         shares, evidence = [], []
         for weights in (0.3**differing, differing == 0, differing == 1, *agrees):
-            cells = (np.arange(len(rows))[:, None] * (len(owned) + 1) + column).ravel()
-            seen = np.bincount(cells, (weights * own.count).ravel(), len(rows) * (len(owned) + 1)).reshape(
-                len(rows), -1
-            )
+            seen = by_slot(weights * counted)
             evidence.append(seen.sum(axis=1, keepdims=True))
-            shares.append((np.take_along_axis(seen, slot[apps], 1) + share[apps]) / (evidence[-1] + 1))
-        ratios = np.log(np.stack(shares, axis=2) / share[apps][:, :, None])
+            shares.append((np.take_along_axis(seen, slot[apps], 1) + share) / (evidence[-1] + 1))
+        ratios = np.log(np.stack(shares, axis=2) / share[:, :, None])
         guess = (np.take_along_axis(rough, apps, 1) + shares[0]) / 2
-        habits = np.stack([counts[apps], share[apps], taste[apps], ratios[:, :, 3:].sum(axis=2)], axis=2)
-        shared = np.column_stack([np.full(len(rows), total), *evidence[:3], history.readings[rows]])[:, None]
+        habits = np.stack([counts, share, taste[apps], ratios[:, :, 3:].sum(axis=2)], axis=2)
+        shared = np.column_stack([total, *evidence[:3], history.readings[rows]])[:, None]
         yield Shortlist(
             rough, apps, guess, [_of_apps(others, history, apps, lift, guess), habits, ratios, shared]
         )

@@ -9,6 +9,7 @@ import polars as pl
 from scipy import sparse
 
 from mdf.tasks.pcars.recommender import Uses
+from mdf.tasks.pcars.samples import lists_once
 
 PRIOR_USES = 5.0  # how many uses in a context it takes to outweigh an app's share in all contexts
 
@@ -58,6 +59,10 @@ class Crowd:
     tally: Tally
     app_count: int
     value_count: int
+
+    @cached_property
+    def lists_once(self) -> bool:
+        return self.tally.context.shape[1] > 0 and lists_once(self.tally.count)
 
     @cached_property
     def by_participant(self) -> sparse.csr_array:
