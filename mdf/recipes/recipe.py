@@ -1,8 +1,10 @@
 """Reading and checking a recipe, before any of it runs."""
 
 import inspect
+import os
 import re
 import tomllib
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +15,7 @@ from typing import Any
 import mdf
 from mdf.errors import MdfError, unknown
 from mdf.files import PathLike
+from mdf.platforms import is_reserved
 from mdf.recipes.actions import ACTIONS, Action
 
 DEFAULTS: dict[str, Any] = {"description": "", "study": "study", "out": "results", "seed": 0, "step": []}
@@ -20,6 +23,9 @@ OWN_KEYS = {"do": str, "name": str, "optional": bool}
 _PACKAGE = Path(mdf.__file__).parent
 # In a wheel the recipes lie in the package, and in a checkout beside it.
 BUILT_IN = next(filter(Path.is_dir, [_PACKAGE / "pipelines", _PACKAGE.parent / "pipelines"]), _PACKAGE)
+MAX_BYTES, MAX_DEPTH = 2**20, 32
+_LONG_KEY = re.compile(rf"""(\.[ \t]*+([\w-]++|"([^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_DEPTH}}}""")
+_BACKSLASHES = "Write a Windows path with / or in single quotes, as in 'C:\\data\\new'."
 _SIMPLE = {"str": (str,), "int": (int,), "float": (int, float), "bool": (bool,), "None": ()}
 
 _WORDS = {
@@ -65,13 +71,14 @@ def read_recipe(
             raise MdfError(f"{recipe} is not a file. {unknown('built-in recipe', str(recipe), built_in())}")
         source, base = built_in()[str(recipe)], Path.cwd()
     try:
-        given = tomllib.loads(source.read_text("utf-8-sig"))
+        given = _parsed(_text_of(source))
         _check_keys("recipe key", given, {name: type(default) for name, default in DEFAULTS.items()})
         given = DEFAULTS | given
         if not given["step"] or not all(isinstance(step, dict) for step in given["step"]):
             raise MdfError('It has no steps. Start each with [[step]], then a line such as do = "report".')
         names = [_name(step) for step in given["step"]]
-        if repeated := [name for name in names if [other.lower() for other in names].count(name.lower()) > 1]:
+        uses = Counter(map(str.lower, names))
+        if repeated := [name for name in names if uses[name.lower()] > 1]:
             raise MdfError(f"Two steps are called {repeated[0]!r}. Give each a `name` of its own.")
         changes: dict[str, dict[str, Any]] = {name: {} for name in names}
         for path, value in overrides.items():
@@ -83,21 +90,49 @@ def read_recipe(
             _step(name, step, changes[name], base, given["seed"])
             for name, step in zip(names, given["step"], strict=True)
         ]
+        study, out = study or _located(given["study"], base), out or _located(given["out"], base)
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise MdfError(f"{source} is not TOML in UTF-8: {error}.") from None
+        hint = f" {_BACKSLASHES}" if re.search(r"Unescaped|hex value", str(error)) else ""
+        raise MdfError(f"{source} is not TOML in UTF-8: {error}.{hint}") from None
     except MdfError as error:
         raise MdfError(f"{source}: {error}") from None
-    study, out = study or _located(given["study"], base), out or _located(given["out"], base)
     return Recipe(source, Path(study).absolute(), Path(out).absolute(), steps)
 
 
 def toml_value(text: str) -> Any:
     """A value typed on a command line: TOML if it reads as such, or else text."""
     with suppress(tomllib.TOMLDecodeError):
-        value = tomllib.loads(f"value = {text}")["value"]
+        value = _parsed(f"value = {text}")["value"]
         if isinstance(value, str | int | float | list | dict):
             return value
     return text
+
+
+def _text_of(source: Path) -> str:
+    if source.stat().st_size > MAX_BYTES:
+        raise MdfError("It is over 1 MiB, which no recipe is.")
+    return source.read_text("utf-8-sig")
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    too_deep = MdfError(f"Lists, tables or dotted keys are nested over {MAX_DEPTH} deep. Flatten them.")
+    if _LONG_KEY.search(text):  # the parser's memory grows with the square of a key's parts
+        raise too_deep
+    try:
+        parsed = tomllib.loads(text)
+    except RecursionError:
+        raise too_deep from None
+    except tomllib.TOMLDecodeError:
+        raise
+    except ValueError:
+        raise MdfError("A number has thousands of digits. Correct it.") from None
+    level: list[Any] = [parsed]
+    for _ in range(MAX_DEPTH + 1):
+        members = (value.values() if isinstance(value, dict) else value for value in level)
+        level = [member for values in members for member in values if isinstance(member, dict | list)]
+    if level:
+        raise too_deep
+    return parsed
 
 
 def _name(step: dict[str, Any]) -> str:
@@ -109,8 +144,10 @@ def _name(step: dict[str, Any]) -> str:
     if step["do"] not in ACTIONS:
         raise unknown("action", step["do"], ACTIONS)
     name = step.get("name") or step.get("task") or step.get("table") or step["do"]
-    if not re.fullmatch(r"[A-Za-z0-9][\w-]*", str(name)) or name == "record":
-        raise MdfError(f"{name!r} cannot name a step and its files. Use letters, digits, - and _.")
+    if not re.fullmatch(r"[A-Za-z0-9][\w-]*", str(name)) or len(str(name)) > 100:
+        raise MdfError(f"{name!r} cannot name a step and its files. Use up to 100 letters, digits, - and _.")
+    if str(name).lower() == "record" or is_reserved(str(name)):
+        raise MdfError(f"{name!r} cannot name a step: the run or Windows keeps that name. Choose another.")
     return str(name)
 
 
@@ -135,7 +172,11 @@ def _step(name: str, given: dict[str, Any], changes: dict[str, Any], base: Path,
 def _located(value: Any, folder: Path) -> Any:
     if isinstance(value, list):
         return [_located(item, folder) for item in value]
-    return folder / Path(value).expanduser() if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    if re.search(r"[\x00-\x1f]", value):  # as "data\new" has, in TOML
+        raise MdfError(f"The path {value!r} has a control character. {_BACKSLASHES}")
+    return folder / os.path.expanduser(value)  # noqa: PTH111 (Path's own fails on an unknown user)
 
 
 def _check_keys(what: str, given: dict[str, Any], kinds: Mapping[str, type]) -> None:

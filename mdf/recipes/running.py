@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from mdf import cluster
 from mdf.errors import MdfError
 from mdf.extras import versions
-from mdf.files import PathLike, checksum, replacing
+from mdf.files import PathLike, checksum, delete, is_clutter, is_within, replacing
 from mdf.recipes.actions import Job
 from mdf.recipes.recipe import Recipe, Step, read_recipe
 from mdf.study.manifest import MANIFEST, Manifest
@@ -47,7 +47,7 @@ def run(
     changed, or with `force`. `say` is told what happens.
     """
     plan = read_recipe(recipe, study, out, settings or {})
-    if plan.out.resolve().is_relative_to(plan.study.resolve()):
+    if is_within(plan.out, plan.study):
         raise MdfError(f"The results folder {plan.out} lies in the study. Name another with --out.")
     plan.out.mkdir(parents=True, exist_ok=True)
     try:
@@ -112,7 +112,7 @@ def _remove_outdated(plan: Recipe, outputs: dict[str, str]) -> None:
     """Left in place, an earlier run's files would pass for this one's. Those that the user changed stay."""
     for file in plan.out.iterdir():
         if file.name in outputs and file.is_file() and checksum(file) == outputs[file.name]:
-            file.unlink()
+            delete(file)
 
 
 def _still_holds(plan: Recipe, step: Step, before: dict[str, Any], basis: dict[str, Any]) -> bool:
@@ -157,7 +157,11 @@ def _digest(path: Path) -> str | None:
         return checksum(path)
     if not path.is_dir():
         return None
-    files = ((file, file.stat()) for file in sorted(path.rglob("[!.]*")) if file.is_file())
+    files = (
+        (file, file.stat())
+        for file in sorted(path.rglob("[!.]*"))
+        if file.is_file() and not is_clutter(file.name)
+    )
     return hashlib.sha256(ascii([(str(f), s.st_size, s.st_mtime_ns) for f, s in files]).encode()).hexdigest()
 
 
@@ -167,8 +171,9 @@ def _plain(value: Any) -> Any:
 
 def _recorded_steps(path: Path) -> dict[str, Any]:
     try:
-        return dict(json.loads(path.read_bytes())["steps"]) if path.exists() else {}
-    except (ValueError, KeyError, TypeError) as error:
+        steps = dict(json.loads(path.read_bytes())["steps"]) if path.exists() else {}
+        return {name: _plain(entry | {"outputs": {**entry["outputs"]}}) for name, entry in steps.items()}
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise MdfError(
             f"{path} is not the record of a run. Delete it, or name another folder with --out."
         ) from error
@@ -176,4 +181,6 @@ def _recorded_steps(path: Path) -> dict[str, Any]:
 
 def _save(plan: Recipe, steps: dict[str, Any]) -> None:
     with replacing(plan.out / RECORD) as scratch:
-        scratch.write_text(json.dumps({"recipe": str(plan.source), "steps": steps}, indent=1), "utf-8")
+        scratch.write_text(
+            json.dumps({"recipe": str(plan.source), "steps": steps}, indent=1), "utf-8", newline="\n"
+        )

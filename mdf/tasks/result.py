@@ -83,9 +83,11 @@ class Benchmark:
 
                 styled(self.figure().savefig)(scratch, dpi=200)
             elif suffix == ".json":
-                scratch.write_text(json.dumps(self.to_dict(), indent=1) + "\n", "utf-8")
+                scratch.write_text(json.dumps(self.to_dict(), indent=1) + "\n", "utf-8", newline="\n")
             else:
-                scratch.write_text(self.markdown() if suffix == ".md" else self.latex(), "utf-8")
+                scratch.write_text(
+                    self.markdown() if suffix == ".md" else self.latex(), "utf-8", newline="\n"
+                )
 
     def __repr__(self) -> str:
         return tables.as_text(self.to_dict())

@@ -126,3 +126,32 @@ def test_a_skipped_step_leaves_no_outdated_result(recipe, tmp_path):
     (tmp_path / "results" / "pcars.md").write_text("My notes")
     assert mdf.run(recipe, settings={"pcars.task": "links"}).statuses["pcars"] == "skipped"
     assert [file.name for file in (tmp_path / "results").glob("pcars.*")] == ["pcars.md"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        pytest.param("x = " + "[" * 3000 + "]" * 3000, "nested over 32 deep", id="lists"),
+        pytest.param("x = " + "{a=" * 40 + "1" + "}" * 40, "nested over 32 deep", id="tables"),
+        pytest.param("a" + ' . "b".c' * 50_000 + " = 1", "nested over 32 deep", id="dotted keys"),
+        pytest.param("seed = " + "9" * 5000, "thousands of digits", id="digits"),
+        pytest.param("#" * 2**21, "over 1 MiB", id="size"),
+        (r'study = "C:\Users\me"', "single quotes"),
+        ('study = "data\\new"\n[[step]]\ndo = "report"', "single quotes"),
+        ('[[step]]\ndo = "ingest"\nsources = "a\\u0000"', "control character"),
+        ('[[step]]\ndo = "report"\nname = "Record"', "keeps that name"),
+        ('[[step]]\ndo = "report"\nname = "nul"', "keeps that name"),
+    ],
+)
+def test_a_damaged_recipe_is_named(text, cause, tmp_path, cli):
+    (tmp_path / "odd.toml").write_text(text)
+    result = cli("run", tmp_path / "odd.toml")
+    assert result.code == 1 and "odd.toml" in result.err and cause in result.err
+
+
+@pytest.mark.parametrize("steps", ["[" * 10**4, '{"report": 1}', '{"report": {"outputs": 1}}'], ids=len)
+def test_a_damaged_record_is_named(steps, tmp_path):
+    (tmp_path / "recipe.toml").write_text('[[step]]\ndo = "report"')
+    (tmp_path / "record.json").write_text(f'{{"steps": {steps}}}')
+    with pytest.raises(mdf.MdfError, match="is not the record of a run"):
+        mdf.run(tmp_path / "recipe.toml", out=tmp_path)
