@@ -47,6 +47,8 @@ def running(model: Path, folder: Path) -> Iterator[tuple[int, list[str]]]:
     """A server's port, and its users' credentials."""
     command = [sys.executable, "-m", "apps.predictor", str(model), f"--state={folder / 'state'}"]
     env, log = os.environ | {"MDF_TOKEN": secrets.token_hex()}, folder / "log"
+    if (folder / "study").exists():
+        command.append(f"--study={folder / 'study'}")
     issue = [f"--issue=u{user}" for user in range(USERS)]
     credentials = subprocess.check_output([*command, *issue], cwd=CHECKOUT, env=env, text=True).split()
     with log.open("w") as output:

@@ -50,7 +50,7 @@ def loading_lightgbm() -> Iterator[None]:
     except OSError as error:
         if not re.search(r"libg?omp\.[\w.]*(so|dylib)", str(error)):
             raise
-        raise MdfError(
+        raise MissingExtraError(
             "LightGBM needs the system's OpenMP library, which is missing. Install it: "
             "`apt install libgomp1`, `dnf install libgomp` or `brew install libomp`."
         ) from error

@@ -1,6 +1,7 @@
 """`python -m apps.predictor MODEL`."""
 
 import gc
+import sys
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +27,10 @@ def main(
     state: Annotated[
         Path | None, Option(metavar="DIR", help="For agents and credentials. Default: MODEL.state")
     ] = None,
+    study: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Take homes and places from it, and forget whoever withdraws."),
+    ] = None,
     issue: Annotated[
         list[str] | None, Option(metavar="CODE", help="Print a participant's credential. Repeatable.")
     ] = None,
@@ -44,37 +49,68 @@ def main(
         raise MdfError("Give either --issue or --forget.")
     state = state or model.with_name(f"{model.name}.state")
     if issue:
+        if study:
+            _refuse_withdrawn(issue, study)
         print(*map(Credentials(state, token).issue, issue), sep="\n")
     elif forget is not None:
         _forget(forget, state, Credentials(state, token))
         print(f"Forgot {forget}. If {model} learnt from them, train it again without them.")
     else:
-        app = _app(model, state, token, other_study)
+        app = _app(model, state, token, study, other_study)
         gc.freeze()  # so that no request waits for a sweep over the libraries and the restored agents
         gc.set_threshold(20_000)  # and requests make few cycles, so sweeps can be rare
         serve(app, host, port)
 
 
-def _app(path: Path, state: Path, token: str, other_study: bool) -> Any:
+def _app(path: Path, state: Path, token: str, study: Path | None, other_study: bool) -> Any:
     require("fastapi", "serve")
     from apps.predictor.agents import Agents
+    from apps.predictor.following import FollowedStudy
     from apps.predictor.server import create_app
     from apps.predictor.store import FILE, Store
+    from mdf.places.rolling import RollingPlaces
+    from mdf.tasks.app_studies import key_of
+    from mdf.tasks.context.inputs import PLACE
 
     model, agents = mdf.load_model(path), None
     if model.task not in TASKS:
         raise MdfError(f"{path} is a {model.task} model. The server takes those of {', '.join(TASKS)}.")
+    predictor: Any = model.predictor
+    if model.task == "apps":
+        if other_study:
+            predictor = replace(predictor, senses=predictor.senses.without_coordinates())
+        takes_places, fit = bool(predictor.senses.places), predictor.places_in
+    else:
+        takes_places = model.task == "context" and PLACE in predictor.inputs.sensors
+        fit = RollingPlaces if takes_places else lambda _: None
+    followed = FollowedStudy(study, fit) if study else None
+    knows_people = not other_study
+    if followed and model.task == "pcars":  # whose habits go by the codes of its own study
+        knows_people &= key_of(followed.study) == predictor.study_key
+    elif followed and takes_places:
+        knows_people = True
+
     credentials = Credentials(state, token)
     if model.task == "apps":
-        predictor: Any = model.predictor
-        if other_study and (senses := predictor.senses).places:
-            predictor = replace(predictor, senses=replace(senses, places=senses.places.only([])))
         store = Store(state)
         store.bind(checksum(path))
-        agents = Agents(predictor, store)
+        agents = Agents(predictor, store, followed)
     elif (state / FILE).exists():
         raise MdfError(f"{state} holds the agents of another model. Name another --state.")
-    return create_app(model, credentials, agents, knows_people=not other_study)
+    notes = list(model.notes)
+    if not study:
+        notes.append("With no --study, whoever withdraws is served until you run --forget for them.")
+        if takes_places and (other_study or not model.notes):
+            notes.append("The model holds nobody's home. Give --study, or a position will say nothing.")
+    sys.stderr.writelines(f"{note}\n" for note in notes)
+    return create_app(model, credentials, agents, knows_people, followed)
+
+
+def _refuse_withdrawn(participants: list[str], study: Path) -> None:
+    from apps.predictor.following import FollowedStudy
+
+    if withdrawn := list(filter(FollowedStudy(study).has_withdrawn, participants)):
+        raise MdfError(f"{', '.join(withdrawn)} withdrew from {study}, and can have no credential.")
 
 
 def _forget(participant: str, state: Path, credentials: Credentials) -> None:

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 from fastapi import HTTPException
 
+from apps.predictor.following import FollowedStudy
 from apps.predictor.messages import AHEAD, MOST_APPS, Decide, Moment, Observe, Use, now
 from apps.predictor.sensing import Sensing
 from apps.predictor.store import Arrays, Store
-from mdf.deepapp.agent import Agent
 from mdf.deepapp.context import Context
 from mdf.deepapp.policy import Heads
 from mdf.tasks.apps.predictor import SlotPredictor
@@ -38,13 +38,16 @@ class Memo:
 
 
 class Agents:
-    def __init__(self, predictor: SlotPredictor, store: Store) -> None:
-        self.agent, self.sensing, self.store = predictor.agent(), Sensing(predictor.senses), store
+    def __init__(self, predictor: SlotPredictor, store: Store, study: FollowedStudy | None = None) -> None:
+        self.agent, self.sensing, self.store = predictor.agent(), Sensing(predictor.senses, study), store
         self._memos: dict[str, Memo] = {}
         self._unsaved: set[str] = set()
         self._cycle: asyncio.Task[None] | None = None
-        self._warm_up(predictor.agent())
-        self._recover()
+        predictor.agent().rehearse()  # so that the first request does not wait for the compiled kernels
+        if places := predictor.senses.places:
+            places.prepare()
+        with store.reading():
+            self._recover()
 
     async def prepare(self, request: Observe | Decide) -> None:
         """Start the general cycle if it is due. Until it ends, decisions go on with the last general agent.
@@ -171,14 +174,6 @@ class Agents:
             self._apply(participant, *event)
         if generals:
             self._adopt(max(generals), generals[max(generals)])
-
-    def _warm_up(self, spare: Agent) -> None:
-        """Load the compiled kernels and the index of places now, and not in someone's first request."""
-        if places := self.sensing.senses.places:
-            places.assign_one("", 1, 1)
-        spare.observe("", "", 0, 0)
-        for time in (1, spare.goal.window + 1):
-            spare.decide("", time, time)
 
 
 def _row(moment: Moment, context: Context) -> list:

@@ -47,7 +47,9 @@ class Batches:
 
     def _sense(self, job: _Job) -> None:
         context = self.agents.sensing.context
-        job.contexts = [context(job.participant, moment.context) for moment in job.request.moments]
+        job.contexts = [
+            context(job.participant, moment.context, moment.time) for moment in job.request.moments
+        ]
 
     def _apply(self, job: _Job) -> None:
         job.answer = self.agents.answer(job.participant, job.request, job.contexts)

@@ -5,6 +5,7 @@ The collector's phones all hold MDF_TOKEN, so the secret alone must not be enoug
 
 import hmac
 import os
+import re
 import secrets
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +13,7 @@ from urllib.parse import quote, unquote
 
 from apps.serving import matches
 from mdf import MdfError
-from mdf.files import make_private_folder, move, sync_folder, write_private
+from mdf.files import delete, make_private_folder, move, sync_folder, write_private
 
 LONGEST_CODE = 100  # bytes; it is spelt in hexadecimal as a file's name
 LEAVING = ".leaving"
@@ -67,12 +68,22 @@ class Credentials:
         move(path, path.with_suffix(LEAVING))
         sync_folder(self.folder)
 
+    def holders(self) -> list[str]:
+        """Everyone who has a valid credential."""
+        return self._listed("")
+
     def leaving(self) -> list[str]:
-        return [bytes.fromhex(path.stem).decode() for path in self.folder.glob(f"*{LEAVING}")]
+        return self._listed(LEAVING)
 
     def left(self, participant: str) -> None:
         self.departures += 1
-        self._path(participant).with_suffix(LEAVING).unlink(missing_ok=True)
+        self._checked = {given: known for given, known in self._checked.items() if known[0] != participant}
+        delete(self._path(participant).with_suffix(LEAVING))
+
+    def _listed(self, suffix: str) -> list[str]:
+        # Finder and Explorer add files of their own.
+        paths = (path for path in self.folder.iterdir() if re.fullmatch(r"([0-9a-f]{2})+", path.stem))
+        return [bytes.fromhex(path.stem).decode(errors="replace") for path in paths if path.suffix == suffix]
 
     def _path(self, participant: str) -> Path:
         return self.folder / participant.encode().hex()

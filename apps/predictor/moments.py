@@ -5,26 +5,33 @@ import json
 import warnings
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 from fastapi import HTTPException
 
+from apps.predictor.following import FollowedStudy
 from apps.predictor.messages import MOST_CELLS, Classify, Recognise, Recommend, Tables
 from mdf import MdfError
 from mdf.tasks.task import Predictions
 
-Function = Callable[[Any, str | None, Any], Predictions]  # of a predictor, a participant and a message
+
+class Caller(NamedTuple):
+    code: str | None  # if the model or the `study` can know the person by it
+    study: FollowedStudy | None
+
+
+Function = Callable[[Any, Caller, Any], Predictions]  # of a predictor, a caller and a message
 AT_ONCE = 2  # requests being computed
 MOST_WAITING = 4  # of one participant's, so that nobody can fill the queue
 _warned: ContextVar[list[str]] = ContextVar("warned")
 
 
 class Moments:
-    """Computes requests in threads, by turns. With `knows_people`, codes are the training study's."""
+    """Computes requests in threads, by turns. With `knows_people`, codes may call up homes and habits."""
 
-    def __init__(self, predictor: Any, knows_people: bool) -> None:
-        self._predictor, self._knows_people = predictor, knows_people
+    def __init__(self, predictor: Any, knows_people: bool, study: FollowedStudy | None = None) -> None:
+        self._predictor, self._knows_people, self._study = predictor, knows_people, study
         self._turns, self._waiting = asyncio.Semaphore(AT_ONCE), list[str]()
         # From now on, a warning about a request's rows goes to the phone as a note, and not to the log.
         warnings.simplefilter("always", UserWarning)
@@ -36,15 +43,15 @@ class Moments:
         self._waiting.append(participant)
         try:
             async with self._turns:
-                code = participant if self._knows_people else None
-                return await asyncio.to_thread(self._compute, function, code, asked)
+                caller = Caller(participant if self._knows_people else None, self._study)
+                return await asyncio.to_thread(self._compute, function, caller, asked)
         finally:
             self._waiting.remove(participant)
 
-    def _compute(self, function: Function, participant: str | None, asked: Any) -> dict[str, Any]:
+    def _compute(self, function: Function, caller: Caller, asked: Any) -> dict[str, Any]:
         _warned.set([])
         try:
-            found = function(self._predictor, participant, asked)
+            found = function(self._predictor, caller, asked)
         except (pl.exceptions.PolarsError, TypeError, ValueError, OverflowError) as error:
             cause = str(error).partition("\n")[0]
             raise MdfError(f"The rows cannot be read ({cause}). Give each column its table's type.") from None
@@ -54,18 +61,19 @@ class Moments:
         }
 
 
-def _recognise(model: Any, participant: str | None, asked: Recognise) -> Predictions:
-    code = participant or "\0"  # which no study has
-    return model.now(_readings(asked), asked.at, timezone=asked.timezone, participant=code)
+def _recognise(model: Any, caller: Caller, asked: Recognise) -> Predictions:
+    code = caller.code or "\0"  # which no study has
+    places = caller.study and caller.study.places_at(code, asked.time)
+    return model.now(_readings(asked), asked.at, timezone=asked.timezone, participant=code, places=places)
 
 
-def _classify(model: Any, _participant: str | None, asked: Classify) -> Predictions:
+def _classify(model: Any, _caller: Caller, asked: Classify) -> Predictions:
     return model.classify(_own(asked.rows), timezone=asked.timezone)
 
 
-def _recommend(model: Any, participant: str | None, asked: Recommend) -> Predictions:
+def _recommend(model: Any, caller: Caller, asked: Recommend) -> Predictions:
     options = asked.model_dump(include={"timezone", "context", "apps", "top"})
-    return model.recommend(_readings(asked), asked.at, participant=participant, **options)
+    return model.recommend(_readings(asked), asked.at, participant=caller.code, **options)
 
 
 FUNCTIONS: dict[str, dict[str, Function]] = {

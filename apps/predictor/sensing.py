@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from apps.predictor.following import FollowedStudy
 from apps.predictor.messages import Sensed
 from mdf import MdfError
 from mdf.deepapp.context import Context, Senses
 from mdf.errors import unknown
+from mdf.places.model import PlaceModel
 from mdf.places.pois import shares
 from mdf.schema.places import POI_COLUMNS
 
@@ -16,35 +18,38 @@ POI = "poi_"
 
 
 class Sensing:
-    def __init__(self, senses: Senses) -> None:
+    def __init__(self, senses: Senses, study: FollowedStudy | None = None) -> None:
+        self._study = study
         self.senses, self.nothing = senses, senses.now({})  # as a replay sees a moment with no readings
-        self._last: dict[str, tuple[Sensed, Context]] = {}
+        self._last: dict[str, tuple[Sensed, PlaceModel | None, Context]] = {}
         self._categories = {
             name: [category for _, category in columns if category]
             for name, columns in senses.columns.items()
         }
         self._pois = [name for name in self._categories if name.startswith(POI)] or list(POI_COLUMNS)
 
-    def context(self, participant: str, sensed: Sensed | None) -> Context:
+    def context(self, participant: str, sensed: Sensed | None, time: int = 0) -> Context:
         if sensed is None:
             return self.nothing
+        places = (self._study and self._study.places_at(participant, time)) or self.senses.places
         # A phone mostly lies still, and says the same again.
-        if not (last := self._last.get(participant)) or vars(last[0]) != vars(sensed):
-            last = self._last[participant] = sensed, self._encoded(participant, sensed)
-        return last[1]
+        last = self._last.get(participant)
+        if not last or last[1] is not places or vars(last[0]) != vars(sensed):
+            last = self._last[participant] = sensed, places, self._encoded(participant, sensed, places)
+        return last[2]
 
     def forget(self, participant: str) -> None:
         self._last.pop(participant, None)
 
-    def _encoded(self, participant: str, sensed: Sensed) -> Context:
+    def _encoded(self, participant: str, sensed: Sensed, places: PlaceModel | None) -> Context:
         """Stated readings overrule POI counts, which overrule what follows from a position."""
         if given := sensed.encoded:
             if (len(given.codes), len(given.vector)) != (sizes := tuple(map(len, self.nothing))):
                 raise MdfError("This model's encoded context has {} codes and {} numbers.".format(*sizes))
             return Context(np.array(given.codes), np.array(given.vector, np.float16))
         readings: dict[str, Any] = {}
-        if (fix := sensed.position) and self.senses.places:
-            readings = self.senses.places.assign_one(participant, fix.latitude, fix.longitude, fix.accuracy)
+        if (fix := sensed.position) and places:
+            readings = places.assign_one(participant, fix.latitude, fix.longitude, fix.accuracy)
         if sensed.poi_counts is not None:
             readings |= self._shares(sensed.poi_counts)
         for name, value in (sensed.readings or {}).items():

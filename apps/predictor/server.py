@@ -19,6 +19,7 @@ from apps.predictor import messages
 from apps.predictor.agents import Agents
 from apps.predictor.batches import Batches
 from apps.predictor.credentials import Credentials
+from apps.predictor.following import FollowedStudy
 from apps.predictor.manual import HEADERS, manual
 from apps.predictor.moments import FUNCTIONS, Moments
 from apps.predictor.schema import CALLS, schema
@@ -29,26 +30,37 @@ Handler = Callable[[str, Any], Awaitable[dict[str, Any]]]  # from a participant 
 log = logging.getLogger("predictor")
 
 
-def create_app(model: Model, credentials: Credentials, agents: Agents | None, knows_people: bool) -> FastAPI:
-    """`agents` is for a model of the apps task. With `knows_people`, codes are its training study's."""
+def create_app(
+    model: Model,
+    credentials: Credentials,
+    agents: Agents | None,
+    knows_people: bool,
+    study: FollowedStudy | None = None,
+) -> FastAPI:
+    """`agents` is for a model of the apps task. With `knows_people`, codes may call up homes and habits.
+
+    Whoever withdraws from the `study` is refused, and forgotten.
+    """
     batches = Batches(agents) if agents else None
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         stop = asyncio.Event()
-        forgetting = asyncio.create_task(_forget_leavers(credentials, batches, stop))
+        forgetting = asyncio.create_task(_forget_leavers(credentials, batches, study, stop))
+        refitting = asyncio.create_task(_refit_places(study))
         yield
         stop.set()
+        refitting.cancel()
         await forgetting
         if agents:
             await agents.close()
 
-    handlers = _handlers(model, batches, knows_people)
+    handlers = _handlers(model, batches, knows_people, study)
 
     # Bodies are read by hand, so that the credential and the size are checked before any parsing.
     async def respond(path: str, request: Request) -> Response:
         participant, departures, kind = (
-            _caller(request, credentials),
+            _caller(request, credentials, study),
             credentials.departures,
             CALLS[path].body,
         )
@@ -56,8 +68,8 @@ def create_app(model: Model, credentials: Credentials, agents: Agents | None, kn
             asked: Any = kind and kind.model_validate_json(await read_body(request, messages.MOST_BYTES))
             if agents and asked:
                 await agents.prepare(asked)
-            if credentials.departures != departures:  # they may have been forgotten while this waited
-                _caller(request, credentials)
+            if study or credentials.departures != departures:  # they may have left while this waited
+                _caller(request, credentials, study)
             answer = await handlers[path](participant, asked)
         except HTTPException:
             raise
@@ -78,7 +90,9 @@ def create_app(model: Model, credentials: Credentials, agents: Agents | None, kn
     return app
 
 
-def _handlers(model: Model, batches: Batches | None, knows_people: bool) -> dict[str, Handler]:
+def _handlers(
+    model: Model, batches: Batches | None, knows_people: bool, study: FollowedStudy | None
+) -> dict[str, Handler]:
     facts: dict[str, Any] = {"task": model.task, "model": model.name}
 
     async def describe(*_: object) -> dict[str, Any]:
@@ -88,17 +102,25 @@ def _handlers(model: Model, batches: Batches | None, knows_people: bool) -> dict
         agents = batches.agents
         facts |= {"slot_minutes": agents.agent.goal.slot_minutes, "context": agents.sensing.senses.names}
         return {"/model": describe, "/observe": batches.answer, "/decide": batches.answer}
-    moments = Moments(model.predictor, knows_people)
+    moments = Moments(model.predictor, knows_people, study)
     return {"/model": describe} | {
         path: partial(moments.answer, function) for path, function in FUNCTIONS[model.task].items()
     }
 
 
-def _caller(request: Request, credentials: Credentials) -> str:
+def _caller(request: Request, credentials: Credentials, study: FollowedStudy | None) -> str:
     scheme, _, credential = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not (participant := credentials.owner(credential.strip())):
         detail = "Send a credential from --issue, as Authorization: Bearer CREDENTIAL."
         raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+    try:
+        has_withdrawn = study and study.has_withdrawn(participant)
+    except (MdfError, OSError):  # the sweep for leavers logs the cause
+        raise HTTPException(503, "The server cannot read its study. Send it again later.") from None
+    if has_withdrawn:
+        raise HTTPException(
+            401, "This participant has withdrawn from the study.", {"WWW-Authenticate": "Bearer"}
+        )
     return participant
 
 
@@ -120,14 +142,40 @@ def _refusal(error: Exception) -> HTTPException:
     return HTTPException(500, "The server failed. Its log says where.")
 
 
-async def _forget_leavers(credentials: Credentials, batches: Batches | None, stop: asyncio.Event) -> None:
+async def _forget_leavers(
+    credentials: Credentials, batches: Batches | None, study: FollowedStudy | None, stop: asyncio.Event
+) -> None:
     while not stop.is_set():
         try:
             for participant in credentials.leaving():
                 if batches:
                     batches.forget(participant)
                 credentials.left(participant)
-        except (sqlite3.Error, OSError) as error:
-            log.error("A participant could not be forgotten yet: %s", error)
+            if study:
+                _forget_withdrawn(credentials, batches, study)
+        except (sqlite3.Error, OSError, MdfError) as error:
+            log.error("Those who have left could not be forgotten yet: %s", error)
         with suppress(TimeoutError):
             await asyncio.wait_for(stop.wait(), 1)
+
+
+def _forget_withdrawn(credentials: Credentials, batches: Batches | None, study: FollowedStudy) -> None:
+    if not study.study.manifest.withdrawn:
+        return
+    holders = set(credentials.holders())
+    # An agent outlives a credential whose file was deleted by hand.
+    for participant in filter(
+        study.has_withdrawn, holders.union(batches.agents.agent.people if batches else ())
+    ):
+        if participant in holders:
+            credentials.revoke(participant)  # which lists them as leaving, should the next step fail
+        if batches:
+            batches.forget(participant)
+        credentials.left(participant)
+        log.info("Forgot a participant who withdrew from the study.")
+
+
+async def _refit_places(study: FollowedStudy | None) -> None:
+    while study:
+        await study.refresh()
+        await asyncio.sleep(1)

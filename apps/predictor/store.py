@@ -43,7 +43,7 @@ class Store:
             raise InUseError(f"Another server is using {folder}. Stop it, or name another --state.") from None
         self.path.touch(mode=0o600)  # SQLite gives its journal the same mode
         sync_folder(folder)
-        with self._reading():
+        with self.reading():
             self._db = sqlite3.connect(self.path)
             if self._db.execute("pragma user_version").fetchone()[0] > FORMAT_VERSION:
                 raise MdfError(f"{self.path} is of a newer format. Upgrade mdf.")
@@ -61,7 +61,7 @@ class Store:
 
     def bind(self, model: str) -> None:
         """Tie the state to one model, by its digest."""
-        with self._reading(), self._db:
+        with self.reading(), self._db:
             if (row := self._db.execute("select model from facts").fetchone()) is None:
                 self._db.execute("insert into facts values (?)", (model,))
             elif row[0] != model:
@@ -71,15 +71,15 @@ class Store:
                 )
 
     def generals(self) -> dict[int, Arrays]:
-        with self._reading():
+        with self.reading():
             return {period: _unpacked(blob) for period, blob in self._db.execute("select * from generals")}
 
     def people(self) -> Iterator[tuple[str, Arrays]]:
-        with self._reading():
+        with self.reading():
             yield from ((name, _unpacked(blob)) for name, blob in self._db.execute("select * from people"))
 
     def events(self) -> Iterator[tuple[str, int, Any]]:
-        with self._reading():
+        with self.reading():
             for _, participant, period, event in self._db.execute("select * from events order by number"):
                 yield participant, period, json.loads(event)
 
@@ -128,10 +128,19 @@ class Store:
         self._later("delete from events where number in (select value from json_each(?))", numbers)
 
     @contextmanager
-    def _reading(self) -> Iterator[None]:
+    def reading(self) -> Iterator[None]:
+        """Blame the file for what goes wrong in reading it."""
         try:
             yield
-        except (sqlite3.Error, BadZipFile, ValueError) as error:
+        except (
+            sqlite3.Error,
+            BadZipFile,
+            EOFError,
+            LookupError,
+            RecursionError,
+            TypeError,
+            ValueError,
+        ) as error:
             raise MdfError(
                 f"{self.path} cannot be opened: {error}. Free some disk space or, if it is damaged, "
                 "restore it from a backup."

@@ -1,6 +1,7 @@
 """`mdf train` and `mdf predict`."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -21,7 +22,8 @@ def train(
     option: TaskOptions = None,
 ) -> None:
     """Fit a model on a whole study, and save it."""
-    trained = mdf.train(task, study, out, model=model, seed=seed, options=pairs("--option", option))
+    say = partial(print, file=sys.stderr)
+    trained = mdf.train(task, study, out, model=model, seed=seed, options=pairs("--option", option), say=say)
     print(f"Saved the {trained.task} model {trained.name} to {out}.")
 
 

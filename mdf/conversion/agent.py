@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mdf.conversion.exported import Exported
+from mdf.conversion.exported import Exported, naming_converted
 from mdf.deepapp.agent import Agent
 from mdf.deepapp.context import Context
 from mdf.deepapp.policy import Heads, Policy, View
@@ -15,6 +15,7 @@ from mdf.errors import MdfError
 from mdf.features.app_history import APP_FEATURES, CONTEXTS, MOMENT_FEATURES
 from mdf.features.app_history_state import NEVER
 from mdf.files import PathLike
+from mdf.tasks.model_file import OtherFeaturesError, typed, typed_fields
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,22 +44,27 @@ class ExportedAgent(Agent):
 
     def __init__(self, path: PathLike) -> None:
         exported = Exported.load(path)
-        task, definition = exported.description["task"], exported.description["definition"]
-        if task != "apps":
+        if (task := exported.description["task"]) != "apps":
             raise MdfError(f"{path} is a {task} model. Convert one from `mdf train apps`.")
+        with naming_converted(path):
+            self._start(exported)
+            self.rehearse()
+
+    def _start(self, exported: Exported) -> None:
+        definition = exported.description["definition"]
         features = definition["app_features"], definition["moment_features"]
         is_current = definition["settings"].keys() <= vars(Settings()).keys()
         if not is_current or features != (list(APP_FEATURES), list(MOMENT_FEATURES)):
-            raise MdfError(f"{path} comes from another version of mdf. Train and convert the model again.")
-        self.settings = replace(Settings(**definition["settings"]), online=False)
-        self.goal, self.seed = Goal(**definition["goal"]), definition["seed"]
+            raise OtherFeaturesError
+        self.settings = replace(typed_fields(Settings(**definition["settings"])), online=False)
+        self.goal, self.seed = typed_fields(Goal(**definition["goal"])), definition["seed"]
         no_trunk: Any = None
         self.policy = _RuntimePolicy(self.settings, self.goal, no_trunk, no_trunk, exported)
         # The runtime applies the last layers too, so the heads pass its outputs through.
         sizes = (exported.description["outputs"][name][-1] for name in Heads._fields)
         self.general = self.target = Heads(*(np.eye(size, dtype=np.float32) for size in sizes))
         self.people, self.period = {}, NEVER
-        self.context_names: list[str] = definition["context_features"]
+        self.context_names: list[str] = typed(definition["context_features"], list[str])
         self._unknown = Context(np.full(CONTEXTS, -1), np.zeros(len(self.context_names), np.float16))
 
     def save(self, path: PathLike) -> None:

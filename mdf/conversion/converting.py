@@ -1,22 +1,21 @@
 """`mdf convert`: a Keras model as one ONNX or LiteRT file, kept only if it answers as Keras does."""
 
 import json
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from mdf.conversion.exported import FORMAT_VERSION, FORMATS, METADATA_KEY, Exported
+from mdf.conversion.exported import FORMAT_VERSION, FORMATS, METADATA_KEY, UNSEALED, Exported, sealed
 from mdf.conversion.plans import PLANS, SAMPLES, Plan
 from mdf.errors import MdfError
 from mdf.extras import versions
 from mdf.files import PathLike, replacing
+from mdf.tasks.coordinates import coordinate_names, refuse_coordinates
 from mdf.tasks.models import Model, load_model
 from mdf.tasks.options import known
 
 TOLERANCE = 1e-4
-_COORDINATE = re.compile(r"(.+_)?(lat|latitude|lon|lng|longitude)(_.+)?", re.IGNORECASE)
 _SUFFIXES = {".onnx": "onnx", ".tflite": "litert", ".litert": "litert"}
 
 
@@ -45,13 +44,10 @@ def convert(model: Model | PathLike, to: str, out: PathLike) -> Conversion:
             f"only Keras models convert. Train one with `mdf train {loaded.task} STUDY --model network`."
         )
     plan = PLANS[loaded.task](loaded.predictor, np.random.default_rng(0))
-    if located := list(filter(_COORDINATE.fullmatch, plan.definition.get("features", ()))):
-        raise MdfError(
-            f"The model reads {', '.join(located)}, whose typical values would show where participants live. "
-            f"Train it again with --option leave_out={','.join(located)}."
-        )
+    refuse_coordinates(coordinate_names(plan.definition.get("features", ())))
     description = {
         "format_version": FORMAT_VERSION,
+        "checksum": UNSEALED,
         "task": loaded.task,
         "model": loaded.name,
         "mdf_version": versions().get("mdf"),
@@ -60,7 +56,7 @@ def convert(model: Model | PathLike, to: str, out: PathLike) -> Conversion:
         "definition": plan.definition,
     }
     with replacing(path) as scratch:
-        scratch.write_bytes(FORMATS[to].write(plan.graph, {METADATA_KEY: json.dumps(description)}))
+        scratch.write_bytes(sealed(FORMATS[to].write(plan.graph, {METADATA_KEY: json.dumps(description)})))
         difference = _difference(Exported.load(scratch), plan)
         if not difference <= TOLERANCE:  # also if NaN
             raise MdfError(

@@ -1,7 +1,10 @@
 """A file that `mdf convert` wrote, in its runtime. It needs no Keras."""
 
+import hashlib
 import json
+import re
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,11 +15,15 @@ from numpy.typing import ArrayLike
 from mdf.conversion import litert_format, onnx_format
 from mdf.errors import MdfError
 from mdf.files import PathLike
+from mdf.tasks.model_file import DamageError, expect, naming_damage, typed
 
 FORMAT_VERSION = 1
 METADATA_KEY = "mdf"
 FORMATS = {"onnx": onnx_format, "litert": litert_format}
 MAX_BYTES = 2**31  # the limit of both formats
+UNSEALED = "-" * 64  # stands for the checksum while that is worked out
+_CHECKSUM = b'"checksum": "%s"'
+_SEAL = re.compile(rb'"format_version": %d, "checksum": "([0-9a-f]{64})"' % FORMAT_VERSION)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,22 +41,21 @@ class Exported:
         if Path(path).stat().st_size >= MAX_BYTES:
             raise MdfError(f"{path} is over 2 GiB, which no converted model is.")
         content = Path(path).read_bytes()
-        is_litert = content[4:8] == litert_format.IDENTIFIER
-        try:
+        with naming_converted(path):
+            if (seal := _SEAL.search(content)) and sealed(
+                content.replace(seal[1], UNSEALED.encode())
+            ) != content:
+                raise DamageError("it has been cut or altered")
+            is_litert = content[4:8] == litert_format.IDENTIFIER
             metadata, run = FORMATS["litert" if is_litert else "onnx"].load(content)
             description = json.loads(metadata[METADATA_KEY])
-            is_newer = description["format_version"] > FORMAT_VERSION
-        except (MdfError, ImportError):
-            raise
-        except Exception as error:  # onnxruntime's errors share no narrower base
-            raise MdfError(
-                f"{path} is not a converted mdf model, or is damaged. Make one with `mdf convert`."
-            ) from error
-        if is_newer:
-            raise MdfError(
-                f"{path} has format {description['format_version']}, from a newer mdf. Upgrade mdf."
-            )
-        return cls(description, run)
+            version = typed(description["format_version"], int)
+        if version > FORMAT_VERSION:
+            raise MdfError(f"{path} has format {version}, from a newer mdf. Upgrade mdf.")
+        exported = cls(description, run)
+        with naming_converted(path):
+            exported._check()
+        return exported
 
     def run(self, **inputs: ArrayLike) -> dict[str, np.ndarray]:
         """The outputs by name. Each input has a first axis for the batch."""
@@ -61,6 +67,27 @@ class Exported:
         if len({len(array) for array in arrays.values()}) > 1:
             raise MdfError("The inputs differ in their first axis. Give each one row per sample.")
         return self._run(**arrays)
+
+    def _check(self) -> None:
+        """Run once, since a file need have no checksum, and a runtime finds some damage only then."""
+        typed(self.description["task"], str)
+        typed(self.description["definition"], dict)
+        shapes = {name: [size or 1 for size in shape] for name, shape in self.description["inputs"].items()}
+        found = self.run(**{name: np.zeros(shape, np.float32) for name, shape in shapes.items()})
+        expect(found.keys() == self.description["outputs"].keys())
+        for name, shape in self.description["outputs"].items():
+            expect(_fits(found[name], shape) and np.isfinite(found[name]).all())
+
+
+def sealed(content: bytes) -> bytes:
+    """A file's content with its SHA-256 in place of `UNSEALED`. Neither format has a checksum of its own."""
+    return content.replace(
+        _CHECKSUM % UNSEALED.encode(), _CHECKSUM % hashlib.sha256(content).hexdigest().encode()
+    )
+
+
+def naming_converted(path: PathLike) -> AbstractContextManager[None]:
+    return naming_damage(path, "a converted mdf model", "mdf convert")
 
 
 def _fits(array: np.ndarray, shape: list[int | None]) -> bool:

@@ -55,7 +55,8 @@ def load(content: bytes) -> tuple[Mapping[str, str], Callable[..., dict[str, np.
     runtime.disable_telemetry_events()
     options = runtime.SessionOptions()
     options.intra_op_num_threads = 1  # the networks are too small to share out
-    session = runtime.InferenceSession(content, options, ["CPUExecutionProvider"])
+    options.log_severity_level = 4  # errors are raised, and need not be printed too
+    session = runtime.InferenceSession(content, options, ["CPUExecutionProvider"], enable_fallback=0)
     names = [output.name for output in session.get_outputs()]
 
     def run(**inputs: np.ndarray) -> dict[str, np.ndarray]:

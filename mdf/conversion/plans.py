@@ -15,6 +15,7 @@ from mdf.conversion.tracing import trace
 from mdf.errors import MdfError
 from mdf.extras import import_keras
 from mdf.features.app_history import APP_FEATURES, MOMENT_FEATURES
+from mdf.tasks.coordinates import refuse_coordinates
 
 SAMPLES = 64
 
@@ -94,6 +95,7 @@ def context(predictor: Any, random: np.random.Generator) -> Plan:
 def pcars(predictor: Any, random: np.random.Generator) -> Plan:
     """The network as it treats a newcomer. What it learnt of each participant is erased."""
     graph, model, vocabulary = Graph(), predictor.model, predictor.vocabulary
+    refuse_coordinates([name for name in vocabulary.coordinates if name in vocabulary.contexts])
     of_apps, of_categories, of_people, of_values = model.codes
     network = import_keras().models.clone_model(model.network.model)
     table, *others = model.network.model.get_weights()

@@ -2,9 +2,9 @@
 
 import hashlib
 import json
-import zipfile
 from collections.abc import Mapping
 from dataclasses import asdict
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from mdf.deepapp.personal import Personal
 from mdf.deepapp.policy import Heads, Policy
 from mdf.deepapp.rewards import Goal
 from mdf.deepapp.settings import Settings
+from mdf.deepapp.state import state_sizes
 from mdf.errors import MdfError
 from mdf.features.app_history import CONTEXTS
 from mdf.features.app_history_state import NEVER
@@ -114,6 +115,41 @@ class Agent:
     def forget(self, participant: str) -> None:
         self.people.pop(participant, None)
 
+    def rehearse(self) -> None:
+        """Decide and learn for nobody, which loads the compiled kernels and shows that they run."""
+        self.observe("", "", 0, 0)
+        for time in (1, self.goal.window + 1):
+            self.decide("", time, time)
+        self.forget("")
+
+    def fits(self, context_size: int) -> bool:
+        """Whether every weight is finite, and of the shape that the settings imply. No kernel checks that."""
+        settings, (rows, moment) = self.settings, state_sizes(self.settings, self.goal.slot_minutes)
+        shapes: dict[str, tuple[int, ...]] = {}
+        for network, first, second, outputs in (
+            ("actor", settings.actor_first, settings.actor_second, 1 if settings.is_shared else rows),
+            ("critic", settings.critic_first, settings.critic_second, 2 if settings.is_shared else 1),
+        ):
+            own = {
+                "from_rows.kernel": (rows, first),
+                "from_moment.kernel": (moment + context_size, first),
+                "from_moment.bias": (first,),
+                "second.kernel": (first, second),
+                "second.bias": (second,),
+                "head.kernel": (second, outputs),
+                "head.bias": (outputs,),
+            }
+            if settings.is_shared:
+                own["preconditioner"] = (second + 1, second + 1)
+            elif network == "critic":
+                own["from_actions.kernel"] = (settings.candidates, first)
+            shapes |= {f"{network}.{name}": shape for name, shape in own.items()}
+        arrays = {name: self.weights[name] for name in shapes}
+        return all(
+            array.shape == shapes[name] and array.dtype == np.float32 and np.isfinite(array).all()
+            for name, array in arrays.items()
+        )
+
     def save(self, path: PathLike) -> None:
         """Write everything to one .npz file, whole or not at all. It holds each person's app history."""
         facts = {
@@ -135,7 +171,8 @@ class Agent:
     def load(cls, path: PathLike) -> "Agent":
         """Go on exactly where `save` stopped."""
         try:
-            with np.load(path) as saved:
+            # Opened here, since numpy leaves a damaged file open, and Windows could then not replace it.
+            with Path(path).open("rb") as file, np.load(file) as saved:
                 facts = json.loads(saved["facts"].tobytes())
                 if facts["format_version"] > FORMAT_VERSION:
                     raise MdfError(f"{path} holds an agent of a newer format. Upgrade mdf.")
@@ -149,7 +186,9 @@ class Agent:
             agent.period = facts["period"]
             for number, participant in enumerate(facts["people"]):
                 agent.person(participant).restore(groups[str(number)])
-        except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError) as error:
+        except (MdfError, FileNotFoundError, PermissionError):
+            raise
+        except Exception as error:  # zip, JSON and numpy share no narrower base
             raise MdfError(
                 f"{path} is not a saved agent, or is damaged. Start again from the model."
             ) from error

@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from mdf.features.context import SENSORS, context_at
 from mdf.features.context_columns import PLACE
 from mdf.features.context_lookup import FIX, KEYS
 from mdf.places.model import ASSIGNED, PlaceModel
+from mdf.places.rolling import RollingPlaces
 from mdf.schema import TIME
 from mdf.schema.places import POI_COLUMNS
 from mdf.study.study import Study
@@ -73,23 +74,29 @@ class Senses:
     def names(self) -> list[str]:
         return [name if category is None else f"{name}_{category}" for name, category in self.inputs]
 
-    def at(self, study: Study, moments: pl.DataFrame) -> Context:
-        """The context at `moments`, which are sorted by participant and time."""
+    def without_coordinates(self) -> "Senses":
+        """The same inputs, with nobody's places and no POIs, which a researcher may have cut around homes."""
+        return replace(self, places=self.places and PlaceModel.empty())
+
+    def at(self, study: Study, moments: pl.DataFrame, rolling: RollingPlaces | None = None) -> Context:
+        """The context at `moments`, sorted by participant and time. `rolling` stands in for `places`."""
         rows = moments.select(KEYS)
         if self.sensors:
             rows = context_at(study, rows, strictly_before=True, sensors=self.sensors)
-        participants, sources = rows["participant"].unique().to_list(), []
+        participants = rows["participant"].unique().to_list()
         if self.places:
             groups = (set(people).intersection(participants) for people in study.batches("location"))
             fixes = pl.concat(
                 _last_fixes(study, people, moments) for people in [*filter(None, groups), set()]
             )
-            assigned = fixes.select(KEYS).hstack(self.places.assign(fixes))
-            sources.append(assigned if self.pois else assigned.drop(POI_COLUMNS))
+            seen = _with_latest(moments.select(KEYS).with_row_index(), fixes.with_columns(logged="time"))
+            assigned = pl.concat(
+                places.assign(part.with_columns(time="logged")).with_columns(part["index"])
+                for places, part in (rolling.split(seen) if rolling else [(self.places, seen)])
+            ).sort("index")
+            rows = rows.hstack(assigned.select(*_PLACE_COLUMNS, *(POI_COLUMNS if self.pois else ())))
         if self.stations:
-            sources.append(self._stations(study, participants))
-        for source in sources:
-            rows = _with_latest(rows, source)
+            rows = _with_latest(rows, self._stations(study, participants))
         values = np.empty((rows.height, len(self.inputs)), np.float32)
         for column, (name, category) in enumerate(self.inputs):
             values[:, column] = (rows[name] if category is None else rows[name] == category).cast(pl.Float32)

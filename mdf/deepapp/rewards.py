@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from mdf.deepapp.questions import NEXT_APP, SLOTS
+from mdf.deepapp.questions import NEXT_APP, PROTOCOLS, SLOTS
 from mdf.units import MINUTE_MS
 
 MISS = -5.0
@@ -19,6 +19,10 @@ class Goal:
     protocol: str = SLOTS
     slot_minutes: int = 5
     threshold: float = 0.25
+
+    def __post_init__(self) -> None:
+        if self.protocol not in PROTOCOLS or not 1 <= self.slot_minutes <= 1440 or not 0 < self.threshold < 1:
+            raise ValueError(f"No agent can have the goal {self}.")
 
     @property
     def assumes_use(self) -> bool:

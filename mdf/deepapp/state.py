@@ -47,6 +47,13 @@ def states(
     return States(apps, allowed, rows, np.hstack([time, context]))
 
 
+def state_sizes(settings: Settings, slot_minutes: int) -> tuple[int, int]:
+    """The numbers in each of a state's `rows`, and in its `moment` before the context."""
+    if settings.is_shared:
+        return len(APP_FEATURES) + len(_WIDTHS), len(MOMENT_FEATURES) + len(_WIDTHS)
+    return settings.candidates, -(-1440 // slot_minutes)
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
 def _with_ramps(features: np.ndarray, column: int) -> np.ndarray:
     """Each row of `features`, followed by the ramps of one `column` of log seconds."""

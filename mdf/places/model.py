@@ -35,6 +35,7 @@ ASSIGNED = pl.Schema(
 _PYTHON = ASSIGNED.to_python()
 _PLACES = ["participant", "place", "latitude", "longitude"]
 _HOMES = ["participant", "kind", "latitude", "longitude"]
+_TABLES = ("places", "homes", "pois")
 _PIECE = 250_000  # fixes at a time
 
 
@@ -49,7 +50,13 @@ class PlaceModel:
     ) -> None:
         self.places, self.homes = places.select(_PLACES), homes.select(_HOMES)
         self.pois, self.settings = pois, settings or Settings()
+        self._surroundings = Pois(pois)
         self._around_places: dict[int, dict[str, Any]] = {}
+
+    @classmethod
+    def empty(cls) -> "PlaceModel":
+        """Knows nobody's places, and no POIs."""
+        return cls(TABLES["places"].empty(), TABLES["homes"].empty(), TABLES["pois"].empty())
 
     @classmethod
     def fit(
@@ -115,7 +122,17 @@ class PlaceModel:
         theirs = pl.col("participant").is_in(
             [participants] if isinstance(participants, str) else [*participants]
         )
-        return PlaceModel(self.places.filter(theirs), self.homes.filter(theirs), self.pois, self.settings)
+        return self.with_places(self.places.filter(theirs), self.homes.filter(theirs))
+
+    def with_places(self, places: pl.DataFrame, homes: pl.DataFrame) -> "PlaceModel":
+        """A model of other `places` and `homes`, which shares this one's POIs and their index."""
+        model = PlaceModel(places, homes, self.pois, self.settings)
+        model._surroundings = self._surroundings
+        return model
+
+    def prepare(self) -> None:
+        """Build the indexes now, and not on the first live fix."""
+        self.assign_one("", 1, 1)
 
     def to_bytes(self) -> bytes:
         """A zip of one JSON file and three Parquet files."""
@@ -123,7 +140,7 @@ class PlaceModel:
         with zipfile.ZipFile(content, "w") as archive:
             header = {"format_version": FORMAT_VERSION, "settings": asdict(self.settings)}
             archive.writestr(zipfile.ZipInfo("places.json"), json.dumps(header))
-            for name in ("places", "homes", "pois"):
+            for name in _TABLES:
                 getattr(self, name).write_parquet(table := io.BytesIO())
                 archive.writestr(zipfile.ZipInfo(f"{name}.parquet"), table.getvalue())
         return content.getvalue()
@@ -135,11 +152,13 @@ class PlaceModel:
                 header = json.loads(archive.read("places.json"))
                 if header["format_version"] > FORMAT_VERSION:
                     raise MdfError(f"{name} is a place model of a newer format. Upgrade mdf.")
-                places, homes, pois = (
-                    pl.read_parquet(archive.read(f"{t}.parquet")) for t in ("places", "homes", "pois")
-                )
-            return cls(places, homes, pois, Settings(**header["settings"]))
-        except (zipfile.BadZipFile, KeyError, ValueError, TypeError, pl.exceptions.PolarsError) as error:
+                places, homes, pois = (_read_table(archive.read(f"{t}.parquet")) for t in _TABLES)
+            model = cls(places, homes, pois, Settings(**header["settings"]))
+            model.prepare()
+            return model
+        except MdfError:
+            raise
+        except (Exception, pl.exceptions.PanicException) as error:  # zip, JSON and Parquet share no base
             raise MdfError(f"{name} is not a place model, or is damaged. Fit and save it again.") from error
 
     def save(self, path: PathLike) -> None:
@@ -189,6 +208,10 @@ class PlaceModel:
         columns = (column.to_numpy(writable=True) for column in places.drop("participant").cast(pl.Float64))
         return Atlas._make((np.searchsorted(owner, np.arange(len(self._codes) + 1)), *columns, anchors))
 
-    @cached_property
-    def _surroundings(self) -> Pois:
-        return Pois(self.pois)
+
+def _read_table(content: bytes) -> pl.DataFrame:
+    from pyarrow import parquet  # on some damaged files polars aborts the process, where pyarrow raises
+
+    table = parquet.ParquetFile(io.BytesIO(content)).read(use_threads=False)
+    table.validate(full=True)
+    return pl.DataFrame(table)

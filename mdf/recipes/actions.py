@@ -65,8 +65,9 @@ def _bench(job: Job) -> Outcome:
 
 
 def _train(job: Job) -> Outcome:
-    out = job.file(".mdf")
-    return f"Trained {mdf.train(study=job.study, out=out, **job.settings).name}.", [out]
+    out, notes = job.file(".mdf"), list[str]()
+    model = mdf.train(study=job.study, out=out, say=notes.append, **job.settings)
+    return "\n".join([f"Trained {model.name}.", *notes]), [out]
 
 
 def _report(job: Job) -> Outcome:
@@ -77,7 +78,7 @@ def _report(job: Job) -> Outcome:
 def _audit(job: Job) -> Outcome:
     release, out = job.earlier.get("release", [None])[-1], job.file(".json")
     result = mdf.audit(release or job.study, study=release and job.study, **job.settings)
-    out.write_text(json.dumps(result.to_dict(), indent=1), "utf-8")
+    out.write_text(json.dumps(result.to_dict(), indent=1), "utf-8", newline="\n")
     if not result.passed:
         raise MdfError(str(result))
     return result, [out]
@@ -97,7 +98,7 @@ ACTIONS = {
     "features": Action("compute_features", _features, supplied=("custom", "timezone")),
     "graph": Action("graph", _graph, supplied=("timezone",)),
     "bench": Action("bench", _bench, supplied=("predictions",)),
-    "train": Action("train", _train),
+    "train": Action("train", _train, supplied=("say",)),
     "report": Action("write_report", _report, supplied=("scores",)),
     "release": Action(
         "release",

@@ -1,12 +1,9 @@
-"""`mdf train` and `mdf predict`: models in one file, a zip of JSON, text and arrays that runs no code."""
+"""`mdf train` and `mdf predict`."""
 
-import json
 import pkgutil
-import shutil
-import tempfile
+import warnings
 import zipfile
-import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -14,18 +11,15 @@ from typing import Any
 
 from mdf.errors import MdfError
 from mdf.extras import loading_lightgbm, versions
-from mdf.files import PathLike, replacing
-from mdf.study.journal import NotWritableError
+from mdf.files import PathLike, delete, replacing
+from mdf.scratch import scratch_folder
 from mdf.study.output import check_destination, write_frame
-from mdf.study.study import Study, StudyLike, open_study
-from mdf.study.writer import writing
+from mdf.study.study import StudyLike, open_study
 from mdf.tasks import TASKS, TRAINERS
+from mdf.tasks.model_file import DESCRIPTION, PLACES, pack, typed, unpacked
 from mdf.tasks.options import checked_seed, known, parse_options
+from mdf.tasks.provenance import Provenance
 from mdf.tasks.task import Predictions, Predictor, Trainer, Training
-
-FORMAT_VERSION = 1
-DESCRIPTION = "model.json"
-MAX_BYTES = 4 * 2**30
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +30,21 @@ class Model:
     name: str
     predictor: Predictor
     facts: dict[str, Any]  # seed, options and library versions
+    provenance: Provenance | None = None  # of a model that was just trained; it is never saved
+    notes: tuple[str, ...] = ()  # on the file that it was loaded from
 
-    def save(self, path: PathLike) -> None:
-        with tempfile.TemporaryDirectory() as scratch, replacing(path) as target:
-            folder = Path(scratch)
+    def save(self, path: PathLike, *, say: Callable[[str], None] = warnings.warn) -> None:
+        """Write the model to the file `path`, with no one's coordinates, whole or not at all.
+
+        A model that was just trained is recorded in its study, so that a withdrawal names the file.
+        `say` is told if that cannot be done.
+        """
+        with scratch_folder() as folder, replacing(path) as target:
             definition = self.predictor.save(folder)
-            header = {"format_version": FORMAT_VERSION, "task": self.task, "model": self.name}
-            description = header | self.facts | {"definition": definition}
-            (folder / DESCRIPTION).write_text(json.dumps(description, indent=1), "utf-8")
-            with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
-                for file in sorted(folder.rglob("*")):
-                    archive.write(file, file.relative_to(folder))
+            header = {"task": self.task, "model": self.name}
+            pack(folder, header | self.facts | {"definition": definition}, target)
+            if self.provenance:  # before the file is in place, so that a kill leaves none unrecorded
+                self.provenance.record(Path(path), say)
 
 
 @loading_lightgbm()
@@ -58,10 +56,12 @@ def train(
     model: str | None = None,
     seed: int = 0,
     options: Mapping[str, Any] | None = None,
+    say: Callable[[str], None] = warnings.warn,
 ) -> Model:
     """Fit one `model` (default: the task's best) on all of a study, and save it to the file `out`.
 
     A long training keeps checkpoints in `<out>.checkpoint`, and the same call resumes from them.
+    `say` is told of columns that were left out, and if the model cannot be recorded in the study.
     """
     task = known("task", task, TASKS)
     trainer: Trainer = pkgutil.resolve_name(TRAINERS[task])
@@ -71,46 +71,33 @@ def train(
     if out is not None:
         _check_model_file(Path(out))
     checkpoints = None if out is None else Path(f"{out}.checkpoint")
-    predictor = trainer.fit(Training(opened, name, checked_seed(seed), settings, checkpoints))
-    trained = Model(
-        task, name, predictor, {"seed": int(seed), "options": asdict(settings), "versions": versions()}
-    )
+    provenance = Provenance(opened.path, opened.participants)
+    predictor = trainer.fit(Training(opened, name, checked_seed(seed), settings, checkpoints, say))
+    facts = {"seed": int(seed), "options": asdict(settings), "versions": versions()}
+    trained = Model(task, name, predictor, facts, provenance)
     if out is not None and checkpoints:
-        trained.save(out)
-        shutil.rmtree(checkpoints, ignore_errors=True)
-        _register(opened, Path(out))
+        trained.save(out, say=say)
+        with suppress(OSError):
+            delete(checkpoints)
     return trained
 
 
-@loading_lightgbm()
 def load_model(path: PathLike) -> Model:
-    """Open a file that `train` wrote."""
-    if not Path(path).is_file():
-        raise MdfError(f"{path} does not exist, or is a folder. Name a file that `mdf train` wrote.")
-    try:
-        with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as scratch:
-            if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
-                raise MdfError(f"{path} unpacks to over 4 GiB, which no mdf model does.")
-            stored = json.loads(archive.read(DESCRIPTION))
-            if stored["format_version"] > FORMAT_VERSION:
-                raise MdfError(
-                    f"{path} has model format {stored['format_version']}, from a newer mdf. Upgrade mdf."
-                )
-            archive.extractall(scratch)
-            trainer: Trainer = pkgutil.resolve_name(TRAINERS[stored["task"]])
-            predictor = trainer.load(Path(scratch), stored["model"], stored["definition"])
-            facts = {name: stored[name] for name in ("seed", "options", "versions")}
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        FileNotFoundError,
-        KeyError,
-        TypeError,
-        ValueError,
-    ) as error:
-        raise MdfError(f"{path} is not an mdf model, or is damaged. Make one with `mdf train`.") from error
-    return Model(stored["task"], stored["model"], predictor, facts)
+    """Open a file that `train` wrote, of this format or an older one."""
+    with unpacked(path) as (folder, stored), loading_lightgbm():
+        trainer: Trainer = pkgutil.resolve_name(TRAINERS[stored["task"]])
+        name = known("model", stored["model"], trainer.models)
+        predictor = trainer.load(folder, name, stored["definition"])
+        kinds = {"seed": int, "options": dict, "versions": dict}
+        facts = {fact: typed(stored[fact], kind) for fact, kind in kinds.items()}
+        if stored["format_version"] == 1:  # which has no checksums
+            predictor.check()
+        has_places = (folder / PLACES).exists()
+    note = (
+        f"{path} holds the coordinates of participants' homes. Before you share it, train it again, or write "
+        "a copy without them: mdf.load_model(OLD).save(NEW)."
+    )
+    return Model(stored["task"], name, predictor, facts, notes=(note,) if has_places else ())
 
 
 @loading_lightgbm()
@@ -132,7 +119,7 @@ def predict(
     )
     if out is not None:
         write_frame(predictions.rows, out, opened.clock())
-    return predictions
+    return Predictions(predictions.rows, [*predictions.notes, *loaded.notes])
 
 
 def _check_model_file(path: Path) -> None:
@@ -145,9 +132,3 @@ def _check_model_file(path: Path) -> None:
             if DESCRIPTION in archive.namelist():
                 return
         raise MdfError(f"{path} exists, and is not an mdf model. Name another file, or delete that one.")
-
-
-def _register(study: Study, path: Path) -> None:
-    """Note the model in its study, so that a withdrawal can name it."""
-    with suppress(NotWritableError, PermissionError), writing(study) as writer:
-        writer.manifest.models[str(path.resolve())] = study.participants

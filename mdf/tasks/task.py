@@ -1,5 +1,6 @@
 """What a task gives the harness."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -62,6 +63,9 @@ class Predictor(Protocol):
     def save(self, folder: Path) -> dict[str, Any]:
         """Write weights into `folder`, never as a pickle, and return the feature definition as JSON."""
 
+    def check(self) -> None:
+        """Raise any error unless the weights and the definition fit together, as they may not in a file."""
+
 
 @dataclass(frozen=True, eq=False)
 class Training:
@@ -72,6 +76,7 @@ class Training:
     seed: int
     options: Any
     checkpoints: Path | None = None
+    say: Callable[[str], None] = warnings.warn  # is told of what is left out
 
 
 @dataclass(frozen=True, eq=False)

@@ -197,9 +197,9 @@ def test_exported_models_drive_the_phone_without_keras(trained, tmp_path):
     for module in ("onnx", "ai_edge_litert"):
         pytest.importorskip(module)
     files = [mdf.convert(trained.file, to, tmp_path / to).path for to in ("onnx", "litert")]
-    assert trained.model.predictor.senses.places.homes.height
+    assert "at_home" in trained.model.predictor.senses.names
     for content in map(Path.read_bytes, files):
-        home = trained.model.predictor.senses.places.homes["latitude"][0]
+        home = 43.71234
         secrets = b"anna", b"mail", b"43.71", np.float64(home).tobytes(), np.float32(home).tobytes()
         assert not any(secret in content for secret in secrets)
     command = [sys.executable, "-c", WITHOUT_KERAS, trained.study.path, "anna", *files]

@@ -3,6 +3,7 @@ import json
 import os
 import re
 import resource
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -24,6 +25,7 @@ from apps.predictor.agents import Agents
 from apps.predictor.batches import Batches
 from apps.predictor.client import Client, ServerError
 from apps.predictor.credentials import Credentials
+from apps.predictor.following import FollowedStudy
 from apps.predictor.messages import Decide, Observe, Sensed
 from apps.predictor.sensing import Sensing
 from apps.predictor.server import create_app
@@ -31,6 +33,7 @@ from apps.predictor.store import Store
 from mdf.deepapp.agent import Agent
 from mdf.deepapp.context import Senses
 from mdf.places.model import PlaceModel
+from mdf.places.rolling import RollingPlaces
 from mdf.schema import TABLES
 from mdf.study.writer import writing
 
@@ -120,7 +123,7 @@ def test_served_equals_replayed_across_retries_wild_clocks_a_kill_and_a_restart(
     def at(hour):
         return {"position": {"latitude": latitude(hour), "longitude": 9.0}} if hour >= 0 else None
 
-    uses, served, server, logs = {}, [], start(), []
+    uses, served, server, logs = {}, [], start("--study", trained.study), []
     for row in trained.tables["app_events"]:
         when = int(row["time"].timestamp() * 1000)
         hour = (when - T0) // HOUR
@@ -136,7 +139,7 @@ def test_served_equals_replayed_across_retries_wild_clocks_a_kill_and_a_restart(
             server.process.kill() if hour == 85 else server.process.terminate()
             server.process.wait()
             logs.append(server.log.read_text())
-            server = start()
+            server = start("--study", trained.study)
         if hour % 5 == 0:
             again = server.client.call("POST", "/decide", "b", body)
             assert again == answer | {"accepted": 0, "skipped": len(body["uses"])}
@@ -203,6 +206,52 @@ def test_a_kill_or_a_full_disk_loses_nothing_acknowledged_and_a_leaver_is_erased
     server.credentials["c"] = command(trained.model, "--state", state, "--issue", "c").stdout
     assert server.credentials["c"].strip() != old
     assert server.client.decide("c", T0, T0) == ([], {})
+
+
+def test_whoever_withdraws_from_the_study_is_refused_at_once_and_erased(start, trained, state, tmp_path):
+    def wait_until_erased(person):
+        deadline = time.monotonic() + 30
+        while person in credentials.holders() + credentials.leaving():
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        assert f"com.{person}.only".encode() not in on_disk(state) and b"com.c.only" in on_disk(state)
+
+    study, credentials = shutil.copytree(trained.study, tmp_path / "study"), Credentials(state, TOKEN)
+    for clutter in (".DS_Store", "._61.leaving"):
+        (credentials.folder / clutter).touch()
+    server = start("--study", study)
+    for person in "abc":
+        server.client.observe(person, f"com.{person}.only", T0, T0)
+    mdf.withdraw(study, "a")
+    assert refused(server.client, "/decide", moment(T0 + 1), "a").status == 401
+    wait_until_erased("a")
+    assert list(server.client.decide("b", T0 + 1, T0 + 1).scores) == ["com.b.only"]
+    assert (
+        "a withdrew from" in command(trained.model, "--state", state, "--study", study, "--issue", "a").stderr
+    )
+
+    (manifest := study / "manifest.json").rename(tmp_path / "away")
+    assert refused(server.client, "/decide", moment(T0 + 2), "b").status == 503
+    (tmp_path / "away").rename(manifest)
+    server.process.kill()
+    server.process.wait()
+
+    mdf.withdraw(study, "b")  # while the server is down
+    server = start("--study", study)  # which issues a a new credential, without being told of the study
+    assert [refused(server.client, "/decide", moment(T0 + 3), person).status for person in "ab"] == [401] * 2
+    wait_until_erased("b")
+    assert list(server.client.decide("c", T0 + 1, T0 + 1).scores) == ["com.c.only"]
+    assert "Traceback" not in server.log.read_text()
+
+
+def test_a_leavers_places_are_dropped_and_a_server_with_no_study_says_what_it_lacks(start, trained, tmp_path):
+    study = FollowedStudy(shutil.copytree(trained.study, tmp_path / "study"), RollingPlaces)
+    assert study.places_at("a", T0 + 5 * DAY).assign_one("a", HOME, 9.0)["at_home"]
+    mdf.withdraw(study.study.path, "a")
+    asyncio.run(study.refresh())
+    assert set(study.places_at("b", T0 + 5 * DAY).homes["participant"]) == {"b"}
+    said = start().log.read_text()
+    assert "whoever withdraws is served" in said and "holds nobody's home" in said
 
 
 def test_bad_requests_are_refused_and_change_nothing(start, trained, state, tmp_path):
@@ -396,7 +445,7 @@ def test_context_and_pcars_models_answer_as_offline(start, trained, tmp_path, ta
         if name != "labels" or task == "pcars"
     }
     body = {"time": int(at.timestamp() * 1000), "timezone": "UTC", "readings": readings}
-    client = start(model=tmp_path / "model").client
+    client = start("--study", trained.study, model=tmp_path / "model").client
     served = pl.DataFrame(client.call("POST", path, "a", body)["rows"]).drop("time", strict=False)
     assert served.height and served.to_dicts() == [
         pytest.approx(row, abs=1e-6) for row in offline.select(served.columns).to_dicts()

@@ -31,7 +31,7 @@ def test_a_model_file_describes_itself_and_a_newer_one_is_refused(study, tmp_pat
     assert described["versions"]["numpy"] == np.__version__
     assert described["definition"]["inputs"]["features"] == ["level"]
     assert list(mdf.open(study).manifest.models) == [str(file.resolve())]
-    rewritten(file, {"model.json": json.dumps(described | {"format_version": 2})})
+    rewritten(file, {"model.json": json.dumps(described | {"format_version": 3})})
     with pytest.raises(mdf.MdfError, match="from a newer mdf"):
         mdf.load_model(file)
 

@@ -11,6 +11,7 @@ from mdf.deepapp.context import KEYS, Senses
 from mdf.deepapp.log import Log
 from mdf.errors import MdfError
 from mdf.features.app_categories import task_events
+from mdf.places.rolling import RollingPlaces
 from mdf.schema import TIME
 from mdf.study.clock import Clock
 from mdf.study.study import Study
@@ -56,7 +57,9 @@ def read_usage(study: Study, slot_minutes: int, participants: Collection[str] | 
     return Usage(logs, apps.to_list(), notes)
 
 
-def with_context(logs: list[Log], study: Study, senses: Senses) -> list[Log]:
+def with_context(
+    logs: list[Log], study: Study, senses: Senses, rolling: RollingPlaces | None = None
+) -> list[Log]:
     if not senses.inputs:
         return logs
     by_name = {log.participant: log for log in logs}
@@ -67,7 +70,8 @@ def with_context(logs: list[Log], study: Study, senses: Senses) -> list[Log]:
         batch = [by_name[name] for name in names]
         times = [np.unique(np.concatenate([log.uses, log.slots, log.closes])[:, 0]) for log in batch]
         owners = np.repeat(np.arange(len(batch)), [len(time) for time in times])
-        codes, vectors = senses.at(study, timed(pl.Series(names).gather(owners), np.concatenate(times)))
+        moments = timed(pl.Series(names).gather(owners), np.concatenate(times))
+        codes, vectors = senses.at(study, moments, rolling)
         edges = owners.searchsorted(np.arange(1, len(batch)))
         sensed += map(_sensed, batch, times, np.split(codes, edges), np.split(vectors, edges))
     return sensed

@@ -10,17 +10,18 @@ import polars as pl
 from mdf.deepapp.agent import Agent
 from mdf.deepapp.context import STATIONS, Senses
 from mdf.deepapp.replay import replay
-from mdf.errors import MdfError
 from mdf.features.app_history import APP_FEATURES, MOMENT_FEATURES
 from mdf.features.app_history_state import NEVER
 from mdf.features.context import SENSORS
 from mdf.places.model import PlaceModel
+from mdf.places.rolling import RollingPlaces
 from mdf.study.study import Study
 from mdf.tasks.app_studies import key_of
 from mdf.tasks.apps.data import read_usage, timed, with_context
+from mdf.tasks.model_file import PLACES, OtherFeaturesError, expect, typed, typed_fields
 from mdf.tasks.task import Predictions
 
-AGENT, PLACES = "agent.npz", "places.zip"
+AGENT = "agent.npz"
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class PredictOptions:
 
 @dataclass(frozen=True, eq=False)
 class SlotPredictor:
-    """The `general` agent holds no one's app history. `senses` holds the coordinates of their places."""
+    """The `general` agent holds no one's app history, and `senses` no places unless read from format 1."""
 
     general: Agent
     senses: Senses
@@ -51,8 +52,7 @@ class SlotPredictor:
     def predict(self, study: Study, options: PredictOptions) -> Predictions:
         """Replay everyone from their first day: a row per app named, at a slot's start or an app's close."""
         usage = read_usage(study, self.general.goal.slot_minutes)
-        senses, notes = self._senses_for(study)
-        logs = with_context(usage.logs, study, senses)
+        logs = with_context(usage.logs, study, self.senses, self.places_in(study))
         made = replay(self.agent(online=options.online), logs, usage.apps, [NEVER] * len(logs))
         names, frames = pl.Series(usage.apps), []
         for log, decisions in zip(logs, made, strict=True):
@@ -64,44 +64,52 @@ class SlotPredictor:
                 at_close=~np.isin(times, log.slots[:, 0]),
             )
             frames.append(rows.sort("time", -pl.col("score"), "app").rename({"time": "slot"}))
-        return Predictions(pl.concat(frames), [*usage.notes, *notes])
+        return Predictions(pl.concat(frames), [*usage.notes, *self._notes_on(study)])
+
+    def places_in(self, study: Study) -> RollingPlaces | None:
+        """A study's own places, unless the model takes none, or is of format 1 and brought this study's."""
+        places = self.senses.places
+        if not places or (places.places.height + places.homes.height and key_of(study) == self.study_key):
+            return None
+        return RollingPlaces(study)
 
     def save(self, folder: Path) -> dict[str, Any]:
         self.general.save(folder / AGENT)
-        if self.senses.places:
-            self.senses.places.save(folder / PLACES)
         sensed = {"pois": self.senses.pois, "sensors": list(self.senses.sensors)}
         sensed["stations"] = list(self.senses.stations)
         return sensed | {"study_key": self.study_key, "features": _features(self.senses)}
 
     @classmethod
     def load(cls, folder: Path, model: str, definition: dict[str, Any]) -> "SlotPredictor":
-        places = PlaceModel.load(folder / PLACES) if (folder / PLACES).exists() else None
-        senses = Senses(
-            places, definition["pois"], tuple(definition["sensors"]), tuple(definition["stations"])
+        features, sensors, stations = (
+            tuple(typed(definition[name], list[str])) for name in ("features", "sensors", "stations")
         )
-        if definition["features"] != _features(senses):
-            raise MdfError(
-                "This model was trained on the features of another version of mdf. Train it again."
-            )
-        return cls(Agent.load(folder / AGENT), senses, definition["study_key"])
+        places = PlaceModel.empty() if "at_home" in features else None
+        if (folder / PLACES).exists():
+            places = PlaceModel.load(folder / PLACES)
+        senses = Senses(places, typed(definition["pois"], bool), sensors, stations)
+        if list(features) != _features(senses):
+            raise OtherFeaturesError
+        return cls(Agent.load(folder / AGENT), senses, typed(definition["study_key"], str | None))
 
-    def _senses_for(self, study: Study) -> tuple[Senses, list[str]]:
+    def check(self) -> None:
+        typed_fields(self.general.settings)
+        typed_fields(self.general.goal)
+        expect(self.general.fits(len(self.senses.inputs)))
+        self.agent().rehearse()
+
+    def _notes_on(self, study: Study) -> list[str]:
         senses, notes = self.senses, []
         needed = {SENSORS[name].table or "" for name in senses.sensors}
-        needed |= {
-            table for table, used in ((STATIONS, senses.stations), ("location", senses.places)) if used
-        }
+        taken = {STATIONS: senses.stations, "location": senses.places, "pois": senses.pois}
+        needed |= {table for table, is_taken in taken.items() if is_taken}
         if missing := sorted(needed.difference(study.tables)):
             notes.append(f"The model takes context from {', '.join(missing)}, which the study lacks.")
         if key_of(study) == self.study_key:
             notes.append(
                 "The model was trained on this study. For scores on unseen days, use `mdf bench apps`."
             )
-        elif senses.places:  # the same code may be another person
-            senses = replace(senses, places=senses.places.only([]))
-            notes.append("The model's homes and places belong to another study, and were not used.")
-        return senses, notes
+        return notes
 
 
 def _features(senses: Senses) -> list[str]:

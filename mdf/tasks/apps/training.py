@@ -35,7 +35,7 @@ def fit(training: Training) -> SlotPredictor:
         raise MdfError(
             f"{study.path} has too few slots to learn from. Add app uses, or raise the setting buffer."
         )
-    return SlotPredictor(agent, senses, key_of(study))
+    return SlotPredictor(agent, senses.without_coordinates(), key_of(study))
 
 
 TRAINER = Trainer(fit, SlotPredictor.load, tuple(PRESETS), TrainOptions, PredictOptions)

@@ -12,6 +12,7 @@ import lightgbm
 import numpy as np
 from scipy.special import softmax
 
+from mdf.tasks.boosters import load_booster, save_booster
 from mdf.tasks.context.classifier import Classifier, Examples, at_most
 from mdf.tasks.context.linear import Logistic
 from mdf.tasks.threads import threads_for
@@ -67,12 +68,13 @@ class BoostedTrees(Classifier):
     def save(self, folder: Path) -> None:
         self.start.save(folder)
         np.save(folder / "shift.npy", self.shift)
-        (folder / "trees.txt").write_text(self.booster.model_to_string(), "utf-8", newline="")
+        save_booster(self.booster, folder)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        booster = lightgbm.Booster(model_str=(folder / "trees.txt").read_text("utf-8"))
-        return cls(Logistic.load(folder), booster, np.load(folder / "shift.npy", allow_pickle=False))
+        return cls(
+            Logistic.load(folder), load_booster(folder), np.load(folder / "shift.npy", allow_pickle=False)
+        )
 
 
 def _boost(

@@ -71,6 +71,9 @@ class Classifier(ABC):
     def predict_proba(self, features: np.ndarray) -> np.ndarray:
         """One row per sample, one column per class."""
 
+    def check(self, columns: int) -> None:  # noqa: B027
+        """Raise any error for damage that predicting for a few rows of so many `columns` might not meet."""
+
     def save(self, folder: Path) -> None:
         np.savez(folder / "arrays.npz", allow_pickle=False, **vars(self))
 

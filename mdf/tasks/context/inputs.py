@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,7 +15,7 @@ from mdf.tasks.context.history import CLOCK_COLUMNS, PAST_MINUTES, clock_feature
 from mdf.tasks.context.sensors import sensor_of
 
 if TYPE_CHECKING:
-    from mdf.places.model import PlaceModel
+    from mdf.places.rolling import RollingPlaces
 
 KEYS = ("row", "participant", "time")
 PLACE, TIME = "place", "time"  # sensors
@@ -86,43 +85,26 @@ def sensed_minutes(
     A piece is a frame of `participant`, `time`, `label` and `at`, and a function from some `at` to inputs.
     """
     clock, logged = study.clock(), [sensor for sensor in inputs.sensors if sensor != PLACE]
-    places = _PastPlaces(study) if PLACE in inputs.sensors and "location" in study.tables else None
+    places = None
+    if PLACE in inputs.sensors and "location" in study.tables:
+        from mdf.places.rolling import RollingPlaces  # which brings numba
+
+        places = RollingPlaces(study)
     before = pl.DataFrame()
     for piece in context_batches(study, sensors=logged):
         if piece.height:
             # One long participant comes in several pieces, and the first minutes of each need their past.
-            rows = pl.concat([before, as_features(places.beside(piece) if places else piece)], how="diagonal")
+            placed = _with_places(piece, study, places) if places else piece
+            rows = pl.concat([before, as_features(placed)], how="diagonal")
             minutes = piece.select("participant", "time", "label").with_row_index("at", before.height)
             yield minutes, partial(inputs.matrix, rows, clock)
             before = rows.tail(PAST_MINUTES)
 
 
-class _PastPlaces:
-    """Places as they could have been known: fitted anew after a person's first 1, 2, 4, 8 ... days.
-
-    So no minute's home comes from later nights, on either side of any split, or in a study that is new.
-    """
-
-    def __init__(self, study: Study) -> None:
-        self.study = study
-        firsts = study.table("location").group_by("participant").agg(pl.min("time")).collect()
-        self.first: dict[str, datetime] = dict(firsts.rows())
-        self.fitted = cache(self._fit)
-
-    def beside(self, minutes: pl.DataFrame) -> pl.DataFrame:
-        first = pl.col("participant").replace_strict(
-            self.first, default=None, return_dtype=minutes.schema["time"]
-        )
-        days = (pl.col("time") - first).dt.total_days().fill_null(0).clip(0)
-        keys = minutes.select("participant", "time", days=(2 ** days.log(2).floor()).cast(pl.Int64))
-        placed = pl.concat(
-            context_at(self.study, rows.drop("days"), sensors=[PLACE], places=self.fitted(days))
-            for (days,), rows in keys.group_by("days")
-        )
-        return minutes.join(placed, on=["participant", "time"], how="left", maintain_order="left")
-
-    def _fit(self, days: int) -> "PlaceModel":
-        from mdf.places.model import PlaceModel  # which brings numba
-
-        cut_offs = {person: first + timedelta(days=days) for person, first in self.first.items()}
-        return PlaceModel.fit(self.study, cut_offs)
+def _with_places(minutes: pl.DataFrame, study: Study, places: "RollingPlaces") -> pl.DataFrame:
+    """No minute's home comes from later nights, on either side of any split, or in a study that is new."""
+    placed = pl.concat(
+        context_at(study, rows, sensors=[PLACE], places=known)
+        for known, rows in places.split(minutes.select("participant", "time"))
+    )
+    return minutes.join(placed, on=["participant", "time"], how="left", maintain_order="left")

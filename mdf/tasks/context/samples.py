@@ -54,13 +54,15 @@ def labelled_samples(study: Study, options: Options, *, leaky: bool = False) -> 
     return _from_sensors(study, options, leaky)
 
 
+def table_features(study: Study) -> list[str]:
+    """The names of the features in the table `context_samples`."""
+    numeric = [column.name for column in study.schema(TABLE).columns if column.kind not in ("string", "time")]
+    return [name for name in numeric if name not in (*KEYS, "label") and not name.startswith(LABEL_PREFIX)]
+
+
 def table_rows(study: Study) -> tuple[pl.DataFrame, list[str]]:
     """The table `context_samples`, with each position as `row`, and the names of its features."""
-    columns = [column for column in study.schema(TABLE).columns if column.name != "row"]
-    numeric = [column.name for column in columns if column.kind not in ("string", "time")]
-    features = [
-        name for name in numeric if name not in (*KEYS, "label") and not name.startswith(LABEL_PREFIX)
-    ]
+    columns, features = [c for c in study.schema(TABLE).columns if c.name != "row"], table_features(study)
     rows = study.table(TABLE).select(column.name for column in columns).with_row_index("row")
     return rows.drop_nulls([column.name for column in columns if column.name in KEYS]).collect(), features
 

@@ -12,7 +12,8 @@ import polars as pl
 
 from mdf.errors import MdfError
 from mdf.features.context import context_at
-from mdf.features.context_sources import read_moments
+from mdf.features.context_columns import sensors_named
+from mdf.features.context_sources import open_source, read_moments
 from mdf.places.model import PlaceModel
 from mdf.readers.mdf_context import TABLE
 from mdf.study.clock import Clock, zone_named
@@ -25,10 +26,13 @@ from mdf.tasks.context.inputs import KEYS, PLACE, Inputs, as_features, clock_of,
 from mdf.tasks.context.novelty import Novelty, as_feature_rows, as_readings, listed, unmet
 from mdf.tasks.context.options import Options
 from mdf.tasks.context.recogniser import Recogniser
-from mdf.tasks.context.samples import labelled_samples, table_rows
+from mdf.tasks.context.samples import labelled_samples, table_features, table_rows
+from mdf.tasks.context.sensors import LABEL_SOURCES, matching
+from mdf.tasks.coordinates import coordinate_columns, coordinate_names, left_out, refuse_coordinates
+from mdf.tasks.model_file import PLACES, expect, typed, typed_fields
 from mdf.tasks.task import Predictions, Trainer, Training
 
-PLACES_FILE = "places.zip"
+SHORTEST_PAST = timedelta(days=1)  # of fixes among a live moment's readings, for places to be fitted on them
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +44,7 @@ class ContextModel:
     classes: list[str]
     never_set: list[str]  # features that were never other than 0 in training, such as unseen categories
     never_known: list[str]  # features that had no value in training
-    places: PlaceModel | None  # of the training study's people, if the model reads places
+    places: PlaceModel | None = None  # of the training study's people, which only format 1 holds
 
     def predict(self, study: Study, options: Any = None) -> Predictions:
         """A row per minute in which a phone was sensing, or per row of `context_samples`."""
@@ -84,8 +88,9 @@ class ContextModel:
     ) -> Predictions:
         """One row for one person's moment `at` (default: now), from their recent `readings` by table name.
 
-        Give the last half hour, and the latest display state and weather. `participant` finds the person's
-        home among `places` (default: those of the training study), if the model reads places.
+        Give the last half hour, and the latest display state and weather. If the model reads places,
+        `participant` finds the person's home among `places`, such as `PlaceModel.fit(study)`. With none,
+        places are fitted on the `location` readings, which then need to reach back some nights.
         """
         if not self.inputs.from_sensors:
             raise MdfError("The model learnt from ready-made samples. Give their features to `classify`.")
@@ -95,18 +100,20 @@ class ContextModel:
         times = [moment.item() - timedelta(minutes=ago) for ago in reversed(range(PAST_MINUTES))]
         frames, notes = as_readings(readings, participant, timezone)
         moments = pl.DataFrame({"participant": participant, "time": times})
-        context = context_at(
-            frames, moments, sensors=self.inputs.sensors, places=places or self.places, timezone=timezone
-        )
+        places = places or self.places
+        if not places and PLACE in self.inputs.sensors:
+            frames, places = _with_own_places(frames, participant, times[0], zone)
+            if "location" in frames and places.homes.is_empty():
+                notes.append("The fixes show no home. Give three nights of them, or places from the study.")
+        context = context_at(frames, moments, sensors=self.inputs.sensors, places=places, timezone=timezone)
         matrix = self.inputs.matrix(as_features(context), Clock(zone))[-1:]
         novelty = self._novelty()
         novelty.meet(matrix)
         return Predictions(self._answers(context.tail(1), matrix), novelty.notes() + notes)
 
     def save(self, folder: Path) -> dict[str, Any]:
+        refuse_coordinates(coordinate_names(self.inputs.features))
         self.recogniser.save(folder)
-        if self.places:
-            self.places.save(folder / PLACES_FILE)
         return {
             "inputs": asdict(self.inputs),
             "classes": self.classes,
@@ -114,6 +121,16 @@ class ContextModel:
             "never_set": self.never_set,
             "never_known": self.never_known,
         }
+
+    def check(self) -> None:
+        rows = np.outer([np.nan, 0, 1], np.ones(len(self.inputs.column_sensors))).astype(np.float32)
+        expect(len(set(self.classes)) == len(self.classes) > 0)
+        expect(len(set(self.inputs.features)) == len(self.inputs.features))
+        if self.inputs.from_sensors:
+            sensors_named(self.inputs.sensors)
+        for part in self.recogniser.parts:
+            part.check(len(self.recogniser.columns))
+        expect(np.isfinite(self.recogniser.predict_proba(rows)).all())
 
     def _on_rows(self, rows: pl.DataFrame, features: Collection[str], clock: Clock | None) -> Predictions:
         matrix, novelty = self.inputs.matrix(rows, clock), self._novelty()
@@ -138,9 +155,20 @@ class ContextModel:
         return Novelty(self.inputs.features, self.never_set, self.never_known, self.classes)
 
 
+def _with_own_places(
+    readings: dict[str, pl.DataFrame], participant: str, before: datetime, zone: str
+) -> tuple[dict[str, pl.DataFrame], PlaceModel]:
+    """The readings, typed, and the places that their earlier fixes show."""
+    opened: Any = open_source(readings, zone)[0]
+    fixes = opened.table("location", [participant]).collect()
+    if fixes.is_empty() or before - fixes["time"].min() < SHORTEST_PAST:
+        return opened.frames, PlaceModel.empty()
+    return opened.frames, PlaceModel.fit(fixes, before, timezone=zone)
+
+
 def fit(training: Training) -> ContextModel:
     kind, study = pkgutil.resolve_name(MODELS[training.model]), training.study
-    samples = labelled_samples(study, training.options)
+    samples = labelled_samples(study, _without_coordinates(training))
     protocol = protocols.least_leaky(samples.keys)
     if protocol == "future" and not clock_of(study, samples.keys):
         protocol = "distinct"
@@ -154,19 +182,31 @@ def fit(training: Training) -> ContextModel:
         recogniser = Recogniser.fit(kind, examples, rows, protocols.columns_for(kind, samples.inputs))
     inputs = samples.inputs if kind.sees_past else replace(samples.inputs, past=False, clock=False)
     never_set, never_known = unmet(inputs.features, samples.matrix)
-    places = PlaceModel.fit(study) if inputs.from_sensors and PLACE in inputs.sensors else None
-    return ContextModel(recogniser, inputs, samples.classes, never_set, never_known, places)
+    return ContextModel(recogniser, inputs, samples.classes, never_set, never_known)
+
+
+def _without_coordinates(training: Training) -> Options:
+    study, options = training.study, training.options
+    if TABLE not in study.tables:
+        return options
+    located = [name for name in coordinate_columns(study.schema(TABLE)) if name in table_features(study)]
+    unseen = matching(located, [*options.leave_out, *(() if options.keep_label_sources else LABEL_SOURCES)])
+    if seen := [name for name in located if name not in unseen]:
+        training.say(left_out(seen))
+    return replace(options, leave_out=(*options.leave_out, *seen))
 
 
 def load(folder: Path, model: str, definition: dict[str, Any]) -> ContextModel:
-    classes = definition["classes"]
+    classes, never_set, never_known = (
+        typed(definition[name], list[str]) for name in ("classes", "never_set", "never_known")
+    )
     return ContextModel(
-        Recogniser.load(folder, model, len(classes), definition["several_labels"]),
-        Inputs(**definition["inputs"]),
+        Recogniser.load(folder, model, len(classes), typed(definition["several_labels"], bool)),
+        typed_fields(Inputs(**definition["inputs"])),
         classes,
-        definition["never_set"],
-        definition["never_known"],
-        PlaceModel.load(folder / PLACES_FILE) if (folder / PLACES_FILE).exists() else None,
+        never_set,
+        never_known,
+        PlaceModel.load(folder / PLACES) if (folder / PLACES).exists() else None,
     )
 
 

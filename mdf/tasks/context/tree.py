@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
 from mdf.tasks.context.classifier import Classifier, Examples, searched
+from mdf.tasks.model_file import expect, is_tree
 
 GRID = {
     "max_depth": range(1, 51),
@@ -46,12 +47,13 @@ class Tree(Classifier):
         arrays = (nodes.children_left, nodes.children_right, nodes.feature, nodes.threshold)
         return cls(*arrays, nodes.missing_go_to_left.astype(bool), nodes.value[:, 0])
 
+    def check(self, columns: int) -> None:
+        expect(len({len(array) for array in vars(self).values()}) == 1 and np.isfinite(self.shares).all())
+        expect(is_tree(self.left >= 0, np.column_stack([self.left, self.right]), self.feature, columns))
+
     def predict_proba(self, features: np.ndarray) -> np.ndarray:
         reached = np.zeros(len(features), dtype=np.int64)
-        for _ in self.left:  # bounded, should a damaged file hold a cycle
-            rows = np.flatnonzero(self.left[reached] >= 0)
-            if not len(rows):
-                break
+        while len(rows := np.flatnonzero(self.left[reached] >= 0)):
             node = reached[rows]
             value = features[rows, self.feature[node]]
             goes_left = np.where(np.isnan(value), self.unknown_goes_left[node], value <= self.threshold[node])

@@ -7,13 +7,13 @@ from types import MappingProxyType
 import lightgbm
 import numpy as np
 
+from mdf.tasks.boosters import load_booster, save_booster
 from mdf.tasks.links.features import describe
 from mdf.tasks.links.folds import Course
 from mdf.tasks.links.known import Known
 from mdf.tasks.links.model import LinkModel
+from mdf.tasks.model_file import expect
 from mdf.tasks.threads import threads_for
-
-FILE = "trees.txt"
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,10 @@ class BoostedTrees(LinkModel):
         return dict(zip(self.features, (gains / (gains.sum() or 1)).tolist(), strict=True))
 
     def save(self, folder: Path) -> None:
-        (folder / FILE).write_text(self.booster.model_to_string(), "utf-8")
+        save_booster(self.booster, folder)
 
     def restore(self, folder: Path) -> None:
-        self.booster = lightgbm.Booster(model_str=(folder / FILE).read_text("utf-8"))
+        self.booster = load_booster(folder)
+
+    def check(self) -> None:
+        expect(self.booster.num_feature() == len(self.features))

@@ -41,6 +41,9 @@ class LinkModel:
     def restore(self, folder: Path) -> None:
         pass
 
+    def check(self) -> None:
+        """Raise any error if what `restore` read does not fit the `features`."""
+
     def examples(self, lessons: list[Examples], describe: Describe) -> tuple[np.ndarray, ...]:
         """Features, labels and weights of all lessons. Sets `features`."""
         if not lessons:

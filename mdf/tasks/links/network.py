@@ -9,6 +9,7 @@ from mdf.tasks.links.folds import Columns, Course
 from mdf.tasks.links.known import Known
 from mdf.tasks.links.model import LinkModel
 from mdf.tasks.links.terms import visible_terms
+from mdf.tasks.model_file import expect
 from mdf.tasks.network import Network, NetworkSettings
 
 MOST_EXAMPLES = 10_000  # ample for five inputs
@@ -54,3 +55,6 @@ class PaperNetwork(LinkModel):
 
     def restore(self, folder: Path) -> None:
         self.network = Network.load(folder)
+
+    def check(self) -> None:
+        expect(np.isfinite(self.network.predict(np.zeros((1, len(self.features))))).all())

@@ -18,7 +18,8 @@ from mdf.tasks.links.model import LinkModel, chosen_settings
 from mdf.tasks.links.options import Options, PredictOptions
 from mdf.tasks.links.pairs import pair_count
 from mdf.tasks.links.sources import read_links
-from mdf.tasks.options import parse_options
+from mdf.tasks.model_file import typed, typed_fields
+from mdf.tasks.options import checked_seed, parse_options
 from mdf.tasks.task import Predictions, Trainer, Training
 
 EPOCH = date(1970, 1, 1)
@@ -71,6 +72,9 @@ class LinkPredictor:
             "importances": model.importances(),
         }
 
+    def check(self) -> None:
+        self.model.check()
+
 
 def fit(training: Training) -> LinkPredictor:
     whole, _ = _read(training.study, training.options)
@@ -84,10 +88,15 @@ def fit(training: Training) -> LinkPredictor:
 
 def load(folder: Path, name: str, definition: dict[str, Any]) -> LinkPredictor:
     kind, options = _kind(name), parse_options("links", Options, definition["options"])
-    model = kind(replace(kind.defaults, **definition["settings"]), definition["seed"], options)
-    model.features = definition["features"]
+    settings = typed_fields(replace(kind.defaults, **definition["settings"]))
+    replace(
+        options, settings=tuple(f"{name}={value}" for name, value in asdict(settings).items())
+    )  # in range
+    model = kind(settings, checked_seed(definition["seed"]), options)
+    model.features = typed(definition["features"], list[str])
     model.restore(folder)
-    return LinkPredictor(model, definition["is_forecast"], definition["relation"], definition["layers"])
+    kinds = {"is_forecast": bool, "relation": str, "layers": list[str]}
+    return LinkPredictor(model, *(typed(definition[name], kind) for name, kind in kinds.items()))
 
 
 def _kind(name: str) -> type[LinkModel]:

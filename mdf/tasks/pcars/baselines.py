@@ -18,6 +18,9 @@ class _Counting:
     def fit(cls, train: Uses, seed: int) -> Self:
         return cls(Tally.of(train.without_context()))
 
+    def check(self, participants: int, apps: int, contexts: int) -> None:
+        self.tally.check(participants, apps)
+
     def save(self, folder: Path) -> None:
         self.tally.save(folder)
 

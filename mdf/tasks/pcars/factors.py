@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from mdf.tasks.model_file import expect
 from mdf.tasks.pcars.recommender import Scores, Uses, blocks
 
 FACTORS = 32
@@ -67,6 +68,10 @@ class FactorisationMachine:
         for fields in blocks(_fields(self.sizes, history, asked), history.app_count):
             # Not a matrix product, whose rounding varies with the number of threads and rows.
             yield Scores(len(fields), apps, np.einsum("qf,af->qa", self.askers[fields].sum(axis=1), vectors))
+
+    def check(self, participants: int, apps: int, contexts: int) -> None:
+        expect(self.sizes.min() >= 0 and len(self.askers) == self.sizes.sum() + 2)
+        expect(self.sizes[2] == len(self.apps) - 1 == apps and np.isfinite(self.askers).all())
 
     def save(self, folder: Path) -> None:
         np.savez(folder / "factors.npz", **asdict(self))

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from mdf.tasks.model_file import expect
 from mdf.tasks.network import LOSSES, PREDICTION_BATCH, Network, NetworkSettings, fit_on_jax, keras
 from mdf.tasks.pcars.samples import Classifier
 
@@ -52,6 +53,9 @@ class PaperNetwork(Classifier):
         batches = np.resize(self._with_bias(fields), shape)
         chances = np.concatenate([self.network.model.predict_on_batch(batch) for batch in batches])
         return chances[: len(fields), 0]
+
+    def check(self, participants: int, apps: int, contexts: int) -> None:
+        expect(len(self.network.model.get_weights()[0]) == self._bias + 1)
 
     def save(self, folder: Path) -> None:
         super().save(folder)

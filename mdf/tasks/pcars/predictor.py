@@ -17,9 +17,11 @@ from mdf.readers.matching import listed
 from mdf.schema import TABLES
 from mdf.study.study import Study
 from mdf.tasks.app_studies import clock_of, key_of
+from mdf.tasks.coordinates import refuse_coordinates
+from mdf.tasks.model_file import expect
 from mdf.tasks.pcars.data import EVENTS, as_text, as_value, samples_in, uses_in, with_categories
 from mdf.tasks.pcars.recommender import Recommender, Uses, blocks
-from mdf.tasks.pcars.situations import KEYS, situations
+from mdf.tasks.pcars.situations import KEYS, SOURCES, situations
 from mdf.tasks.pcars.vocabulary import Vocabulary
 from mdf.tasks.task import Predictions
 
@@ -47,9 +49,22 @@ class AppPredictor:
     study_key: str | None  # a participant's code names the same person in this study only
 
     def save(self, folder: Path) -> dict[str, Any]:
+        refuse_coordinates(self.vocabulary.coordinates)
         self.model.save(folder)
         plain = {name: getattr(self, name) for name in ("table", "sources", "popularity", "study_key")}
         return plain | {"vocabulary": asdict(self.vocabulary), "history_features": list(APP_FEATURES)}
+
+    def check(self) -> None:
+        known, apps = self.vocabulary, len(self.vocabulary.apps)
+        expect(len(self.popularity) == len(known.app_categories) == apps and min(self.popularity) >= 0)
+        expect(-1 <= min(known.app_categories) <= max(known.app_categories) < len(known.categories))
+        expect(set(self.sources) <= SOURCES.keys() and known.timed == (self.table == EVENTS))
+        self.model.check(len(known.participants), apps, len(known.contexts))
+        # Someone from training, with a use behind them.
+        uses = {"app": known.apps[:1]} | ({"time": [datetime(2024, 1, 1, tzinfo=UTC)]} if known.timed else {})
+        readings = {EVENTS if known.timed else "app_samples": pl.DataFrame(uses)}
+        found = self.recommend(readings, timezone="UTC", participant=known.participants[0], top=apps)
+        expect(found.rows["score"].is_finite().all())
 
     def predict(self, study: Study, options: PredictOptions) -> Predictions:
         """The top apps just before each use, at one instant, or in each context of a table's participants."""

@@ -7,12 +7,16 @@ from pathlib import Path
 import lightgbm
 import numpy as np
 
+from mdf.tasks import boosters
+from mdf.tasks.model_file import expect
 from mdf.tasks.pcars.choices import Choices, linear_scores
 from mdf.tasks.pcars.recommender import Scores, Uses
+from mdf.tasks.pcars.samples import lists_once
 from mdf.tasks.pcars.shortlists import Shortlist, shortlists
 from mdf.tasks.pcars.tally import Crowd, Others, Tally
 from mdf.tasks.threads import threads_for
 
+SUMMARY = "lists_once"  # an empty file. The weights suit only the features that they were fitted to
 MOST_QUERIES = 100_000
 FOLDS = 5  # with no times, a fifth of a participant's rows at a time is predicted from the rest
 BLIND_SHARE = 0.1  # of training queries have their readings hidden, so that a missing sensor is familiar
@@ -37,14 +41,19 @@ class Ranker:
     """A linear model, then trees, on each shortlist's softmax loss. No feature names a user or an app."""
 
     def __init__(
-        self, tally: Tally, weights: np.ndarray | None = None, booster: lightgbm.Booster | None = None
+        self,
+        tally: Tally,
+        weights: np.ndarray | None = None,
+        booster: lightgbm.Booster | None = None,
+        is_summary: bool = False,
     ) -> None:
         self.tally, self.weights, self.booster = tally, weights, booster
-        self._crowd = Crowd(tally, 0, 0)
+        self._crowd = Crowd(tally, 0, 0, is_summary)
 
     @classmethod
     def fit(cls, train: Uses, seed: int) -> "Ranker":
-        ranker, random = cls(Tally.of(train)), np.random.default_rng(seed)
+        tally, random = Tally.of(train), np.random.default_rng(seed)
+        ranker = cls(tally, is_summary=tally.context.shape[1] > 0 and lists_once(tally.count))
         choices = Choices.joined(
             [Choices.drawn(*lesson, random) for lesson in ranker._lessons(train, random)]
         )
@@ -83,25 +92,30 @@ class Ranker:
             np.put_along_axis(values, shortlist.apps, odds / odds.sum(axis=1, keepdims=True), 1)
             yield Scores(len(values), np.arange(history.app_count), values)
 
+    def check(self, participants: int, apps: int, contexts: int) -> None:
+        self.tally.check(participants, apps)
+        expect(self.tally.context.shape[1] == contexts)
+
     def save(self, folder: Path) -> None:
         self.tally.save(folder)
+        if self._crowd.lists_once:
+            (folder / SUMMARY).touch()
         if self.weights is not None:
             np.save(folder / "weights.npy", self.weights)
         if self.booster is not None:
-            (folder / "trees.txt").write_text(self.booster.model_to_string(), "utf-8")
+            boosters.save_booster(self.booster, folder)
 
     @classmethod
     def load(cls, folder: Path) -> "Ranker":
-        weights, trees = folder / "weights.npy", folder / "trees.txt"
-        booster = lightgbm.Booster(model_str=trees.read_text("utf-8")) if trees.exists() else None
-        return cls(
-            Tally.load(folder), np.load(weights, allow_pickle=False) if weights.exists() else None, booster
-        )
+        booster = boosters.load_booster(folder) if (folder / boosters.FILE).exists() else None
+        has_weights = booster is not None or (folder / "weights.npy").exists()  # trees only correct them
+        weights = np.load(folder / "weights.npy", allow_pickle=False) if has_weights else None
+        return cls(Tally.load(folder), weights, booster, (folder / SUMMARY).exists())
 
     def _others(self, history: Uses) -> Others:
         crowd = self._crowd
         if (crowd.app_count, crowd.value_count) != (history.app_count, history.value_count):
-            crowd = self._crowd = Crowd(self.tally, history.app_count, history.value_count)
+            crowd = self._crowd = replace(crowd, app_count=history.app_count, value_count=history.value_count)
         return Others(crowd, history.participant[0])
 
     def _folds(self, whole: Uses, rows: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:

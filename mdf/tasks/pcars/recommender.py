@@ -79,6 +79,9 @@ class Recommender(Protocol):
         an earlier time. Participants, apps and values may be numbered past those of the training uses.
         """
 
+    def check(self, participants: int, apps: int, contexts: int) -> None:
+        """Raise any error if what `load` read does not fit a vocabulary with so many of each."""
+
     def save(self, folder: Path) -> None: ...
 
     @classmethod

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from mdf.tasks.model_file import expect
 from mdf.tasks.pcars.recommender import Uses
-from mdf.tasks.pcars.samples import lists_once
 
 PRIOR_USES = 5.0  # how many uses in a context it takes to outweigh an app's share in all contexts
 
@@ -36,6 +36,13 @@ class Tally:
     def by_app(self, app_count: int = 0) -> np.ndarray:
         return np.bincount(self.app, self.count, app_count)
 
+    def check(self, participants: int, apps: int) -> None:
+        arrays = vars(self).values()
+        expect(all(array.dtype.kind == "i" and len(array) == len(self.app) for array in arrays))
+        expect(self.participant.ndim == self.app.ndim == self.count.ndim == 1 and self.count.min() > 0)
+        expect(np.isin(self.participant, np.arange(participants)).all())
+        expect(np.isin(self.app, np.arange(apps)).all())
+
     def save(self, folder: Path) -> None:
         np.savez(folder / "tally.npz", **asdict(self))
 
@@ -59,10 +66,7 @@ class Crowd:
     tally: Tally
     app_count: int
     value_count: int
-
-    @cached_property
-    def lists_once(self) -> bool:
-        return self.tally.context.shape[1] > 0 and lists_once(self.tally.count)
+    lists_once: bool = False  # each participant, context and app, as a summary of uses does
 
     @cached_property
     def by_participant(self) -> sparse.csr_array:

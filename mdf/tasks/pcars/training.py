@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from mdf.errors import MdfError
 from mdf.features.app_history import APP_FEATURES
 from mdf.tasks.app_studies import key_of
+from mdf.tasks.coordinates import coordinate_columns, left_out, spells_coordinates
+from mdf.tasks.model_file import OtherFeaturesError, typed, typed_fields
 from mdf.tasks.pcars import TASK
 from mdf.tasks.pcars.data import EVENTS, Options, read_rows, table_of
 from mdf.tasks.pcars.predictor import AppPredictor, PredictOptions
 from mdf.tasks.pcars.protocols import fitted
 from mdf.tasks.pcars.situations import sources_of
-from mdf.tasks.pcars.vocabulary import Vocabulary
+from mdf.tasks.pcars.vocabulary import FIXED, Vocabulary
 from mdf.tasks.task import Trainer, Training
 
 
@@ -23,6 +24,11 @@ def fit(training: Training) -> AppPredictor:
     table = table_of(study, options.table)
     rows, _ = read_rows(study, options)
     rows = rows if table == EVENTS else rows.filter("used").with_columns(_asked=False)
+    context = [name for name in rows.columns if name not in FIXED]
+    named = coordinate_columns(study.schema(table))
+    if located := [name for name in context if name in named or spells_coordinates(rows[name])]:
+        training.say(left_out(located))
+        rows = rows.drop(located)
     vocabulary = Vocabulary.of(rows)
     _, uses = vocabulary.encode(rows)
     model = fitted(pkgutil.resolve_name(TASK.models[training.model]), uses, training.seed, options)
@@ -33,11 +39,12 @@ def fit(training: Training) -> AppPredictor:
 
 def load(folder: Path, model: str, definition: dict[str, Any]) -> AppPredictor:
     if definition["history_features"] != list(APP_FEATURES):
-        raise MdfError("This model was trained on the features of another version of mdf. Train it again.")
+        raise OtherFeaturesError
+    kinds = {"table": str, "sources": list[str], "popularity": list[int], "study_key": str | None}
     return AppPredictor(
         pkgutil.resolve_name(TASK.models[model]).load(folder),
-        Vocabulary(**definition["vocabulary"]),
-        *(definition[name] for name in ("table", "sources", "popularity", "study_key")),
+        typed_fields(Vocabulary(**definition["vocabulary"])),
+        *(typed(definition[name], kind) for name, kind in kinds.items()),
     )
 
 

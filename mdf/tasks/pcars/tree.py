@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from mdf.tasks.model_file import expect, is_tree
 from mdf.tasks.pcars.samples import Classifier
 
 
@@ -45,6 +46,12 @@ class PaperTree(Classifier):
             at = node[rows]
             node[rows] = children[at, (fields[rows, field[at]] > threshold[at]).view(np.int8)]
         return self.nodes["chance"][node]
+
+    def check(self, participants: int, apps: int, contexts: int) -> None:
+        nodes = self.nodes
+        expect(len({len(array) for array in nodes.values()}) == 1 and np.isfinite(nodes["chance"]).all())
+        # A sample is an app, its category, a participant and the contexts.
+        expect(is_tree(nodes["field"] >= 0, nodes["children"], nodes["field"], 3 + contexts))
 
     def save(self, folder: Path) -> None:
         super().save(folder)

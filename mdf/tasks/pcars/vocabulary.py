@@ -6,6 +6,7 @@ from zlib import crc32
 import numpy as np
 import polars as pl
 
+from mdf.tasks.coordinates import coordinate_names, spells_coordinates
 from mdf.tasks.pcars.recommender import Uses
 from mdf.tasks.pcars.situations import WHEREABOUTS, state
 
@@ -39,6 +40,16 @@ class Vocabulary:
     @property
     def columns(self) -> list[str]:
         return [*self.contexts, *self.whereabouts, *self.readings]
+
+    @property
+    def coordinates(self) -> list[str]:
+        """The columns that hold positions, which only a model of format 1 can have learnt from."""
+        named, values = coordinate_names(self.columns), pl.Series(self.values, dtype=pl.String)
+        return [
+            name
+            for name in self.columns
+            if name in named or spells_coordinates(values.filter(values.str.starts_with(f"{name}=")))
+        ]
 
     def extended(self, rows: pl.DataFrame) -> "Vocabulary":
         """With the new names in `rows` numbered after the known ones."""

@@ -11,6 +11,7 @@ from polars.testing import assert_frame_equal
 from sklearn.tree import DecisionTreeClassifier
 
 import mdf
+from mdf.places import PlaceModel
 from mdf.tasks.context.classifier import MODELS, Examples
 from mdf.tasks.context.history import past_means
 from mdf.tasks.context.tree import Tree
@@ -149,7 +150,7 @@ def test_a_study_a_shorter_study_and_a_live_moment_agree(make_study, tmp_path):
     study = make_study(**tables)
     mdf.train("context", study, tmp_path / "model")
     model = mdf.load_model(tmp_path / "model")
-    assert model.predictor.places.homes.filter(kind="home").height == 2
+    assert model.predictor.places is None
     assert "at_home" not in model.predictor.never_known
     whole = mdf.predict(model, study).rows.drop("label")
 
@@ -164,6 +165,11 @@ def test_a_study_a_shorter_study_and_a_live_moment_agree(make_study, tmp_path):
     readings = {name: tables[name].filter(participant="a") for name in past}
     live = model.predictor.now(readings, moment, timezone="UTC", participant="a")
     assert_frame_equal(live.rows, whole.filter(participant="a", time=moment), abs_tol=1e-3)
+    assert not live.notes  # the readings reach back far enough to show the home
+    recent = {name: rows.filter(pl.col("time") >= cut) for name, rows in readings.items()}
+    assert "show no home" in model.predictor.now(recent, moment, timezone="UTC").notes[-1]
+    live = model.predictor.now(recent, moment, timezone="UTC", participant="a", places=PlaceModel.fit(study))
+    assert not live.notes and live.rows["predicted"].item() == "home"
 
     odd = {"battery": [{"time": cut, "level": 0.5, "plugged": True, "charger": "solar"}]}
     live = model.predictor.now(odd, cut, timezone="UTC")

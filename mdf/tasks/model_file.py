@@ -1,0 +1,151 @@
+"""A model's one file: a zip of JSON, text and arrays that runs no code, and whose damage is named."""
+
+import hashlib
+import json
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import UnionType
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+
+import numpy as np
+from polars.exceptions import PanicException
+
+from mdf.errors import MdfError
+from mdf.extras import MissingExtraError
+from mdf.files import NO_SPACE, PathLike, checksum, is_clutter
+from mdf.scratch import scratch_folder
+
+FORMAT_VERSION = 2  # format 1 had no checksums, and could hold participants' places
+DESCRIPTION = "model.json"
+PLACES = "places.zip"  # in format 1 only
+MAX_BYTES = 4 * 2**30
+MAX_DESCRIPTION_BYTES = 64 * 2**20
+MAX_EXPANSION = 250  # times the file's size. A run of one byte expands 1,000 times, and weights hardly at all
+Record = TypeVar("Record")
+
+
+class DamageError(Exception):
+    """What is wrong with a model's file, in words for the user."""
+
+
+class OtherFeaturesError(MdfError):
+    """A model was trained on features that this version no longer computes."""
+
+    def __init__(self, model: PathLike = "This model") -> None:
+        super().__init__(
+            f"{model} has the features of another version of mdf, or is damaged. Train it again."
+        )
+
+
+def pack(folder: Path, description: dict[str, Any], target: Path) -> None:
+    """Write the files of `folder` and their `description` as the zip `target`."""
+    files = {
+        file.relative_to(folder).as_posix(): file for file in sorted(folder.rglob("*")) if file.is_file()
+    }
+    checksums = {name: checksum(file) for name, file in files.items()}
+    whole = json.loads(json.dumps({"format_version": FORMAT_VERSION, **description, "files": checksums}))
+    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, file in files.items():
+            archive.write(file, name)
+        archive.writestr(DESCRIPTION, json.dumps(whole | {"checksum": _digest(whole)}, indent=1))
+
+
+@contextmanager
+def unpacked(path: PathLike) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """A temporary folder with a model's files, and its description. A failure in the block is damage too."""
+    if not Path(path).is_file():
+        raise MdfError(f"{path} does not exist, or is a folder. Name a file that `mdf train` wrote.")
+    room = min(max(MAX_EXPANSION * Path(path).stat().st_size, MAX_DESCRIPTION_BYTES), MAX_BYTES)
+    with naming_damage(path), zipfile.ZipFile(path) as archive:
+        room = _room_left(archive, room)
+        if archive.getinfo(DESCRIPTION).file_size > MAX_DESCRIPTION_BYTES:
+            raise DamageError(f"{DESCRIPTION} is over 64 MiB")
+        description = json.loads(archive.read(DESCRIPTION))
+        version = typed(description["format_version"], int)
+    if version > FORMAT_VERSION:
+        raise MdfError(f"{path} has model format {version}, from a newer mdf. Upgrade mdf.")
+    with scratch_folder() as folder, naming_damage(path), zipfile.ZipFile(path) as archive:
+        if version == 1:
+            archive.extractall(folder)
+        else:
+            _extract_checked(archive, description, folder)
+        for file in folder.rglob("*"):
+            if file.suffix in (".npz", ".keras", ".zip") and not is_clutter(file.name):
+                with zipfile.ZipFile(file) as inner:
+                    room = _room_left(inner, room)
+        yield folder, description
+
+
+@contextmanager
+def naming_damage(path: PathLike, what: str = "an mdf model", maker: str = "mdf train") -> Iterator[None]:
+    """Blame the file for whatever reading it raises: numpy, Keras and the others share no narrower base."""
+    try:
+        yield
+    except OtherFeaturesError:
+        raise OtherFeaturesError(path) from None
+    except (MissingExtraError, ImportError, PermissionError):
+        raise
+    except (Exception, PanicException) as error:
+        if isinstance(error, OSError) and error.errno in NO_SPACE:
+            raise
+        cause = f": {error}" if isinstance(error, DamageError) else ""
+        raise MdfError(
+            f"{path} is not {what}, or is damaged{cause}. Copy it again, or make one with `{maker}`."
+        ) from error
+
+
+def typed(value: Any, kind: Any) -> Any:
+    """A value from a description, if it is of a type such as `bool`, `list[str]` or `str | None`."""
+    if not _is_of(value, kind):
+        raise DamageError(f"{DESCRIPTION} has a value of the wrong type")
+    return value
+
+
+def typed_fields(record: Record) -> Record:
+    """A dataclass made from a description, if each field has its declared type."""
+    for name, kind in get_type_hints(type(record)).items():
+        typed(getattr(record, name), kind)
+    return record
+
+
+def expect(is_sound: Any) -> None:
+    """For a predictor's `check`."""
+    if not is_sound:
+        raise DamageError("its weights do not fit together")
+
+
+def is_tree(is_split: np.ndarray, children: np.ndarray, tested: np.ndarray, columns: int) -> bool:
+    """Whether every split tests one of so many `columns`, and leads to later nodes, so that a walk ends."""
+    splits = np.flatnonzero(is_split)
+    is_later = (children[splits] > splits[:, None]) & (children[splits] < len(is_split))
+    return bool(is_later.all() and np.isin(tested[splits], np.arange(columns)).all())
+
+
+def _is_of(value: Any, kind: Any) -> bool:
+    if isinstance(kind, UnionType):
+        return any(_is_of(value, choice) for choice in get_args(kind))
+    if get_origin(kind) is list:
+        return type(value) is list and all(_is_of(item, *get_args(kind)) for item in value)
+    return type(value) is kind or (kind is float and type(value) is int)
+
+
+def _room_left(archive: zipfile.ZipFile, room: int) -> int:
+    if (size := sum(entry.file_size for entry in archive.infolist())) > room:
+        raise DamageError(f"it unpacks to over 4 GiB, or over {MAX_EXPANSION} times its size")
+    return room - size
+
+
+def _extract_checked(archive: zipfile.ZipFile, description: dict[str, Any], folder: Path) -> None:
+    if description.pop("checksum") != _digest(description):
+        raise DamageError(f"{DESCRIPTION} has been altered")
+    for name, expected in description["files"].items():
+        if name not in archive.namelist():
+            raise DamageError(f"{name} is missing")
+        if checksum(Path(archive.extract(name, folder))) != expected:
+            raise DamageError(f"{name} has been cut or altered")
+
+
+def _digest(description: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(description, sort_keys=True).encode()).hexdigest()
