@@ -1,4 +1,4 @@
-"""A seeded, made-up study in ContextKit's raw format, with its ground truth."""
+"""A seeded, made-up study in ContextKit's raw format or in each logging style, with its ground truth."""
 
 from mdf.simulator.simulation import Simulation, simulate
 

@@ -47,6 +47,11 @@ def epoch_ms(minute: np.ndarray) -> np.ndarray:
     return START_MS + minute.astype(np.int64) * MINUTE_MS
 
 
+def minute_of(times: np.ndarray) -> np.ndarray:
+    """The minute in which each epoch time lies."""
+    return (times - START_MS) // MINUTE_MS
+
+
 def instant(milliseconds: pl.Expr) -> pl.Expr:
     return milliseconds.cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(TIMEZONE)
 

@@ -1,13 +1,12 @@
 """One participant from start to end: their timeline, their logs, their uploads and the truth about them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from mdf.simulator.clock import DAY, Clock
+from mdf.simulator.clock import DAY
 from mdf.simulator.habits import make_usage
 from mdf.simulator.people import Install, Person
 from mdf.simulator.probes.apps import app_logs
@@ -15,37 +14,21 @@ from mdf.simulator.probes.device import device_logs
 from mdf.simulator.probes.lines import Logs
 from mdf.simulator.probes.outdoors import location_log, weather_log
 from mdf.simulator.probes.personal import personal_logs
-from mdf.simulator.probes.radios import Airwaves, on_wifi, radio_logs
+from mdf.simulator.probes.radios import on_wifi, radio_logs
 from mdf.simulator.probes.sensors import awake_sensors, sensor_logs
 from mdf.simulator.timeline import make_timeline
-from mdf.simulator.town import Town
-from mdf.simulator.truth import life_tables, upload_tables
+from mdf.simulator.truth import as_truth, life_tables, logging_tables, upload_tables
 from mdf.simulator.uploads import cut_uploads, write_upload
+from mdf.simulator.world import World
 
 BLOCK = 3 * DAY  # minutes of sensor statistics that are held at once
-
-
-@dataclass(frozen=True)
-class World:
-    """What all participants share."""
-
-    clock: Clock
-    town: Town
-    people: list[Person]
-    stays: pl.DataFrame
-    encounters: pl.DataFrame
-    exchanges: pl.DataFrame
-    airwaves: Airwaves
-    weather: list[np.ndarray]
 
 
 def run_phone(
     rng: np.random.Generator, person: Person, world: World, folder: Path
 ) -> dict[str, pl.DataFrame]:
-    """Write the participant's uploads into `folder`, and return their part of each truth table."""
-    stays, encounters, exchanges = (
-        table.filter(person=person.index) for table in (world.stays, world.encounters, world.exchanges)
-    )
+    """Write the participant's uploads into `folder`, and return their part of each file of the truth."""
+    stays, encounters, exchanges = world.parts_of(person)
     timeline = make_timeline(rng, person, stays, world.clock, world.town)
     usage = make_usage(rng, timeline)
     radios, sightings = radio_logs(rng, timeline, encounters, world.airwaves)
@@ -76,13 +59,8 @@ def run_phone(
         for lines in cut_uploads(blocks(install), on_wifi(timeline)):
             written.append(write_upload(folder, install.device, lines, person.resends and len(written) == 1))
 
-    codes = pl.Series([other.code for other in world.people])
-    tables = life_tables(timeline, stays, encounters, sightings, usage, world.town, codes)
-    tables |= upload_tables(pl.concat(written))
-    return {
-        name: table.select(pl.lit(person.code).alias("participant"), pl.all())
-        for name, table in tables.items()
-    }
+    tables = life_tables(timeline, world) | logging_tables(person, sightings, usage, world.codes)
+    return as_truth(person, tables | upload_tables(pl.concat(written)))
 
 
 def _stack(logs: Logs) -> pl.DataFrame:

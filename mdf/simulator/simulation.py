@@ -1,28 +1,32 @@
 """Checks the request, builds the shared world and runs every participant's phone."""
 
 import os
-from collections import deque
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf.errors import MdfError, unknown
 from mdf.files import is_empty
+from mdf.names import Names, names_in
 from mdf.progress import progress
 from mdf.simulator.clock import TIMEZONE, make_clock
 from mdf.simulator.maps import write_pois, write_zones
 from mdf.simulator.people import Person, community_count, home_count, make_people
-from mdf.simulator.phone import World, run_phone
+from mdf.simulator.phone import run_phone
 from mdf.simulator.probes.outdoors import make_weather
 from mdf.simulator.probes.radios import make_airwaves
 from mdf.simulator.routines import plan_stays
 from mdf.simulator.social import find_encounters, make_exchanges, make_friendships, online_tables
+from mdf.simulator.styles import STYLES, log_life, write_recipe
 from mdf.simulator.town import make_town
+from mdf.simulator.world import World
 
 MOST_PARTICIPANTS = 5_000
 MOST_DAYS = 730
@@ -48,23 +52,36 @@ class Simulation:
     lines: int
     zipped_bytes: int
     unpacked_bytes: int
+    recipes: dict[str, Path] = field(default_factory=dict)  # by logging style, the recipe that loads its logs
 
 
 def simulate(
-    folder: str | os.PathLike[str], *, participants: int = 8, days: int = 10, seed: int = 0
+    folder: str | os.PathLike[str],
+    *,
+    participants: int = 8,
+    days: int = 10,
+    seed: int = 0,
+    logging: Names = (),
 ) -> Simulation:
     """Write a made-up ContextKit study and its ground truth into a new or empty folder.
 
     The study starts on 21 March 2018 in Europe/Rome and lasts `days` local days; from the tenth on,
     participants drop out. The same arguments give the same bytes. `roster.csv` is written last, so a
     folder without it is unfinished.
+
+    `logging` names styles: timer, change, bursts, movement, or all. In place of ContextKit's uploads, the
+    same lives are then logged in each of those, with the faults of real phones.
+
+        made = simulate("sim", participants=2, logging="timer,movement")
+        mdf.run(made.recipes["movement"])  # loads sim/movement/study
     """
     _check_size(participants, days, seed)
+    styles = _styles_named(logging)
     folder = Path(folder)
     try:
         if folder.exists() and (not folder.is_dir() or not is_empty(folder)):
             raise MdfError(f"{folder} exists and is not an empty folder. Name a new one, or empty it first.")
-        return _write(folder, int(participants), int(days), int(seed))
+        return _write(folder, int(participants), int(days), int(seed), styles)
     except OSError as error:
         raise MdfError(
             f"Cannot write the simulation to {folder}: {error.strerror or error}. "
@@ -85,10 +102,17 @@ def _check_size(participants: int, days: int, seed: int) -> None:
         raise MdfError(f"Cannot use {seed!r} as the seed. Give a whole number, 0 or more.")
 
 
-def _write(folder: Path, participants: int, days: int, seed: int) -> Simulation:
+def _styles_named(logging: Names) -> list[str]:
+    names = [name.lower() for name in names_in(logging or ())]
+    if strange := [name for name in names if name not in (*STYLES, "all")]:
+        raise unknown("logging style", strange[0], [*STYLES, "all"])
+    return [style for style in STYLES if style in names or "all" in names]
+
+
+def _write(folder: Path, participants: int, days: int, seed: int, styles: list[str]) -> Simulation:
     uploads, osn, truth = folder / "uploads", folder / "osn", folder / "truth"
     roster, pois, zones = folder / "roster.csv", folder / "pois.geojson", folder / "zones.geojson"
-    for part in (uploads, osn, truth):
+    for part in (osn, truth) if styles else (uploads, osn, truth):
         part.mkdir(parents=True)
 
     rng = np.random.default_rng(seed)
@@ -106,34 +130,43 @@ def _write(folder: Path, participants: int, days: int, seed: int) -> Simulation:
     for name, table in online_tables(rng, people, friendships, clock).items():
         table.write_csv(osn / f"{name}.csv")
 
+    phone = partial(log_life, styles=styles) if styles else partial(run_phone, folder=uploads)
+    rows: Counter[Path] = Counter()
     with progress("Simulating", sum(person.end for person in people)) as advance:
-        for person, tables in zip(people, _run_phones(rng, world, uploads), strict=True):
+        for person, tables in zip(people, _run_phones(rng, world, phone), strict=True):
             for name, table in tables.items():
-                with (truth / f"{name}.csv").open("ab") as file:
+                (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+                with path.open("ab") as file:
                     table.write_csv(file, include_header=person.index == 0)
+                rows[path] += table.height
             advance(person.end)
+    logs = [path for path in rows if path.parent != truth]
+    recipes = {style: write_recipe(folder / style, [path for path in logs if rows[path]]) for style in styles}
     _roster(people).write_csv(roster)
 
+    made = partial(Simulation, folder, uploads, roster, pois, zones, osn, truth, TIMEZONE, participants, days)
+    if styles:
+        size = sum(path.stat().st_size for path in logs)
+        lines = sum(rows[path] for path in logs)
+        return made(upload_count=0, lines=lines, zipped_bytes=0, unpacked_bytes=size, recipes=recipes)
     written = pl.read_csv(truth / "uploads.csv", glob=False)
-    return Simulation(
-        *(folder, uploads, roster, pois, zones, osn, truth),
-        timezone=TIMEZONE,
-        participants=participants,
-        days=days,
+    return made(
         upload_count=len(written),
         lines=int(written["lines"].sum()),
-        zipped_bytes=sum(path.stat().st_size for path in uploads.iterdir()),
+        zipped_bytes=sum(path.stat().st_size for path in uploads.glob("*.zip")),
         unpacked_bytes=int(written["bytes"].sum()),
     )
 
 
-def _run_phones(rng: np.random.Generator, world: World, uploads: Path) -> Iterator[dict[str, pl.DataFrame]]:
+def _run_phones(
+    rng: np.random.Generator, world: World, phone: Callable[..., dict[str, pl.DataFrame]]
+) -> Iterator[dict[str, pl.DataFrame]]:
     """Results in order. Each phone has its own random stream, so threads do not change the output."""
     threads = min(MOST_THREADS, pl.thread_pool_size())
     running: deque[Future[dict[str, pl.DataFrame]]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for person, stream in zip(world.people, rng.spawn(len(world.people)), strict=True):
-            running.append(pool.submit(run_phone, stream, person, world, uploads))
+            running.append(pool.submit(phone, stream, person, world))
             if len(running) > 2 * threads:
                 yield running.popleft().result()
         yield from (future.result() for future in running)

@@ -8,30 +8,40 @@ from mdf.simulator.habits import Usage
 from mdf.simulator.people import Person
 from mdf.simulator.timeline import LABELS, Timeline, changes
 from mdf.simulator.town import Town, degrees
+from mdf.simulator.world import World
 
 
-def life_tables(
-    timeline: Timeline,
-    stays: pl.DataFrame,
-    encounters: pl.DataFrame,
-    sightings: pl.DataFrame,
-    usage: Usage,
-    town: Town,
-    codes: pl.Series,
-) -> dict[str, pl.DataFrame]:
+def as_truth(person: Person, tables: dict[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
+    """Tables by the path of their file, with the participant first."""
+    return {f"truth/{name}.csv": owned(person, table) for name, table in tables.items()}
+
+
+def owned(person: Person, table: pl.DataFrame) -> pl.DataFrame:
+    return table.select(pl.lit(person.code).alias("participant"), pl.all())
+
+
+def life_tables(timeline: Timeline, world: World) -> dict[str, pl.DataFrame]:
     """What really happened, whether or not the phone was sensing."""
-    person = timeline.person
-    other = pl.lit(codes).gather(pl.col("other")).alias("other")
+    person, town = timeline.person, world.town
+    stays, encounters, _ = world.parts_of(person)
     label = pl.lit(pl.Series(LABELS)).gather(pl.col("value"))
-    uses = pl.DataFrame({"time": usage.time, "app": usage.installed.gather(usage.app)})
     return {
         "stays": _located(stays, town),
         "homes": _located(_homes(stays, person, town), town),
-        "labels": _spells(timeline.label, person).select(*iso_span(), label=label),
-        "encounters": encounters.select(other, *iso_span()),
-        "contacts": sightings.select(iso("time"), other, "sensor"),
+        "labels": spells(timeline.label, person).select(*iso_span(), label=label),
+        "encounters": encounters.select(_other(world.codes), *iso_span()),
+        "sensing": spells(timeline.sensing, person).filter("value").select(iso_span()),
+    }
+
+
+def logging_tables(
+    person: Person, sightings: pl.DataFrame, usage: Usage, codes: pl.Series
+) -> dict[str, pl.DataFrame]:
+    """What ContextKit saw, and what went wrong with it."""
+    uses = pl.DataFrame({"time": usage.time, "app": usage.installed.gather(usage.app)})
+    return {
+        "contacts": sightings.select(iso("time"), _other(codes), "sensor"),
         "app_uses": uses.with_columns(iso("time")),
-        "sensing": _spells(timeline.sensing, person).filter("value").select(iso_span()),
         "faults": _faults(person),
     }
 
@@ -50,6 +60,10 @@ def upload_tables(written: pl.DataFrame) -> dict[str, pl.DataFrame]:
     return {"logs": by_file.sort("file"), "uploads": by_upload}
 
 
+def _other(codes: pl.Series) -> pl.Expr:
+    return pl.lit(codes).gather(pl.col("other")).alias("other")
+
+
 def _located(spans: pl.DataFrame, town: Town) -> pl.DataFrame:
     places = spans["place"].to_numpy()
     latitude, longitude = degrees(town.east[places], town.north[places])
@@ -63,7 +77,8 @@ def _homes(stays: pl.DataFrame, person: Person, town: Town) -> pl.DataFrame:
     return arrivals.with_columns(end=pl.col("start").shift(-1, fill_value=person.end))
 
 
-def _spells(values: np.ndarray, person: Person) -> pl.DataFrame:
+def spells(values: np.ndarray, person: Person) -> pl.DataFrame:
+    """The `start` and `end` minute of each run of one `value`, from enrolment on."""
     start = person.start + np.flatnonzero(changes(values[person.start :]))
     return pl.DataFrame({"start": start, "end": np.r_[start[1:], person.end], "value": values[start]})
 

@@ -28,9 +28,7 @@ OFF, ON, DOZE, DOZE_SUSPENDED = 1, 2, 3, 4
 
 
 def device_logs(rng: np.random.Generator, timeline: Timeline, usage: Usage) -> Logs:
-    listening = ((timeline.place == TRAVELLING) | (timeline.movement == RUNNING)) & (
-        timeline.per_stay(rng) < 0.5
-    )
+    listening = wears_headset(rng, timeline)
     return {
         "activity.csv": _activity(rng, timeline),
         "audio.csv": _audio(rng, timeline, usage, listening),
@@ -39,6 +37,15 @@ def device_logs(rng: np.random.Generator, timeline: Timeline, usage: Usage) -> L
         "display.csv": _display(rng, timeline, usage),
         "hardware_info.csv": _hardware(rng, timeline),
     }
+
+
+def wears_headset(rng: np.random.Generator, timeline: Timeline) -> np.ndarray:
+    return ((timeline.place == TRAVELLING) | (timeline.movement == RUNNING)) & (timeline.per_stay(rng) < 0.5)
+
+
+def ringer_modes(rng: np.random.Generator, timeline: Timeline) -> np.ndarray:
+    """In every minute: 0 for silent, 1 for vibrate and 2 for normal."""
+    return (timeline.per_stay(rng)[:, None] > QUIET[timeline.label]).sum(axis=1)
 
 
 def _activity(rng: np.random.Generator, timeline: Timeline) -> pl.DataFrame:
@@ -52,7 +59,7 @@ def _activity(rng: np.random.Generator, timeline: Timeline) -> pl.DataFrame:
 
 def _audio(rng: np.random.Generator, timeline: Timeline, usage: Usage, listening: np.ndarray) -> pl.DataFrame:
     minutes = timeline.ticks(1)
-    ringer = (timeline.per_stay(rng)[minutes, None] > QUIET[timeline.label[minutes]]).sum(axis=1)
+    ringer = ringer_modes(rng, timeline)[minutes]
     ring = np.float32(rng.integers(3, 8) / 7) * (ringer == 2)
     alarm = np.full(len(minutes), rng.integers(4, 8) / 7, np.float32)
     music = (np.ceil(timeline.per_stay(rng)[minutes] * 15) / 15).astype(np.float32)
@@ -81,8 +88,13 @@ def _connections(rng: np.random.Generator, timeline: Timeline, connected: np.nda
     return scan(minutes, stamps(rng, minutes), (joined, pl.Series([item] * len(joined), dtype=pl.String)))
 
 
-def _battery(rng: np.random.Generator, timeline: Timeline, usage: Usage) -> pl.DataFrame:
-    """Charged from the mains while its owner sleeps, and on some days by USB or for an hour at home."""
+def battery_states(
+    rng: np.random.Generator, timeline: Timeline, usage: Usage
+) -> tuple[np.ndarray, np.ndarray]:
+    """The level and the charger in every minute.
+
+    It is charged from the mains while its owner sleeps, and on some days by USB or for an hour at home.
+    """
     top_up = timeline.per_stay(rng) < 0.5
     hour = timeline.hour.astype(int)
     mains = timeline.asleep | (top_up & (timeline.label == HOME) & (hour == 19))
@@ -93,8 +105,12 @@ def _battery(rng: np.random.Generator, timeline: Timeline, usage: Usage) -> pl.D
     for start, end in pairwise([*np.flatnonzero(changes(plugged)), len(timeline)]):
         level[start:end] = (charge + step[start:end].cumsum()).clip(0.02, 1)
         charge = level[end - 1]
-    minutes = timeline.ticks(1)
-    return log(minutes, stamps(rng, minutes), level[minutes].round(2).astype(np.float32), plugged[minutes])
+    return level.round(2), plugged
+
+
+def _battery(rng: np.random.Generator, timeline: Timeline, usage: Usage) -> pl.DataFrame:
+    (level, plugged), minutes = battery_states(rng, timeline, usage), timeline.ticks(1)
+    return log(minutes, stamps(rng, minutes), level[minutes].astype(np.float32), plugged[minutes])
 
 
 def _display(rng: np.random.Generator, timeline: Timeline, usage: Usage) -> pl.DataFrame:

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from mdf.simulator.clock import DAY, START_MS, THURSDAY, Clock, epoch_ms, instant, weekday
+from mdf.simulator.clock import DAY, START_MS, THURSDAY, Clock, epoch_ms, instant, minute_of, weekday
 from mdf.simulator.java import join
 from mdf.simulator.people import Person
 from mdf.simulator.probes.lines import FATE, Logs, log, scan
@@ -23,7 +23,7 @@ SEMINAR = (1, 10, 12, "Seminar\tweekly", "Room 3")
 def personal_logs(
     rng: np.random.Generator, timeline: Timeline, exchanges: pl.DataFrame, people: list[Person], clock: Clock
 ) -> Logs:
-    events = _calls_and_messages(rng, timeline.person, exchanges, people, clock)
+    events = calls_and_messages(rng, timeline.person, exchanges, people, clock)
     calls, messages = events.filter("call"), events.filter(~pl.col("call"))
     link = messages["link"]
     return {
@@ -41,7 +41,7 @@ def personal_logs(
     }
 
 
-def _calls_and_messages(
+def calls_and_messages(
     rng: np.random.Generator, person: Person, exchanges: pl.DataFrame, people: list[Person], clock: Clock
 ) -> pl.DataFrame:
     """Those with participants, and those with outsiders, which go back to before the study."""
@@ -82,7 +82,7 @@ def _calls_and_messages(
 def _with_history(timeline: Timeline, events: pl.DataFrame, *fields: pl.Series) -> pl.DataFrame:
     """Events are logged as they happen, and each install begins by dumping all the earlier ones."""
     time = events["time"].to_numpy()
-    lines = log((time - START_MS) // MINUTE_MS, time, *fields).with_columns(happened="minute")
+    lines = log(minute_of(time), time, *fields).with_columns(happened="minute")
     minute = pl.col("minute")
     live = lines.filter(minute.is_in(np.flatnonzero(timeline.sensing)))
     dumps = [
@@ -103,25 +103,35 @@ def _with_history(timeline: Timeline, events: pl.DataFrame, *fields: pl.Series) 
     )
 
 
+def appointments(timeline: Timeline) -> dict[tuple[int, int, int, str, str], np.ndarray]:
+    """Each weekly series, and for every minute whether it is under way."""
+    hour, today = timeline.hour, (timeline.day + weekday(0)) % 7
+    weekly = (MEETING, LESSON if timeline.person.student else SEMINAR)
+    return {series: (today == series[0]) & (hour >= series[1]) & (hour < series[2]) for series in weekly}
+
+
 def _calendar(rng: np.random.Generator, timeline: Timeline) -> pl.DataFrame:
     minutes = timeline.ticks(1)
-    hour, today = timeline.hour[minutes], (timeline.day[minutes] + weekday(0)) % 7
     sightings = []
-    for day, first, last, title, location in (MEETING, LESSON if timeline.person.student else SEMINAR):
+    for (day, first, last, title, location), is_under_way in appointments(timeline).items():
         # Android gives the times of a series' first event, here the week before the study.
         start = START_MS + ((day - weekday(0)) % 7 - 7) * DAY * MINUTE_MS + first * 60 * MINUTE_MS
         item = f"null\tfalse\t{start}\t{start + (last - first) * 60 * MINUTE_MS}\t{title}\t[{location}]"
-        busy = minutes[(today == day) & (hour >= first) & (hour < last)]
+        busy = minutes[is_under_way[minutes]]
         sightings.append((busy, pl.Series([item] * len(busy), dtype=pl.String)))
     return scan(minutes, stamps(rng, minutes), *sightings)
 
 
-def _camera(rng: np.random.Generator, timeline: Timeline) -> pl.DataFrame:
+def shots(rng: np.random.Generator, timeline: Timeline) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The minute and the time of each photo or video, and whether it is a video."""
     chance = np.select([timeline.label == HOLIDAY, timeline.label == FREE_TIME], [0.02, 0.006], 0.001)
     minutes = np.flatnonzero(timeline.sensing & ~timeline.asleep & (rng.random(len(timeline)) < chance))
     times = epoch_ms(minutes) + rng.integers(5_000, MINUTE_MS, len(minutes))
+    return minutes, times, rng.random(len(times)) < 0.1
+
+
+def _camera(rng: np.random.Generator, timeline: Timeline) -> pl.DataFrame:
+    minutes, times, is_video = shots(rng, timeline)
     taken = pl.select(instant(pl.lit(pl.Series(times))).dt.to_string("_%Y%m%d_%H%M%S")).to_series()
-    prefix, suffix = np.array([["IMG", ".jpg"], ["VID", ".mp4"]])[
-        (rng.random(len(times)) < 0.1).astype(int)
-    ].T
+    prefix, suffix = np.array([["IMG", ".jpg"], ["VID", ".mp4"]])[is_video.astype(int)].T
     return log(minutes, times, join("", prefix, taken, suffix))

@@ -143,13 +143,15 @@ def _sightings(times: np.ndarray, other: np.ndarray, sensor: str) -> pl.DataFram
     return pl.DataFrame({"time": times, "other": other}).with_columns(sensor=pl.lit(sensor))
 
 
+def serving_cells(timeline: Timeline) -> np.ndarray:
+    column, row = ((axis // CELL_WIDTH).astype(int) + 500 for axis in (timeline.east, timeline.north))
+    return (timeline.person.index % 3 + 1) * 10**7 + column * 1000 + row
+
+
 def _cells(rng: np.random.Generator, timeline: Timeline) -> pl.DataFrame:
     """The serving cell, often a neighbour, and at times one whose id the phone does not know."""
     minutes = timeline.ticks(1)
-    column, row = (
-        (axis[minutes] // CELL_WIDTH).astype(int) + 500 for axis in (timeline.east, timeline.north)
-    )
-    serving = (timeline.person.index % 3 + 1) * 10**7 + column * 1000 + row
+    serving = serving_cells(timeline)[minutes]
     sightings = []
     for kind, cell, dbm, chance in (
         (LTE, serving, -92, 1),

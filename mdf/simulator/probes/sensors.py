@@ -18,13 +18,17 @@ def awake_sensors(timeline: Timeline, screen: np.ndarray) -> np.ndarray:
     return minutes_since(screen | (timeline.movement != STILL) | (timeline.uptime == 0)) < DEEP_SLEEP_AFTER
 
 
+def shaking(timeline: Timeline, screen: np.ndarray, minutes: np.ndarray) -> np.ndarray:
+    return SHAKING[timeline.movement[minutes]] + 0.3 * screen[minutes]
+
+
 def sensor_logs(
     rng: np.random.Generator, timeline: Timeline, screen: np.ndarray, awake: np.ndarray, minutes: np.ndarray
 ) -> Logs:
     """The lines of some minutes, so that a long study need not be held at once."""
     model, sampled = timeline.person.model, np.flatnonzero(awake[minutes])
     now = minutes[sampled]
-    shake = (SHAKING[timeline.movement[now]] + 0.3 * screen[now])[:, None]
+    shake = shaking(timeline, screen, now)[:, None]
     tilt = np.where(shake > 0.1, 0.8, 0.02)  # an idle phone lies flat
     up = _unit(rng.normal([0, 0, 1], tilt, (len(now), 3)))
     turn = rng.uniform(-0.55, 0.55, (3, len(now), 3))
@@ -40,7 +44,7 @@ def sensor_logs(
     gyroscope = model.gyroscope
     covered = (timeline.movement[minutes] != STILL) & ~screen[minutes]
     proximity = pl.Series([_constant(5.0), _constant(0.0)]).gather(covered.astype(int))
-    lux = _illuminance(rng, timeline, minutes)
+    lux = (illuminance(timeline, minutes) * rng.lognormal(0, 0.5, len(minutes)))[:, None]
     motion = (
         sensor(GRAVITY * up, shake),
         sensor(GRAVITY * up, shake / 4, gyroscope),
@@ -67,14 +71,13 @@ def sensor_logs(
     }
 
 
-def _illuminance(rng: np.random.Generator, timeline: Timeline, minutes: np.ndarray) -> np.ndarray:
+def illuminance(timeline: Timeline, minutes: np.ndarray) -> np.ndarray:
     daylight = np.cos((timeline.hour[minutes] - 13) * np.pi / 13).clip(0)
-    lux = np.select(
+    return np.select(
         [timeline.asleep[minutes], timeline.place[minutes] == TRAVELLING, timeline.label[minutes] == HOME],
         [1, 10 + 4000 * daylight, 50 + 120 * daylight],
         250 + 200 * daylight,
     )
-    return (lux * rng.lognormal(0, 0.5, len(minutes)))[:, None]
 
 
 def _statistics(rng: np.random.Generator, mean: np.ndarray, deviation: np.ndarray) -> np.ndarray:
