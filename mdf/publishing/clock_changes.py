@@ -12,6 +12,7 @@ from mdf.units import DAY_MS, MINUTE_MS, WEEK_MS
 
 YEAR_MS = 366 * DAY_MS
 FAR = 2**44  # ms, or 557 years from 1970
+NO_WEEK = -FAR
 
 
 class ClockChanges:
@@ -24,7 +25,7 @@ class ClockChanges:
     def __init__(self, clock: Clock, participants: list[str], first: int, last: int) -> None:
         self._numbers = {code: number for number, code in enumerate(participants, 1)}
         self._first, self._last = first - WEEK_MS, last + WEEK_MS
-        self.middle = (first + last) // 2
+        self.middle, self.span = (first + last) // 2, last - first
         self._offsets = cache(self._zone_offsets)
         self._weekly_hours = cache(self._zone_weekly_hours)
         periods, hours = [], [np.empty((0, 3), np.int64)]
@@ -65,10 +66,10 @@ class ClockChanges:
         return np.where(self.since == -FAR, 0, np.diff(offsets, prepend=0))
 
     def week_between(self, people: np.ndarray, earliest: np.ndarray, latest: np.ndarray) -> np.ndarray:
-        """The week whose hour lies, at least in part, between two wall-clock times. -FAR if none does."""
-        opens, closes, weeks = np.r_[[[-1, -1, -FAR]], self.hours].T
+        """The week whose hour lies, at least in part, between two wall-clock times. NO_WEEK if none."""
+        opens, closes, weeks = np.r_[[[-1, -1, NO_WEEK]], self.hours].T
         hour = np.searchsorted(opens, _moments(people, latest), "right") - 1
-        return np.where(_moments(people, earliest) < closes[hour], weeks[hour], -FAR)
+        return np.where(_moments(people, earliest) < closes[hour], weeks[hour], NO_WEEK)
 
     def _spells(self, clock: Clock) -> Iterator[tuple[int, str, int, int]]:
         """Each participant's number, with a zone and the instants between which they were in it."""

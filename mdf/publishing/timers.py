@@ -9,11 +9,10 @@ import polars as pl
 from mdf.publishing.clock_changes import ClockChanges
 from mdf.schema import TIME
 from mdf.study.study import Study
-from mdf.units import DAY_MS, MINUTE_MS, SECOND_MS, WEEK_MS
+from mdf.units import DAY_MS, MINUTE_MS, WEEK_MS
 
-CYCLES, FEWEST_CYCLES = 6, 4  # looked at on each side of a change; needed on one side
-MOST_JITTER = 10 * MINUTE_MS
-CLEAR = 5  # how many times the jitter a step must be, to be seen
+CYCLES, FEWEST_CYCLES = 10, 4  # looked at on each side of a change; needed on one side
+CLEAR = 8  # how many times the jitter a step must be, to be seen
 
 
 def offsets_without_steps(study: Study, name: str, changes: ClockChanges) -> np.ndarray:
@@ -46,9 +45,11 @@ def _slip(times: np.ndarray, step: int) -> int:
     change = int(np.searchsorted(times, 0))
     nearest = times[max(change - CYCLES, 0) : change + CYCLES]
     if len(nearest) > FEWEST_CYCLES:
-        period = int(np.median(np.diff(nearest)))
+        waits = np.diff(nearest)
+        period = int(np.median(waits))
+        is_regular = np.mean(np.abs(waits - period) <= period / 20) >= 0.6
         slip = step - period * round(step / period)
-        if abs(slip) >= MINUTE_MS and _ignores(nearest, period, slip):
+        if is_regular and abs(slip) >= MINUTE_MS and _ignores(nearest, period, slip):
             return slip
     return step if _ignores(_nearest_days(times), DAY_MS, step) else 0
 
@@ -68,16 +69,16 @@ def _ignores(times: np.ndarray, period: int, step: int) -> bool:
     if cycle.max() + 1 < FEWEST_CYCLES:
         return False
 
-    def apart(these: np.ndarray, those: np.ndarray) -> float:
+    def apart(these: np.ndarray, those: np.ndarray, quantile: float = 0.5) -> float:
         phases = np.sort(those % period)
         phases, own = np.r_[phases[-1] - period, phases, phases[0] + period], these % period
         later = np.searchsorted(phases, own)
-        return float(np.median(np.minimum(phases[later] - own, own - phases[later - 1])))
+        return float(np.quantile(np.minimum(phases[later] - own, own - phases[later - 1]), quantile))
 
     odd, even = many[cycle % 2 == 1], many[cycle % 2 == 0]
-    jitter = max(apart(odd, even), apart(even, odd))
-    is_sharp = jitter <= MOST_JITTER and apart(many + step, many) > CLEAR * jitter + 30 * SECOND_MS
-    return is_sharp and 3 * apart(few, many) < apart(few + step, many)
+    jitter = max(apart(odd, even, 0.75), apart(even, odd, 0.75))
+    is_sharp = apart(many + step, many) > max(CLEAR * jitter, abs(step) / 5)
+    return is_sharp and 4 * apart(few, many) < apart(few + step, many)
 
 
 def _accumulated(changes: ClockChanges, slips: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@ import json
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -65,6 +66,32 @@ def test_every_week_looks_the_same_and_keeps_its_local_clock(zone, change, make_
     assert [time.astimezone(ZoneInfo(zone)).replace(tzinfo=UTC) for time in true] == kept["time"].to_list()
 
 
+def test_a_watch_that_ignores_the_change_leaves_no_pile_of_rows(make_study, release):
+    study = make_study("Europe/Rome")
+    minutes = pl.DataFrame({"participant": "a", "time": around(SPRING, "5m").dt.strftime("%F %T")})
+    mdf.import_table(
+        "watch", minutes.with_columns(n=pl.row_index() % 7), study.path, privacy={"n": "measure"}
+    )
+    assert release(study)[1]("watch")["time"].is_unique().all()
+
+
+def test_a_timer_with_jitter_is_told_from_peoples_own_habits(make_study, release):
+    random, days = np.random.default_rng(1), around(SPRING + 8 * HOUR, "1d")
+
+    def daily(who, times, spread):
+        late = pl.Series(random.integers(0, spread * 60_000, len(times))).cast(pl.Duration("ms"))
+        return pl.DataFrame({"participant": who, "time": times + late, "post": "x", "kind": "post"})
+
+    local = days.dt.replace_time_zone(None).dt.replace_time_zone("Europe/Rome").dt.convert_time_zone("UTC")
+    habits = [daily(f"p{n}", local, 10 + 10 * n) for n in range(20)]
+    posts = pl.concat([daily("timer", days, 8), *habits])
+    _, read = release(make_study("Europe/Rome", battery=battery(around(SPRING, "5m")), posts=posts))
+    assert read("posts", "timer")["time"].dt.hour().n_unique() == 1
+    for rows in habits:
+        true = rows["time"].dt.convert_time_zone("Europe/Rome").dt.hour()
+        assert read("posts", rows["participant"][0])["time"].dt.hour().equals(true)
+
+
 def test_a_study_that_met_no_change_looks_and_reads_the_same(make_study, release):
     def seen(change):
         made, read = release(make_study("Europe/Rome", battery=battery(around(change, "5m"))), f"{change:%b}")
@@ -86,6 +113,13 @@ def test_a_short_study_keeps_every_row_and_one_offset(zone, change, make_study, 
     assert read("battery")["level"].equals(rows["level"])
     assert read("battery")["time"].diff().drop_nulls().unique().to_list() == [MINUTE]
     assert "off by the change" in " ".join(str(made).split())
+
+
+def test_a_few_answers_at_night_cost_a_long_survey_neither_rows_nor_its_local_clock(make_study, release):
+    times = [SPRING + day * DAY + (day * 97 % 600 + 480) * MINUTE for day in range(-20, 20)]
+    rows = battery(sorted([*times, SPRING - 20 * MINUTE, SPRING + 20 * MINUTE]))
+    kept = release(make_study("Europe/Rome", battery=rows))[1]("battery")["time"]
+    assert kept.to_list() == [t.astimezone(ZoneInfo("Europe/Rome")).replace(tzinfo=UTC) for t in rows["time"]]
 
 
 def test_data_of_the_night_alone_empties_as_many_weeks_as_it_can_afford(make_study, release):
