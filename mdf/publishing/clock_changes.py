@@ -54,9 +54,9 @@ class ClockChanges:
         """The number of each row's participant, or 0."""
         if "participant" not in rows.columns:
             return np.zeros(rows.height, np.int64)
-        runs = rows["participant"].rle().struct.unnest()
-        numbers = runs["value"].replace_strict(self._numbers, default=0, return_dtype=pl.Int64)
-        return np.repeat(numbers.to_numpy(), runs["len"].to_numpy())
+        runs = rows["participant"].rle().struct.unnest()  # stored rows have one run for each code
+        numbers = np.array([self._numbers.get(code, 0) for code in runs["value"]], np.int64)
+        return np.repeat(numbers, runs["len"].to_numpy())
 
     def period_of(self, people: np.ndarray, instants: np.ndarray) -> np.ndarray:
         return np.searchsorted(self._starts, _moments(people, instants), "right") - 1

@@ -4,6 +4,7 @@ A release knows each row's true time, and an audit only its shifted time, so eac
 """
 
 import re
+from collections.abc import Sequence
 from datetime import date
 
 import numpy as np
@@ -25,7 +26,7 @@ def _origin(year: int, month: int = 1, day: int = 1) -> int:
     return (date(year, month, day) - date(1970, 1, 1)).days * DAY_MS
 
 
-# Ways to count time: the epoch milliseconds of 0, and the milliseconds in 1.
+Count = tuple[float, float]  # a way to count time: the epoch milliseconds of 0, and the milliseconds in 1
 SPREADSHEET, UNIX_SECONDS, UNIX_MS = (_origin(1899, 12, 30), DAY_MS), (0, SECOND_MS), (0, 1)
 COUNTS = (
     SPREADSHEET,
@@ -59,8 +60,8 @@ _PARTS = {
 }
 _FILLERS = "iso|calendar|cal|number|num|no|nr|of|the|in|local|utc|true|start|end|survey|response|submit(ted)?"
 _NAMES_A_DATE = re.compile(
-    r"date|datum|fecha|stamp|epoch|serial|birth|(^|_)(dob|born|ts|dt|when|submitted|created|enrolled)($|_)"
-    r"|_(at|on)$"
+    r"(?<!up)(?<!vali)date|datum|fecha|stamp|epoch|serial|birth|ed_(at|on)$"
+    r"|(^|_)(dob|born|ts|dt|when|submitted|created|enrolled)($|_)"
 )
 _NAMES_AN_AMOUNT = re.compile(
     r"step|count|total|sum|mean|cal(orie|$)|distance|duration|length|size|byte|income|salary|price|cost|score"
@@ -110,7 +111,7 @@ class Sample:
         if self._spell(_FULL_DATE) or (not self.is_amount and self._spell(_PART_OF_YEAR)):
             return True
         first, last = span or (_origin(2000), _origin(2040))
-        for origin, unit in COUNTS:
+        for origin, unit in self._far_from_zero(COUNTS):
             instants = origin + self.values * unit
             if _mostly_between(instants, first - FURTHEST_SHIFT, last + FURTHEST_SHIFT) and (
                 self._keeps_pace(instants) or (self.is_named_date and unit <= DAY_MS)
@@ -124,7 +125,7 @@ class Sample:
         """Whether the values tell the true times of their rows, or of the study, which lasts for `span`."""
         if self.is_amount and len(np.unique(self.values)) < 5:
             return False
-        for origin, unit in () if self.is_amount else COUNTS[:-1]:
+        for origin, unit in () if self.is_amount else self._far_from_zero(COUNTS[:-1]):
             margin = NEAR if unit >= HOUR_MS else 4 * NEAR  # larger numbers fit less often by chance
             if _mostly_between(origin + self.values * unit, span[0] - margin, span[1] + margin):
                 return True
@@ -169,6 +170,11 @@ class Sample:
         days = pl.Series([first, last]).cast(TIME).dt.to_string("%Y%m%d").cast(pl.Float64)
         usual = np.inf if self.is_amount or not len(self.values) else np.median(self.values)
         return [(low, high) for low, high in [*ranges, (days[0], days[1])] if 200 * usual < low]
+
+    def _far_from_zero(self, counts: Sequence[Count]) -> list[Count]:
+        """Any small number, such as the seconds since the study began, is a date close to some origin."""
+        usual = np.median(self.values) if len(self.values) else 0
+        return [(origin, unit) for origin, unit in counts if usual * unit > 3 * 366 * DAY_MS]
 
     def _spell(self, pattern: str) -> bool:
         if np.median(self.values) < 10**5:

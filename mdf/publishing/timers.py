@@ -75,10 +75,11 @@ def _ignores(times: np.ndarray, period: int, step: int) -> bool:
         later = np.searchsorted(phases, own)
         return float(np.quantile(np.minimum(phases[later] - own, own - phases[later - 1]), quantile))
 
+    if (moved := apart(many + step, many)) <= abs(step) / 5:
+        return False
     odd, even = many[cycle % 2 == 1], many[cycle % 2 == 0]
     jitter = max(apart(odd, even, 0.75), apart(even, odd, 0.75))
-    is_sharp = apart(many + step, many) > max(CLEAR * jitter, abs(step) / 5)
-    return is_sharp and 4 * apart(few, many) < apart(few + step, many)
+    return moved > CLEAR * jitter and 4 * apart(few, many) < apart(few + step, many)
 
 
 def _accumulated(changes: ClockChanges, slips: np.ndarray) -> np.ndarray:

@@ -56,6 +56,8 @@ HONEST = {
     "walked": RANDOM.integers(44000, 46000, 120),
     "calories": RANDOM.integers(2020, 2030, 120),
     "mood": RANDOM.integers(1, 6, 120),
+    "speaker_on": [1] * 120,
+    "screen_on": RANDOM.integers(17000, 22000, 120),
     "stress": [3] * 120,
     "week": [1 + day // 7 for day in range(40)] * 3,
     "study_day": [*range(1, 41)] * 3,
@@ -111,6 +113,15 @@ def test_a_table_with_no_times_holds_no_dates_either(tmp_path):
     study = survey(tmp_path, {"mood": [3] * 120})
     mdf.import_table("intake", pl.DataFrame(people), study, privacy={"*": "measure"})
     assert mdf.open(mdf.release(study, tmp_path / "public").path).schema("intake").names[1:] == ["income"]
+
+
+def test_small_numbers_are_no_dates_in_a_study_close_to_an_origin(tmp_path):
+    times = [time.replace(year=2004) - timedelta(days=800) for time in TIMES]  # Apple counts from 2001
+    elapsed = [(time - times[0]).total_seconds() for time in times]
+    made = mdf.release(
+        survey(tmp_path, {"time": times, "elapsed": elapsed, "mood": [1] * 120}), tmp_path / "out"
+    )
+    assert made.left_out == ["ledger"] and mdf.audit(made.path).passed
 
 
 def test_an_answer_that_a_spreadsheet_made_a_date_is_null(tmp_path):
