@@ -158,9 +158,10 @@ def covered(data: Data, tails: bool) -> Spans:
 def fixes(data: Data) -> pl.DataFrame:
     """Each fix, for as long as it stands for the position: until the next, or through its stay."""
     found = data.once(_find)
-    at, stayed, (first, last) = found.fixes.time.copy(), found.stayed, found.stay_rows
+    at, stayed, (first, _) = found.fixes.time.copy(), found.stayed, found.stay_rows
     end = ends(at, found.last, found.periods)
-    end[last] = np.maximum(end[last], stayed.end)
+    stay = np.searchsorted(first, found.last, "right") - 1
+    end[found.last] = np.maximum(end[found.last], np.r_[stayed.end, 0][stay])
     is_after_gap = np.isin(first - 1, found.last)
     at[first[is_after_gap]] = stayed.start[is_after_gap]
     np.minimum(end[:-1], at[1:], out=end[:-1])

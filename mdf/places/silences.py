@@ -20,7 +20,7 @@ LONGEST_ALONE, LONGEST_WITNESSED = 2 * DAY_MS, 4 * DAY_MS
 COLD_START = 2 * MINUTE_MS
 WALKING = 1.4  # m/s
 EDGE, MOST_VAGUE = 10 * MINUTE_MS, 5  # with more vague fixes further from its ends, a gap is no silence
-EARLIER_STAYS, FEWEST_RETURNS, SCATTER = 6, 3, 3
+EARLIER_STAYS, FEWEST_RETURNS, NIGHT = 6, 3, 6 * HOUR_MS
 
 
 def inferred_holds(tracks: Tracks, settings: Settings) -> np.ndarray:
@@ -107,4 +107,6 @@ def place_reaches(track: Integers, lat: np.ndarray, lon: np.ndarray, inferred: I
     who = track[long[is_return]]
     usual = medians(who, nearest[is_return].astype(np.int64), lanes)
     usual *= np.bincount(who, minlength=lanes) >= FEWEST_RETURNS
-    return np.where(inferred > 0, SCATTER * usual[track], 0).clip(PLACE_RADIUS, SAME_SPOT)
+    # People spend nights and working days at few places, so those stays can reach further without mixing.
+    times = np.select([inferred >= NIGHT, inferred > 0], [5, 2], 0)
+    return (times * usual[track]).clip(PLACE_RADIUS, SAME_SPOT)
