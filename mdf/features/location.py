@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from mdf.features import whereabouts
+from mdf.features import path, whereabouts
 from mdf.features.declaration import (
     AT,
     MINUTES,
@@ -138,8 +138,8 @@ LOCATION = Sensor(
     "is 0. Coverage counts usable fixes and stays, inferred ones included. The POI columns exist "
     "once the study has POIs.",
     (
-        View(whereabouts.legs, _PATH, intervals=True),
-        View(whereabouts.speeds, _SPEEDS, intervals=True),
+        View(path.legs, _PATH, intervals=True),
+        View(path.speeds, _SPEEDS, intervals=True),
         View(whereabouts.fixes, _POSITIONS, intervals=True, refine=_offsets),
         View(whereabouts.stays, _STAYS, intervals=True, refine=_time_by_place),
         View(

@@ -1,7 +1,7 @@
-"""Clean fixes, stays and the path between them on the timeline, with their distance from home."""
+"""Clean fixes and stays on the timeline, with their distance from home."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -80,7 +80,7 @@ def _detect(data: Data, tracks: "Tracks", settings: Settings) -> pl.DataFrame:
     return detect(tracks, settings, find_holds(tracks, settings, scans))
 
 
-def _find(data: Data) -> Found:
+def find(data: Data) -> Found:
     """The stored stays if `mdf places` was run and they apply; otherwise found afresh."""
     from mdf.places.jumps import Fixes
     from mdf.places.silences import gaps_after, inferred_holds
@@ -115,11 +115,11 @@ def _find(data: Data) -> Found:
     return Found(tracks, settings, is_stored, fixes, last, periods, silences, pauses, stays)
 
 
-def _homes(data: Data) -> tuple[Integers, np.ndarray, np.ndarray]:
+def homes_of(data: Data) -> tuple[Integers, np.ndarray, np.ndarray]:
     """When each home begins, with its latitude and longitude."""
     from mdf.places.survey import survey
 
-    found = data.once(_find)
+    found = data.once(find)
     if found.is_stored:
         homes = data.source.read("homes", data.source.schema("homes").names, data.participants).collect()
     else:
@@ -130,11 +130,11 @@ def _homes(data: Data) -> tuple[Integers, np.ndarray, np.ndarray]:
     return homes["at"].to_numpy(), homes["latitude"].to_numpy(), homes["longitude"].to_numpy()
 
 
-def _from_home(data: Data, at: Integers, latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
+def from_home(data: Data, at: Integers, latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
     """Metres from the home that was the last to begin by each instant; NaN if its owner has none."""
     from mdf.places.sphere import distance
 
-    since, *home = data.once(_homes)
+    since, *home = data.once(homes_of)
     row = np.searchsorted(since, at, "right") - 1
     row[np.r_[since, -1][row] // LANE != at // LANE] = -1
     home_lat, home_lon = (np.r_[axis, np.nan][row] for axis in home)
@@ -148,7 +148,7 @@ def covered(data: Data, tails: bool) -> Spans:
     """
     if not data.source.has("location"):
         return Spans.union()
-    found = data.once(_find)
+    found = data.once(find)
     at, stayed = found.fixes.time, found.stayed
     first, last = at[np.r_[0, found.last + 1][:-1]], at[found.last]
     logged = Spans.of(first, last + (found.periods[last // LANE] if tails else 1))
@@ -157,7 +157,7 @@ def covered(data: Data, tails: bool) -> Spans:
 
 def fixes(data: Data) -> pl.DataFrame:
     """Each fix, for as long as it stands for the position: until the next, or through its stay."""
-    found = data.once(_find)
+    found = data.once(find)
     at, stayed, (first, _) = found.fixes.time.copy(), found.stayed, found.stay_rows
     end = ends(at, found.last, found.periods)
     stay = np.searchsorted(first, found.last, "right") - 1
@@ -170,91 +170,11 @@ def fixes(data: Data) -> pl.DataFrame:
     )
 
 
-class Steps(NamedTuple):
-    """The steps of all journeys, each from the fix `origin` to the fix `target`."""
-
-    origin: Integers
-    target: Integers
-    speed: np.ndarray  # m/s
-    detour: np.ndarray  # m beyond the straight line
-    passed: Integers  # the fixes outside stays that the path goes through
-
-
-def _steps(data: Data) -> Steps:
-    from mdf.places.paths import detours, steps_of
-
-    found = data.once(_find)
-    at, (first, last) = found.fixes.time, found.stay_rows
-    silent = found.silences
-    rests = Spans.of(
-        np.r_[first, np.searchsorted(at, silent.start)], np.r_[last, np.searchsorted(at, silent.end)]
-    )
-    # These spans are of row numbers, and hold the fixes from which the next one is a move away.
-    rests = Spans.union(rests, Spans.of(found.last, found.last + 1))
-    journeys = Spans(np.array([0]), np.array([len(at)])) - rests.where(rests.start < rests.end)
-    journeys = journeys.where(journeys.start < journeys.end)
-    origin, target, speed = steps_of(found.fixes, journeys.start, journeys.end)
-    passed = np.unique(np.r_[origin, target, found.last, np.searchsorted(at, silent.end)])
-    pauses = np.searchsorted(at, found.between_bursts.start)
-    detour = detours(found.fixes, origin, target, pauses)
-    return Steps(origin, target, speed, detour, passed[~Spans(first, last + 1).holds(passed)])
-
-
-def speeds(data: Data) -> pl.DataFrame:
-    """Intervals with a `speed`: that from one fix to a later one, and 0 for the rest of a stay."""
-    found = data.once(_find)
-    origin, target, speed, *_ = data.once(_steps)
-    start, end = found.fixes.time[origin], found.fixes.time[target]
-    still = Spans.of(found.stayed.start, found.stayed.end) - Spans.of(start, end)
-    still = still.where(still.start < still.end)
-    columns = {"at": np.r_[start, still.start], "end": np.r_[end, still.end]}
-    rows = pl.DataFrame({**columns, "speed": np.r_[speed, np.zeros(len(still.start))]}, nan_to_null=True)
-    return rows.drop_nulls("speed").sort("at")
-
-
-def legs(data: Data) -> pl.DataFrame:
-    """The straight pieces of the path: their `metres`, and how far from home each starts and ends.
-
-    The path stands at the place from the start of a stay to its end, or noise would add kilometres a day.
-    Nobody knows when a move across a gap was made, so it counts at the instant of arrival.
-    """
-    from mdf.places.sphere import distance
-
-    found, since = data.once(_find), data.once(_homes)[0]
-    stayed, steps = found.stayed, data.once(_steps)
-    moves = since[stayed.holds(since)]  # the home can change in the middle of a stay
-    visits = np.arange(len(stayed.start))
-    stay = np.r_[visits, visits, np.searchsorted(stayed.start, moves, "right") - 1]
-    # The end of one stay sorts before the start of the next.
-    at = np.r_[found.fixes.time[steps.passed], stayed.end, stayed.start, moves]
-    order = np.argsort(at, kind="stable")
-    lat, lon = (
-        np.r_[getattr(found.fixes, axis)[steps.passed], found.stays[f"place_{axis}"].to_numpy()[stay]][order]
-        for axis in ("latitude", "longitude")
-    )
-    end, previous = at[order], np.maximum(np.arange(len(at)) - 1, 0)
-    start = end[previous]
-    metres = distance(lat[previous], lon[previous], lat, lon)
-    np.add.at(metres, np.searchsorted(end, found.fixes.time[steps.target], "right") - 1, steps.detour)
-    metres[np.diff(end // LANE, prepend=-1) > 0] = np.nan
-    is_seen = (start < end) & (data.sensed("location", tails=False).within(start, end) == end - start)
-    start, origin = np.where(is_seen, start, end), np.where(is_seen, previous, np.arange(len(at)))
-    path = {
-        "at": start,
-        "end": end,
-        "length": end - start,
-        "metres": metres,
-        "starts_from_home": _from_home(data, start, lat[origin], lon[origin]),
-        "ends_from_home": _from_home(data, start, lat, lon),
-    }
-    return pl.DataFrame(path, nan_to_null=True)
-
-
 def stays(data: Data) -> pl.DataFrame:
     """Each stay's `place`, with its `type` and `pois`, and whether it is `at_home`."""
     from mdf.places.stays import places_of
 
-    found, keys = data.once(_find), ["participant", "place"]
+    found, keys = data.once(find), ["participant", "place"]
     if found.is_stored:
         places = data.source.read("places", [*keys, "type", "pois"], data.participants).collect()
     else:
@@ -263,7 +183,7 @@ def stays(data: Data) -> pl.DataFrame:
             **data.source.pois.describe(places["latitude"].to_numpy(), places["longitude"].to_numpy())
         )
     rows = found.stays.join(places.select(*keys, "type", "pois"), on=keys, how="left", maintain_order="left")
-    away = _from_home(data, *(rows[name].to_numpy() for name in ("at", "latitude", "longitude")))
+    away = from_home(data, *(rows[name].to_numpy() for name in ("at", "latitude", "longitude")))
     return rows.select(
         *("at", "place", "pois", pl.col("type").cast(pl.Enum(POI_CATEGORIES))),
         end="until",
@@ -273,14 +193,14 @@ def stays(data: Data) -> pl.DataFrame:
 
 def inferred(data: Data) -> pl.DataFrame:
     """The parts of stays that rest on a silence."""
-    found = data.once(_find)
+    found = data.once(find)
     spans = found.silences & Spans.of(found.stayed.start, found.stayed.end)
     return pl.DataFrame({"at": spans.start, "end": spans.end})
 
 
 def routine(data: Data) -> pl.DataFrame:
     """Every 10 minutes in a stay, `usual`: the share of other days' stays at that time that were there."""
-    visits, spans = data.once(_find).stays, data.once(_find).stayed
+    visits, spans = data.once(find).stays, data.once(find).stayed
     stay, step = ranges(*(-(-(edge % LANE) // ROUTINE_STEP) for edge in (spans.start, spans.end)))
     who = spans.start[stay] // LANE
     marks = pl.DataFrame(

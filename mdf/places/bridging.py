@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numba import njit
 
-from mdf.places.settings import Settings
+from mdf.places.settings import CONFIDENT, Settings
 from mdf.places.silences import NO_HOLDS
 from mdf.places.sphere import distance, is_within
 from mdf.places.tracks import Tracks
@@ -19,7 +19,6 @@ TABLES = (*RADIOS, "activity")
 RANGE = 150.0  # m
 NEAR_FIX, STILL_FOR = 5 * MINUTE_MS, 20 * MINUTE_MS
 ASTRAY = 0.02  # an item with a larger share of sightings out of range travels, as a watch or a friend does
-CONFIDENT = 50  # %
 MOVES = ("in_vehicle", "on_bicycle", "on_foot", "running", "walking")
 BEACON, STILL, MOVED = 0, 1, 2
 _TIME = pl.col("time").dt.epoch("ms")

@@ -52,7 +52,8 @@ def drop_jumps(fixes: Fixes) -> int:
                 steady = kept
             if speed > IN_THE_AIR:
                 trusted = kept
-        time[kept], lat[kept], lon[kept], accuracy[kept] = time[row], lat[row], lon[row], accuracy[row]
+        if kept < row:
+            time[kept], lat[kept], lon[kept], accuracy[kept] = time[row], lat[row], lon[row], accuracy[row]
         kept, row = kept + 1, row + 1
     return kept
 

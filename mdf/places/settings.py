@@ -9,6 +9,7 @@ from mdf.units import MINUTE_MS
 PLACE_RADIUS = 50.0  # m
 ASSUMED_ACCURACY = 25.0  # m, of a fix that states none
 SHORTEST_GAP = 30 * MINUTE_MS
+CONFIDENT = 50  # %, of an activity
 HOME_METHODS = ("nights", "paper")
 
 
@@ -18,7 +19,8 @@ class Settings:
 
     radius: how far a fix may lie from its stay's centre. By default 50 m plus the fix's own accuracy.
     min_duration: the shortest stay.
-    max_gap: the longest silence within a stay. By default 4.5 sampling periods, and at least 30 minutes.
+    max_gap: the longest silence within a stay. By default 4.5 sampling periods, and at least 30 minutes,
+        or longer in a log on movement, if the silence ends where it began.
     max_accuracy: fixes with a wider accuracy radius are dropped.
     region_radius: how far from home `free_time` reaches, where no zone is the region.
     home_method: `nights`, or `paper` for the largest cluster of night fixes.

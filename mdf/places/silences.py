@@ -1,10 +1,11 @@
 """Stays that a log on movement shows by falling silent, and resuming where it stopped."""
 
 import numpy as np
+import polars as pl
 from numba import njit
 
 from mdf.places.jumps import IN_THE_AIR, Fixes, metres_between, speed_between
-from mdf.places.settings import PLACE_RADIUS, SHORTEST_GAP, Settings
+from mdf.places.settings import CONFIDENT, PLACE_RADIUS, SHORTEST_GAP, Settings
 from mdf.places.sphere import distance
 from mdf.places.tracks import Tracks
 from mdf.study.logs import SIGNS_OF_LIFE, Logs
@@ -20,6 +21,7 @@ LONGEST_ALONE, LONGEST_WITNESSED = 2 * DAY_MS, 4 * DAY_MS
 COLD_START = 2 * MINUTE_MS
 WALKING = 1.4  # m/s
 EDGE, MOST_VAGUE = 10 * MINUTE_MS, 5  # with more vague fixes further from its ends, a gap is no silence
+RIDES, SHORTEST_RIDE = ("in_vehicle", "on_bicycle"), 10 * MINUTE_MS
 EARLIER_STAYS, FEWEST_RETURNS, NIGHT = 6, 3, 6 * HOUR_MS
 
 
@@ -27,7 +29,7 @@ def inferred_holds(tracks: Tracks, settings: Settings) -> np.ndarray:
     """A row (fix, until, since) for each silence that was a stay, as `detect` takes them.
 
     The person stayed at that fix `until` one instant, and was at the next fix `since` another. Between those
-    they were setting off, or the phone was off. A `max_gap` that the user gave leaves no silence to infer.
+    they were setting off, or the log was out. A `max_gap` that the user gave leaves no silence to infer.
     """
     if settings.max_gap:
         return NO_HOLDS
@@ -44,13 +46,25 @@ def inferred_holds(tracks: Tracks, settings: Settings) -> np.ndarray:
     if (is_long := is_stay & (high - low > LONGEST_ALONE)).any():
         is_stay &= ~is_long | (_witnessed(tracks.logs).within(low, high) >= high - low - DAY_MS)
 
-    off = tracks.logs.off()
-    if (was_off := off.within(low, high) > SHORTEST_GAP).any():
+    # A ride that left no fix shows an outage of the log, as does a phone that was off.
+    off, rides, silent = tracks.logs.off(), _rides(tracks.logs), Spans.of(low + 1, high)
+    is_inside = silent.within(rides.start - EDGE, rides.end + EDGE) == rides.end - rides.start + 2 * EDGE
+    rides = rides.where(is_inside)
+    if (was_off := (off.within(low, high) > SHORTEST_GAP) | (rides.within(low, high) > 0)).any():
+        off = Spans.union(off, rides)
         goes_off, comes_on = off.next_start(low - 1), off.end[np.searchsorted(off.start, high) - 1]
         until = np.where(was_off, np.minimum(until, opens + (goes_off.clip(max=high) - low)), until)
         is_same = metres_between(tracks.fixes, rows, rows + 1) <= PLACE_RADIUS + tracks.accuracy[rows + 1]
         since = np.where(was_off & is_same, closes - (high - comes_on.clip(max=high)), since)
     return np.column_stack([rows, until, since])[is_stay]
+
+
+def _rides(logs: Logs) -> Spans:
+    if not logs.source.has("activity"):
+        return Spans.union()
+    rows = logs.rows("activity", *RIDES).filter(pl.max_horizontal(RIDES) >= CONFIDENT)
+    rides = Spans.of(rows["at"].to_numpy(), rows["end"].to_numpy())
+    return rides.where(rides.end - rides.start >= SHORTEST_RIDE)
 
 
 def _witnessed(logs: Logs) -> Spans:

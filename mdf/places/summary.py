@@ -57,6 +57,11 @@ def summarise(study: Study, unsorted_pois: int) -> PlacesSummary:
     hours = dict(labels.sort("hours", "label", descending=True).collect().rows())
 
     notes, coverage = [], None
+    if inferred := study.stored("stays").select(pl.sum("inferred")).collect().item():
+        notes.append(
+            f"Of the time in stays, {inferred / places['duration'].sum():.0%} is inferred: a log on movement "
+            "fell silent, and resumed where it had stopped. See `inferred` in the stays table."
+        )
     if pois and places.height:
         coverage = places.select(
             pl.col("duration").filter(pl.col("pois") >= 0).sum() / pl.sum("duration")

@@ -45,7 +45,8 @@ def test_a_silence_that_ends_where_it_began_is_a_stay(world):
 )
 def test_a_trip_logger_gets_its_home(world, make_study, late, scatter, period):
     fixes = trips(world, range(12), late, scatter, period)
-    mdf.find_places(study := make_study(location=fixes))
+    study = make_study(location=fixes)
+    assert "is inferred" in str(mdf.find_places(study))
     homes = study.table("homes").collect()
     assert world.north(homes) == pytest.approx([0, WORK], abs=25)
     assert homes["confidence"][0] == pytest.approx(11 / 12)
@@ -94,6 +95,14 @@ def test_no_stay_is_inferred_while_the_phone_is_off(world, make_study):
         audio=timer(world, on, headset_on=False),
     )
     assert world.spans(stays.filter(place=1)) == [(1039.5, 1500), (1800, 1920.5)]
+
+
+def test_rides_that_left_no_fix_show_an_outage(world, make_study):
+    minutes = np.arange(2880)
+    rides = 100 * np.isin(minutes, [*range(480, 505), *range(1200, 1220), *range(1320, 1340)])
+    activity = timer(world, minutes, in_vehicle=rides, still=100 - rides)
+    stays = stays_of(make_study, location=trips(world, [0, 1]), activity=activity)
+    assert world.spans(stays)[:3] == [(499.5, 1020.5), (1039.5, 1200), (1340, 1920.5)]
 
 
 def test_vague_fixes_are_no_silence(world):
