@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import polars as pl
@@ -34,10 +35,10 @@ def typed(fixes: Source, required: Collection[str], timezone: str | None = None)
         hasattr(frame, "loc") and "participant" in frame
     ):  # the other columns need not be converted from pandas
         frame = frame[[name for name in frame.columns if spelling(str(name)) in _SPELLINGS]]
-    cells = read_cells(frame, _SPELLINGS)
-    found = {_SPELLINGS.get(spelling(name), ""): name for name in cells.header}
-    found = {name: name if name in cells.header else found[name] for name in COLUMNS if name in found}
-    given = dict(zip(cells.header, cells.columns, strict=True))
+    cells = cache(partial(read_cells, frame, _SPELLINGS))  # which a typed polars frame never needs
+    given = {c.name: c for c in (frame if isinstance(frame, pl.DataFrame) else cells().named(cells().header))}
+    found = {_SPELLINGS.get(spelling(name), ""): name for name in given}
+    found = {name: name if name in given else found[name] for name in COLUMNS if name in found}
     rows = pl.DataFrame({ours: given[theirs] for ours, theirs in found.items()})
     rows = rows.drop(c.name for c in rows if not c.count() and c.name not in (*required, "participant"))
     times = rows.select(pl.col("^(fix_)?time$")).dtypes
@@ -45,9 +46,10 @@ def typed(fixes: Source, required: Collection[str], timezone: str | None = None)
     fits = all(kind == pl.Datetime for kind in times) and all(kind.is_numeric() for kind in numbers)
     if not (fits and set(required) <= found.keys()):
         columns = [replace(TABLES["location"][name], required=name in required) for name in COLUMNS]
-        rows = type_cells(cells, columns, conventions=Conventions(timezone)).rows
+        rows = type_cells(cells(), columns, conventions=Conventions(timezone)).rows
     if "participant" not in rows.columns:
-        check_one_person("The table of fixes", cells.named(set(cells.header) - set(found.values())), rows)
+        others = (column for name, column in given.items() if name not in found.values())
+        check_one_person("The table of fixes", others, rows)
     return rows
 
 

@@ -209,6 +209,6 @@ def _from_frames(name: str, rows: pl.LazyFrame, *, whole: bool = False) -> Itera
     step = height if whole else max(PIECE_CELLS // (len(rows.collect_schema()) + 2), 1)
     for start in range(above, height, step):
         frame = rows.slice(start, step).collect()
-        places = pl.DataFrame({"_line": pl.int_range(1, frame.height + 1, eager=True) + start})
+        places = pl.DataFrame({"_line": pl.int_range(start + 1, start + frame.height + 1, eager=True)})
         places = places.with_columns(_lines=pl.lit(1, pl.Int64), _reason=pl.lit(None, pl.String))
         yield Cells(name, frame.columns, frame.get_columns(), places, zones=zones)

@@ -21,6 +21,7 @@ from mdf.readers.values import blanked
 from mdf.schema import TABLES, Column, Privacy, Table
 from mdf.schema.columns import EVENT_TIME, PARTICIPANT
 from mdf.schema.sensors import HISTORY_TABLES
+from mdf.study.styles import TIMER
 
 LABEL_LASTS = pl.duration(minutes=10)  # after a fix, unless another comes first: two sampling periods
 KEPT_TEXT = ("label", "place_type", "category")
@@ -121,6 +122,7 @@ class _Reader:
                 table,
                 in_our_terms(table.name, rows),
                 [origin],
+                logging=TIMER if table.period else None,
                 keep_repeats=table.name in ("cells", "calendar", "app_usage"),
                 dumps_history=table.name in HISTORY_TABLES,
                 nulled=sum(sheet.nulled.values()),
