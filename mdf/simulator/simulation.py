@@ -127,11 +127,12 @@ def _write(folder: Path, participants: int, days: int, seed: int, styles: list[s
     world = World(clock, town, people, stays, encounters, exchanges, airwaves, weather)
     write_pois(pois, town, rng)
     write_zones(zones, town)
+    rows: Counter[Path] = Counter()
     for name, table in online_tables(rng, people, friendships, clock).items():
-        table.write_csv(osn / f"{name}.csv")
+        table.write_csv(path := osn / f"{name}.csv")
+        rows[path] = table.height
 
     phone = partial(log_life, styles=styles) if styles else partial(run_phone, folder=uploads)
-    rows: Counter[Path] = Counter()
     with progress("Simulating", sum(person.end for person in people)) as advance:
         for person, tables in zip(people, _run_phones(rng, world, phone), strict=True):
             for name, table in tables.items():
@@ -140,12 +141,12 @@ def _write(folder: Path, participants: int, days: int, seed: int, styles: list[s
                     table.write_csv(file, include_header=person.index == 0)
                 rows[path] += table.height
             advance(person.end)
-    logs = [path for path in rows if path.parent != truth]
-    recipes = {style: write_recipe(folder / style, [path for path in logs if rows[path]]) for style in styles}
+    recipes = {style: write_recipe(folder / style, [path for path in rows if rows[path]]) for style in styles}
     _roster(people).write_csv(roster)
 
     made = partial(Simulation, folder, uploads, roster, pois, zones, osn, truth, TIMEZONE, participants, days)
     if styles:
+        logs = [path for path in rows if path.parent not in (osn, truth)]
         size = sum(path.stat().st_size for path in logs)
         lines = sum(rows[path] for path in logs)
         return made(upload_count=0, lines=lines, zipped_bytes=0, unpacked_bytes=size, recipes=recipes)

@@ -37,6 +37,7 @@ def test_one_participant_for_one_day(tmp_path):
         ({"days": -1}, "-1 days"),
         ({"participants": 5000, "days": 700}, "product"),
         ({"seed": -1}, "seed"),
+        ({"logging": "timer,burst"}, "Did you mean 'bursts'"),
     ],
 )
 def test_bad_arguments_are_refused_before_anything_is_written(tmp_path, arguments, message):

@@ -130,14 +130,15 @@ def log_life(rng: np.random.Generator, person: Person, world: World, styles: Col
 
 
 def write_recipe(folder: Path, files: Collection[Path]) -> Path:
-    """Write the recipe that makes a study of those `files` that are a style's, and return its path."""
+    """Write the recipe that makes a study of a style's `files` and the online ones. Returns its path."""
     steps: list[dict[str, object]] = []
     if any(file.parent == folder / "aware" for file in files):
         steps.append({"do": "ingest", "format": "aware", "sources": ["aware"], "roster": "../roster.csv"})
-    steps += [{"do": "import", "table": f.stem, "source": f.name} for f in files if f.parent == folder]
-    steps += [
-        {"do": "import", "table": name, "source": f"../osn/{name}.csv"} for name in ("posts", "reactions")
-    ]
+    for file in files:
+        if file.parent == folder:
+            steps.append({"do": "import", "table": file.stem, "source": file.name})
+        elif file.parent.name == "osn" and file.stem in ("posts", "reactions"):
+            steps.append({"do": "import", "table": file.stem, "source": f"../osn/{file.name}"})
     steps[0]["timezone"] = TIMEZONE
     steps.append({"do": "places", "pois": "../pois.geojson", "zones": "../zones.geojson"})
     text = 'study = "study"\n' + "".join(
