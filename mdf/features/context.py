@@ -176,13 +176,16 @@ def context_batches(
 def _sensing_minutes(logged: Logged, people: list[str]) -> Iterator[pl.DataFrame]:
     """The minutes that begin soon after a reading, or in a silence that the logging style explains."""
     logs = Logs(logged, people)
-    sensed, most_rows = logs.held("display"), 1
+    sensed, most_rows = Spans.union(), 1
     for name in filter(logged.has, HEARTBEATS):
-        at = logs.read(name, ())["at"].to_numpy()
+        rows = logs.ranked(name, ())
+        at, most_rows = rows["at"].to_numpy(), max(most_rows, rows.height)
         sensed = Spans.union(sensed, Spans.of(at, at + HEARTBEATS[name] // MILLISECOND))
-        if name in SAMPLED and any({*own.values()} - {TIMER} for own in logs.styles(name).values()):
-            sensed = Spans.union(sensed, logs.sampled(name)[False])
-        most_rows = max(most_rows, len(at))
+        if name in SAMPLED:
+            known, _ = logs.sampled(name, rows)
+            if any({*own.values()} - {TIMER} for own in logs.styles(name, rows).values()):
+                sensed = Spans.union(sensed, known)
+    sensed = Spans.union(sensed, logs.held("display"))
     span, minute = ranges(-(-(sensed.start % LANE) // MINUTE_MS), -(-(sensed.end % LANE) // MINUTE_MS))
     size = min(PIECE, len(minute) * BATCH_ROWS // most_rows + 1)  # dense readings make for shorter pieces
     for first in range(0, len(minute), size):

@@ -8,7 +8,7 @@ import polars as pl
 
 from mdf.features.source import Source
 from mdf.study.logs import SAMPLED, Logs
-from mdf.study.silence import listening
+from mdf.study.silence import TOGETHER, between_changes, listening
 from mdf.study.timeline import LANE, Spans, instant_of
 from mdf.units import MINUTE_MS
 
@@ -27,7 +27,7 @@ class Data(Logs):
 
     def __init__(self, source: Source, participants: Sequence[str], tables: Collection[str] = ()) -> None:
         super().__init__(source, participants)
-        self.clock, self.has_repeats = source.clock, not source.study
+        self.clock, self.in_memory = source.clock, not source.study
         self.tables = tables  # those that are asked about
 
     def named(self, rows: pl.DataFrame, dtype: Any = pl.String) -> pl.DataFrame:
@@ -56,7 +56,7 @@ class Data(Logs):
 
     def _months(self, table: str) -> Spans:
         if not self.source.study:
-            return self._instants(table, tails=False)
+            return between_changes(self.read(table, ())["at"].to_numpy())
         parts = self.source.study.manifest.parts[table]
         edges = [
             (who * LANE + max(part.first, 0), who * LANE + max(part.last, 0) + 1)
@@ -75,7 +75,7 @@ class Data(Logs):
             return covered(self, tails)
         if table == PHONE:
             logs = (self._instants(name, tails) for name in filter(self.source.has, LOGGED))
-            return Spans.union(self.sensed(SAMPLERS, tails), self.held("display"), *logs)
+            return Spans.union(self.sensed(SAMPLERS, tails), self._between_changes("display", tails), *logs)
         scans = Spans.union(*(self.sensed(name, tails) for name in WITNESSES.get(table, ())))
         if not self.source.has(table):
             return scans
@@ -86,11 +86,19 @@ class Data(Logs):
             phone = Spans.union(phone, self._instants(table, tails))
         log = listening(self.once(Logs.times, table), phone, MINUTE_MS if tails else 1)
         if table == "bluetooth_connections":
-            log = Spans.union(log, self.held(table))
+            log = Spans.union(log, self._between_changes(table, tails))
         if not len(scans.start):
             return log
         unscanned = log.where(~np.isin(log.start // LANE, scans.start // LANE))
         return Spans.union(scans, self._instants(table, tails), unscanned)
+
+    def _between_changes(self, table: str, tails: bool) -> Spans:
+        held = self.held(table)
+        if tails or not len(held.start) or not len((off := self.off()).start):
+            return held
+        proven = self.sensed(SAMPLERS, tails=False)  # an outage is dated from the end of the timers' tails
+        since = np.r_[0, proven.end][np.searchsorted(proven.end, off.start, "right")]
+        return held - Spans.of(np.maximum(since, off.start - TOGETHER), off.start)
 
     def _instants(self, table: str, tails: bool) -> Spans:
         """An event shows that the phone was on; with `tails`, for that whole minute of the clock."""

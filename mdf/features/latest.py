@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -53,12 +54,15 @@ class Latest:
         return pl.Series(row).cast(pl.UInt32, strict=False).set(pl.Series(is_late), None)
 
     def _holds(self, table: str, taken: Integers, at: Integers, is_state: bool) -> np.ndarray:
-        first, last = max(int((taken % LANE).min()) - MEMORY, 0), int((at % LANE).max())
-        past = SoFar(replace(self.logged, first=first, last=last), self.people)
-        holds = np.full(len(at), True) if is_state else at - taken <= past.holds_for(table, taken)
+        holds = np.full(len(at), True) if is_state else at - taken <= self._past.holds_for(table, taken)
         if (holds & (at - taken >= OUTAGE)).any():
-            holds &= past.off().next_start(taken) > at
+            holds &= self._past.off().next_start(taken) > at
         return holds
+
+    @cached_property
+    def _past(self) -> SoFar:
+        first, last = int((self.at % LANE).min()) - LONGEST_CHARGED - MEMORY, int((self.at % LANE).max())
+        return SoFar(replace(self.logged, first=max(first, 0), last=last), self.people)
 
 
 def with_latest(

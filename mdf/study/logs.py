@@ -67,7 +67,7 @@ class Logs:
 
     # Where the future is hidden: per participant, the position of the present.
     horizon: Integers | None = None
-    has_repeats = False  # a study holds no row twice, but a caller's frame may
+    in_memory = False  # the tables are a caller's frames, which, unlike a study, may hold a row twice
 
     def __init__(self, source: Tables, participants: Sequence[str]) -> None:
         self.source, self.participants = source, list(participants)
@@ -107,20 +107,33 @@ class Logs:
     def read(self, table: str, columns: tuple[str, ...]) -> pl.DataFrame:
         """Sorted `at` and `columns`; and `device`, if anyone had several phones."""
         device = ["device"] if "device" in self.source.schema(table) else []
-        owner = ["participant"] if len(self.participants) > 1 else []  # a huge participant comes alone
-        rows = self.source.read(table, [*owner, "time", *columns, *device], self.participants).collect()
-        at = rows.drop_in_place("time").dt.epoch("ms").to_numpy().clip(0, LANE - 1)
-        if owner:
-            runs = rows.drop_in_place("participant").rle().struct.unnest().rename({"value": "participant"})
-            lanes = runs.select(self.who.cast(pl.Int64) * LANE).to_series().to_numpy()
-            at += np.repeat(lanes, runs["len"].to_numpy())
+        if (at := self._kept.get(key := (Logs.read, table))) is not None:
+            rows = (
+                self.source.read(table, ["time", *columns, *device], self.participants).collect().drop("time")
+            )
+        else:
+            owner = ["participant"] if len(self.participants) > 1 else []  # a huge participant comes alone
+            rows = self.source.read(table, [*owner, "time", *columns, *device], self.participants).collect()
+            at = self._positions(rows)
+            rows = rows.drop(*owner, "time")
+            if self.in_memory:
+                self._kept[key] = at
         rows = pl.DataFrame({"at": at}).hstack(rows.get_columns())
         if not rows["at"].is_sorted():
             rows = rows.sort("at")
+        self._kept[Logs.present, table] = self._last(rows["at"].to_numpy())
         if not device or not rows["device"].count():
             return rows.drop(device)
         owners = rows["at"].to_numpy()[_device_runs(rows)] // LANE
         return rows.drop(device) if np.diff(owners).all() else rows
+
+    def _positions(self, rows: pl.DataFrame) -> Integers:
+        at = rows["time"].dt.epoch("ms").to_numpy().clip(0, LANE - 1)
+        if "participant" in rows.columns:
+            runs = rows["participant"].rle().struct.unnest().rename({"value": "participant"})
+            lanes = runs.select(self.who.cast(pl.Int64) * LANE).to_series().to_numpy()
+            at += np.repeat(lanes, runs["len"].to_numpy())
+        return at
 
     def times(self, table: str) -> Integers:
         """The distinct instants of a table's rows."""
@@ -132,10 +145,13 @@ class Logs:
         schema = self.source.schema(table)
         if not schema.period:
             return distinct(self.load(table, columns).drop("rank", strict=False), columns, ())
-        rows = self.ranked(table, columns)
+        return self._samples(schema, self.ranked(table, columns), columns)
+
+    def _samples(self, schema: Table, rows: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+        table = schema.name
         if schema.item is None or not columns:
             rows = distinct(rows, [], columns)
-        elif self.has_repeats:
+        elif self.in_memory:
             rows = distinct(rows, [schema.item] if schema.item in columns else columns, columns)
         if table != "location":  # a fix holds as a sample does, and `mdf.places` tells where people stayed
             self.styles(table, rows)
@@ -148,10 +164,13 @@ class Logs:
             self._kept[key] = proven, whole
         return rows.drop("is_held", strict=False)
 
-    def sampled(self, table: str) -> tuple[Spans, Spans]:
-        """When a sampled table's value is known: without the period that ends each run of rows, and with."""
+    def sampled(self, table: str, rows: pl.DataFrame | None = None) -> tuple[Spans, Spans]:
+        """When a sampled table's value is known: without the period that ends each run of rows, and with.
+
+        `rows`, if the table was just read, save reading it again.
+        """
         if (Logs.sampled, table) not in self._kept:
-            self.rows(table)
+            self._samples(self.source.schema(table), self.ranked(table, ()) if rows is None else rows, ())
         return self._kept[Logs.sampled, table]
 
     def styles(self, table: str, rows: pl.DataFrame | None = None) -> Phones:
@@ -196,15 +215,19 @@ class Logs:
 
     def off(self) -> Spans:
         """When each phone is known to have been off, or its logger not running."""
-        return self.once(Logs._off)
+        return self.once(type(self)._off)
 
     def present(self) -> Integers:
         """Per participant, the last position at which any log has a row, or else the horizon."""
         return self.once(Logs._present) if self.horizon is None else self.horizon
 
     def _present(self) -> Integers:
-        logs = (self.once(Logs.times, table) for table in filter(self.source.has, SIGNS_OF_LIFE))
-        return reduce(np.maximum, map(self._last, logs), np.zeros(len(self.participants), dtype=np.int64))
+        present = np.zeros(len(self.participants), dtype=np.int64)
+        for table in filter(self.source.has, SIGNS_OF_LIFE):
+            if (Logs.present, table) not in self._kept:  # any reading leaves the table's last positions here
+                self.read(table, ())
+            present = np.maximum(present, self._kept[Logs.present, table])
+        return present
 
     def _last(self, at: Integers) -> Integers:
         """Per participant, the last of some sorted positions; an earlier lane's if they have none."""
@@ -226,10 +249,13 @@ class Logs:
 
     def _timed(self, table: str) -> tuple[Spans, list[Integers]]:
         """When a table was logged on a timer or in bursts, and the instants of its other rows."""
-        if all(style in (TIMER, BURSTS) for own in self.styles(table).values() for style in own.values()):
-            return self.sampled(table)[True], []
+        rows = None if (Logs.styles, table) in self._kept else self.ranked(table, ())
+        if all(
+            style in (TIMER, BURSTS) for own in self.styles(table, rows).values() for style in own.values()
+        ):
+            return self.sampled(table, rows)[True], []
         timed, instants = [], []
-        for own in phones(distinct(self.load(table, ()), [], ())):
+        for own in phones(distinct(self.ranked(table, ()), [], ())):
             at, style = own["at"].to_numpy(), self._styles_of(table, own)
             is_timed = np.isin(style, (TIMER, BURSTS))[at // LANE]
             timed.append(Spans.of(at[is_timed], self._sample_ends(table, at[is_timed], style)))

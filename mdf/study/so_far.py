@@ -23,7 +23,7 @@ class SoFar(Logs):
         last = np.searchsorted(rows["at"].to_numpy(), at, "right") - 1
         return np.append(rows["holds_for"].to_numpy(), 0)[last]
 
-    def off(self) -> Spans:
+    def _off(self) -> Spans:
         """When a phone had been off for an `OUTAGE`, as far as could be told then."""
         timers, signs = [], []
         for table in filter(self.source.has, SIGNS_OF_LIFE):

@@ -36,7 +36,7 @@ STATES = {
     "location": ("latitude", "longitude"),
 }
 LONGEST_PERIOD = HOUR_MS * 11 // 10  # a longer wait is an outage, however often it happens
-JUDGED_ROWS = 1_000  # so many rows of a long log, evenly spread, are enough to tell its style
+JUDGED_ROWS = 256  # so many rows of a long log, evenly spread, are enough to tell its style
 RECENT = 3 * DAY_MS  # where the future is hidden, the style is judged from this much of the past
 PAUSE_STEPS, LEAST_PAUSES = 4, 3  # a pause between bursts is longer than this many of the steps inside them
 STILL = 200.0  # m in a slot, at most

@@ -25,13 +25,14 @@ SHORTEST_RATE = 10 * MINUTE_MS  # levels move in steps of 1%, so a shorter episo
 def _battery(data: Data) -> pl.DataFrame:
     """Rows with `drain`: the percent lost off power by the next one, unless the level rose."""
     rows = data.rows("battery", "level", "plugged")
-    follows = pl.col("end") == AT.shift(-1)
+    at, level = rows["at"].to_numpy(), rows["level"].to_numpy()
+    follows = rows["end"].to_numpy() == np.roll(at, -1)
     if "rank" in rows.columns:
-        follows &= pl.col("rank") == pl.col("rank").shift(-1)
-    rows = rows.with_columns(follows=follows.fill_null(False))
-    rows = rows.with_columns(
-        loss=pl.when("follows").then(100 * (pl.col("level") - pl.col("level").shift(-1)))
-    )
+        follows &= np.diff(rows["rank"].to_numpy(), append=-1) == 0
+    lost = np.diff(level, append=np.nan)
+    lost *= -100
+    lost[~follows] = np.nan
+    rows = rows.hstack([pl.Series("follows", follows), pl.Series("loss", lost, nan_to_null=True)])
     if rows["plugged"].has_nulls():
         direction = pl.when(pl.col("loss") != 0).then(pl.col("loss") < 0).forward_fill().backward_fill()
         run = (~pl.col("follows")).cum_sum().shift(fill_value=0)
@@ -46,9 +47,8 @@ def _battery(data: Data) -> pl.DataFrame:
         rows = rows.with_columns(on_change=on_change)
         is_measured |= pl.col("follows") & pl.col("on_change")
     is_top_up = (is_off_power & (loss < -TOP_UP)).fill_null(False)
-    return rows.with_columns(
-        continues=continues & ~is_top_up, drain=pl.when(is_measured & is_off_power & (loss >= 0)).then(loss)
-    )
+    drain = pl.when(is_measured & is_off_power & (loss >= 0)).then(loss.abs())
+    return rows.lazy().with_columns(continues=continues & ~is_top_up, drain=drain).drop("loss").collect()
 
 
 def _samples(data: Data) -> pl.DataFrame:
