@@ -30,6 +30,9 @@ class Data(Logs):
         self.clock, self.in_memory = source.clock, not source.study
         self.tables = tables  # those that are asked about
 
+    def runs(self, table: str) -> pl.DataFrame | None:
+        return self.source.runs(table, self.participants) if table in self.source.frames else None
+
     def named(self, rows: pl.DataFrame, dtype: Any = pl.String) -> pl.DataFrame:
         """`rows` with the `participant` and `time` that `at` stands for."""
         codes = pl.Series(self.participants, dtype=dtype).gather(rows["at"] // LANE)

@@ -114,9 +114,13 @@ class Source:
     def has(self, table: str) -> bool:
         return bool(self.sizes(table)) if self.study else table in self.frames
 
+    def runs(self, table: str, participants: Collection[str]) -> pl.DataFrame:
+        """The runs of these participants' rows in a frame: whose (`value`), `len`, `first` and `after`."""
+        return self._runs[table].filter(pl.col("value").is_in(list(participants)))
+
     def _of(self, table: str, participants: Collection[str]) -> pl.DataFrame:
         """Some participants' rows; with no copy where they lie together, as they mostly do."""
-        runs = self._runs[table].filter(pl.col("value").is_in(list(participants)))
+        runs = self.runs(table, participants)
         first, after = runs["first"].to_numpy(), runs["after"].to_numpy()
         if len(first) and (first[1:] == after[:-1]).all():
             return self.frames[table][int(first[0]) : int(after[-1])]

@@ -107,17 +107,16 @@ class Logs:
     def read(self, table: str, columns: tuple[str, ...]) -> pl.DataFrame:
         """Sorted `at` and `columns`; and `device`, if anyone had several phones."""
         device = ["device"] if "device" in self.source.schema(table) else []
-        if (at := self._kept.get(key := (Logs.read, table))) is not None:
-            rows = (
-                self.source.read(table, ["time", *columns, *device], self.participants).collect().drop("time")
-            )
-        else:
-            owner = ["participant"] if len(self.participants) > 1 else []  # a huge participant comes alone
-            rows = self.source.read(table, [*owner, "time", *columns, *device], self.participants).collect()
-            at = self._positions(rows)
-            rows = rows.drop(*owner, "time")
-            if self.in_memory:
-                self._kept[key] = at
+        runs = self.runs(table)
+        owner = (
+            ["participant"] if len(self.participants) > 1 and runs is None else []
+        )  # a huge one comes alone
+        rows = self.source.read(table, [*owner, "time", *columns, *device], self.participants).collect()
+        at = rows.drop_in_place("time").dt.epoch("ms").to_numpy().clip(0, LANE - 1)
+        if len(self.participants) > 1:
+            runs = rows.drop_in_place("participant").rle().struct.unnest() if runs is None else runs
+            lanes = runs.rename({"value": "participant"}).select(self.who.cast(pl.Int64) * LANE)
+            at += np.repeat(lanes.to_series().to_numpy(), runs["len"].to_numpy())
         rows = pl.DataFrame({"at": at}).hstack(rows.get_columns())
         if not rows["at"].is_sorted():
             rows = rows.sort("at")
@@ -127,13 +126,9 @@ class Logs:
         owners = rows["at"].to_numpy()[_device_runs(rows)] // LANE
         return rows.drop(device) if np.diff(owners).all() else rows
 
-    def _positions(self, rows: pl.DataFrame) -> Integers:
-        at = rows["time"].dt.epoch("ms").to_numpy().clip(0, LANE - 1)
-        if "participant" in rows.columns:
-            runs = rows["participant"].rle().struct.unnest().rename({"value": "participant"})
-            lanes = runs.select(self.who.cast(pl.Int64) * LANE).to_series().to_numpy()
-            at += np.repeat(lanes, runs["len"].to_numpy())
-        return at
+    def runs(self, table: str) -> pl.DataFrame | None:
+        """The `value` and `len` of each run of one participant's rows, if that is known without reading."""
+        return None
 
     def times(self, table: str) -> Integers:
         """The distinct instants of a table's rows."""

@@ -5,7 +5,6 @@ import polars as pl
 
 from mdf.features.data import Data
 from mdf.features.declaration import (
-    AT,
     MINUTES,
     SHARE,
     Feature,
