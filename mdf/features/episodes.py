@@ -66,8 +66,10 @@ def _of_one_phone(
 
 
 def _is_second_unlock(at: Integers, unlocked: Mask, begins: Mask) -> Mask:
-    """Unlocks that follow another with the screen on throughout. The phone was locked in between."""
+    """Unlocks that follow another with the screen on throughout, or the rows that lit the screen for them."""
     row = np.arange(len(at))
     earlier = np.r_[-1, np.maximum.accumulate(np.where(unlocked, row, -1))[:-1]]
     since = np.maximum.accumulate(np.where(begins, row, 0))
-    return unlocked & (earlier >= since) & (at - at[earlier] > SAME_UNLOCK)
+    is_second = unlocked & (earlier >= since) & (at - at[earlier] > SAME_UNLOCK)
+    lit_up = ~unlocked & np.roll(is_second, -1) & (np.roll(at, -1) - at <= MINUTE_MS)
+    return lit_up | (is_second & ~np.roll(lit_up, 1))

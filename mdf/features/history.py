@@ -9,7 +9,7 @@ import polars as pl
 from mdf.features.data import Data
 from mdf.features.segments import Windows
 from mdf.study.logs import SAMPLED, Phones
-from mdf.study.silence import LONGEST_CHARGED
+from mdf.study.silence import LONGEST_REST
 from mdf.study.styles import RECENT, STATES
 from mdf.study.timeline import LANE, Integers, gathered
 from mdf.units import DAY_MS, HOUR_MS
@@ -93,6 +93,6 @@ def _reach(
         memory = MEMORY.get(table, LOG_MEMORY)
     first = np.searchsorted(at, low - memory)
     if table in STATES and table != "location":
-        oldest = np.searchsorted(at, low - LONGEST_CHARGED - RECENT)
+        oldest = np.searchsorted(at, low - LONGEST_REST - RECENT)
         first = np.minimum(first, np.maximum(np.searchsorted(at, low) - LEAST_STATES, oldest))
     return first, np.searchsorted(at, high)

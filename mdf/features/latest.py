@@ -10,7 +10,7 @@ import polars as pl
 from mdf.features.context_sources import Frames, Logged
 from mdf.schema import TABLES
 from mdf.study.logs import Logs
-from mdf.study.silence import LONGEST_CHARGED, OUTAGE
+from mdf.study.silence import LONGEST_REST, OUTAGE
 from mdf.study.so_far import MEMORY, PAUSE_SLACK, SoFar
 from mdf.study.study import Study
 from mdf.study.styles import CHANGE, LONGEST_PERIOD, STATES, TIMER
@@ -34,7 +34,7 @@ class Latest:
         styles = {style for person in self.people for style in declared.get(person, {None: ""}).values()}
         if not TABLES[table].period or styles <= {TIMER}:
             return 0
-        return LONGEST_CHARGED if table in STATES or CHANGE in styles else int(PAUSE_SLACK * LONGEST_PERIOD)
+        return LONGEST_REST if table in STATES or CHANGE in styles else int(PAUSE_SLACK * LONGEST_PERIOD)
 
     def rows(self, table: str, times: Integers, tolerance: timedelta, by_style: bool = True) -> pl.Series:
         """For each moment, the last of a table's sorted `times` that holds then, or null.
@@ -61,7 +61,7 @@ class Latest:
 
     @cached_property
     def _past(self) -> SoFar:
-        first, last = int((self.at % LANE).min()) - LONGEST_CHARGED - MEMORY, int((self.at % LANE).max())
+        first, last = int((self.at % LANE).min()) - LONGEST_REST - MEMORY, int((self.at % LANE).max())
         return SoFar(replace(self.logged, first=max(first, 0), last=last), self.people)
 
 

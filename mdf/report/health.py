@@ -28,7 +28,7 @@ class Health:
     daily: pl.DataFrame
     people: pl.DataFrame  # participant, first, last (local dates), days, coverage, silent_days
     sensors: list[str]
-    by_presence: bool  # nothing is sampled every few minutes, so a day with any record counts as covered
+    by_presence: bool  # no sensor or screen is logged, so a day with any record counts as covered
 
     @property
     def phone(self) -> pl.DataFrame:
@@ -87,7 +87,7 @@ def assess(study: Study, clock: Clock) -> Health | None:
     tables = [name for name in dict.fromkeys([*PERIODIC, *LOGGED]) if has_rows(study, name)]
     if not tables:
         return None
-    by_presence = not set(tables) & set(SAMPLED)
+    by_presence = not set(tables) & {*SAMPLED, "display"}
     spans = _spans(study, tables)
     daily = (
         coverage(study, timezone=clock.zone)

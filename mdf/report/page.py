@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 import mdf
 from mdf.drawing import as_svg
 from mdf.errors import MdfError
+from mdf.features.coverage import logging_styles
 from mdf.files import PathLike, replacing
 from mdf.report import plots
 from mdf.report.contents import NothingToShow, losses
@@ -24,6 +25,7 @@ from mdf.report.scores import Scores, score_table
 from mdf.report.verdict import Verdict, judge, percent
 from mdf.study.info import BOOKKEEPING, info
 from mdf.study.study import StudyLike
+from mdf.study.styles import told
 
 THRESHOLDS = (0.25, 0.5, 0.75, 0.9)
 
@@ -111,7 +113,7 @@ def _drawn(plot: Callable[[Facts], Figure], facts: Facts) -> Drawn:
 
 def _overview(facts: Facts) -> dict[str, Any]:
     study = facts.study
-    described = info(study)
+    described, styles = info(study), logging_styles(study)
     tables = {name: table for name, table in described["tables"].items() if name not in BOOKKEEPING}
     return {
         "name": study.path.name,
@@ -119,7 +121,15 @@ def _overview(facts: Facts) -> dict[str, Any]:
         "participants": len(study.participants),
         "timezone": described["timezone"],
         "has_labels": facts.has_labels,
-        "tables": [table | {"name": n, "holds": study.schema(n).description} for n, table in tables.items()],
+        "tables": [
+            table
+            | {
+                "name": n,
+                "holds": study.schema(n).description,
+                "logged": told(styles.filter(sensor=n)["style"]),
+            }
+            for n, table in tables.items()
+        ],
         "rows": sum(table["rows"] for table in tables.values()),
         "lines": described["lines"],
         "nulled": study.table("ledger").select(pl.sum("nulled")).collect().item(),

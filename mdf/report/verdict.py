@@ -10,6 +10,7 @@ from mdf.loading.ownership import AFTER_LEAVING, BEFORE_ENROLMENT
 from mdf.names import counted
 from mdf.report.facts import Facts
 from mdf.report.health import SILENT_AFTER, Health
+from mdf.schema.sensors import FIX_STATUS, NO_NETWORK, RADIO_STATUS
 
 Level = Literal["good", "warning", "bad"]
 WORRYING_LOSS = 0.01  # of the lines read
@@ -99,8 +100,8 @@ def _of_health(health: Health, threshold: float) -> list[Finding]:
 
 
 def _of_ledger(facts: Facts) -> list[Finding]:
-    """Lines from outside a participant's enrolment are left out on purpose, and so are no loss."""
-    is_loss = ~pl.col("reason").is_in([BEFORE_ENROLMENT, AFTER_LEAVING])
+    """Lines from outside a participant's enrolment, or on a sensor's status, are left out on purpose."""
+    is_loss = ~pl.col("reason").is_in([BEFORE_ENROLMENT, AFTER_LEAVING, RADIO_STATUS, FIX_STATUS, NO_NETWORK])
     losses = facts.study.table("ledger").filter(is_loss, outcome="set_aside")
     unread = pl.col("archive").filter(pl.col("line").is_null())
     lost, files = losses.select(pl.sum("lines"), unread.n_unique()).collect().row(0)

@@ -9,6 +9,7 @@ MINUTE, HOUR, DAY = 60, 3600, 86_400
 HISTORY_TABLES = ("calls", "sms")  # a first run dumps what the phone holds from before the study
 # What some loggers write in place of an address when the radio is switched, and why such a row is set aside.
 RADIO_STATES, RADIO_STATUS = ("disabled", "enabled"), "a radio's status, not a scan"
+FIX_STATUS, NO_NETWORK = "a provider's status, not a fix", "no access point"
 ACTIVITIES = ("in_vehicle", "on_bicycle", "on_foot", "running", "still", "tilting", "walking", "unknown")
 STATISTICS = (
     *("min", "max", "mean", "quadratic_mean", "p25", "p50", "p75", "p100", "variance"),

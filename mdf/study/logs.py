@@ -1,6 +1,5 @@
 """Participants' logs on the timeline: their styles, how long their rows hold, and when phones were off."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -224,6 +223,11 @@ class Logs:
             present = np.maximum(present, self._kept[Logs.present, table])
         return present
 
+    def _awake(self) -> Spans:
+        """When some log had a row every day."""
+        logs = (self.read(table, ())["at"].to_numpy() for table in filter(self.source.has, SIGNS_OF_LIFE))
+        return Spans.union(*map(silence.between_changes, logs))
+
     def _last(self, at: Integers) -> Integers:
         """Per participant, the last of some sorted positions; an earlier lane's if they have none."""
         return np.r_[0, at][np.searchsorted(at, np.arange(1, len(self.participants) + 1) * LANE)]
@@ -278,7 +282,9 @@ class Logs:
                 self._states(table.name), on=keys, how="left", nulls_equal=True, maintain_order="left"
             )
         is_replaced = self._last(at) < self._last(every.to_numpy())  # by another phone
-        end, is_held = silence.held_on_change(table.name, states, self.off(), self.present() * ~is_replaced)
+        end, is_held = silence.held_on_change(
+            table.name, states, self.off(), self.present() * ~is_replaced, lambda: self.once(Logs._awake)
+        )
         on_change = (style == CHANGE)[at // LANE]
         return own.with_columns(
             end=np.where(on_change, end, own["end"].to_numpy()), is_held=on_change & is_held
@@ -396,10 +402,6 @@ def styles_note(study: Study, table: str, participants: Collection[str]) -> str 
     counts = study.manifest.rows_by_owner(table)
     groups = up_to(BATCH_ROWS, sorted(counts.keys() & set(participants)), counts.__getitem__)
     each = (styles_found(Stored(study), table, group).filter("inferred") for group in groups)
-    found = Counter(style for rows in each for style in rows["style"])
-    if not found:
+    if not (told := styles.told(style for rows in each for style in rows["style"])):
         return None
-    told = ", ".join(
-        f"{styles.PHRASES[style]} ({n:,} phone{'s' * (n > 1)})" for style, n in found.most_common()
-    )
     return f"The {table} rows look logged {told}. If that is wrong, import them again with --logging."

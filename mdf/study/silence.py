@@ -3,7 +3,7 @@
 Everything here works on sorted positions of the timeline. `mdf.study.logs.Logs` applies it to tables.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,8 @@ from mdf.units import DAY_MS, HOUR_MS, MINUTE_MS
 GAP_PERIODS = 3  # a sample holds until the next one, unless that comes more periods later than this
 SILENCE_GAPS = 20  # an event log has stopped after this many of its mean gaps, and a day at least
 # A state logged on change is believed for this long without a row. After that, the log has stopped.
-LONGEST_HOLD, LONGEST_CHARGED, LONGEST_LEVEL, LONGEST_MOVE = DAY_MS, 3 * DAY_MS, 12 * HOUR_MS, 6 * HOUR_MS
+LONGEST_HOLD, LONGEST_REST, LONGEST_LEVEL, LONGEST_MOVE = DAY_MS, 3 * DAY_MS, 12 * HOUR_MS, 6 * HOUR_MS
+LONGEST_SETTING = 30 * DAY_MS  # such as the ringer's, while the phone is plainly on
 CHARGED, FLAT = 0.8, 0.01  # battery levels; some phones stop charging at the first
 JUMP_STEPS = 2  # a battery level that moved further between two rows went through changes that were lost
 OUTAGE = HOUR_MS  # an episode, or a model's input, outlasts a shorter one, such as a restart of the logger
@@ -55,7 +56,7 @@ def longest_hold(table: str, rows: pl.DataFrame) -> Integers:
     longest = pl.lit(LONGEST_HOLD)
     if table == "battery":
         is_charged = pl.col("plugged").fill_null(True) & (pl.col("level").fill_null(1) >= CHARGED)
-        longest = pl.when(is_charged).then(LONGEST_CHARGED).otherwise(LONGEST_LEVEL)
+        longest = pl.when(is_charged).then(LONGEST_REST).otherwise(LONGEST_LEVEL)
     if table == "activity":
         moving = pl.max_horizontal("in_vehicle", "on_bicycle", "on_foot", "running", "walking")
         longest = pl.when(moving > pl.col("still").fill_null(0)).then(LONGEST_MOVE).otherwise(longest)
@@ -70,19 +71,28 @@ def jumps(table: str, rows: pl.DataFrame) -> Mask:
     return level_steps(level, np.roll(level, -1)) > JUMP_STEPS
 
 
-def held_on_change(table: str, rows: pl.DataFrame, off: Spans, present: Integers) -> tuple[Integers, Mask]:
+def held_on_change(
+    table: str, rows: pl.DataFrame, off: Spans, present: Integers, awake: Callable[[], Spans]
+) -> tuple[Integers, Mask]:
     """When each state of a log on change stops being known, and if it held or only lasts to a sample's `end`.
 
     A state holds until the next row, unless the phone went `off`, the state jumped or the log stopped. The
-    last one holds until its participant's `present`.
+    last one holds until its participant's `present`. A restful one can hold for days, if other logs show that
+    the phone was `awake`.
     """
     at, end = rows["at"].to_numpy(), rows["end"].to_numpy()
-    is_last = np.r_[at[1:] // LANE != at[:-1] // LANE, True]
+    is_last = np.diff(at // LANE, append=-1) != 0
     until = np.where(is_last, np.maximum(present[at // LANE], at + MINUTE_MS), np.roll(at, -1))
-    is_unbroken = is_last | ~jumps(table, rows)
     stop = off.next_start(at)
-    holds = is_unbroken & (np.minimum(until, stop) - at <= longest_hold(table, rows))
-    return np.minimum(np.where(holds, until, end), stop), holds & (until - at > MINUTE_MS)
+    until, longest = np.minimum(until, stop), longest_hold(table, rows)
+    holds = (until - at <= longest) & (is_last | ~jumps(table, rows))
+    if len(quiet := np.flatnonzero((until - at > longest) & (longest == LONGEST_HOLD))):
+        _, counts, usual = _patience(at)
+        length = (until - at)[quiet]
+        least = LONGEST_SETTING if table == "audio" else LONGEST_REST * ~is_last
+        is_credible = length <= np.maximum(np.repeat(usual, counts), least)[quiet]
+        holds[quiet] = is_credible & (awake().within(at[quiet], until[quiet]) >= length - LONGEST_HOLD // 2)
+    return np.where(holds, until, np.minimum(end, stop)), holds & (until - at > MINUTE_MS)
 
 
 def run_down(battery: pl.DataFrame) -> Spans:
@@ -145,6 +155,14 @@ def between_changes(at: Integers) -> Spans:
     return Spans(at[np.r_[0, last + 1][:-1]], at[last] + 1)
 
 
+def _patience(at: Integers) -> tuple[Integers, Integers, Integers]:
+    """For each participant with rows: the first, how many, and the silence that shows a stopped log."""
+    bounds = np.unique(np.searchsorted(at, np.arange(at[-1] // LANE + 2) * LANE))
+    first, counts = bounds[:-1], np.diff(bounds)
+    spanned = np.maximum(at[bounds[1:] - 1] - at[first], DAY_MS)
+    return first, counts, np.maximum(SILENCE_GAPS * spanned // counts, DAY_MS)
+
+
 def listening(events: Integers, phone: Spans, grain: int) -> Spans:
     """When a log of sorted `events` would have recorded one: the phone was on, and the log had not stopped.
 
@@ -152,9 +170,8 @@ def listening(events: Integers, phone: Spans, grain: int) -> Spans:
     """
     if not len(events):
         return Spans.union()
-    bounds = np.unique(np.searchsorted(events, np.arange(events[-1] // LANE + 2) * LANE))
-    first, last, counts = bounds[:-1], bounds[1:] - 1, np.diff(bounds)
-    patience = np.maximum(SILENCE_GAPS * np.maximum(events[last] - events[first], DAY_MS) // counts, DAY_MS)
+    first, counts, patience = _patience(events)
+    last = first + counts - 1
     stops = np.diff(events) > np.repeat(patience, counts)[1:]
     stops[last[:-1]] = True
     start, end = (

@@ -56,7 +56,8 @@ class SoFar(Logs):
                 pause, is_regular = _last_pause(at)
                 longest = (PAUSE_SLACK * pause * (in_bursts | (is_open & is_regular))).astype(np.int64)
             if holds.any():
-                longest = np.where(holds, silence.longest_hold(table, own), longest)
+                limit = silence.LONGEST_REST if table == "audio" else silence.longest_hold(table, own)
+                longest = np.where(holds, limit, longest)
             is_third = (
                 at - np.r_[-LANE, -LANE, at][:-2] <= 2 * LONGEST_PERIOD
             )  # it takes three to show a beat

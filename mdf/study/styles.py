@@ -10,7 +10,8 @@
 Functions here take rows on the timeline: sorted by `at`, one for each instant, of one phone in each lane.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from mdf.errors import MdfError, unknown
+from mdf.names import counted
 from mdf.schema import TABLES, Table
 from mdf.schema.sensors import ACTIVITIES
 from mdf.study.timeline import LANE, Integers, medians
@@ -78,6 +80,13 @@ def for_everyone(participants: Collection[str], style: str) -> pl.DataFrame:
     """One style for all phones of these participants, as `declared_styles` gives it."""
     people = pl.DataFrame({"participant": list(participants)}, {"participant": pl.String})
     return people.with_columns(device=pl.lit(None, pl.String), style=pl.lit(style))
+
+
+def told(styles: Iterable[str]) -> str:
+    """Some phones' styles in words, the commonest first."""
+    return ", ".join(
+        f"{PHRASES[style]} ({counted(n, 'phone')})" for style, n in Counter(styles).most_common()
+    )
 
 
 def infer(table: Table, rows: pl.DataFrame, lanes: int) -> Styles:

@@ -115,7 +115,7 @@ def test_a_quiet_night_has_no_screen_time_but_a_stopped_log_has_null():
     [
         ([0, 50, 52], "UUo", 2),  # the first lock was lost
         ([0, 0.1, 20, 20.1, 23], "nUnUo", 3),  # and here too, where the screen lights up before each unlock
-        ([0, 0.1, 3, 3.1, 5], "nUnUo", 1.9),
+        ([0, 0.1, 3, 3.1, 5], "nUnUo", 2),
         ([0, 0.01, 0.02, 9], "UUno", 9),  # one unlock logged twice, and before the screen lit
     ],
 )
@@ -265,3 +265,17 @@ def test_frames_match_addresses_in_any_spelling():
 def test_a_frame_of_milliseconds_is_refused():
     with pytest.raises(MdfError, match="must be in seconds"):
         values("apps_minutes", app_events=rows(range(6), app="chat", duration=30_000.0))
+
+
+def test_a_setting_holds_for_days_while_the_phone_is_plainly_on():
+    audio = rows([0, 50, 600, 6000], ringer_mode=["normal", "vibrate", "silent", "normal"])
+    display = rows(range(0, 6000, 300), state=["on", "off"] * 10)
+    assert values("audio_silent_minutes", row=2, audio=audio, display=display) == (1440,)
+    assert values("audio_silent_minutes", row=2, audio=audio) == (None,)
+
+
+def test_a_log_on_change_that_stops_gives_nulls():
+    minutes = [10 * turn + turn % 3 * 3 for turn in range(200)]
+    activity = rows(minutes, walking=[100, 0] * 100, still=[0, 100] * 100)
+    display = rows(range(0, 6000, 300), state=["on", "off"] * 10)
+    assert values("activity_still_minutes", row=2, activity=activity, display=display) == (None,)

@@ -3,6 +3,7 @@ from datetime import date
 import polars as pl
 import pytest
 
+import mdf
 from mdf.report.facts import Facts
 from mdf.report.verdict import judge, percent
 
@@ -92,3 +93,19 @@ def test_a_study_of_events_is_judged_by_days_with_any(make_study, day):
 
 def test_percents_never_round_to_nothing_or_everything():
     assert [percent(share) for share in (0, 0.001, 0.5, 0.999, 1)] == ["0%", "<1%", "50%", ">99%", "100%"]
+
+
+def test_a_phone_that_logs_on_change_is_covered_and_its_status_rows_are_no_loss(tmp_path):
+    """Three days. The battery is full and silent for 18 hours of each, and Bluetooth is off."""
+    levels = {0: 100, 10: 99, 60: 98, 200: 97, 300: 98, 305: 99, 360: 100}
+    rows = [(day * 1440 + minute, level) for day in range(3) for minute, level in levels.items()]
+    stamps = [1_704_067_200_000 + 60_000 * minute for minute, _ in rows]
+    keys = pl.DataFrame({"timestamp": stamps, "device_id": "phone"})
+    battery = keys.with_columns(battery_level=pl.Series([level for _, level in rows]), battery_status=2)
+    battery.write_csv(tmp_path / "battery.csv")
+    keys.with_columns(bt_address=pl.lit("disabled"), bt_rssi=0).write_csv(tmp_path / "bluetooth.csv")
+    mdf.ingest(list(tmp_path.glob("*.csv")), tmp_path / "study", format="aware", timezone="UTC")
+    report = mdf.write_report(tmp_path / "study", tmp_path / "report.html")
+    assert Facts(tmp_path / "study").health.people["coverage"].to_list() == [1]
+    assert report.verdict.level == "good"
+    assert "on change (1 phone)" in report.path.read_text("utf-8")

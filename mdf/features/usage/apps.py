@@ -27,7 +27,7 @@ WAKING = 5 * SECOND_MS  # an app can be logged this long before the screen that 
 
 
 def _uses(data: Data) -> pl.DataFrame:
-    """Each use once, with its `end` and its `duration` in milliseconds, where those are known."""
+    """Each use once, with its `end` where that is known."""
     uses = data.rows("app_events", "app", "duration").drop_nulls("app")
     # A study's batch may run on a worker, which should not read everyone's apps.
     apps = uses["app"].unique() if data.source.study else data.source.distinct("app_events", "app")
@@ -38,7 +38,6 @@ def _uses(data: Data) -> pl.DataFrame:
     uses = _without_repeats(uses.select("at", "app", end=AT + length))
     if uses["end"].has_nulls() and data.source.has("display"):
         uses = uses.with_columns(pl.col("end").fill_null(_ends_by_screen(data, uses["at"].to_numpy())))
-    uses = uses.with_columns(duration=pl.col("end") - AT)
     categories = known["category"].fill_null(UNCATEGORISED)
     categories = categories.cast(pl.Enum(categories.unique()))
     return uses.with_columns(category=categories.gather(uses["app"].to_physical()))
@@ -46,10 +45,10 @@ def _uses(data: Data) -> pl.DataFrame:
 
 def _without_repeats(uses: pl.DataFrame) -> pl.DataFrame:
     """A row that starts with an earlier use of its app, or within one, is that use exported again."""
-    end = pl.col("end").fill_null(AT)
-    is_inside = (AT.shift() == AT) | (end.cum_max().shift() - SLACK > AT)
-    if not uses.select(is_inside.any()).item():
+    at, reach = uses["at"].to_numpy(), uses["end"].fill_null(0).to_numpy()
+    if not ((at[1:] == at[:-1]) | (reach[:-1] - at[1:] > SLACK)).any():
         return uses
+    is_inside = (AT.shift() == AT) | (pl.col("end").fill_null(AT).cum_max().shift() - SLACK > AT)
     return (
         uses.sort("app", "at")
         .with_columns(use=(~is_inside.over("app").fill_null(False)).cum_sum())
@@ -90,15 +89,19 @@ def _foreground(data: Data) -> pl.DataFrame:
     """The time in which each use was at the front. Where uses overlap, that is the one that began last."""
     uses = data.once(_timed_uses)
     at, end = uses["at"].to_numpy(), uses["end"].to_numpy()
-    following = np.append(at[1:], np.iinfo(np.int64).max)[: len(at)]
-    if (end <= following).all():
+    early = np.flatnonzero(end[:-1] > at[1:])
+    if not len(early):
         return uses
-    pieces, reach = uses.with_columns(end=np.minimum(end, following)), np.maximum.accumulate(end)
-    if len(rows := np.flatnonzero((end < following) & (end < reach))):  # a longer use goes on after these
-        longest = np.maximum.accumulate(np.where(end == reach, np.arange(len(at)), 0))[rows]
-        resumed = uses[longest].with_columns(at=end[rows], end=np.minimum(reach, following)[rows])
-        pieces = pieces.merge_sorted(resumed, "at")
-    return pieces
+    cut = end.copy()
+    cut[early] = at[early + 1]
+    pieces = uses.with_columns(end=cut)
+    if (end[early] <= end[early + 1]).all():
+        return pieces
+    following, reach = np.append(at[1:], np.iinfo(np.int64).max), np.maximum.accumulate(end)
+    rows = np.flatnonzero((end < following) & (end < reach))  # a longer use goes on after these
+    longest = np.maximum.accumulate(np.where(end == reach, np.arange(len(at)), 0))[rows]
+    resumed = uses[longest].with_columns(at=end[rows], end=np.minimum(reach, following)[rows])
+    return pieces.merge_sorted(resumed, "at")
 
 
 def _timing(data: Data) -> Spans:
@@ -129,7 +132,7 @@ def _app_views(per: str | None) -> list[View]:
         Feature(f"{prefix}entropy", "nats", f"Entropy of uses over the apps{which}", spread),
     )
     time = Feature(
-        f"{prefix}minutes", "min", f"Foreground time{which}", MINUTES.sum(), zero=True, needs="duration"
+        f"{prefix}minutes", "min", f"Foreground time{which}", MINUTES.sum(), zero=True, needs="end"
     )
     lengths = tuple(statistics("use", "min", "length of a use", MINUTES))
     return [

@@ -5,7 +5,7 @@ import polars as pl
 from mdf.privacy.pseudonyms import PLACEHOLDERS
 from mdf.readers.aware.lines import Frames, Passes, is_labelled, mapped
 from mdf.schema import TIME
-from mdf.schema.sensors import RADIO_STATES, RADIO_STATUS
+from mdf.schema.sensors import NO_NETWORK, RADIO_STATES, RADIO_STATUS
 
 # Items are stamped one by one as a scan finds them. A Bluetooth inquiry lasts about 12 s.
 BLUETOOTH_GAP_MS, WIFI_GAP_MS, LONGEST_SCAN_MS = 15_000, 2_000, 30_000
@@ -57,4 +57,4 @@ def visible_wifi(passes: Passes) -> Frames:
 def connected_wifi(passes: Passes) -> Frames:
     is_absent = pl.col("bssid").str.to_lowercase().str.contains(PLACEHOLDERS).fill_null(True)
     is_absent |= is_labelled(*RADIO_STATES, column="bssid")
-    return mapped(passes, {"bssid": "bssid", "connected": pl.lit(True)}, is_absent, "no access point")
+    return mapped(passes, {"bssid": "bssid", "connected": pl.lit(True)}, is_absent, NO_NETWORK)

@@ -10,7 +10,7 @@ from mdf.readers.aware.calls import calls
 from mdf.readers.aware.lines import Frames, Passes, is_labelled, mapped
 from mdf.schema import TIME, Column, Privacy
 from mdf.schema.declaration import Kind
-from mdf.schema.sensors import ACTIVITIES
+from mdf.schema.sensors import ACTIVITIES, FIX_STATUS
 from mdf.study.styles import CHANGE
 
 OFF, ON, LOCKED, UNLOCKED = range(4)  # of the screen
@@ -53,7 +53,7 @@ def _locations(passes: Passes) -> Frames:
     names = ("latitude", "longitude", "bearing", "speed", "altitude")
     values = {name: f"double_{name}" for name in names} | {"accuracy": pl.col("accuracy")}
     is_status = is_labelled("disabled", "enabled", "outofbounds")
-    return mapped(passes, values, is_status, "a provider's status, not a fix")
+    return mapped(passes, values, is_status, FIX_STATUS)
 
 
 def _visits(passes: Passes) -> Frames:
