@@ -25,6 +25,9 @@ _COORDINATE_NAME = re.compile(r"(^|_)(lat|lon|lng|latitude|longitude)($|_)", re.
 _LONG_NUMBER = (10**8, 10**15)
 _FILE = "(file)"
 TRACES = ("_source", "_line")
+# mdf's own digests and counters, which have the shapes of addresses and phone numbers by chance.
+_BOOKKEEPING = {"uploads": ("id", "digest", "details", "size"), "ledger": ("source",)}
+_DIGESTS = ("key_fingerprint", "inputs", "withdrawn", "withdrawn_phones", "shared", "numbers")
 READ_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError, OSError)
 
 Counts = Counter[tuple[str, str]]  # by where and kind
@@ -60,8 +63,9 @@ def scan(folder: Path, sound: Collection[str], *, dates: bool = False, hidden: b
             else:
                 found += _in_text(name, paths[0])
                 continue
+            bookkeeping = _BOOKKEEPING.get(table, ()) if name in sound else ()
             traces = [column for column in rows.collect_schema() if column in TRACES]
-            found += _in_table(table, rows.drop(traces), paths, dates)
+            found += _in_table(table, rows.drop(*traces, *bookkeeping, strict=False), paths, dates)
             found += Counter((f"{table}.{column}", "trace of a source file") for column in traces if hidden)
         except READ_ERRORS:
             found += Counter((name, UNREADABLE) for name in group)
@@ -177,7 +181,7 @@ def _strings(value: Any) -> Iterator[str]:
     """The texts in JSON, less the manifest's own hexadecimal fingerprints."""
     if isinstance(value, dict):
         for key, item in value.items():
-            if key not in ("key_fingerprint", "inputs", "withdrawn"):
+            if key not in _DIGESTS:
                 yield key
                 yield from _strings(item)
     elif isinstance(value, list):
