@@ -83,3 +83,19 @@ def test_rare_apps_that_are_given_by_number_are_hidden_too(tmp_path):
     uses = pl.DataFrame({"participant": list("abca"), "app": [7, 7, 7, 8]})
     mdf.import_table("uses", uses, tmp_path / "study", privacy={"app": "app"})
     assert sorted(released(tmp_path / "study", "uses", tmp_path)["app"]) == [*"777", "category:unknown"]
+
+
+def test_a_release_holds_no_trace_of_sources_and_no_row_that_is_held_back(tmp_path):
+    times = [T + minute * 60_000 for minute in range(200)]
+    rollover = T - 1024 * 7 * 86_400_000
+    battery = pl.DataFrame({"participant": "a", "time": [rollover, *times], "level": 0.5})
+    mdf.import_table("battery", battery, tmp_path / "study")
+    kept = mdf.open(tmp_path / "study").table("battery").collect().height
+    assert mdf.audit(tmp_path / "study").passed
+    assert released(tmp_path / "study", "battery", tmp_path).height == kept
+    files = list((tmp_path / "public").rglob("*.parquet"))
+    assert sum(pl.read_parquet(file).height for file in files) == kept
+    assert not [name for file in files for name in pl.read_parquet_schema(file) if name.startswith("_")]
+
+    pl.read_parquet(files[0]).with_columns(_source=1).write_parquet(files[0])
+    assert [finding.where for finding in mdf.audit(tmp_path / "public").findings] == ["battery._source"]

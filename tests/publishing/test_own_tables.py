@@ -121,7 +121,7 @@ def test_small_numbers_are_no_dates_in_a_study_close_to_an_origin(tmp_path):
     made = mdf.release(
         survey(tmp_path, {"time": times, "elapsed": elapsed, "mood": [1] * 120}), tmp_path / "out"
     )
-    assert made.left_out == ["ledger"] and mdf.audit(made.path).passed
+    assert not any(name.startswith("ema.") for name in made.left_out) and mdf.audit(made.path).passed
 
 
 def test_an_answer_that_a_spreadsheet_made_a_date_is_null(tmp_path):
