@@ -16,16 +16,16 @@ NO_WEEK = -FAR
 
 
 class ClockChanges:
-    """Everyone's offsets from UTC between two epoch milliseconds.
+    """Offsets from UTC from `first` to `last`, in epoch milliseconds. Most rows are near `middle`.
 
     A moment is one integer that sorts by participant and then by time, so one search serves all of them.
     A period is a stretch with one offset. The arrays below have an entry for each period.
     """
 
-    def __init__(self, clock: Clock, participants: list[str], first: int, last: int) -> None:
+    def __init__(self, clock: Clock, participants: list[str], first: int, middle: int, last: int) -> None:
         self._numbers = {code: number for number, code in enumerate(participants, 1)}
         self._first, self._last = first - WEEK_MS, last + WEEK_MS
-        self.middle, self.span = (first + last) // 2, last - first
+        self.middle, self.span = middle, last - first
         self._offsets = cache(self._zone_offsets)
         self._weekly_hours = cache(self._zone_weekly_hours)
         periods, hours = [], [np.empty((0, 3), np.int64)]

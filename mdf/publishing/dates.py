@@ -12,6 +12,7 @@ import polars as pl
 
 from mdf.publishing.shapes import MONTH_NAME
 from mdf.schema import TIME
+from mdf.study.manifest import Part
 from mdf.study.study import Study
 from mdf.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, WEEK_MS
 
@@ -68,12 +69,14 @@ _NAMES_AN_AMOUNT = re.compile(
 )
 
 
+def all_parts(study: Study) -> list[Part]:
+    tables = study.manifest.parts.values()
+    return [part for owners in tables for own in owners.values() for part in own.values()]
+
+
 def time_span(study: Study) -> tuple[int, int] | None:
     """The first and last time of any row, in epoch milliseconds."""
-    parts = (
-        part for owners in study.manifest.parts.values() for own in owners.values() for part in own.values()
-    )
-    times = [time for part in parts for time in (part.first, part.last) if time is not None]
+    times = [time for part in all_parts(study) for time in (part.first, part.last) if time is not None]
     return (min(times), max(times)) if times else None
 
 

@@ -12,7 +12,7 @@ import polars as pl
 
 from mdf.names import counted
 from mdf.publishing.clock_changes import NO_WEEK, ClockChanges
-from mdf.publishing.dates import time_span
+from mdf.publishing.dates import all_parts, time_span
 from mdf.publishing.placing import SAMPLE_ROWS, Habits, Placed, is_number
 from mdf.publishing.timers import offsets_without_steps
 from mdf.schema import TABLES, Column, Table
@@ -37,7 +37,8 @@ class LocalTimes:
         self._drops_repeats = self._drops_travel = False
         self._habits: dict[tuple[str, bool], Habits] = {}
         span = time_span(study)
-        self._changes = ClockChanges(self._clock, study.participants, *(span or (0, 0)))
+        first, last = span or (0, 0)
+        self._changes = ClockChanges(self._clock, study.participants, first, _middle(study), last)
         if hide and span and self.has_zone and self._changes.matter:
             self._plan()
 
@@ -100,9 +101,9 @@ class LocalTimes:
             if cost[week] < left:
                 self.weeks.append(week)
                 left -= cost[week]
-        is_hidden = left > 0 and spring < set(self.weeks) and len(self.weeks) > 1
+        is_hidden = left > 0 and (not beside or (spring < set(self.weeks) and len(self.weeks) > 1))
         # Among a few stray rows, no empty hour shows. In a short study, even an hourly log shows one.
-        is_visible = max(beside.values(), default=0) >= (2 if changes.span <= 2 * WEEK_MS else 10)
+        is_visible = max([repeats, *beside.values()]) >= (2 if changes.span <= 2 * WEEK_MS else 10)
         if is_visible and not is_hidden:
             self.weeks, self.method, left = [], ONE_OFFSET, budget
             self._learn_habits()
@@ -147,6 +148,14 @@ class LocalTimes:
                 repeats += int(placed.is_repeat.sum())
                 travel += int(placed.is_travel.sum())
         return cost, beside, repeats, travel
+
+
+def _middle(study: Study) -> int:
+    """About the median time of the rows, which one late answer does not move."""
+    parts = [part for part in all_parts(study) if part.first is not None and part.last is not None]
+    middles = [((part.first or 0) + (part.last or 0)) // 2 for part in parts]
+    weights = [part.rows for part in parts]
+    return int(np.quantile(middles, 0.5, method="inverted_cdf", weights=weights)) if parts else 0
 
 
 def _source_of(table: str) -> str:

@@ -57,7 +57,7 @@ def remove_unfinished(study: Study, *folders: Path) -> list[Path]:
 def mapping_path(study: Study, target: Path, asked: PathLike | None) -> Path:
     """Where a release's mapping goes. It replaces nothing."""
     if asked is None:
-        return next(path for path in _usual_mappings(study.path, target) if _is_free(path))
+        return next(path for path in _usual_mappings(_home(study), target) if _is_free(path))
     path = Path(asked).absolute()
     if not _is_free(path) or is_within(path, target):
         raise MdfError(f"{path} exists, or lies in the release. Name a new file for the mapping.")
@@ -71,7 +71,7 @@ def recorded(study: Study, target: Path, secret: Path, mapping: dict[str, Any]) 
     Wherever the command is killed, the study knows of every folder that holds its data.
     """
     is_writable = isinstance(study, Writer)
-    if not (is_writable or _is_usual(study.path, secret, target)):
+    if not (is_writable or _is_usual(_home(study), secret, target)):
         raise MdfError(
             f"{study.path} is read-only, so only a mapping beside it can tell a withdrawal of this release. "
             "Leave out --mapping, or make the study writable."
@@ -125,6 +125,11 @@ def _put_in_place(built: Path, target: Path) -> None:
 def _new_name(folder: str, taken: Collection[str]) -> str:
     later = (f"{folder} (release {n} to this folder)" for n in itertools.count(2))
     return next(name for name in itertools.chain([folder], later) if name not in taken)
+
+
+def _home(study: Study) -> Path:
+    """A read-only study's mappings must be found by whichever link it is opened."""
+    return study.path if isinstance(study, Writer) else study.path.resolve()
 
 
 def _usual_mappings(study: Path, target: Path) -> Iterator[Path]:

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import mdf
+from mdf.schema import TIME
 
 MINUTE, HOUR, DAY, WEEK = (timedelta(**{unit: 1}) for unit in ("minutes", "hours", "days", "weeks"))
 SPRING = datetime(2024, 3, 31, 1, tzinfo=UTC)  # in Europe
@@ -113,6 +114,13 @@ def test_a_short_study_keeps_every_row_and_one_offset(zone, change, make_study, 
     assert read("battery")["level"].equals(rows["level"])
     assert read("battery")["time"].diff().drop_nulls().unique().to_list() == [MINUTE]
     assert "off by the change" in " ".join(str(made).split())
+
+
+def test_one_late_row_does_not_choose_a_short_studys_offset(make_study, release):
+    times = around(SPRING - 2 * WEEK, "5m", DAY, DAY).append(pl.Series([SPRING + 100 * DAY], dtype=TIME))
+    assert (
+        release(make_study("Europe/Rome", battery=battery(times)))[1]("battery")["time"][0] == times[0] + HOUR
+    )
 
 
 def test_a_few_answers_at_night_cost_a_long_survey_neither_rows_nor_its_local_clock(make_study, release):
