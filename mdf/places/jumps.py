@@ -15,6 +15,7 @@ from mdf.units import HOUR_MS, MINUTE_MS, SECOND_MS
 
 JUMP, RETURN = 500.0, 200.0  # m: a step that may be a jump, and how near its origin a lone one comes back
 ON_FOOT, BY_ROAD, ON_LAND, IN_THE_AIR = 2.5, 30.0, 70.0, 350.0  # m/s from door to door, at most
+SHORTEST_REPLAY = 100.0  # m; a nearer one is no worse than noise
 FEW, RECENT, LOOK_AHEAD = 3, 100, 1000  # fixes
 BLIP, BRIEF = 2 * MINUTE_MS, 15 * MINUTE_MS
 TOWER_ACCURACY = 100.0  # m, at best
@@ -37,7 +38,14 @@ def drop_jumps(fixes: Fixes) -> int:
     kept = row = min(len(time), 1)
     steady = trusted = kept - 1  # the first fix kept since the last step too fast for land, and for the air
     while row < len(time):
-        if not is_within(lat[kept - 1], lon[kept - 1], lat[row], lon[row], JUMP):
+        here = lat[kept - 1], lon[kept - 1]
+        is_step = not is_within(*here, lat[row], lon[row], SHORTEST_REPLAY)
+        if is_step and _may_turn_back(lat, lon, kept - 1, row):
+            after = _end_of_replay(fixes, kept - 1, row)
+            if after > row:
+                row = after
+                continue
+        if is_step and not is_within(*here, lat[row], lon[row], JUMP):
             origin = _start_of_journey(fixes, kept - 1, row)
             if origin < 0:
                 origin = kept - 1
@@ -143,6 +151,33 @@ def _has_left(fixes: Fixes, origin: int, row: int) -> bool:
         else:
             return False
     return live > FEW or away > max(replays, FEW)
+
+
+@register_jitable
+def _may_turn_back(lat: np.ndarray, lon: np.ndarray, origin: int, row: int) -> bool:
+    """A quick test that spares most steps of a journey the search for a replay."""
+    if row + 1 == len(lat):
+        return False
+    onward = (lat[row] - lat[origin]) * (lat[row + 1] - lat[row])
+    return onward + (lon[row] - lon[origin]) * (lon[row + 1] - lon[row]) <= 0
+
+
+@register_jitable
+def _end_of_replay(fixes: Fixes, origin: int, row: int) -> int:
+    """Among live fixes, a brief detour to exactly where an earlier one was is a replay, at any speed."""
+    time, back = fixes.time, _end_of_repeats(fixes, row, BRIEF)
+    if origin == 0 or back == len(time) or _repeats_previous(fixes, origin):
+        return row
+    detour = metres_between(fixes, origin, row)
+    is_brief = min(time[row] - time[origin], time[back] - time[back - 1]) <= BRIEF
+    if not is_brief or metres_between(fixes, origin, back) > detour / 2:
+        return row
+    if _is_onward(fixes, origin - 1, origin, row, speed_between(fixes, origin, row), origin - 1):
+        return row
+    for earlier in range(origin - 1, max(origin - LOOK_AHEAD, -1), -1):
+        if _is_repeat(fixes, row, earlier, earlier):
+            return row if _repeats_previous(fixes, earlier) else back
+    return row
 
 
 @register_jitable

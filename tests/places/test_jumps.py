@@ -38,6 +38,19 @@ def test_replays_that_end_the_log_are_dropped(world):
     assert dropped(fixes) == rows
 
 
+@pytest.mark.parametrize("metres", [400, 3000])
+@pytest.mark.parametrize("resumes", [35, 600])
+def test_a_replay_is_dropped_however_slow_it_looks(world, metres, resumes):
+    minutes = [*range(21), 25, *range(resumes, resumes + 5)]
+    assert dropped(log(world, minutes, [*np.linspace(0, metres, 21), *[metres] * 6], {21: 0})) == [21]
+
+
+def test_a_daily_round_without_noise_is_no_replay(world):
+    out_and_back = [(day * 1440 + step, 300 * (5 - abs(step - 5))) for day in range(3) for step in range(11)]
+    visits = [(5000 + 600 * step, 3000 * (step % 2)) for step in range(8)]
+    assert dropped(world.fixes(*(([minute], north) for minute, north in out_and_back + visits))) == []
+
+
 def test_a_replay_on_the_road_is_dropped(world):
     north = [0] * 10 + [1500 * minute for minute in range(1, 31)]
     assert dropped(log(world, range(40), north, {20: 9, 30: 9, 31: 9})) == [20, 30, 31]
