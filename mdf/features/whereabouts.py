@@ -9,7 +9,7 @@ import polars as pl
 from mdf.features.data import Data
 from mdf.features.history import History
 from mdf.places.frames import COLUMNS
-from mdf.places.settings import PLACE_RADIUS, Settings
+from mdf.places.settings import PLACE_RADIUS, SHORTEST_GAP, Settings
 from mdf.schema.places import POI_CATEGORIES
 from mdf.study.logs import Logs, Stored
 from mdf.study.silence import before_gaps, ends
@@ -152,7 +152,9 @@ def covered(data: Data, tails: bool) -> Spans:
     at, stayed = found.fixes.time, found.stayed
     first, last = at[np.r_[0, found.last + 1][:-1]], at[found.last]
     logged = Spans.of(first, last + (found.periods[last // LANE] if tails else 1))
-    return Spans.union(logged, Spans.of(stayed.start, stayed.end))
+    stayed = Spans.of(stayed.start, stayed.end)
+    setting_off = found.silences - stayed  # the way from the door to the first fix
+    return Spans.union(logged, stayed, setting_off.where(setting_off.end - setting_off.start <= SHORTEST_GAP))
 
 
 def fixes(data: Data) -> pl.DataFrame:

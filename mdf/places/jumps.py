@@ -131,7 +131,7 @@ def _is_onward(fixes: Fixes, first: int, middle: int, last: int, speed: float, o
     """Whether two steps do not turn back, and the one from `other` is of a pace with the `speed` in doubt."""
     longer = max(metres_between(fixes, first, middle), metres_between(fixes, middle, last))
     pace = speed_between(fixes, other, other + 1)
-    is_far = metres_between(fixes, other, other + 1) > RETURN
+    is_far = metres_between(fixes, other, other + 1) > min(RETURN, longer / 2)
     return is_far and speed / 2 <= pace <= IN_THE_AIR and metres_between(fixes, first, last) > longer
 
 
@@ -157,7 +157,7 @@ def _has_left(fixes: Fixes, origin: int, row: int) -> bool:
 def _may_turn_back(lat: np.ndarray, lon: np.ndarray, origin: int, row: int) -> bool:
     """A quick test that spares most steps of a journey the search for a replay."""
     if row + 1 == len(lat):
-        return False
+        return True
     onward = (lat[row] - lat[origin]) * (lat[row + 1] - lat[row])
     return onward + (lon[row] - lon[origin]) * (lon[row + 1] - lon[row]) <= 0
 
@@ -166,13 +166,14 @@ def _may_turn_back(lat: np.ndarray, lon: np.ndarray, origin: int, row: int) -> b
 def _end_of_replay(fixes: Fixes, origin: int, row: int) -> int:
     """Among live fixes, a brief detour to exactly where an earlier one was is a replay, at any speed."""
     time, back = fixes.time, _end_of_repeats(fixes, row, BRIEF)
-    if origin == 0 or back == len(time) or _repeats_previous(fixes, origin):
+    if origin == 0 or _repeats_previous(fixes, origin):
         return row
-    detour = metres_between(fixes, origin, row)
-    is_brief = min(time[row] - time[origin], time[back] - time[back - 1]) <= BRIEF
-    if not is_brief or metres_between(fixes, origin, back) > detour / 2:
-        return row
-    if _is_onward(fixes, origin - 1, origin, row, speed_between(fixes, origin, row), origin - 1):
+    step, speed = time[row] - time[origin], speed_between(fixes, origin, row)
+    if back < len(time):
+        if metres_between(fixes, origin, back) >= metres_between(fixes, row, back):
+            return row
+        step = min(step, time[back] - time[back - 1])
+    if step > BRIEF or _is_onward(fixes, origin - 1, origin, row, speed, origin - 1):
         return row
     for earlier in range(origin - 1, max(origin - LOOK_AHEAD, -1), -1):
         if _is_repeat(fixes, row, earlier, earlier):

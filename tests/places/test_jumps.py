@@ -45,6 +45,12 @@ def test_a_replay_is_dropped_however_slow_it_looks(world, metres, resumes):
     assert dropped(log(world, minutes, [*np.linspace(0, metres, 21), *[metres] * 6], {21: 0})) == [21]
 
 
+@pytest.mark.parametrize("later", [0, 5])
+def test_a_replay_under_way_is_dropped(world, later):
+    minutes = [*range(10), 15, *range(20, 20 + later)]
+    assert dropped(log(world, minutes, [80 * minute for minute in minutes], {10: 0})) == [10]
+
+
 def test_a_daily_round_without_noise_is_no_replay(world):
     out_and_back = [(day * 1440 + step, 300 * (5 - abs(step - 5))) for day in range(3) for step in range(11)]
     visits = [(5000 + 600 * step, 3000 * (step % 2)) for step in range(8)]

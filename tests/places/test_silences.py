@@ -41,7 +41,8 @@ def test_a_silence_that_ends_where_it_began_is_a_stay(world):
 
 
 @pytest.mark.parametrize(
-    ("late", "scatter", "period"), [(0, 0, 1), (300, 0, 1 / 12), (550, 0, 1 / 6), (0, 200, 1)]
+    ("late", "scatter", "period"),
+    [(0, 0, 1), (300, 0, 1 / 12), (550, 0, 1 / 6), (0, 200, 1), (300, 0, 1 / 2)],
 )
 def test_a_trip_logger_gets_its_home(world, make_study, late, scatter, period):
     fixes = trips(world, range(12), late, scatter, period)
@@ -56,6 +57,7 @@ def test_a_trip_logger_gets_its_home(world, make_study, late, scatter, period):
     days = mdf.compute_features(study, sensors="location")[1:-1]
     assert days["location_home_minutes"].to_list() == pytest.approx([880] * 10, abs=3)
     assert days["location_inferred_minutes"].to_list() == pytest.approx([1400] * 10, abs=3)
+    assert days["location_coverage"].to_list() == [1] * 10
     assert days["location_places"].to_list() == [2] * 10
     for source in (study, fixes):
         assert world.north(PlaceModel.fit(source, timezone="UTC").homes) == pytest.approx([0, WORK], abs=25)
