@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from mdf.graphs.export import graph as graph
     from mdf.loading.importing import import_table as import_table
     from mdf.loading.ingest import ingest as ingest
+    from mdf.loading.listing import sources as sources
+    from mdf.loading.removal import remove as remove
     from mdf.places.build import find_places as find_places
     from mdf.publishing.audit import audit as audit
     from mdf.publishing.release import release as release
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from mdf.report.page import write_report as write_report
     from mdf.simulator import simulate as simulate
     from mdf.study.info import info as info
+    from mdf.study.integrity import check as check
     from mdf.study.study import Study as Study
     from mdf.study.study import open_study as open  # noqa: F401
     from mdf.tasks.bench import bench as bench
@@ -43,6 +46,9 @@ _PUBLIC = {
     "import_table": "mdf.loading.importing:import_table",
     "info": "mdf.study.info:info",
     "ingest": "mdf.loading.ingest:ingest",
+    "sources": "mdf.loading.listing:sources",
+    "remove": "mdf.loading.removal:remove",
+    "check": "mdf.study.integrity:check",
     "open": "mdf.study.study:open_study",
     "find_places": "mdf.places.build:find_places",
     "compute_features": "mdf.features.compute:compute_features",

@@ -6,10 +6,12 @@ import polars as pl
 
 from mdf.files import PathLike, replacing
 from mdf.places.layers import to_geodataframe
+from mdf.study.commands import reads_study
 from mdf.study.output import check_destination, write_frame
 from mdf.study.study import StudyLike, open_study
 
 
+@reads_study()
 def export(study: StudyLike, table: str, out: PathLike) -> int:
     """Write a study's table to a .csv or .parquet file, as `write_frame` does. Returns the number of rows.
 

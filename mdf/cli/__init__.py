@@ -18,6 +18,7 @@ from mdf.cli import (
     recipes,
     report,
     simulate,
+    sources,
     tables,
 )
 from mdf.cli.launching import launch
@@ -46,6 +47,9 @@ app.command()(download.download)
 app.command()(ingest.ingest)
 app.command("import")(tables.import_table)
 app.command()(info.info)
+app.command()(sources.sources)
+app.command()(sources.remove)
+app.command()(sources.check)
 app.command()(tables.export)
 app.command()(places.places)
 app.command()(features.features)

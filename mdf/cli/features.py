@@ -55,6 +55,7 @@ def features(
     """Write features as .csv or .parquet, one row per participant and segment."""
     from mdf.features.compute import feature_batches
     from mdf.features.pieces import write_pieces
+    from mdf.study.commands import reads_study
     from mdf.study.output import check_destination
 
     if join and (segment or participants or scheduler):
@@ -66,7 +67,6 @@ def features(
     if join and is_within(out, join):
         raise MdfError(f"--out would overwrite {join}. Name another file.")
     check_destination(out)
-    opened = mdf.open(study)
     shared: dict[str, Any] = {
         "only": only,
         "sensors": sensors,
@@ -74,8 +74,10 @@ def features(
         "custom": _declared_in(custom),
         "min_coverage": min_coverage,
     }
-    with warnings.catch_warnings(record=True) as notes:
-        warnings.simplefilter("always", UserWarning)
+
+    @reads_study()
+    def write(study: Any, out: Path) -> tuple[int, int]:
+        opened = mdf.open(study)
         if join:
             table = Path(join) if Path(join).suffix else join
             rows = mdf.join_features(
@@ -86,7 +88,11 @@ def features(
             pieces = feature_batches(
                 opened, segment or "day", participants=participants, scheduler=scheduler, **shared
             )
-        height, width = write_pieces(pieces, out, opened.clock())
+        return write_pieces(pieces, out, opened.clock())
+
+    with warnings.catch_warnings(record=True) as notes:
+        warnings.simplefilter("always", UserWarning)
+        height, width = write(study, out)
     for note in notes:
         print(note.message, file=sys.stderr)
     print(f"Wrote {counted(height, 'row')} of {width} columns to {out}.")

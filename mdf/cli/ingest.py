@@ -14,6 +14,8 @@ from mdf.cli.options import (
     Scheduler,
     StudyOption,
     Timezone,
+    Yes,
+    asking,
     pairs,
     show,
 )
@@ -21,8 +23,14 @@ from mdf.readers import FORMATS
 
 
 def ingest(
-    sources: Annotated[list[Path], Argument(metavar="SOURCE...", help="Zips, folders or unpacked logs.")],
     study: StudyOption,
+    sources: Annotated[
+        list[Path] | None,
+        Argument(
+            metavar="SOURCE...",
+            help="Zips, folders or unpacked logs. With none, it only corrects and restores.",
+        ),
+    ] = None,
     format: Annotated[str, Option(metavar="NAME", help=f"One of: {', '.join(FORMATS)}.")] = "contextkit",
     roster: Annotated[Path | None, Option(metavar="CSV", help="Maps installs to participants.")] = None,
     timezone: Timezone = None,
@@ -33,11 +41,12 @@ def ingest(
     column: Columns = None,
     key: Key = None,
     scheduler: Scheduler = None,
+    yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Add raw uploads to a pseudonymised study."""
+    """Add raw uploads to a pseudonymised study, or correct its roster, zone or region."""
     summary = mdf.ingest(
-        sources,
+        sources or [],
         study,
         format=format,
         roster=roster,
@@ -47,5 +56,6 @@ def ingest(
         columns=pairs("--column", column),
         key=key,
         scheduler=scheduler,
+        confirm=asking(yes),
     )
     show(summary, as_json)

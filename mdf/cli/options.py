@@ -1,10 +1,12 @@
 """Arguments and output that several commands share."""
 
 import json
+import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Option, confirm
 
 from mdf.errors import MdfError
 
@@ -23,6 +25,9 @@ Timezone = Annotated[str | None, Option(metavar="ZONE", help="IANA time zone, su
 PhoneRegion = Annotated[
     str | None, Option(metavar="CC", help="Country of numbers with no code. Default: the time zone's.")
 ]
+Yes = Annotated[
+    bool, Option("--yes", help="Go on even if rows would go that cannot be read again. Otherwise it asks.")
+]
 Columns = Annotated[
     list[str] | None, Option("--column", metavar="OURS=THEIRS", help="Read a column from another name.")
 ]
@@ -38,6 +43,18 @@ def pairs(option: str, values: list[str] | None) -> dict[str, str]:
         if found.setdefault(name, value) != value:
             raise MdfError(f"{option} gives {name!r} two values. Keep one.")
     return found
+
+
+def asking(yes: bool) -> Callable[[str], bool] | None:
+    """How a command gets the user's agreement to a cost. With no terminal to ask at, it gets none."""
+    if yes:
+        return lambda cost: True
+
+    def ask(cost: str) -> bool:
+        print(cost, file=sys.stderr)
+        return confirm("Go on?", err=True)
+
+    return ask if sys.stdin and sys.stdin.isatty() else None
 
 
 def print_json(value: Any) -> None:

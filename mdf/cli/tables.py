@@ -14,9 +14,12 @@ from mdf.cli.options import (
     PhoneRegion,
     StudyArgument,
     StudyOption,
+    Yes,
+    asking,
     pairs,
     show,
 )
+from mdf.errors import MdfError
 from mdf.names import counted
 
 TableName = Annotated[str, Argument(metavar="TABLE", help="A table, such as location or app_events.")]
@@ -51,11 +54,24 @@ def import_table(
     ] = None,
     date_order: Annotated[str | None, Option(metavar="dmy|mdy|ymd", help="How to read 01/02/2024.")] = None,
     decimal: Annotated[str | None, Option(metavar="point|comma", help="How to read 1,234 and 1.234.")] = None,
+    logging: Annotated[
+        str | None,
+        Option(metavar="STYLE", help="timer, change, bursts or movement. Default: inferred for each phone."),
+    ] = None,
+    replace: Annotated[
+        bool, Option("--replace", help="Let the file's rows stand in for stored ones that they contradict.")
+    ] = False,
+    add: Annotated[
+        bool, Option("--add", help="Keep the file's rows beside stored ones that they contradict.")
+    ] = False,
     phone_region: PhoneRegion = None,
     key: Key = None,
+    yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Add a CSV or Parquet file to a table of a study: one of mdf's, or your own."""
+    if replace and add:
+        raise MdfError("Give --replace or --add, not both.")
     summary = mdf.import_table(
         table,
         file,
@@ -70,6 +86,9 @@ def import_table(
         decimal=decimal,
         phone_region=phone_region,
         key=key,
+        logging=logging,
+        on_conflict="replace" if replace else "add" if add else None,
+        confirm=asking(yes),
     )
     show(summary, as_json)
 

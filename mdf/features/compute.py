@@ -18,10 +18,12 @@ from mdf.features.engine import evaluate
 from mdf.features.segments import Segment, Windows, parse_segments
 from mdf.features.source import Source
 from mdf.names import Names, names_in
+from mdf.study.commands import reads_study
 
 GROUP = 50  # participants in one task of a cluster
 
 
+@reads_study()
 def compute_features(
     study: Any,
     segment: Names = "day",

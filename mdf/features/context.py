@@ -13,6 +13,7 @@ from mdf.features.context_lookup import KEYS, Lookup, chosen
 from mdf.features.context_sources import MOMENTS, Frames, Logged, Readings, open_source, read_moments
 from mdf.features.latest import MILLISECOND
 from mdf.schema import TABLES, TIME
+from mdf.study.commands import reads_study
 from mdf.study.logs import SAMPLED, Logs
 from mdf.study.study import BATCH_ROWS, Study
 from mdf.study.styles import TIMER
@@ -46,6 +47,7 @@ HEARTBEATS = {
 }
 
 
+@reads_study("source")
 def context_at(
     source: Readings,
     moments: Any,
@@ -117,6 +119,7 @@ def context_now(
     return lookup.at(moment).drop(KEYS).row(0, named=True)
 
 
+@reads_study("source")
 def context_table(
     source: Readings,
     *,

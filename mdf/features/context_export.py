@@ -5,9 +5,11 @@ from collections.abc import Collection
 from mdf.features.context import context_batches
 from mdf.features.pieces import write_pieces
 from mdf.files import PathLike
+from mdf.study.commands import reads_study
 from mdf.study.study import StudyLike, open_study
 
 
+@reads_study()
 def write_context_table(
     study: StudyLike,
     out: PathLike,

@@ -29,9 +29,11 @@ from mdf.readers.people import check_one_respondent
 from mdf.readers.tabular import SYNONYMS, Conventions, Sheet, type_cells
 from mdf.readers.values import as_text, blanked
 from mdf.schema.columns import EVENT_TIME, PARTICIPANT
+from mdf.study.commands import reads_study
 from mdf.study.timeline import position
 
 
+@reads_study()
 def join_features(
     study: Any,
     table: Any,

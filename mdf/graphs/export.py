@@ -10,6 +10,7 @@ from mdf.errors import MdfError, unknown
 from mdf.files import PathLike, replacing
 from mdf.graphs.sources import PAIR, Moment, Source, View
 from mdf.graphs.terms import TERMS, TOP_APPS, Terms, combined_weight
+from mdf.study.commands import reads_study
 from mdf.study.output import check_destination, write_frame
 
 KINDS = {"physical": TERMS[:1], "combined": TERMS}
@@ -17,6 +18,7 @@ ALPHA = 0.5  # the paper does not give its own
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
+@reads_study()
 def graph(
     study: Source,
     kind: str | None = None,

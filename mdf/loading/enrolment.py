@@ -1,99 +1,106 @@
-"""Keeping a study in step with its roster, and with when people joined."""
+"""When each participant joined. A phone's first run dumps older calls, which are not stored."""
 
+from collections.abc import Iterable
+
+import numpy as np
 import polars as pl
 
-from mdf.errors import MdfError
-from mdf.loading.intake import Intake
+from mdf.loading.clocks import is_within, wrong_eras
 from mdf.loading.ownership import Ownership
-from mdf.loading.register import Register
-from mdf.privacy.erasure import erase
-from mdf.privacy.withdrawn import digest, is_kept_out, keep_out
-from mdf.schema import Privacy
-from mdf.schema.records import ROSTER
-from mdf.study.manifest import Manifest
+from mdf.schema import SENSORS
+from mdf.schema.sensors import HISTORY_TABLES
+from mdf.study.manifest import Part
+from mdf.study.writer import Writer
+from mdf.units import DAY_MS, MINUTE_MS
+
+TABLES = (*(table.name for table in SENSORS if table.name not in HISTORY_TABLES), "labels")
+BRIEF_MS = 30 * MINUTE_MS
+
+File = tuple[str, str, Part]  # table, name, description
 
 
-def apply_roster(loader: Intake, register: Register, listed: pl.DataFrame) -> None:
-    """Store a roster over the study's, and reopen the uploads of installs whose owner or dates it changes."""
-    writer = loader.writer
-    new = ROSTER.conform(loader.pseudonyms.apply(ROSTER, listed))
-    if gone := [code for code in new["participant"].unique() if is_kept_out(writer.manifest, code)]:
-        has_left = pl.col("participant").is_in(gone)
-        kept_out = len(writer.manifest.withdrawn)
-        _keep_out_theirs(writer.manifest, new.filter(has_left), new.filter(~has_left))
-        if len(writer.manifest.withdrawn) > kept_out:
-            erase(writer)  # what passed for a bystander's was theirs
-        new, listed = new.filter(~has_left), listed.filter(~has_left)
-        register.drop_withdrawn()
-    old = writer.table("roster").collect()
-    superseded = (
-        pl.when(pl.col("device").is_null())
-        .then(pl.col("participant").is_in(new["participant"].implode()))
-        .otherwise(pl.col("device").is_in(new["device"].implode()))
-    )
-    roster = pl.concat([old.filter(~superseded), new]).sort(ROSTER.names)
-    before, after = loader.ownership, Ownership(roster)
-    changed = {
-        device for device in new["device"].drop_nulls() if before.tenures(device) != after.tenures(device)
-    }
-    uploaded = {entry.device for entry in register.entries}
-    _refuse_if_stored(loader, changed - uploaded)
-    if changed & uploaded and (missing := register.reopen(changed & uploaded)):
-        raise MdfError(
-            f"The roster changes whose some uploads are, or their dates, so they must be read again. "
-            f"{len(missing):,} cannot be found, such as {missing[0].path}. Add their folder to the sources."
-        )
-    loader.ownership = after
-    writer.replace("roster", roster)
-    groups = listed.select("participant", "group").drop_nulls().unique()
-    known = writer.table("participants").collect().filter(pl.col("group").is_not_null())
-    everyone = pl.concat([groups, known.select(groups.columns), roster.select("participant")], how="diagonal")
-    renamed = set(old["participant"]) - set(roster["participant"])
-    writer.replace(
-        "participants",
-        everyone.unique("participant", keep="first").filter(~pl.col("participant").is_in(list(renamed))),
-    )
+class Enrolment:
+    """A participant joined on the roster's date or, with none, when their phone began to log steadily."""
 
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._found: dict[tuple[str, tuple[File, ...]], int] = {}
 
-def reopen_for_earlier_enrolment(loader: Intake, register: Register) -> bool:
-    """Reopen uploads whose calls were set aside, if a late upload shows that they had joined by then."""
-    owners = register.owners()
-    entries = [entry for entry in register.entries if entry.last_early_call and owners[entry.device]]
-    people = [owners[entry.device] or "" for entry in entries]
-    joined = loader.ownership.enrolment(loader.writer.manifest, people)
-    devices = {
-        entry.device
-        for entry, enrolled in zip(entries, joined, strict=True)
-        if enrolled and entry.last_early_call >= enrolled and not loader.ownership.has_start(entry.device)
-    }
-    reopened = False
-    for device in sorted(devices):
-        if missing := register.reopen([device]):
-            loader.notes.append(
-                f"{owners[device]} joined earlier than their first upload showed. To recover the calls "
-                f"set aside, ingest with all their uploads at hand; {missing[0].archive} is missing."
+    def of(self, participants: Iterable[str], ownership: Ownership) -> dict[str, int | None]:
+        """Epoch milliseconds; None for someone who has neither a date nor a log."""
+        people = set(participants)
+        logs = {one: files for one in people if ownership.has_open_start(one) and (files := self._files(one))}
+        unknown = {one: files for one, files in logs.items() if (one, files) not in self._found}
+        steady = self._start_steadily(unknown)
+        for one, files in unknown.items():
+            self._found[one, files] = (
+                (files[0][2].first or 0) if one in steady else self._after_strays(one, files)
             )
-        reopened |= not missing
-    return reopened
+        return {
+            one: _earlier(ownership.start_of(one), self._found.get((one, logs.get(one, ()))))
+            for one in people
+        }
+
+    def at_the_earliest(self, participant: str, ownership: Ownership) -> int | None:
+        """A time before which they had not joined. It needs no file to be read."""
+        files = self._files(participant)
+        return _earlier(ownership.start_of(participant), files[0][2].first if files else None)
+
+    def _files(self, participant: str) -> tuple[File, ...]:
+        """Their logs, the earliest first, without those that a wrong clock stamped."""
+        manifest = self._writer.manifest
+        files = [
+            (table, name, part)
+            for table in TABLES
+            for name, part in list(manifest.owners(table).get(participant, {}).items())
+            if name[0].isdigit()  # named by month, so not derived
+        ]
+        logged = next((table for table, _, _ in files if table != "labels"), None)
+        wrong = wrong_eras(manifest, logged, participant) if logged else []
+        return tuple(
+            sorted((f for f in files if not is_within(f[2], wrong)), key=lambda file: file[2].first or 0)
+        )
+
+    def _start_steadily(self, logs: dict[str, tuple[File, ...]]) -> set[str]:
+        """Those whose earliest file alone shows that its first line began steady logging, as is usual."""
+        steady: set[str] = set()
+        for table in {files[0][0] for files in logs.values()}:
+            places = [
+                (participant, files[0][1]) for participant, files in logs.items() if files[0][0] == table
+            ]
+            elapsed = self._time(table) - self._time(table).min()
+            goes_on = self._writer.traced_parts(table, places).group_by("participant")
+            found = goes_on.agg(steady=elapsed.is_between(BRIEF_MS, DAY_MS).any()).collect()
+            steady.update(found.filter("steady")["participant"])
+        return steady
+
+    def _after_strays(self, participant: str, files: tuple[File, ...]) -> int:
+        logs = [
+            self._writer.traced_parts(table, [(participant, name)]).select(time=self._time(table).unique())
+            for table, name, _ in files
+        ]
+        return first_steady_line(np.unique(pl.concat(logs).collect()["time"].to_numpy()))
+
+    def _time(self, table: str) -> pl.Expr:
+        return pl.col(self._writer.schema(table).time_column or "time").dt.epoch("ms")
 
 
-def _keep_out_theirs(manifest: Manifest, theirs: pl.DataFrame, others: pl.DataFrame) -> None:
-    """A roster may still list someone who withdrew, even with an install or number that is new."""
-    for column in (c.name for c in ROSTER.columns if c.privacy is Privacy.IDENTIFIER):
-        for identifier in set(theirs[column].drop_nulls()) - set(others[column]):
-            if digest(manifest, identifier) not in manifest.withdrawn:
-                keep_out(manifest, identifier)
+def _earlier(first: int | None, second: int | None) -> int | None:
+    return min((time for time in (first, second) if time is not None), default=None)
 
 
-def _refuse_if_stored(loader: Intake, devices: set[str]) -> None:
-    """Rows that came from no upload cannot be read again, so their owner cannot change."""
-    writer = loader.writer
-    people = {owner for device in devices for owner, _, _ in loader.ownership.tenures(device)}
-    for table in map(writer.schema, writer.tables):
-        if "device" in table and not table.internal:
-            rows = writer.stored(table.name, people).filter(pl.col("device").is_in(list(devices)))
-            if not (found := rows.select("participant").head(1).collect()).is_empty():
-                raise MdfError(
-                    f"The roster changes the owner or dates of a device whose rows are stored under "
-                    f"{found.item()!r}. Ingest into a new study."
-                )
+def first_steady_line(times: np.ndarray) -> int:
+    """The first of these sorted instants, passing over those that a wrong clock may have put before the rest.
+
+    Those are one moment that is followed by over a day of silence, or a few minutes that are followed by over
+    a week of it.
+    """
+    breaks = np.flatnonzero(np.diff(times) > DAY_MS)
+    starts, ends = times[np.r_[0, breaks + 1]], times[np.r_[breaks, -1]]
+    lengths = ends - starts
+    for index in range(len(starts) - 1):
+        is_long_silent = starts[index + 1] - ends[index] > 7 * DAY_MS
+        is_brief = lengths[index] < (BRIEF_MS if is_long_silent else MINUTE_MS)
+        if not is_brief or lengths[index] > lengths[index + 1 :].max():
+            return int(starts[index])
+    return int(starts[-1])

@@ -1,31 +1,20 @@
 """`mdf import`: one table from a user's file or frame."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
-from functools import partial
+from collections.abc import Collection, Mapping
+from typing import Literal
 
-import polars as pl
-
-from mdf.errors import MdfError, unknown
+from mdf.errors import unknown
 from mdf.files import PathLike
-from mdf.loading import table_rules
-from mdf.loading.intake import Intake, intake
+from mdf.loading.corrections import correct
+from mdf.loading.intake import Confirm, intake
 from mdf.loading.ledger import Summary
-from mdf.loading.own_tables import HOW_TO_CLASS, read_own
-from mdf.loading.piecewise import load_pieces
-from mdf.loading.reimports import mark_exported
-from mdf.readers.batch import Batch, Origin
-from mdf.readers.cells import Pieces, Source, read_cells, read_in_pieces
-from mdf.readers.matching import listed
-from mdf.readers.tabular import SYNONYMS, Conventions, Sheet, expected_names, type_pieces
-from mdf.schema import TABLES, Table
-from mdf.study.study import Study, StudyLike
-from mdf.study.writer import Writer
-
-OPTIONS = ("--column", "--ignore", "--date-order", "--decimal")
-# Here equal lines of one file are distinct things: two uses in one second, two cells of unknown id.
-REPEATING = ("app_events", "app_samples", "app_usage", "calendar", "cells", "multimedia")
+from mdf.loading.settling import finish
+from mdf.loading.tables import Reading, load_table
+from mdf.readers.cells import Source
+from mdf.study.clock import zone_named
+from mdf.study.logs import styles_note
+from mdf.study.study import StudyLike
+from mdf.study.styles import check_style
 
 
 def import_table(
@@ -41,149 +30,53 @@ def import_table(
     timezone: str | None = None,
     date_order: str | None = None,
     decimal: str | None = None,
+    logging: str | None = None,
+    on_conflict: Literal["replace", "add"] | None = None,
     phone_region: str | None = None,
     key: PathLike | None = None,
+    confirm: Confirm | None = None,
 ) -> Summary:
-    """Add the rows of a CSV, TSV or Parquet file, or of a polars or pandas frame, to a table of a study.
+    """Add the rows of a file or frame to a table of a study. Identifiers become pseudonyms.
 
-    `columns` maps the table's names to the source's, and `ignore` lists source columns to leave out.
-    `participant` is the code of the one person whose file has no such column. `timezone` (default: the
-    study's) places times that have no offset; `date_order` (dmy, mdy, ymd) and `decimal` (point, comma)
-    settle what the source leaves open. Participant codes are kept, and identifiers pseudonymised.
+    Args:
+        table: One of mdf's tables, or a name of your own, which declares a table in the study.
+        source: A CSV, TSV or Parquet file, or a polars or pandas frame.
+        study: The study's folder, which is made if new.
+        columns: The source's name for each of the table's columns that it calls otherwise.
+        ignore: Columns of the source to leave out. Here and in the next two, * stands for any text.
+        privacy: The privacy class of each column of a table of your own.
+        types: The type of any such column that is not to be inferred.
+        participant: The code of the one person whose source has no such column.
+        timezone: The zone of times with no offset. Default: the study's, also if that is corrected later.
+        date_order: `dmy`, `mdy` or `ymd`, if the dates leave it open.
+        decimal: `point` or `comma`, if the numbers leave it open.
+        logging: `timer`, `change`, `bursts` or `movement`. Default: inferred for each phone.
+        on_conflict: Whether to `replace` the stored rows that the source contradicts, or to `add` to them.
+            With None, such an import is refused.
+        phone_region: The country of numbers with no code, such as `IT`.
+        key: The key file. Default: `MDF_KEY`, or `<study>.key`.
+        confirm: Is shown the cost if stored rows would go that cannot be read again, and says whether to
+            go on. With None, such an import is refused.
 
-    A `table` that mdf does not know is declared in the study: `privacy` gives each column's class, and
-    `types` any type that is not to be inferred. In both, and then in `ignore`, * stands for any text.
+    Returns:
+        What became of each line.
+
+    Example:
+        >>> mdf.import_table("phq9", "answers.csv", "study", privacy={"q*": "measure"}).kept
+        120
     """
-    with intake(study, timezone=timezone, phone_region=phone_region, key=key, sets_zone=False) as loader:
-        conventions = Conventions(timezone or loader.writer.manifest.timezone, date_order, decimal, OPTIONS)
-        ignore = [ignore] if isinstance(ignore, str) else ignore
-        _check_name(loader.writer, table, declares=bool(privacy or types))
-        if table in TABLES:
-            declared, earlier_columns = TABLES[table], list[str]()
-            sheets = _read(declared, source, columns or {}, ignore, conventions)
-        else:
-            declared, sheets = read_own(
-                loader,
-                table,
-                source,
-                mapping=columns or {},
-                ignore=ignore,
-                privacy=privacy or {},
-                types=types or {},
-                conventions=conventions,
-            )
-            earlier_columns = _redeclare(loader.writer, declared)
-        load_pieces(loader, declared, _batches(loader, declared, sheets, participant), earlier_columns)
-        return loader.finish(repeatable=True)
-
-
-def _redeclare(writer: Writer, table: Table) -> list[str]:
-    """Store the declaration, and convert the stored rows. If it gains columns, returns the earlier ones."""
-    old = writer.schema(table.name) if table.name in writer.manifest.declared else table
-    if old.polars_schema != table.polars_schema:
-        for people in writer.batches(table.name):
-            writer.declare(old)
-            stored = writer.stored(table.name, people).collect()
-            writer.declare(table)
-            writer.replace(table.name, stored, people)
-    writer.declare(table)
-    return old.names if len(old.columns) < len(table.columns) else []
-
-
-def _read(
-    table: Table,
-    source: Source,
-    mapping: Mapping[str, str],
-    ignore: Collection[str],
-    conventions: Conventions,
-) -> Iterator[Sheet]:
-    columns = [table_rules.as_read(table, column) for column in table.columns]
-    synonyms = {**SYNONYMS, **table_rules.SYNONYMS.get(table.name, {})}
-    expected = expected_names(columns, mapping, synonyms)
-    if table_rules.needs_whole_file(table):
-        headless = ("app", "category") if table.name == "app_categories" else ()
-        pieces: Pieces = partial(iter, [read_cells(source, expected, headless=headless)])
-    else:
-        pieces = read_in_pieces(source, expected)
-    return type_pieces(pieces, columns, mapping, conventions, synonyms, ignore)
-
-
-def _batches(
-    loader: Intake, table: Table, sheets: Iterator[Sheet], participant: str | None
-) -> Iterator[Batch]:
-    """The sheets under the table's rules. What they have to say in all is noted at the end."""
-    repeats = table.name in REPEATING or not (table.name in TABLES or table.time_column)
-    codes: set[str] = set()
-    nulled: Counter[str] = Counter()
-    lines = 0
-    for sheet in sheets:
-        _require_values(table, sheet)
-        nulled.update(sheet.nulled)
-        lines += sheet.rows.height
-        owned = mark_exported(loader.writer, table, _with_owner(table, sheet, participant))
-        rows = table_rules.apply_rules(table, replace(sheet, rows=owned), loader) if lines else owned
-        if "participant" in rows.columns:
-            codes.update(rows["participant"].filter(rows["_reason"].is_null()).unique().drop_nulls())
-        rows = rows.with_columns(owned["_held"], _may_repeat=sheet.at_clock_change | repeats)
-        yield Batch(table, rows, [Origin(sheet.name)], nulled=sum(sheet.nulled.values()))
-    if not lines:
-        raise MdfError(f"{sheet.name} has a header and no lines of data. Export it again from its source.")
-    loader.notes += _lookalikes(codes, loader.writer)
-    if sheet.unused:
-        loader.notes.append(f"Columns not used, and not stored: {listed(sheet.unused)}.")
-    if nulled:
-        counts = ", ".join(f"{name} ({nulled[name]:,})" for name in table.names if nulled[name])
-        loader.notes.append(f"Unreadable values, made null: {counts}.")
-
-
-def _check_name(study: Study, name: str, declares: bool) -> None:
-    names = [*(table.name for table in TABLES.values() if not table.internal), *study.manifest.declared]
-    if name in TABLES and name not in names:
-        remedy = "Give the file to `mdf ingest --roster`." if name == "roster" else "Import another table."
-        raise MdfError(f"The table {name!r} is written by mdf alone. {remedy}")
-    if name in TABLES and declares:
-        raise MdfError(
-            f"{name!r} is one of mdf's tables, whose classes and types are fixed. "
-            "Drop --privacy and --type, or choose another name."
-        )
-    if name not in names and not declares:
-        raise MdfError(
-            f"{unknown('table', name, names)} For a table of your own, class its columns. {HOW_TO_CLASS}."
-        )
-
-
-def _require_values(table: Table, sheet: Sheet) -> None:
-    own = [name for name in table.names if name not in ("participant", table.time_column, "device")]
-    if own and not set(own) & set(sheet.rows.columns):
-        others = f" Its other columns are: {listed(sheet.unused)}." if sheet.unused else ""
-        raise MdfError(
-            f"{sheet.name} has none of the values of {table.name!r}: {listed(own, 12)}.{others} "
-            f"Check the table's name, or give --column {own[0]}=THEIRS."
-        )
-
-
-def _with_owner(table: Table, sheet: Sheet, participant: str | None) -> pl.DataFrame:
-    """Rows that say whose they are, by a code or else by a `device` that the roster resolves."""
-    rows, has_codes = sheet.rows, "participant" in sheet.rows.columns
-    if participant is not None:
-        if has_codes or not (code := str(participant).strip()):
-            raise MdfError(f"--participant takes a code, for a file that has none. Drop it for {sheet.name}.")
-        return rows.with_columns(participant=pl.lit(code))
-    if has_codes or "participant" not in table:
-        return rows
-    if "device" not in rows.columns:
-        others = f" Its other columns are: {listed(sheet.unused)}." if sheet.unused else ""
-        raise MdfError(
-            f"{sheet.name} has no column for participant.{others} "
-            "Give --column participant=THEIRS or, if it is one person's, --participant CODE."
-        )
-    return table_rules.refusing(rows, pl.col("device").is_null(), "no device")
-
-
-def _lookalikes(new: set[str], study: Study) -> list[str]:
-    """A note on codes that may be one person's: a spreadsheet turns 007 into 7, and p1 into P1."""
-    alike: dict[str, list[str]] = {}
-    for code in sorted({*new, *study.participants}):
-        alike.setdefault(code.casefold().lstrip("0"), []).append(code)
-    pairs = [codes for codes in alike.values() if len(codes) > 1 and new.intersection(codes)]
-    return [f"Kept as different participants: {listed(codes)}." for codes in pairs[:5]]
+    if on_conflict not in (None, "replace", "add"):
+        raise unknown("choice for on_conflict", str(on_conflict), ("replace", "add"))
+    zone = timezone and zone_named(timezone)
+    ignored = [ignore] if isinstance(ignore, str) else list(ignore)
+    code = None if participant is None else str(participant)
+    reading = Reading(table, dict(columns or {}), ignored, code, zone, date_order, decimal)
+    with intake(study, key=key, confirm=confirm) as loader:
+        writer = loader.writer
+        correct(loader, None if writer.manifest.timezone else zone, phone_region)
+        loaded = load_table(loader, source, reading, privacy or {}, types or {}, on_conflict)
+        if logging:
+            loaded.styles[table] = check_style(writer.schema(table), logging)
+        elif note := styles_note(writer, table, loader.changed_owners().get(table, ())):
+            loader.note(note)
+        return finish(loader)

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from mdf.names import counted
 from mdf.readers.batch import Origin
 from mdf.schema import Table
 from mdf.schema.records import LEDGER
 
 KEPT, DUPLICATE, SET_ASIDE = OUTCOMES = ("kept", "duplicate", "set_aside")
+MOST_LISTED = 100_000  # lines set aside from one file
 
 
 def runs(lines: pl.DataFrame) -> pl.DataFrame:
@@ -48,6 +50,8 @@ def entries(
 
     `owners` has the participant and device of each origin. `nulled` values go with the first kept run.
     """
+    if runs["_reason"].count() > MOST_LISTED:
+        runs = _summed_up(runs)
     is_sound = runs["_reason"].is_null().to_numpy()
     is_kept = is_sound & runs["_gained"].to_numpy()
     made_null = runs["_nulled"].to_numpy() * is_kept
@@ -55,6 +59,7 @@ def entries(
     names = {
         "archive": pl.Series([origin.archive for origin in origins], dtype=pl.String),
         "file": pl.Series([origin.file for origin in origins], dtype=pl.String),
+        "source": pl.Series([origin.source for origin in origins], dtype=pl.String),
         "table": pl.Series([table.name] * len(origins), dtype=pl.String),
     }
     described = {
@@ -65,6 +70,56 @@ def entries(
         "nulled": made_null,
     }
     return LEDGER.conform(owners.hstack(pl.DataFrame(names))[runs["_origin"]].hstack(pl.DataFrame(described)))
+
+
+def _summed_up(runs: pl.DataFrame) -> pl.DataFrame:
+    """One entry per reason for the lines set aside from a file that has too many to list."""
+    is_bad = pl.col("_reason").is_not_null()
+    is_past_limit = is_bad & (is_bad.cum_sum().over("_origin") > MOST_LISTED)
+    sums = (
+        runs.filter(is_past_limit)
+        .group_by("_origin", "_reason", maintain_order=True)
+        .agg(pl.col("_lines", "_nulled").sum(), _line=pl.lit(None, pl.Int64), _gained=False)
+    )
+    return pl.concat([runs.filter(~is_past_limit), sums.select(runs.columns)])
+
+
+def relabelled(entries: pl.DataFrame, changes: pl.DataFrame) -> pl.DataFrame:
+    """`entries` in which some lines have a new outcome. Runs of lines are split where that is needed.
+
+    `changes` has the `source`, `table` and `line` of each, and its new `outcome` and `reason`.
+    """
+    file = ["source", "table"]
+    changes = changes.unique([*file, "line"], keep="last").rename(
+        {"outcome": "_outcome", "reason": "_reason"}
+    )
+    entries = entries.with_row_index("_entry")
+    concerned = entries.drop_nulls("line").join(changes, on=file, how="semi")
+    line, outcome, is_changed = pl.col("line"), pl.col("outcome"), pl.col("_outcome").is_not_null()
+    single = (
+        concerned.select(
+            "_entry", *file, "outcome", "reason", line=pl.int_ranges(line, line + pl.col("lines"))
+        )
+        .explode("line")
+        .join(changes, on=[*file, "line"], how="left", maintain_order="left")
+        .select(
+            "_entry",
+            "line",
+            outcome=pl.coalesce("_outcome", outcome),
+            reason=pl.when(is_changed).then("_reason").otherwise("reason"),
+        )
+    )
+    pieces = (
+        single.group_by(
+            pl.struct("_entry", "outcome", "reason").rle_id().alias("_piece"), maintain_order=True
+        )
+        .agg(pl.col("_entry", "line", "outcome", "reason").first(), lines=pl.len())
+        .join(concerned.drop("line", "lines", "outcome", "reason"), on="_entry", maintain_order="left")
+        .with_columns(nulled=pl.col("nulled") * pl.col("_entry").is_first_distinct())
+    )
+    untouched = entries.join(concerned, on="_entry", how="anti")
+    both = pl.concat([untouched, pieces.drop("_piece")], how="diagonal_relaxed")
+    return LEDGER.conform(both.sort("_entry", "line"))
 
 
 def totals(ledger: pl.DataFrame | pl.LazyFrame) -> dict[str, int]:
@@ -137,16 +192,15 @@ class Summary:
 
     def __str__(self) -> str:
         facts = self.to_dict()
-        read = (
-            f"Read {_count(sum(facts['lines'].values()), 'line')} from {_count(facts['files_read'], 'file')}"
-        )
+        lines, files = sum(facts["lines"].values()), facts["files_read"]
+        read = f"Read {counted(lines, 'line')} from {counted(files, 'file')}"
         text = [f"{read}: {self.kept:,} kept, {self.duplicate:,} duplicate, {self.set_aside:,} set aside."]
         if not facts["files_read"]:
             text = ["Nothing new to read."]
         if self.already_read:
-            text.append(f"Passed over {_count(self.already_read, 'upload')} read before.")
+            text.append(f"Passed over {counted(self.already_read, 'upload')} read before.")
         if facts["nulled"]:
-            text.append(f"Made {_count(facts['nulled'], 'impossible value')} null in lines that were kept.")
+            text.append(f"Made {counted(facts['nulled'], 'impossible value')} null in lines that were kept.")
         if facts["losses"]:
             text += ["Set aside (the `ledger` table lists each):", *self.describe_losses()]
         return "\n".join([*text, *self.notes])
@@ -154,13 +208,9 @@ class Summary:
     def describe_losses(self, most: int = 40) -> list[str]:
         losses, text = self.losses, []
         for loss in losses.head(most).to_dicts():
-            what = ", ".join(filter(None, [loss["file"], loss["lines"] and _count(loss["lines"], "line")]))
+            what = ", ".join(filter(None, [loss["file"], loss["lines"] and counted(loss["lines"], "line")]))
             where = loss["archive"] + (f", line {loss['line']}" if loss["line"] else "")
             more = f", and in {loss['archives'] - 1:,} more" if loss["archives"] > 1 else ""
             line = f"  {what or 'whole file'}: {loss['reason']} ({where}{more})"
             text.append("".join(c if c.isprintable() else "?" for c in line))  # file names come from outside
         return text + [f"  and {losses.height - most:,} other kinds"] * (losses.height > most)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -4,10 +4,12 @@ import polars as pl
 
 from mdf.privacy.pseudonyms import Pseudonyms
 from mdf.schema.online import OUTSIDER, is_outsider
+from mdf.study.editing import pieces_of
 from mdf.study.study import Study
 from mdf.study.writer import Writer
 
 TABLES = ("friendships", "reactions")
+ONLINE = (*TABLES, "posts", "page_likes")  # in these, `participant` may be given as an account
 
 
 def known_codes(study: Study) -> list[str]:
@@ -21,13 +23,19 @@ def as_outsiders(values: pl.Series, pseudonyms: Pseudonyms) -> pl.Series:
 
 def aliases(study: Study, pseudonyms: Pseudonyms, codes: list[str]) -> dict[str, str]:
     """The outsider pseudonyms that in fact stand for one participant: their accounts, and their code."""
-    names = pl.Series(codes, dtype=pl.String)
-    by_code = pl.DataFrame({"alias": as_outsiders(names, pseudonyms), "participant": names})
+    former = study.manifest.former_codes
+    names = pl.Series([*codes, *former], dtype=pl.String)
+    by_code = pl.DataFrame({"alias": as_outsiders(names, pseudonyms), "participant": names.replace(former)})
     by_account = study.stored("roster").select(alias=OUTSIDER + pl.col("account"), participant="participant")
     found: dict[str, str] = {}
     for claims in (by_account.collect(), by_code):
         found |= claims.drop_nulls().unique().filter(pl.col("alias").is_unique()).rows()
     return found
+
+
+def online_aliases(study: Study, pseudonyms: Pseudonyms) -> dict[str, str]:
+    """`aliases` for everyone, if the study has online data."""
+    return aliases(study, pseudonyms, known_codes(study)) if set(ONLINE) & set(study.tables) else {}
 
 
 def recognise_newcomers(writer: Writer, pseudonyms: Pseudonyms) -> None:
@@ -36,9 +44,12 @@ def recognise_newcomers(writer: Writer, pseudonyms: Pseudonyms) -> None:
         return
     known, other = aliases(writer, pseudonyms, known_codes(writer)), pl.col("other")
     for table in tables:
-        affected = writer.stored(table).filter(is_outsider(other), other.is_in(list(known)))
-        if people := affected.select(pl.col("participant").unique()).collect().to_series().to_list():
-            rows = writer.stored(table, people).with_columns(other.replace(known))
-            if table == "friendships":
-                rows = rows.filter(other != pl.col("participant"))
-            writer.replace(table, rows.unique(maintain_order=True).collect(), people)
+        for name, owners, stored in pieces_of(writer, table):
+            rows = stored.collect()
+            is_known = (is_outsider(other) & other.is_in(list(known))).fill_null(False)
+            if (recognised := rows.filter(is_known)).height:
+                recognised = recognised.with_columns(other.replace(known))
+                if table == "friendships":
+                    recognised = recognised.filter(other != pl.col("participant"))
+                writer.replace(name, rows.filter(~is_known), owners)
+                writer.append(name, recognised)

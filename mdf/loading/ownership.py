@@ -1,26 +1,24 @@
-"""Deciding whose each row is, and whether they were enrolled at the time."""
+"""Deciding whose each row is, from its install and its time."""
 
 from collections.abc import Iterable
 from datetime import datetime
 
 import polars as pl
 
-from mdf.schema import SENSORS, TIME
-from mdf.schema.sensors import HISTORY_TABLES
-from mdf.study.manifest import Manifest
+from mdf.study.sources import EVER, UNNAMED
 
 NOT_IN_ROSTER = "install is not in the roster"
 BEFORE_ENROLMENT = "before enrolment"
 AFTER_LEAVING = "after the roster's end date"
-UNNAMED = "p-"  # starts the code of an install that is a participant of its own
 
 Tenure = tuple[str, datetime | None, datetime | None]
 
 
 class Ownership:
-    """The roster's installs. With none listed, each install is a participant under its pseudonym."""
+    """The roster's installs. With no roster, each install is a participant under its pseudonym."""
 
-    def __init__(self, roster: pl.DataFrame) -> None:
+    def __init__(self, roster: pl.DataFrame, has_roster: bool) -> None:
+        self.has_roster = has_roster
         self._tenures = (
             roster.drop_nulls("device")
             .select("device", "participant", "start", "end")
@@ -31,13 +29,27 @@ class Ownership:
         self._by_device: dict[str, list[Tenure]] = {}
         for device, *tenure in self._tenures.drop("turn").rows():
             self._by_device.setdefault(device, []).append(tuple(tenure))
+        starts = self._tenures.group_by("participant").agg(pl.col("start").min().dt.epoch("ms"))
+        self._starts: dict[str, int | None] = dict(starts.rows())
+        self._undated = set(self._tenures.filter(pl.col("start").is_null())["participant"])
 
     def tenures(self, device: str) -> list[Tenure]:
         """Who had an install, from when and until when."""
-        return self._by_device.get(device, []) if self._by_device else [(UNNAMED + device, None, None)]
+        return self._by_device.get(device, []) if self.has_roster else [(UNNAMED + device, None, None)]
 
-    def has_start(self, device: str) -> bool:
-        return any(start for _, start, _ in self.tenures(device))
+    def spans(self, device: str) -> list[tuple[str, int, int]]:
+        """The same as epoch milliseconds, with the last one included."""
+        return [
+            (holder, epoch_ms(start) if start else -EVER, epoch_ms(end) - 1 if end else EVER)
+            for holder, start, end in self.tenures(device)
+        ]
+
+    def holders(self, device: str) -> set[str]:
+        return {holder for holder, _, _ in self.tenures(device)}
+
+    @property
+    def devices(self) -> set[str]:
+        return set(self._by_device)
 
     def circle(self, devices: set[str]) -> tuple[set[str], set[str]]:
         """The people who had these installs, and all the installs that those people had."""
@@ -60,12 +72,12 @@ class Ownership:
 
     def first_owner(self, devices: pl.Series) -> pl.Series:
         """The participant who first had each install; null if the roster does not list it."""
-        if self._tenures.is_empty():
+        if not self.has_roster:
             return (UNNAMED + devices).alias("participant")
         first = self._tenures.filter(turn=0)
-        return devices.replace_strict(first["device"], first["participant"], default=None).alias(
-            "participant"
-        )
+        return devices.replace_strict(
+            first["device"], first["participant"], default=None, return_dtype=pl.String
+        ).alias("participant")
 
     def assign(self, rows: pl.DataFrame, time_column: str | None) -> pl.DataFrame:
         """Move rows from their first owner to whoever had the install then, or give them a `_reason`."""
@@ -87,14 +99,14 @@ class Ownership:
             )
         return rows.with_columns(participant=owner, _reason=pl.coalesce("_reason", problem))
 
-    def enrolment(self, manifest: Manifest, participants: list[str]) -> pl.Series:
-        """When each joined: the roster's date, or their first line from a probe that dumps no history."""
-        listed = dict(self._tenures.group_by("participant").agg(pl.col("start").min().dt.epoch("ms")).rows())
-        tables = [t.name for t in SENSORS if t.name not in HISTORY_TABLES] + ["labels"]
+    def has_open_start(self, participant: str) -> bool:
+        """Whether a participant has an install, or data, for which the roster gives no start."""
+        return participant in self._undated or self.start_of(participant) is None
 
-        def first_line(participant: str) -> int | None:
-            parts = (manifest.parts.get(table, {}).get(participant, {}) for table in tables)
-            return min((part.first for own in parts for part in own.values() if part.first), default=None)
+    def start_of(self, participant: str) -> int | None:
+        """The earliest start (epoch ms) that the roster gives for a participant."""
+        return self._starts.get(participant)
 
-        times = [listed.get(participant) or first_line(participant) for participant in participants]
-        return pl.Series(times, dtype=pl.Int64).cast(TIME)
+
+def epoch_ms(time: datetime) -> int:
+    return round(time.timestamp() * 1000)

@@ -1,141 +1,208 @@
-"""The register of uploads: which are new, which were read, and which must be read again."""
+"""The register of a study's sources: which are new, which were read, and which can be read again."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
-from datetime import datetime
+import hashlib
+from collections.abc import Iterable
+from dataclasses import fields
 from pathlib import Path
-from sys import intern
+from typing import Any
 
 import polars as pl
 
-from mdf.loading.intake import Intake
-from mdf.privacy.withdrawn import is_kept_out
-from mdf.readers.contextkit.archives import Upload
-from mdf.schema.records import UPLOADS
+from mdf.privacy.pseudonyms import Pseudonyms
+from mdf.readers.contextkit.archives import UnreadableError, Upload, last_change
+from mdf.study.provenance import new_id
+from mdf.study.sources import CONTEXTKIT, Source, from_rows, to_rows, upload_id
+from mdf.study.writer import Writer
 
-
-@dataclass(slots=True)
-class Entry:
-    """A row of the `uploads` table. A new one has no `digest` until its upload is first opened."""
-
-    archive: str
-    path: str
-    install: str
-    size: int
-    modified: int
-    digest: str
-    device: str
-    waiting: bool = True
-    has_unknown: bool = False
-    last_early_call: datetime | None = None
-
-    def __post_init__(self) -> None:
-        self.install, self.device = intern(self.install), intern(self.device)  # one copy for all its uploads
-
-    def upload(self) -> Upload:
-        return Upload(Path(self.path), self.install, self.size, self.modified, digest=self.digest)
-
-    def inspected(self) -> Upload:
-        upload = self.upload()
-        upload.inspect()
-        self.digest = upload.digest
-        return upload
-
-    def is_at_hand(self) -> bool:
-        path = Path(self.path)
-        # An unpacked log may have grown since.
-        return path.is_file() and path.stat().st_size >= self.size
-
-
-def complete(entries: Iterable[Entry]) -> None:
-    """Give a digest to those that have none."""
-    for entry in entries:
-        if not entry.digest:
-            entry.inspected()
+BYTES_AT_ONCE = 2**20
 
 
 class Register:
-    def __init__(self, loader: Intake) -> None:
-        self._loader = loader
-        rows = loader.writer.table("uploads").collect().iter_rows(named=True)
-        self.entries = [Entry(**row) for row in rows]
+    """A study's sources while a command changes them. `save` stores them."""
 
-    def meet(self, uploads: Iterable[Upload]) -> list[Entry]:
-        """Enter the uploads not met before, and follow those that moved. Returns those met before."""
-        by_place = {(e.path, e.size, e.modified): e for e in self.entries}
-        by_content = {(e.archive, e.digest): e for e in self.entries}
-        archives = {entry.archive for entry in self.entries}
-        new: list[Entry] = []
-        nameless: list[Entry] = []
-        known = []
-        for upload in uploads:
-            is_nameless = upload.is_zip and not upload.named
-            met = by_place.get((str(upload.path), upload.size, upload.modified))
-            if not met and upload.archive in archives:
-                upload.inspect()
-                met = by_content.get((upload.archive, upload.digest))
-            if met and (met.install == upload.install or is_nameless):
-                met.path, met.size, met.modified = str(upload.path), upload.size, upload.modified
-                known.append(met)
-                continue
-            place = str(upload.path), upload.install, upload.size, upload.modified
-            (nameless if is_nameless else new).append(Entry(upload.archive, *place, upload.digest, ""))
-        if nameless:  # a copy of a known zip, under a name that gives no install, is not a new participant
-            install_of = {entry.digest: entry.install for entry in self.entries}
-            complete((*new, *nameless))
-            for entry in new:
-                install_of.setdefault(entry.digest, entry.install)
-            for entry in nameless:
-                entry.install = install_of.setdefault(entry.digest, entry.install)
-        new += nameless
-        installs = pl.Series(list({entry.install for entry in new}), dtype=pl.String)
-        devices = self._loader.pseudonyms.of(installs, "install", keep_placeholders=True)
-        device_of = dict(zip(installs, devices, strict=True))
-        for entry in new:
-            entry.device = device_of[entry.install]
-        self.entries += new
-        self.drop_withdrawn()
-        return known
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self.sources = from_rows(writer.stored("uploads").collect())
+        self._by_id = {source.id: source for source in self.sources}
+        self._at_hand: dict[tuple[str | None, str], bool] = {}
+        self._by_content = {(s.format, s.digest, s.options.get("known_as")): s for s in self.others}
+        in_order = sorted(self.others, key=lambda source: source.order)
+        self._by_path = {(s.path, s.options.get("known_as")): s for s in in_order}
+        self._last_order = max((source.order for source in self.sources), default=0)
 
-    def drop_withdrawn(self) -> None:
-        """Forget the uploads of people who withdrew, unread."""
-        manifest = self._loader.writer.manifest
-        allowed = [entry for entry in self.entries if not is_kept_out(manifest, entry.device)]
-        self._loader.kept_out += len(self.entries) - len(allowed)
-        self.entries = allowed
+    def __getitem__(self, source_id: str) -> Source:
+        return self._by_id[source_id]
 
-    def owners(self) -> dict[str, str | None]:
-        """The first owner of each install; None if the roster does not list it."""
-        devices = pl.Series(sorted({entry.device for entry in self.entries}), dtype=pl.String)
-        return dict(zip(devices, self._loader.ownership.first_owner(devices), strict=True))
+    def get(self, source_id: str) -> Source | None:
+        return self._by_id.get(source_id)
 
-    def reopen(self, devices: Collection[str]) -> list[Entry]:
-        """Undo the reading of these installs' uploads, so that they are read afresh.
+    def known_at(self, path: Path | None, known_as: Any) -> Source | None:
+        """The source that was last read from this file in this way."""
+        return self._by_path.get((str(path), new_id(known_as)))
 
-        If some are no longer at hand, nothing is undone, and those are returned.
-        """
-        ownership, writer = self._loader.ownership, self._loader.writer
-        # A call logged by two installs is stored once, so a person's installs are reopened together.
-        people, devices = ownership.circle(set(devices))
-        entries = [entry for entry in self.entries if entry.device in devices]
-        if missing := [entry for entry in entries if not entry.waiting and not entry.is_at_hand()]:
-            return missing
-        theirs = sorted({entry.device for entry in entries})
-        self._loader.retract(theirs)
-        for table in map(writer.schema, writer.tables):
-            if "device" in table and not table.internal:
-                for person in people:
-                    rows = writer.stored(table.name, [person], derived=False)
-                    others = rows.filter(~pl.col("device").is_in(theirs).fill_null(False))
-                    writer.replace(table.name, others.collect(), [person])
-        latest = {entry.path: entry for entry in entries}
-        self.entries = [e for e in self.entries if e.device not in devices or latest[e.path] is e]
-        for entry in entries:
-            entry.waiting, entry.last_early_call = True, None
-        return []
+    def by_number(self) -> dict[int, Source]:
+        return {source.number: source for source in self.sources if source.id}
+
+    @property
+    def uploads(self) -> list[Source]:
+        return [source for source in self.sources if source.format == CONTEXTKIT]
+
+    @property
+    def others(self) -> list[Source]:
+        """The files of other formats, and imports."""
+        return [source for source in self.sources if source.format != CONTEXTKIT]
+
+    def add(self, source: Source) -> Source:
+        self.sources.append(source)
+        self._by_id[source.id] = source
+        return source
+
+    def update(self, source: Source, updated: Source) -> None:
+        """Take on what a cluster's worker has learnt of a source."""
+        for field in fields(Source):
+            setattr(source, field.name, getattr(updated, field.name))
+        self._by_id[source.id] = source
+
+    def forget(self, sources: Iterable[Source]) -> None:
+        gone = set(map(id, sources))
+        self.sources = [source for source in self.sources if id(source) not in gone]
+
+    def next_order(self) -> int:
+        self._last_order += 1
+        return self._last_order
 
     def save(self) -> None:
-        opened = [entry for entry in self.entries if entry.digest]  # the next run meets the others anew
-        columns = {name: [getattr(entry, name) for entry in opened] for name in UPLOADS.names}
-        rows = pl.DataFrame(columns, schema=UPLOADS.polars_schema)
-        self._loader.writer.replace("uploads", rows.sort("archive", "path", maintain_order=True))
+        opened = [source for source in self.sources if source.id]  # the next run meets the others anew
+        self._writer.replace("uploads", to_rows(opened))
+        stated = sorted((source.id, sorted(source.styles.items())) for source in opened if source.styles)
+        self._writer.manifest.stated_styles = new_id(stated) if stated else ""
+
+    def meet_uploads(self, uploads: Iterable[Upload], pseudonyms: Pseudonyms) -> list[Source]:
+        """Enter the uploads not met before, and follow those that moved or grew. Returns those met before."""
+        entered = self.uploads
+        by_place = {(source.path, source.size, source.modified): source for source in entered}
+        by_content = {(source.archive, source.digest): source for source in entered}
+        by_path = {source.path: source for source in sorted(entered, key=lambda source: source.modified)}
+        archives = {source.archive for source in entered}
+        new: list[Source] = []
+        nameless: list[Source] = []
+        known = []
+        for upload in uploads:
+            is_nameless, path = upload.is_zip and not upload.named, str(upload.path)
+            met = by_place.get((path, upload.size, upload.modified))
+            if not met and upload.archive in archives:
+                upload.inspect()
+                earlier_version = self.get(upload_id(path, upload.install, upload.digest))
+                if earlier_version and earlier_version.digest != upload.digest:
+                    known.append(earlier_version)  # a log that is back to what it was before it grew
+                    continue
+                met = earlier_version or by_content.get((upload.archive, upload.digest))
+                if met:
+                    met.waiting |= met.has_damage
+                elif not upload.is_zip and path in by_path and self.is_at_hand(by_path[path]):
+                    met = by_path[path]  # the log has grown
+                    met.digest, met.waiting = upload.digest, True
+            if met and (met.install == upload.install or is_nameless):
+                met.path, met.size, met.modified = path, upload.size, upload.modified
+                known.append(met)
+                continue
+            place = path, upload.install, upload.size, upload.modified, upload.digest
+            source = Source("", CONTEXTKIT, upload.archive, *place, waiting=True, dumps_history=True)
+            (nameless if is_nameless else new).append(source)
+        self.sources += [*new, *nameless]
+        if nameless:  # a copy of a known zip, under a name that gives no install, is not a new participant
+            install_of = {source.digest: source.install for source in entered}
+            for source in (*new, *nameless):
+                source.digest = _inspected(source).digest
+            for source in new:
+                install_of.setdefault(source.digest, source.install)
+            for source in nameless:
+                source.install = install_of.setdefault(source.digest, source.install)
+        installs = pl.Series(list({source.install for source in (*new, *nameless)}), dtype=pl.String)
+        device_of = dict(
+            zip(installs, pseudonyms.of(installs, "install", keep_placeholders=True), strict=True)
+        )
+        for source in (*new, *nameless):
+            source.device = device_of[source.install]
+        return known
+
+    def open_upload(self, source: Source) -> Upload:
+        """The upload with its list of logs. This gives a new source its digest and its id."""
+        upload = _inspected(source)
+        source.digest = upload.digest
+        source.id = upload.source = source.id or upload_id(str(upload.path), source.install, source.digest)
+        self._by_id[source.id] = source
+        return upload
+
+    def meet_file(
+        self, format: str, name: str, path: Path | None, digest: str, known_as: Any, may_grow: bool = False
+    ) -> Source:
+        """The source that has this content and is read in this way, which is entered if it is new.
+
+        `known_as` is whatever else shapes its rows, such as its options. With `may_grow`, a file that has
+        only gained lines at its end is the same source as before.
+        """
+        key, place = new_id(known_as), str(path) if path else None
+        source = self._by_content.get((format, digest, key))
+        if (
+            not source
+            and may_grow
+            and (earlier := self.known_at(path, known_as))
+            and self.is_at_hand(earlier)
+        ):
+            source = earlier
+        if not source:
+            source = Source(new_id(format, digest, key), format, name, None, order=self.next_order())
+            while source.id in self._by_id:  # an earlier version of a file that has grown
+                source.id = new_id(source.id)
+            self.add(source).options["known_as"] = key
+        source.path, source.digest = place, digest
+        if path:
+            source.size = path.stat().st_size
+        self._by_content[format, digest, key] = self._by_path[place, key] = source
+        return source
+
+    def is_as_met(self, upload: Source) -> bool:
+        """As `is_at_hand`, for an upload that waits. One that has not been touched is not opened."""
+        path = Path(upload.path or "")
+        return path.is_file() and (last_change(path.stat()) == upload.modified or self.is_at_hand(upload))
+
+    def is_at_hand(self, source: Source) -> bool:
+        """Whether the content that was read can be read again. A file may have grown at its end since."""
+        if (key := (source.path, source.digest)) not in self._at_hand:
+            try:
+                self._at_hand[key] = bool(source.path) and _still_holds(source, Path(source.path or ""))
+            except (OSError, UnreadableError):
+                self._at_hand[key] = False
+        return self._at_hand[key]
+
+
+def digest_of(path: Path, size: int | None = None) -> str:
+    """The checksum of a file, or of its first `size` bytes."""
+    digest, left = hashlib.sha256(), path.stat().st_size if size is None else size
+    with path.open("rb") as file:
+        while left and (content := file.read(min(left, BYTES_AT_ONCE))):
+            digest.update(content)
+            left -= len(content)
+    return digest.hexdigest()[:20]
+
+
+def _inspected(source: Source) -> Upload:
+    upload = Upload(
+        Path(source.path or ""), source.install, source.size, source.modified, digest=source.digest
+    )
+    upload.inspect()
+    return upload
+
+
+def _still_holds(source: Source, path: Path) -> bool:
+    status = path.stat()
+    if source.format != CONTEXTKIT:
+        is_cut_alike = status.st_size == source.size or source.options.get("root")  # an import is read whole
+        return bool(is_cut_alike) and digest_of(path, source.size) == source.digest
+    upload = Upload(path, source.install, source.size, last_change(status))
+    upload.inspect()
+    if upload.digest == source.digest and upload.is_zip and not source.has_damage:
+        for member in upload.members:
+            upload.read(member)  # raises if the zip's list of files is all that is left of it
+    return upload.digest == source.digest

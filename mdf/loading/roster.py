@@ -6,11 +6,12 @@ import polars as pl
 
 from mdf.errors import MdfError
 from mdf.privacy.pseudonyms import PLACEHOLDERS
-from mdf.readers.cells import Source
+from mdf.readers.cells import Source, read_cells
 from mdf.readers.matching import listed
-from mdf.readers.tabular import Conventions, Sheet, read_table
+from mdf.readers.tabular import Conventions, Sheet, expected_names, type_cells
 from mdf.schema.records import PARTICIPANTS, ROSTER
 
+OTHER_ZONE = "Etc/GMT+12"  # nobody lives in it
 IDENTIFIERS = ("device", "bluetooth_address", "wifi_p2p_address", "number", "account")
 ORDER = ("participant", "device", "group", "start", "end", *IDENTIFIERS[1:])
 FILE = replace(ROSTER, columns=tuple(PARTICIPANTS[n] if n == "group" else ROSTER[n] for n in ORDER))
@@ -51,13 +52,23 @@ def read_roster(
     `notes` gains a line on the columns that were not used.
     """
     conventions = Conventions(timezone, date_order)
-    sheet = read_table(source, FILE.columns, conventions=conventions, synonyms=SYNONYMS, strict=True)
+    cells = read_cells(source, expected_names(FILE.columns, None, SYNONYMS), short_rows=True)
+
+    def read(zone: str | None) -> Sheet:
+        placing = replace(conventions, timezone=zone)
+        return type_cells(cells, FILE.columns, conventions=placing, synonyms=SYNONYMS, strict=True)
+
+    sheet = read(timezone)
     if not any(name in sheet.rows.columns for name in IDENTIFIERS):
         raise MdfError(f"{sheet.name} has no `device` column. A roster's header is: device,participant.")
     if sheet.rows.is_empty():
         raise MdfError(f"{sheet.name} lists nobody. Add a line per install: device,participant.")
     rows = FILE.conform(sheet.rows).with_columns(sheet.rows["_line"])
     _check(sheet, rows)
+    # A time that moves with the zone was given with no offset.
+    elsewhere = read(OTHER_ZONE) if conventions.wall_clock_columns else sheet
+    moved = FILE.conform(elsewhere.rows)
+    rows = rows.with_columns(**{f"{name}_is_local": moved[name] != rows[name] for name in ("start", "end")})
     if sheet.unused and notes is not None:
         notes.append(f"Roster columns not used, and not stored: {listed(sheet.unused)}.")
     one_group = pl.col("group").drop_nulls().first().over("participant")

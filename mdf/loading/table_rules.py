@@ -165,7 +165,7 @@ def _edges(table: str, sheet: Sheet, loader: Intake) -> pl.DataFrame:
 
 
 def _app_categories(table: str, sheet: Sheet, loader: Intake) -> pl.DataFrame:
-    """An app has one row: that of its last line in the latest import."""
+    """An app has one row: that of its last line."""
     declared, app = loader.writer.schema(table), pl.col("app")
     rows = declared.conform(sheet.rows).hstack(sheet.rows.select("_line", "_lines", "_reason"))
     if rows["category"].str.contains(_PACKAGE).sum() > rows["app"].str.contains(_PACKAGE).sum():
@@ -173,14 +173,7 @@ def _app_categories(table: str, sheet: Sheet, loader: Intake) -> pl.DataFrame:
     rows = refusing(rows, pl.col("category").is_null() & pl.col("is_system").is_null(), "no category")
     name, says = app.str.to_lowercase().alias("_name"), pl.struct(declared.names)
     is_overridden = says != says.last().over(name, pl.col("_reason").is_null())
-    rows = refusing(rows, is_overridden, "a later line lists the app otherwise")
-    new, stored = rows.filter(pl.col("_reason").is_null()), loader.writer.stored(table).collect()
-    same = stored.join(new, on=declared.names, how="semi", nulls_equal=True)
-    untouched = stored.filter(~name.is_in(new.select(name).to_series().implode()))
-    if overridden := stored.height - same.height - untouched.height:
-        loader.writer.replace(table, pl.concat([untouched, same]))
-        loader.notes.append(f"Apps whose earlier entry this overrides: {overridden:,}.")
-    return rows
+    return refusing(rows, is_overridden, "a later line lists the app otherwise")
 
 
 def _timezones(table: str, sheet: Sheet, loader: Intake) -> pl.DataFrame:
@@ -194,9 +187,7 @@ def _timezones(table: str, sheet: Sheet, loader: Intake) -> pl.DataFrame:
 
 def _participants(table: str, sheet: Sheet, loader: Intake) -> pl.DataFrame:
     rows = refusing(sheet.rows, pl.col("group").is_null(), "no group")
-    stated = [loader.writer.table(table).collect(), rows.filter(pl.col("_reason").is_null())]
-    first = pl.concat([frame.select("participant", "group") for frame in stated]).drop_nulls()
-    first = first.unique("participant", keep="first")
+    first = rows.filter(pl.col("_reason").is_null()).unique("participant", keep="first")
     group = pl.col("participant").replace_strict(first["participant"], first["group"], default=None)
     return refusing(rows, pl.col("group") != group, "the participant is already in another group")
 

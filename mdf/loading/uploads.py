@@ -1,10 +1,11 @@
 """Reading ContextKit uploads into a study, in bounded memory and on all cores."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import suppress
 from copy import deepcopy
-from datetime import datetime
 from functools import partial
 from itertools import chain, groupby, zip_longest
 from pathlib import Path
@@ -13,18 +14,20 @@ import polars as pl
 
 from mdf import cluster
 from mdf.batching import up_to
+from mdf.loading.dropping import some_of
 from mdf.loading.intake import Intake
-from mdf.loading.ownership import BEFORE_ENROLMENT, NOT_IN_ROSTER
-from mdf.loading.register import Entry, Register, complete
+from mdf.loading.ownership import NOT_IN_ROSTER
 from mdf.names import counted
+from mdf.privacy.withdrawn import is_kept_out
 from mdf.progress import progress
 from mdf.readers.batch import Skipped
 from mdf.readers.contextkit.archives import Member, UnreadableError, Upload, upload_time
 from mdf.readers.contextkit.config import probes_by_file
-from mdf.readers.contextkit.parsing import MAX_LINES, Log, parse, prepare
+from mdf.readers.contextkit.parsing import MAX_ROWS, Log, parse, prepare
 from mdf.readers.contextkit.probes import PROBES, Probe, Statistics
 from mdf.schema.sensors import HISTORY_TABLES
 from mdf.study.branch import on_cluster
+from mdf.study.sources import Source
 from mdf.study.writer import Writer
 
 THREADS = min(pl.thread_pool_size(), 7) + 1  # one is often waiting for the disk
@@ -36,21 +39,19 @@ CHECKPOINT_SECONDS = 20.0  # or, in a study where one takes over a second, as ma
 TASKS_PER_WORKER = 4  # between commits, on a cluster
 ACCOUNTS = "osn_accounts.csv"
 
-File = tuple[Entry, Upload, Member]
-Group = list[list[Entry]]  # each household's uploads, oldest first
-Outcome = tuple[list[Skipped], list[tuple[Entry, datetime]]]  # files not read; calls from before enrolment
+File = tuple[Source, Upload, Member]
+Group = list[list[Source]]  # each household's uploads, oldest first
 
 
-def read_waiting(loader: Intake, register: Register) -> None:
-    """Read every upload that waits and has an owner. Progress is committed between participants."""
-    owners = register.owners()
-    ready = [e for e in register.entries if e.waiting and owners[e.device] and e.is_at_hand()]
-    household = loader.ownership.households(entry.device for entry in ready)
-    ready.sort(
-        key=lambda entry: (household[entry.device], upload_time(entry.archive), entry.archive, entry.path)
-    )
-    people = [list(entries) for _, entries in groupby(ready, lambda entry: household[entry.device])]
-    total, workers = sum(entry.size for entry in ready), cluster.workers()
+def read_waiting(loader: Intake, checkpoint: Callable[[], None]) -> None:
+    """Read every upload that waits and has an owner. `checkpoint` may commit between participants."""
+    ready = _ready(loader)
+    if not ready:
+        return
+    household = loader.ownership.households(source.device or "" for source in ready)
+    ready.sort(key=lambda s: (household[s.device or ""], upload_time(s.archive), s.archive, s.path))
+    people = [list(sources) for _, sources in groupby(ready, lambda source: household[source.device or ""])]
+    total, workers = sum(source.size for source in ready), cluster.workers()
     groups = up_to(min(GROUP_BYTES, _on_disk(ready) // max(workers, 1)), people, _on_disk)
     due = time.monotonic() + CHECKPOINT_SECONDS
     # One pool for the whole run: malloc keeps what a thread has freed for that thread, so new ones add up.
@@ -58,30 +59,50 @@ def read_waiting(loader: Intake, register: Register) -> None:
         for turn in up_to(workers * TASKS_PER_WORKER, groups, lambda group: 1):
             if workers:
                 _read_on_cluster(loader, turn, household)
-                advance(sum(entry.size for group in turn for entry in chain(*group)))
+                advance(sum(source.size for group in turn for source in chain(*group)))
             else:
                 _read_group(loader, turn[0], pool, advance)
-            if (now := time.monotonic()) > due and loader.has_kept:
-                register.save()
-                loader.checkpoint()
+            if (now := time.monotonic()) > due and loader.books.has_kept:
+                checkpoint()
                 taken = time.monotonic() - now
                 due = now + CHECKPOINT_SECONDS * max(1, taken)
 
 
-def _on_disk(entries: list[Entry]) -> int:
-    return sum(max(entry.size, LEAST_BYTES) for entry in entries)
+def _ready(loader: Intake) -> list[Source]:
+    """The uploads to read now. One that waited for the roster, and has gone since, is forgotten."""
+    register = loader.register
+    due = [s for s in register.uploads if s.waiting and loader.ownership.tenures(s.device or "")]
+    gone = [source for source in due if source.id and not register.is_as_met(source)]
+    never_read = [source for source in gone if not (source.has_rows or source.gaps or source.is_untraced)]
+    if never_read:
+        names = some_of([source.name for source in never_read])
+        loader.note(f"Never read, and no longer to be found: {counted(len(never_read), 'upload')} ({names}).")
+        loader.books.retract(never_read)
+        register.forget(never_read)
+    for source in gone:
+        source.waiting = False
+    ready = [source for source in due if source.waiting]
+    loader.books.retract(
+        [source for source in ready if source.id and not (source.has_rows or source.is_untraced)]
+    )
+    return ready
+
+
+def _on_disk(sources: list[Source]) -> int:
+    return sum(max(source.size, LEAST_BYTES) for source in sources)
 
 
 def _read_on_cluster(loader: Intake, groups: list[Group], household: dict[str, tuple[str, ...]]) -> None:
     # Workers read the key from its file, so that it passes through no scheduler, log or spill.
     jobs = [
-        ({p for own in group for p in household[own[0].device]}, (group, loader.key_file)) for group in groups
+        ({p for own in group for p in household[own[0].device or ""]}, (group, loader.key_file))
+        for group in groups
     ]
     for group, (read, ledger) in zip(groups, on_cluster(loader.writer, _read_on_worker, jobs), strict=True):
-        loader.account(ledger)
-        for entry, updated in zip(chain(*group), chain(*read), strict=True):
-            entry.digest, entry.waiting = updated.digest, updated.waiting
-            entry.has_unknown, entry.last_early_call = updated.has_unknown, updated.last_early_call
+        loader.books.add(ledger)
+        for source, updated in zip(chain(*group), chain(*read), strict=True):
+            loader.begin_reading(source)
+            loader.register.update(source, updated)
 
 
 def _read_on_worker(branch: Writer, group: Group, key_file: Path) -> tuple[Group, pl.DataFrame]:
@@ -91,20 +112,36 @@ def _read_on_worker(branch: Writer, group: Group, key_file: Path) -> tuple[Group
     return group, loader.summary.ledger
 
 
-def hold_unlisted(loader: Intake, register: Register) -> None:
+def learn_from_withdrawn(loader: Intake) -> None:
+    """Read the hardware logs alone of people who withdrew, to know their phones in other people's rows."""
+    manifest = loader.writer.manifest
+    probes = probes_by_file(manifest.log_files)
+    for source in loader.register.uploads if manifest.withdrawn else ():
+        if (
+            source.waiting
+            and is_kept_out(manifest, source.device or "")
+            and Path(source.path or "").is_file()
+        ):
+            upload = loader.register.open_upload(source)
+            for member in upload.members:
+                if (probe := probes.get(member.name.lower())) and probe.table_name == "hardware":
+                    with suppress(UnreadableError):
+                        log = prepare(probe, upload.origin(member), upload.read(member))
+                        if 0 < log.rows <= MAX_ROWS:
+                            batch = parse(probe, [log])
+                            loader.trace(batch, loader.admit(batch))
+
+
+def hold_unlisted(loader: Intake) -> None:
     """Account for the uploads of installs that the roster does not list."""
-    owners = register.owners()
-    held = [entry for entry in register.entries if entry.waiting and not owners[entry.device]]
+    held = [s for s in loader.register.uploads if s.waiting and not loader.ownership.tenures(s.device or "")]
     if not held:
         return
-    complete(held)
-    listed = loader.writer.table("ledger").filter(reason=NOT_IN_ROSTER).select("archive", "file").collect()
-    recorded = set(listed.rows())
-    origins = (entry.upload().origin() for entry in held)
-    loader.skip([Skipped(o, NOT_IN_ROSTER) for o in origins if (o.archive, o.file) not in recorded])
-    installs = sorted({entry.install for entry in held})
+    new = [source for source in held if not source.id]
+    loader.skip([Skipped(loader.register.open_upload(source).origin(), NOT_IN_ROSTER) for source in new])
+    installs = sorted({source.install for source in held})
     named = ", ".join(map(ascii, installs[:5])) + (", ..." if len(installs) > 5 else "")
-    loader.notes.append(
+    loader.note(
         f"Not read: {counted(len(held), 'upload')} of installs that the roster lacks ({named}). "
         "Add them to the roster and run this again."
     )
@@ -112,7 +149,7 @@ def hold_unlisted(loader: Intake, register: Register) -> None:
 
 def _read_group(loader: Intake, group: Group, pool: Executor, advance: Callable[[float], None]) -> None:
     """Read in jobs of one probe and a few households, which touch different files of the study."""
-    logs, skipped = _sorted_out(group, probes_by_file(loader.writer.manifest.log_files))
+    logs, skipped = _sorted_out(loader, group)
     # Cutting a household's logs costs a rewrite of its month, so its job may be larger than a shared one.
     most = IN_HAND_BYTES // max(THREADS, 3)
     jobs = [
@@ -123,20 +160,18 @@ def _read_group(loader: Intake, group: Group, pool: Executor, advance: Callable[
     # Sensor statistics hardly need the interpreter, so they go side by side with the other logs.
     kinds = ([job for job in jobs if isinstance(job[0].layout, Statistics) == are] for are in (True, False))
     jobs = [job for pair in zip_longest(*kinds) for job in pair if job]
-    size, unpacked = sum(entry.size for entry in chain(*group)), sum(_bytes(files) for _, files in jobs)
+    size, unpacked = sum(source.size for source in chain(*group)), sum(_bytes(files) for _, files in jobs)
 
-    def run(job: tuple[Probe, list[File]]) -> Outcome:
-        outcome = _load(loader, *job, most)
+    def run(job: tuple[Probe, list[File]]) -> list[Skipped]:
+        unread = _load(loader, *job, most)
         advance(size * _bytes(job[1]) / max(unpacked, 1))
-        return outcome
+        return unread
 
     # History comes last, because enrolment is judged by the other probes' first lines.
     for is_history in (False, True):
         due = [job for job in jobs if (job[0].table_name in HISTORY_TABLES) == is_history]
-        for unread, early_calls in pool.map(run, due):
+        for unread in pool.map(run, due):
             skipped += unread
-            for entry, latest in early_calls:
-                entry.last_early_call = max(latest, entry.last_early_call or latest)
     loader.skip(skipped)
     _return_freed_memory()
 
@@ -149,22 +184,22 @@ def _return_freed_memory() -> None:
     pa.system_memory_pool().release_unused()  # malloc's, which numpy and Python use too
 
 
-def _sorted_out(group: Group, probes: dict[str, Probe]) -> tuple[dict[str, list[list[File]]], list[Skipped]]:
+def _sorted_out(loader: Intake, group: Group) -> tuple[dict[str, list[list[File]]], list[Skipped]]:
     """Each probe's logs, household by household, and what is nobody's log."""
     logs: dict[str, list[list[File]]] = {}
-    skipped = []
+    skipped, probes = [], probes_by_file(loader.writer.manifest.log_files)
     for household in group:
         own: dict[str, list[File]] = {}
-        for entry in household:
-            upload = entry.inspected()
-            entry.waiting = entry.has_unknown = False
+        for source in household:
+            upload = loader.register.open_upload(source)
+            loader.begin_reading(source)
             if upload.fault:
                 skipped.append(Skipped(upload.origin(), upload.fault))
             for member in upload.members:
                 if probe := probes.get(member.name.lower()):
-                    own.setdefault(probe.name, []).append((entry, upload, member))
+                    own.setdefault(probe.name, []).append((source, upload, member))
                 else:
-                    skipped.append(_unclaimed(entry, upload, member))
+                    skipped.append(_unclaimed(source, upload, member))
         for name, files in own.items():
             logs.setdefault(name, []).append(files)
     return logs, skipped
@@ -178,39 +213,39 @@ def _weight(probe: Probe, files: list[File]) -> int:
     return _bytes(files) * (1 if isinstance(probe.layout, Statistics) else OTHER_LOGS)
 
 
-def _unclaimed(entry: Entry, upload: Upload, member: Member) -> Skipped:
+def _unclaimed(source: Source, upload: Upload, member: Member) -> Skipped:
     try:
         content = upload.read(member)
     except UnreadableError as error:
         return Skipped(upload.origin(member), str(error))
     is_accounts = member.name.lower() == ACCOUNTS
-    entry.has_unknown |= not is_accounts
+    source.has_unknown |= not is_accounts
     reason = "holds names and access tokens; never stored" if is_accounts else "unknown file; see --config"
     return Skipped(upload.origin(member), reason, content.count(b"\n") + (content[-1:] not in b"\n"))
 
 
-def _load(loader: Intake, probe: Probe, files: list[File], most: int) -> Outcome:
+def _load(loader: Intake, probe: Probe, files: list[File], most: int) -> list[Skipped]:
+    """Load one probe's logs, and return those that were not read."""
     skipped: list[Skipped] = []
-    early_calls: list[tuple[Entry, datetime]] = []
+    rows_so_far: Counter[str] = Counter()  # a zip can hold one log many times over
 
-    def logs(chunk: list[File]) -> Iterator[tuple[Entry, Log]]:
-        for entry, upload, member in chunk:
+    def logs(chunk: list[File]) -> Iterator[Log]:
+        for source, upload, member in chunk:
             try:
                 log = prepare(probe, upload.origin(member), upload.read(member))
             except UnreadableError as error:
+                source.has_damage = True
                 skipped.append(Skipped(upload.origin(member), str(error)))
                 continue
-            if log.lines > MAX_LINES:
-                skipped.append(Skipped(log.origin, f"over {MAX_LINES:,} lines", log.lines))
+            rows_so_far[source.id] += log.rows
+            if rows_so_far[source.id] > MAX_ROWS:
+                skipped.append(Skipped(log.origin, f"over {MAX_ROWS:,} lines and scan items", log.lines))
             elif log.lines:
-                yield entry, log
+                yield log
 
     for chunk in up_to(most, files, lambda file: _weight(probe, [file])):
-        for some in up_to(MAX_LINES, logs(chunk), lambda pair: pair[1].lines):
-            entries, batch = [entry for entry, _ in some], parse(probe, [log for _, log in some])
+        for some in up_to(MAX_ROWS, logs(chunk), lambda log: log.rows):
+            batch = parse(probe, some)
             some.clear()  # frees the logs
-            refused = loader.load(batch)
-            if batch.dumps_history:
-                early = refused.filter(_reason=BEFORE_ENROLMENT).group_by("_origin").agg(pl.col("time").max())
-                early_calls += [(entries[origin], latest) for origin, latest in early.rows()]
-    return skipped, early_calls
+            loader.load(batch)
+    return skipped

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from mdf.schema import TABLES, TIME, Column, Privacy, Table
+from mdf.schema.sensors import RADIO_STATES, RADIO_STATUS
 
 # Clocks that were never set start in 1970 or 1980. Other wrong clocks show only beside a person's other data.
 EARLIEST = datetime(1981, 1, 1, tzinfo=UTC)
@@ -28,6 +29,8 @@ def validate(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
     cleaned = []
     present = rows.schema
     for column in (column for column in table.columns if column.name in present):
+        if column.name == table.item and column.identifier == "address" and present[column.name] == pl.String:
+            reasons.append(pl.when(pl.col(column.name).is_in(RADIO_STATES)).then(pl.lit(RADIO_STATUS)))
         if present[column.name] == pl.Null or not (column.required or _is_constrained(column)):
             continue
         if column.kind == "time":

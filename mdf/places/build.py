@@ -90,6 +90,9 @@ def find_places(
             rows, unsorted = read_counting(pois, poi_tags)
             writer.replace("pois", rows)
             del rows
+        writer.note_setting_files(
+            zones, homes, poi_tags, *(pois if isinstance(pois, list | tuple) else [pois])
+        )
         writer.derive("places", asdict(settings))
         return summarise(writer, unsorted)
 

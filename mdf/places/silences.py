@@ -8,8 +8,9 @@ from mdf.places.jumps import IN_THE_AIR, Fixes, metres_between, speed_between
 from mdf.places.settings import CONFIDENT, PLACE_RADIUS, SHORTEST_GAP, Settings
 from mdf.places.sphere import distance
 from mdf.places.tracks import Tracks
-from mdf.study.logs import SIGNS_OF_LIFE, Logs
+from mdf.study.logs import Logs
 from mdf.study.silence import between_changes
+from mdf.study.steps import SIGNS_OF_LIFE
 from mdf.study.styles import FURTHEST_START, MOVEMENT, SAME_SPOT
 from mdf.study.timeline import Integers, Spans, medians
 from mdf.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS

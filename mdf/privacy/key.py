@@ -7,7 +7,7 @@ import secrets
 from pathlib import Path
 
 from mdf.errors import MdfError
-from mdf.files import PathLike, write_private
+from mdf.files import PathLike, is_within, write_private
 from mdf.study.study import Study
 from mdf.study.writer import Writer
 
@@ -23,7 +23,7 @@ def key_path(study: Path, file: PathLike | None = None) -> Path:
 def settle_key(writer: Writer, file: PathLike | None = None) -> Path:
     """The study's key file: `file`, `MDF_KEY` or `<study>.key`. A new study's is made if absent."""
     path, manifest = key_path(writer.path, file).absolute(), writer.manifest
-    if path.resolve().is_relative_to(writer.path.resolve()):
+    if is_within(path, writer.path):
         raise MdfError(f"The key {path} would travel with the study. Keep it outside {writer.path}.")
     if manifest.key_fingerprint is None:
         if not path.exists():

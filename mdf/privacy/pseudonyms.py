@@ -16,6 +16,7 @@ LENGTH = 12
 SHAPE = f"^[a-z]{{{LENGTH}}}$"
 # What phones report when they withhold an identifier; "-1" and "-2" are Android's hidden callers.
 PLACEHOLDERS = r"^(|null|unknown|\?+|-\d|0+|0[02](:00){5}|ff(:ff){5})$"
+PHONE_NUMBER = r"(tel:)?[\d\s()./+-]+"  # anything else is a sender's name, a service code or a hash
 _MAC = "^" + "[:.-]?".join(["([0-9a-f]{2})"] * 6) + "$"
 _SHORT_MAC = r"^([0-9a-f]{1,2}[:.-]){5}[0-9a-f]{1,2}$"  # iOS leaves out each byte's leading zero
 
@@ -71,7 +72,7 @@ class Pseudonyms:
     def _phone(self, text: str) -> str:
         import phonenumbers
 
-        if not re.fullmatch(r"(tel:)?[\d\s()./+-]+", text):
+        if not re.fullmatch(PHONE_NUMBER, text):
             return text  # a sender's name or a service code
         try:
             international = text if self.phone_region else re.sub(r"^00", "+", text)

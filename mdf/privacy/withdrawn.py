@@ -9,21 +9,19 @@ import polars as pl
 from mdf.schema import Privacy, Table
 from mdf.schema.online import OUTSIDER
 from mdf.study.manifest import Manifest
+from mdf.study.sources import EVER
 
 WITHDRAWN = "concerns a withdrawn participant"
-_ALWAYS = (-(2**62), 2**62)
+_ALWAYS = (-EVER, EVER)
 
 
 def digest(manifest: Manifest, value: str) -> str:
     return hashlib.sha256(f"{manifest.key_fingerprint}:{value}".encode()).hexdigest()[:24]
 
 
-def keep_out(manifest: Manifest, value: str, first: int | None = None, last: int | None = None) -> None:
-    """Refuse a code or pseudonym from now on; if others held it too, only from `first` to `last` (ms)."""
-    spans = manifest.withdrawn.setdefault(digest(manifest, value), [])
-    span = [_ALWAYS[0] if first is None else first, _ALWAYS[1] if last is None else last]
-    if span not in spans:
-        spans.append(span)
+def keep_out(manifest: Manifest, value: str) -> None:
+    """Refuse a code or pseudonym from now on."""
+    manifest.withdrawn[digest(manifest, value)] = [list(_ALWAYS)]
 
 
 def is_kept_out(manifest: Manifest, value: str) -> bool:
@@ -31,6 +29,9 @@ def is_kept_out(manifest: Manifest, value: str) -> bool:
 
 
 def naming_columns(table: Table) -> list[str]:
+    """The columns by which a row can concern someone who withdrew."""
+    if table.name == "hardware":  # these identifiers are the owner's, even if the phone was once another's
+        return ["participant", "device"]
     return [c.name for c in table.columns if c.privacy in (Privacy.PARTICIPANT, Privacy.IDENTIFIER)]
 
 
@@ -49,19 +50,24 @@ def names_withdrawn(
     return pl.any_horizontal(pl.col(column).is_in(always), *at_times).fill_null(False)
 
 
+def matches(manifest: Manifest, table: Table, rows: pl.DataFrame) -> dict[str, pl.Expr]:
+    """`names_withdrawn` for each naming column that `rows` has."""
+    return {
+        column: names_withdrawn(manifest, table, rows, column)
+        for column in naming_columns(table)
+        if column in rows.columns and rows.schema[column] == pl.String
+    }
+
+
 def sort_out(manifest: Manifest, table: Table, rows: pl.DataFrame, record: list[str]) -> pl.DataFrame:
     """`rows` with no sighting of a withdrawn person, and with `_withdrawn` on other rows that concern one.
 
     A scan that saw nothing else stays, as an empty one. The `record` columns tell the source's lines apart:
     a line that is one such sighting among a scan's other lines stays too, as `_withdrawn`.
     """
-    matches = {
-        column: names_withdrawn(manifest, table, rows, column)
-        for column in naming_columns(table)
-        if column in rows.columns and rows.schema[column] == pl.String
-    }
-    sighted = matches.pop(table.item, None) if table.item else None
-    rows = rows.with_columns(_withdrawn=pl.any_horizontal(pl.lit(False), *matches.values()))
+    naming = matches(manifest, table, rows)
+    sighted = naming.pop(table.item, None) if table.item else None
+    rows = rows.with_columns(_withdrawn=pl.any_horizontal(pl.lit(False), *naming.values()))
     if not table.item or sighted is None or not rows.select(sighted.any()).item():
         return rows
     scan = [name for name in ("participant", "time", "device") if name in rows.columns]
@@ -83,11 +89,13 @@ def without_their_files(manifest: Manifest, ledger: pl.DataFrame) -> pl.DataFram
         return ledger
     imported = ledger.filter(pl.col("device").is_null())
     names = {*imported["archive"].drop_nulls(), *imported["file"].drop_nulls()}
-    unnamed = {name: new for name in names if (new := _unnamed(manifest, name)) != name}
+    unnamed = {name: new for name in names if (new := without_codes(manifest, name)) != name}
     return ledger.with_columns(pl.col("archive", "file").replace(unnamed))
 
 
-def _unnamed(manifest: Manifest, path: str) -> str:
+def without_codes(manifest: Manifest, path: str) -> str:
+    """A file's name or path, with no folder or word in it that is the code of someone who withdrew."""
+
     def is_code(text: str) -> bool:
         return any(is_kept_out(manifest, form) for form in {text, text.lower(), text.upper(), text.title()})
 
@@ -99,5 +107,5 @@ def _unnamed(manifest: Manifest, path: str) -> str:
         text = path[first.start() : last.end()]
         # In a file's name, a number is as likely a year or a part.
         if "/" not in text and not text.isdigit() and is_code(text):
-            return f"{path[: first.start()]}withdrawn{_unnamed(manifest, path[last.end() :])}"
+            return f"{path[: first.start()]}withdrawn{without_codes(manifest, path[last.end() :])}"
     return path

@@ -18,6 +18,7 @@ from mdf.publishing.risks import remaining_risks
 from mdf.publishing.scanning import UNREADABLE, Finding, findings, scan
 from mdf.publishing.shapes import printable
 from mdf.publishing.uniqueness import KNOWN, uniqueness
+from mdf.study.commands import reads_study
 from mdf.study.manifest import part_path
 from mdf.study.study import Study, StudyLike, open_study
 from mdf.tasks.bench import bench
@@ -74,6 +75,7 @@ class Audit:
         return "\n".join([*lines, "", "Remaining risks:", *risks])
 
 
+@reads_study("folder")
 def audit(folder: StudyLike, *, study: StudyLike | None = None, seed: int = 0) -> Audit:
     """Scan a release or working study for direct identifiers, and measure how unique its participants are.
 

@@ -9,6 +9,7 @@ import polars as pl
 from mdf.privacy.pseudonyms import Pseudonyms
 from mdf.privacy.withdrawn import keep_out
 from mdf.readers.copenhagen import ADDRESS_PREFIX
+from mdf.study.editing import pieces_of
 from mdf.study.writer import Writer
 
 SCANS = "bluetooth_scans"
@@ -35,8 +36,8 @@ def erase_paired_sightings(writer: Writer, participant: str, pseudonyms: Pseudon
         return 0
     is_theirs = pl.col("address").is_in(addresses).fill_null(False)
     observers = writer.stored(SCANS).filter(is_theirs).select("participant").collect().to_series()
-    for observer in observers.unique():
-        writer.replace(SCANS, writer.stored(SCANS, [observer]).filter(~is_theirs).collect(), [observer])
+    for name, owners, rows in pieces_of(writer, SCANS, set(observers)):
+        writer.replace(name, rows.filter(~is_theirs).collect(), owners)
     return observers.len()
 
 

@@ -4,23 +4,30 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import polars as pl
 
 from mdf.errors import MdfError, unknown
-from mdf.loading.ledger import totals
+from mdf.loading import handover
+from mdf.loading.bookkeeping import Bookkeeper
+from mdf.loading.erasure import erase
 from mdf.loading.outsiders import as_outsiders
-from mdf.loading.ownership import UNNAMED
-from mdf.privacy.erasure import BOOKS, erase
+from mdf.loading.ownership import Ownership
+from mdf.loading.register import Register
 from mdf.privacy.key import key_path, read_key
+from mdf.privacy.numbers import forget_unclaimed
 from mdf.privacy.pseudonyms import Pseudonyms
-from mdf.privacy.withdrawn import digest, is_kept_out, keep_out, without_their_files
+from mdf.privacy.withdrawn import is_kept_out, keep_out
+from mdf.publishing.faulty_files import FaultyFiles
+from mdf.publishing.records import releases_holding, remove_unfinished
 from mdf.publishing.sightings import erase_paired_sightings
+from mdf.publishing.their_sources import forget_sources
 from mdf.schema import Privacy
 from mdf.schema.online import OUTSIDER
-from mdf.study.identities import claims
-from mdf.study.manifest import NOBODY
-from mdf.study.steps import STEPS, is_stale
+from mdf.study.editing import data_tables, pieces_of, rows_by_source
+from mdf.study.manifest import UNLISTED, with_held
+from mdf.study.sources import UNNAMED
 from mdf.study.study import StudyLike
 from mdf.study.writer import Writer, writing
 
@@ -36,6 +43,7 @@ class Withdrawal:
     imported: list[str] = field(default_factory=list)
     models: list[str] = field(default_factory=list)
     releases: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     done: bool = False
 
     def __str__(self) -> str:
@@ -45,9 +53,10 @@ class Withdrawal:
                 f"{table}: {n:,}" for table, n in self.others_rows.items()
             ],
             "Raw uploads that still hold their data, for you to delete": self.uploads,
-            "Other source files that may hold it": self.imported,
+            "Other source files that hold it, perhaps with other people's": self.imported,
             "Models that learnt from it, for you to train again": self.models,
             "Releases that hold it": self.releases,
+            "Also": self.notes,
         }
         text = [
             f"{title}:\n" + "".join(f"  {item}\n" for item in items)
@@ -68,123 +77,166 @@ def withdraw(
 ) -> Withdrawal:
     """Remove a participant's rows, and every sighting, call and online interaction that names them.
 
-    They are kept out of whatever is ingested or imported later. `confirm` is shown what will go, and nothing
-    changes unless it returns True. The change is all or nothing, and needs no key.
+    They are kept out of whatever is ingested or imported later. The change is all or nothing, needs no key,
+    and works on a study that has damaged files.
+
+    Args:
+        study: The study's folder, or an open study.
+        participant: Their study code.
+        confirm: Is shown what will go, and nothing changes unless it returns True.
+
+    Returns:
+        The rows that went, the files elsewhere that still hold their data, and whether it was `done`.
+
+    Example:
+        >>> mdf.withdraw("study", "ann").releases
+        ['/data/public']
     """
-    participant = str(participant)  # several formats number their people
-    result = Withdrawal(participant)
+    result = Withdrawal(str(participant))  # several formats number their people
     try:
         with writing(study) as writer:
-            is_repeat = is_kept_out(writer.manifest, participant)
-            if not is_repeat and participant not in writer.participants:
-                _require_named(writer, participant)
+            result.participant = code = writer.manifest.former_codes.get(
+                result.participant, result.participant
+            )
+            is_repeat, has_files = is_kept_out(writer.manifest, code), code in _owners(writer)
+            faulty = FaultyFiles(writer, code)
+            if not (is_repeat or has_files):
+                _require_named(writer, code)
             _remove(writer, result)
+            result.notes += faulty.remove_what_may_name_them()
             if confirm and (result.others_rows or not is_repeat) and not confirm(result):
                 raise _DeclinedError
-            _rebuild_derived(writer)
+            writer.rebuild_derived(everything=True)
+            faulty.list_the_rest()
+            models = (Path(path).parent for path in writer.manifest.models)
+            stuck = remove_unfinished(writer, Path.cwd(), *models)
+            result.notes += [f"Delete {folder}, which a killed command left." for folder in stuck]
     except _DeclinedError:
         return result
     result.done = True
     return result
 
 
+def _owners(writer: Writer) -> set[str]:
+    return {owner for _, owner, _, _ in writer.manifest.files()}
+
+
 def _remove(writer: Writer, result: Withdrawal) -> None:
     manifest, participant = writer.manifest, result.participant
-    _keep_out_identifiers(writer, participant)
-    _remove_from_books(writer, result)
-    _remove_rows(writer, result)
-    for kind, paths in ((manifest.models, result.models), (manifest.releases, result.releases)):
-        paths += [path for path, people in kind.items() if participant in people]
-        kind.update({path: [code for code in kind[path] if code != participant] for path in paths})
-
-
-def _keep_out_identifiers(writer: Writer, participant: str) -> None:
-    keep_out(writer.manifest, participant)
-    if participant.startswith(UNNAMED):  # a later roster may give this install a code
-        keep_out(writer.manifest, participant.removeprefix(UNNAMED))
-    tables = (writer.schema("hardware"), writer.schema("roster"))
-    held = claims(
-        writer, sorted({c.name for t in tables for c in t.columns if c.privacy is Privacy.IDENTIFIER})
+    register, tables = Register(writer), data_tables(writer)
+    with_their_rows = writer.sets.all_in(_their_source_numbers(writer, participant, tables))
+    installs = _remember_phones(writer, participant)
+    pseudonyms = _keep_out_codes(writer, participant)
+    paired = erase_paired_sightings(writer, participant, pseudonyms)
+    result.own_rows = _remove_own_rows(writer, participant)
+    handover.refresh(writer, Ownership(writer.stored("roster").collect(), manifest.has_roster))
+    result.others_rows = dict(erase(writer, register) + Counter(bluetooth_scans=paired))
+    books = Bookkeeper(writer)
+    result.uploads, result.imported = forget_sources(
+        writer, register, books, participant, installs, with_their_rows
     )
-    shared = set(held.filter(pl.col("other") != participant)["identifier"])
-    spans = pl.concat([held.filter(other=participant).drop("other"), _tenures(writer, participant)])
-    theirs = spans.with_columns(pl.col("first", "last").dt.epoch("ms"))
-    for identifier, first, last in theirs.rows():
-        if identifier not in shared:
-            keep_out(writer.manifest, identifier)
-        elif first is not None or last is not None:
-            keep_out(writer.manifest, identifier, first, last)
-    for table, column in (("ledger", "device"), ("posts", "post")):
-        own = writer.stored(table, [participant]).select(pl.col(column).unique().drop_nulls()).collect()
-        for identifier in set(own.to_series()) - shared:
-            keep_out(writer.manifest, identifier)
+    register.save()
+    forget_unclaimed(writer)
+    _name_models_and_releases(writer, result)
 
 
-def _tenures(writer: Writer, participant: str) -> pl.DataFrame:
-    """A phone that changed hands was theirs for all its roster dates, not just between its hardware logs."""
-    columns = [c.name for c in writer.schema("hardware").columns if c.privacy is Privacy.IDENTIFIER]
-    logged = writer.stored("hardware", [participant]).select(columns).unique()
-    # An open end says nothing of who had the phone later, unless the roster lists that install's next owner.
-    is_certain = (pl.col("participant").n_unique().over("device") > 1) | (pl.col("start") < pl.col("end"))
-    roster = writer.stored("roster").filter(is_certain).filter(participant=participant)
-    dates = roster.select("device", first="start", last="end")
-    return (
-        logged.unpivot(index="device", value_name="identifier")
-        .drop_nulls("identifier")
-        .join(dates, on="device")
-        .select("identifier", "first", "last")
-        .collect()
+def _their_source_numbers(writer: Writer, participant: str, tables: list[str]) -> set[int]:
+    numbers: set[int] = set()
+    for table in (name for name in tables if "participant" in writer.schema(name)):
+        numbers |= rows_by_source(writer, [table], [participant], pl.col("participant") == participant).keys()
+    return numbers
+
+
+def _keep_out_codes(writer: Writer, participant: str) -> Pseudonyms | None:
+    """Keep out their codes and their posts. Returns the study's pseudonyms if the key is at hand."""
+    manifest = writer.manifest
+    codes = [
+        participant,
+        *(code for code, present in manifest.former_codes.items() if present == participant),
+    ]
+    manifest.former_codes = {code: now for code, now in manifest.former_codes.items() if now != participant}
+    posts = (
+        writer.stored("posts", [participant]).select(pl.col("post").unique().drop_nulls()).collect()["post"]
     )
-
-
-def _remove_from_books(writer: Writer, result: Withdrawal) -> None:
-    manifest, uploads = writer.manifest, writer.stored("uploads").collect()
-    devices = uploads["device"].unique()
-    gone = [device for device in devices if is_kept_out(manifest, device)]
-    touched = [device for device in devices if digest(manifest, device) in manifest.withdrawn]
-    result.uploads = sorted(set(uploads.filter(pl.col("device").is_in(touched))["path"]))
-    writer.replace("uploads", uploads.filter(~pl.col("device").is_in(gone)))
-
-    unowned = writer.stored("ledger", [NOBODY]).collect()
-    own_tables = [table for table, owners in manifest.parts.items() if result.participant in owners]
-    sources = unowned.filter(pl.col("device").is_null(), pl.col("table").is_in(own_tables), outcome="kept")
-    result.imported = sorted(set(sources["archive"]))
-    writer.replace("ledger", without_their_files(manifest, unowned), [NOBODY])
-
-    entries = writer.stored("ledger", [result.participant]).collect()
-    is_shared = pl.col("device").is_in(sorted(set(touched) - set(gone)))  # a phone that changed hands
-    writer.clear("ledger", [result.participant])
-    writer.extend("ledger", entries.filter(is_shared).with_columns(participant=None))
-    for outcome, lines in totals(entries.filter(~is_shared)).items():
-        manifest.lines[outcome] = manifest.lines.get(outcome, 0) - lines
-
-
-def _remove_rows(writer: Writer, result: Withdrawal) -> None:
-    participant = result.participant
-    pseudonyms = None
-    with suppress(MdfError):  # the key is a help, where it is at hand
+    for value in (*codes, *posts):
+        keep_out(manifest, value)
+    with suppress(MdfError):
         pseudonyms = Pseudonyms(read_key(key_path(writer.path), writer))
         # Someone who has no data of their own is stored as an outsider in others' online ties.
-        keep_out(
-            writer.manifest, as_outsiders(pl.Series([participant]), pseudonyms).item().removeprefix(OUTSIDER)
+        for alias in as_outsiders(pl.Series(codes), pseudonyms):
+            keep_out(manifest, alias.removeprefix(OUTSIDER))
+        return pseudonyms
+    return None
+
+
+def _remember_phones(writer: Writer, participant: str) -> set[str]:
+    """Put their installs and identifiers on record, and return the installs."""
+    manifest, time = writer.manifest, pl.col("time").dt.epoch("ms")
+    lines = handover.roster_times(writer.stored("roster", [participant]).collect())
+    installs = set(lines["device"].drop_nulls())
+    if participant.startswith(UNNAMED) and not manifest.has_roster:
+        installs.add(participant.removeprefix(UNNAMED))
+    uses = [pl.DataFrame(schema={"device": pl.String, "first": pl.Int64, "last": pl.Int64})]
+    for table in map(writer.schema, data_tables(writer)):
+        if table.time_column == "time" and "device" in table and "participant" in table:
+            for name, _, rows in pieces_of(writer, table.name, [participant]):
+                uses.append(
+                    rows.group_by("device").agg(first=time.min(), last=time.max()).collect().drop_nulls()
+                )
+                installs |= set(uses[-1]["device"]) if name.startswith(UNLISTED) else set()
+    used = pl.concat(uses).filter(pl.col("device").is_in(installs))
+    used = used.group_by("device").agg(pl.min("first"), pl.max("last"))
+    # An install that has logged was theirs for as long as it did, whatever dates the roster gave them.
+    handover.remember(manifest, participant, used)
+    handover.remember(manifest, participant, lines, are_times_for_installs=False)
+    handover.remember(manifest, participant, lines.join(used, on="device", how="anti"))
+    unused = {"device": sorted(installs - set(used["device"])), "first": None, "last": None}
+    handover.remember(manifest, participant, pl.DataFrame(unused) if unused["device"] else used.clear())
+    handover.remember_dates(manifest, participant, lines)
+    columns = [name for name in handover.IDENTIFIERS if name in writer.schema("hardware")]
+    for _, _, rows in pieces_of(writer, "hardware", [participant]):
+        logged = rows.group_by(columns).agg(first=time.min(), last=time.max()).collect()
+        # A phone was theirs for all its roster dates, if it has both, and not just between its hardware logs.
+        dated = logged.drop("first", "last").join(
+            lines.select("device", "first", "last").drop_nulls(), on="device"
         )
-    paired = erase_paired_sightings(writer, participant, pseudonyms)
-    tables = [writer.schema(name) for name in writer.tables if name not in BOOKS]
-    for table in (table for table in tables if "participant" in table):
-        if count := writer.stored(table.name, [participant]).select(pl.len()).collect().item():
-            result.own_rows[table.name] = count
+        handover.remember(manifest, participant, pl.concat([logged, dated]), are_times_for_installs=False)
+    return installs
+
+
+def _remove_own_rows(writer: Writer, participant: str) -> dict[str, int]:
+    removed: Counter[str] = Counter()
+    for table in map(writer.schema, [*data_tables(writer), "roster"]):
+        for name in with_held(table.name) if "participant" in table else ():
             if table.partitioned:
-                writer.clear(table.name, [participant])
-            else:
-                others = writer.stored(table.name).filter(pl.col("participant").ne_missing(participant))
-                writer.replace(table.name, others.collect())
-    result.others_rows = dict(Counter(erase(writer)) + Counter(bluetooth_scans=paired))
+                removed[table.name] += writer.manifest.rows_by_owner(name).get(participant, 0)
+                writer.clear(name, [participant])
+            elif (rows := writer.traced(name).collect()).height:
+                others = rows.filter(pl.col("participant").ne_missing(participant))
+                removed[table.name] += rows.height - others.height
+                writer.replace(name, others)
+    return dict(sorted((+removed).items()))
 
 
-def _rebuild_derived(writer: Writer) -> None:
-    for name in STEPS:
-        if name in writer.manifest.derived and is_stale(writer.manifest, name):
-            writer.derive(name)
+def _name_models_and_releases(writer: Writer, result: Withdrawal) -> None:
+    manifest = writer.manifest
+    codes = {result.participant, *manifest.earlier_codes.pop(result.participant, [])}
+    result.models = sorted(path for path, people in manifest.models.items() if codes & set(people))
+    result.releases = releases_holding(writer, codes)
+    # Others keep a code that is theirs now, or under which their rows once were.
+    in_use = {*_owners(writer), *writer.stored("roster").select("participant").collect().to_series()}
+    manifest.earlier_codes = {
+        code: earlier
+        for code, earlier in manifest.earlier_codes.items()
+        if code in in_use or code not in codes
+    }
+    heirs = {code for code, earlier in manifest.earlier_codes.items() if result.participant in earlier}
+    for code in heirs:
+        manifest.earlier_codes[code].remove(result.participant)
+    gone = codes - in_use - {code for earlier in manifest.earlier_codes.values() for code in earlier}
+    for holders in (manifest.models, manifest.releases):
+        for path, people in holders.items():
+            holders[path] = sorted({*people, *(heirs if result.participant in people else ())} - gone)
 
 
 def _require_named(writer: Writer, participant: str) -> None:
@@ -195,5 +247,6 @@ def _require_named(writer: Writer, participant: str) -> None:
         for column in table.columns
         if column.privacy is Privacy.PARTICIPANT
     )
-    if participant not in (known := set[str]().union(*found)):
+    known = set[str]().union(*found, *writer.manifest.releases.values(), *writer.manifest.models.values())
+    if participant not in known:
         raise unknown("participant", participant, known)

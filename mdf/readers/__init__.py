@@ -13,4 +13,8 @@ READERS = {
     "lsapp": "mdf.readers.lsapp:read",
     "tsinghua": "mdf.readers.tsinghua:read",
 }
+# In these formats a folder names the participant, so a file is known by this many parts of its path.
+NAMING_PARTS = {"mdf": 2, "geolife": 3}
+# These count time from a nominal midnight, and give UTC to their people if the study has no zone.
+RELATIVE_TIMES = ("sociopatterns", "copenhagen")
 FORMATS = ("contextkit", *READERS)

@@ -18,6 +18,7 @@ class Origin:
     file: str | None = None
     install: str | None = None
     path: Path | None = None  # the file on disk, which a correction may have to read again
+    source: str | None = None  # its id in the study, which the loader gives it
 
 
 @dataclass(frozen=True, eq=False)

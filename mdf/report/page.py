@@ -23,6 +23,7 @@ from mdf.report.facts import Facts
 from mdf.report.health import SILENT_AFTER, Health
 from mdf.report.scores import Scores, score_table
 from mdf.report.verdict import Verdict, judge, percent
+from mdf.study.commands import reads_study
 from mdf.study.info import BOOKKEEPING, info
 from mdf.study.study import StudyLike
 from mdf.study.styles import told
@@ -52,6 +53,7 @@ class Drawn:
     missing: str = ""
 
 
+@reads_study()
 def write_report(
     study: StudyLike, out: PathLike, *, threshold: float = 0.5, scores: "Scores | Iterable[Scores]" = ()
 ) -> Report:

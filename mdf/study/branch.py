@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from mdf import cluster
-from mdf.study.manifest import NOBODY, Manifest, Part
+from mdf.study.manifest import NOBODY, Manifest, Parts
 from mdf.study.writer import Writer
 
 Result = TypeVar("Result")
@@ -48,16 +48,19 @@ def on_cluster(
     results = []
     for (people, _), (end, result) in zip(jobs, cluster.run_all(_work, calls), strict=True):
         writer.adopt(people, _of(end.manifest, people), end.staged)
+        writer.manifest.shared |= end.manifest.shared
+        writer.manifest.numbers |= end.manifest.numbers
         results.append(result)
     return results
 
 
 def _snapshot(writer: Writer, people: Collection[str]) -> Snapshot:
-    manifest = replace(writer.manifest, parts=_of(writer.manifest, [*people, NOBODY]), models={}, releases={})
+    parts = _of(writer.manifest, [*people, NOBODY])
+    manifest = replace(writer.manifest, parts=parts, held={}, models={}, releases={})
     return Snapshot(writer.path, manifest, writer.staged_for(manifest))
 
 
-def _of(manifest: Manifest, people: Collection[str]) -> dict[str, dict[str, dict[str, Part]]]:
+def _of(manifest: Manifest, people: Collection[str]) -> Parts:
     own = {table: {p: owners[p] for p in people if p in owners} for table, owners in manifest.parts.items()}
     return {table: owners for table, owners in own.items() if owners}
 

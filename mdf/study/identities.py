@@ -33,7 +33,13 @@ def claims(study: Study, columns: list[str]) -> pl.DataFrame:
         )
         .select("identifier", "participant", first="start", last="end")
     )
-    return pl.concat([logged, listed]).drop_nulls("identifier").rename({"participant": "other"}).collect()
+    held = pl.concat([logged, listed]).drop_nulls("identifier").rename({"participant": "other"}).collect()
+    # AWARE logs the other party of a call as a hash of their number.
+    numbers = study.manifest.numbers
+    pairs = [(number, hashed) for number in numbers for hashed in numbers[number]["hashes"]]
+    hashes = pl.DataFrame(pairs, {"identifier": pl.String, "hashed": pl.String}, orient="row")
+    by_hash = held.join(hashes, on="identifier").with_columns(identifier="hashed").drop("hashed")
+    return pl.concat([held, by_hash])
 
 
 def owners(rows: pl.DataFrame, column: str, claims: pl.DataFrame) -> pl.Series:
@@ -76,7 +82,7 @@ def build_callers(writer: Writer, settings: dict[str, Any]) -> None:
     known = claims(writer, ["number"])
     for table in ("calls", "sms"):
         for participants in writer.batches(table, rows=STEP_ROWS):
-            rows = writer.stored(table, participants).collect()
+            rows = writer.traced(table, participants).collect()
             owner = pl.lit(owners(rows, "number", known))
             other = (
                 pl.when(pl.col("number").is_null())

@@ -6,20 +6,22 @@ lock finishes the moves. Staged files with no journal are leftovers, and are dis
 
 import errno
 import json
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from posixpath import dirname
+from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
 from mdf.errors import MdfError
-from mdf.files import sync_all, sync_folder, write_durably
+from mdf.files import delete, move, sync_all, sync_folder, write_durably
 from mdf.study.manifest import MANIFEST, Manifest
 
 STAGING, LOCK, JOURNAL = ".staging", ".lock", "journal.json"
 LOCK_WAIT_SECONDS = 10.0
+_kept_from_writers: ContextVar[Path | None] = ContextVar("kept_from_writers", default=None)
 
 
 class NotWritableError(MdfError):
@@ -33,6 +35,12 @@ class ReadOnlyError(NotWritableError, PermissionError):
 @contextmanager
 def locked(folder: Path, wait: float | None = None) -> Iterator[None]:
     """Hold the study's one write lock, with any interrupted change finished or discarded."""
+    if folder == _kept_from_writers.get():
+        try:
+            yield
+        finally:
+            _settle(folder)
+        return
     lock = FileLock(folder / LOCK)
     try:
         lock.acquire(timeout=LOCK_WAIT_SECONDS if wait is None else wait)
@@ -54,6 +62,17 @@ def locked(folder: Path, wait: float | None = None) -> Iterator[None]:
             lock.release()
 
 
+@contextmanager
+def without_other_writers(folder: Path) -> Iterator[None]:
+    """Keep other commands from changing the study, while this one may still do so."""
+    with locked(folder):
+        token = _kept_from_writers.set(folder)
+        try:
+            yield
+        finally:
+            _kept_from_writers.reset(token)
+
+
 def is_pending(folder: Path) -> bool:
     return (folder / STAGING / JOURNAL).exists()
 
@@ -63,6 +82,23 @@ def finish_interrupted(folder: Path) -> None:
     if is_pending(folder):
         with suppress(NotWritableError, PermissionError), locked(folder, wait=0):
             pass
+
+
+class Commit(NamedTuple):
+    manifest: Manifest
+    staged: dict[str, Path]  # by their path in the study, files that may not have been moved there yet
+
+
+def committed(folder: Path) -> Commit:
+    """The study's last commit, also while its files are being moved into place. Takes no lock."""
+    staging = folder / STAGING
+    with suppress(FileNotFoundError, NotADirectoryError):  # there is no journal, or it was just finished
+        plan = _read_plan(folder)
+        content = (staging / MANIFEST).read_bytes()
+        if plan == _read_plan(folder):  # otherwise that manifest belongs to a later change
+            staged = {target: _within(staging, name) for target, name in plan["moves"]}
+            return Commit(Manifest.from_bytes(content, folder), staged)
+    return Commit(Manifest.read(folder), {})
 
 
 def commit(folder: Path, manifest: Manifest, moves: dict[str, str], removals: list[str]) -> None:
@@ -76,7 +112,7 @@ def commit(folder: Path, manifest: Manifest, moves: dict[str, str], removals: li
     write_durably(staging / MANIFEST, manifest.to_bytes())
     plan = {"moves": [*moves.items(), (MANIFEST, MANIFEST)], "removals": removals}
     write_durably(staging / "plan", json.dumps(plan).encode())
-    (staging / "plan").replace(staging / JOURNAL)
+    move(staging / "plan", staging / JOURNAL)
     sync_folder(staging)
     _settle(folder)
 
@@ -84,21 +120,32 @@ def commit(folder: Path, manifest: Manifest, moves: dict[str, str], removals: li
 def _settle(folder: Path) -> None:
     staging = folder / STAGING
     if is_pending(folder):
-        plan = json.loads((staging / JOURNAL).read_bytes())
+        plan = _read_plan(folder)
         for target, staged in plan["moves"]:
             source, destination = _within(staging, staged), _within(folder, target)
             with suppress(FileNotFoundError):  # moved before the interruption
-                source.replace(destination)
+                move(source, destination)
         parents = {dirname(target) for target, _ in plan["moves"]}
         sync_all([folder / parent for parent in parents | set(map(dirname, parents))])
         for removal in plan["removals"]:
-            _within(folder, removal).unlink(missing_ok=True)
+            delete(_within(folder, removal))
             for parent in Path(removal).parents[:-1]:
                 with suppress(OSError):  # not empty
                     (folder / parent).rmdir()
-        (staging / JOURNAL).unlink()
-    if staging.exists():
-        shutil.rmtree(staging)
+        delete(staging / JOURNAL)
+    delete(staging)
+
+
+def _read_plan(folder: Path) -> dict[str, Any]:
+    path = folder / STAGING / JOURNAL
+    try:
+        plan = json.loads(path.read_bytes())
+        moves = [(str(target), str(staged)) for target, staged in plan["moves"]]
+        return {"moves": moves, "removals": [str(removal) for removal in plan["removals"]]}
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise MdfError(
+            f"{path} is damaged. Delete {path.parent}, and then run `mdf check {folder}`."
+        ) from error
 
 
 def _within(folder: Path, relative: str) -> Path:

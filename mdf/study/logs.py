@@ -11,6 +11,7 @@ import polars as pl
 from mdf.batching import up_to
 from mdf.schema import SENSORS, Table
 from mdf.study import silence, styles
+from mdf.study.steps import SIGNS_OF_LIFE
 from mdf.study.study import BATCH_ROWS, Study
 from mdf.study.styles import BURSTS, CHANGE, STATES, TIMER, Mask, Styles
 from mdf.study.timeline import LANE, Integers, Spans, number_among
@@ -21,8 +22,6 @@ Phones = dict[
 ]  # participant -> device -> style; None where no device is told apart
 
 SAMPLED = tuple(table.name for table in SENSORS if table.period and table.period <= 600)
-# The tables that tell whether a phone was logging. Calls and messages are also copied from its history.
-SIGNS_OF_LIFE = (*SAMPLED, "display", "app_events", "bluetooth_connections")
 
 
 class Tables(Protocol):

@@ -3,17 +3,21 @@
 import hashlib
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mdf.errors import MdfError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 DERIVED = "derived"  # the part that holds a participant's derived rows; the others are named by month
 NOBODY = ""  # owns the parts of rows that are not filed by participant
+# Rows that the study holds back, so that a later correction can restore them. Each prefix goes before a
+# table's name, and the result is stored like a table of its own.
+HIDDEN = ".held/hidden/"  # rows with a wrong clock, and those that another source's row stands in for
+UNLISTED = ".held/unlisted/"  # rows of installs that were dropped from the roster
 
 
 class Part(NamedTuple):
@@ -28,6 +32,9 @@ class Part(NamedTuple):
         return self.first is None or self.last is None or (self.first <= last and first <= self.last)
 
 
+Parts = dict[str, dict[str, dict[str, Part]]]  # table -> owner -> name
+
+
 @dataclass
 class Manifest:
     format_version: int = FORMAT_VERSION
@@ -35,53 +42,96 @@ class Manifest:
     key_fingerprint: str | None = None
     timezone: str | None = None
     phone_region: str | None = None
+    region_is_given: bool = False  # otherwise it follows the zone
+    has_roster: bool = False  # a roster lists installs, even if all their holders have withdrawn
+    roster_file: dict[str, str] = field(default_factory=dict)  # its path and checksum
+    setting_files: list[str] = field(default_factory=list)  # rosters, configurations and maps that were read
+    former_codes: dict[str, str] = field(default_factory=dict)  # as imports may spell it -> the present one
+    earlier_codes: dict[str, list[str]] = field(default_factory=dict)  # under which someone's rows once were
+    numbers: dict[str, dict[str, Any]] = field(default_factory=dict)  # see mdf.privacy.numbers
+    shared: dict[str, list[str]] = field(default_factory=dict)  # see mdf.study.provenance
+    shared_in_use: int = 0  # how many of those were in use when they were last counted
+    stated_styles: str = ""  # changes with the logging styles that sources state, which shape derived tables
+    untraced: list[str] = field(default_factory=list)  # the kinds of source whose rows format 1 stored
     log_files: dict[str, str] = field(default_factory=dict)  # the app's own file names: name -> probe
     lines: dict[str, int] = field(default_factory=dict)  # the ledger's totals by outcome
     declared: dict[str, dict[str, Any]] = field(default_factory=dict)  # this study's own tables
     derived: dict[str, dict[str, Any]] = field(default_factory=dict)  # step -> settings, input fingerprints
     models: dict[str, list[str]] = field(default_factory=dict)  # path -> the participants it learnt from
     releases: dict[str, list[str]] = field(default_factory=dict)  # path -> the participants it holds
-    withdrawn: dict[str, list[list[int]]] = field(
-        default_factory=dict
-    )  # digest -> spans in which it is refused
+    withdrawn: dict[str, list[list[int]]] = field(default_factory=dict)  # digest -> when it is refused
+    withdrawn_phones: dict[str, dict[str, Any]] = field(default_factory=dict)  # see mdf.loading.handover
     release: dict[str, Any] = field(default_factory=dict)  # in a release: its policy and columns
-    parts: dict[str, dict[str, dict[str, Part]]] = field(default_factory=dict)  # table -> owner -> name
+    parts: Parts = field(default_factory=dict)
+    held: Parts = field(default_factory=dict)
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
         path = folder / MANIFEST
         if not path.is_file():
             raise MdfError(f"{folder} is not a study: it has no {MANIFEST}. Make one with `mdf ingest`.")
+        return cls.from_bytes(path.read_bytes(), folder)
+
+    @classmethod
+    def from_bytes(cls, content: bytes, folder: Path) -> "Manifest":
         try:
-            stored = json.loads(path.read_bytes())
+            stored = json.loads(content)
             if stored["format_version"] > FORMAT_VERSION:
                 raise MdfError(
                     f"{folder} has study format {stored['format_version']}, and this mdf reads up to "
                     f"{FORMAT_VERSION}. Upgrade mdf."
                 )
             manifest = cls(**stored)
-            for owners in manifest.parts.values():
-                for parts in owners.values():
-                    parts.update({name: Part(*part) for name, part in parts.items()})
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise MdfError(f"{path} is damaged, or is not mdf's. Restore it from a backup.") from error
+            manifest._check_and_convert()
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+            raise MdfError(
+                f"{folder / MANIFEST} is damaged, or is not mdf's. Restore it from a backup."
+            ) from error
         return manifest
+
+    def _check_and_convert(self) -> None:
+        for name, default in vars(Manifest()).items():
+            if not isinstance(getattr(self, name), str | None if default is None else type(default)):
+                raise TypeError(name)
+        for table, owners in (self.parts | self.held).items():
+            for parts in owners.values():
+                for name, values in parts.items():
+                    parts[name] = part = Part(*values)
+                    # Studies are passed around, so a manifest is not trusted to name files elsewhere.
+                    if not re.fullmatch(r"\w+/[\w+-]+", f"{table_of(table)}/{name}"):
+                        raise ValueError(name)
+                    if not isinstance(part.rows, int):
+                        raise TypeError(name)
 
     def to_bytes(self) -> bytes:
         return json.dumps(vars(self), sort_keys=True).encode()
+
+    def holding(self, table: str) -> Parts:
+        """The list in which the files of `table` belong: `held` if its name has such a prefix, or `parts`."""
+        return self.parts if table == table_of(table) else self.held
+
+    def owners(self, table: str) -> dict[str, dict[str, Part]]:
+        return self.holding(table).get(table, {})
+
+    def files(self) -> Iterator[tuple[str, str, str, Part]]:
+        """The table, owner, name and description of every file, held ones too."""
+        for table, owners in (self.parts | self.held).items():
+            for owner, parts in owners.items():
+                for name, part in parts.items():
+                    yield table, owner, name, part
 
     def rows(self, table: str) -> int:
         return sum(self.rows_by_owner(table).values())
 
     def rows_by_owner(self, table: str) -> dict[str, int]:
-        owners = self.parts.get(table, {})
+        owners = self.owners(table)
         return {owner: sum(part.rows for part in owners[owner].values()) for owner in sorted(owners)}
 
     def listed(
         self, table: str, owners: Collection[str] | None = None, derived: bool | None = None
     ) -> list[tuple[str, str]]:
         """(owner, name) of a table's parts, in order; `derived` picks the derived parts or the others."""
-        stored = self.parts.get(table, {})
+        stored = self.owners(table)
         return [
             (owner, name)
             for owner in sorted(stored if owners is None else stored.keys() & set(owners))
@@ -93,6 +143,16 @@ class Manifest:
         """Changes whenever the table's content does; empty for an empty table."""
         state = [(*at, self.parts[table][at[0]][at[1]].checksum) for at in self.listed(table, None, derived)]
         return hashlib.sha256(repr(state).encode()).hexdigest()[:16] if state else ""
+
+
+def table_of(name: str) -> str:
+    """The table whose rows are stored under `name`, which may have the prefix of held rows."""
+    return name.removeprefix(HIDDEN).removeprefix(UNLISTED)
+
+
+def with_held(table: str) -> tuple[str, str, str]:
+    """The names under which a table's rows are stored: its own, and those of its held rows."""
+    return table, HIDDEN + table, UNLISTED + table
 
 
 def part_path(table: str, owner: str, name: str) -> str:

@@ -1,10 +1,12 @@
 """Rebuilding the derived tables of a study that cannot be written to."""
 
+import atexit
 import copy
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from mdf.scratch import scratch_folder
 from mdf.study.manifest import Manifest
 from mdf.study.writer import Writer
 
@@ -19,10 +21,12 @@ class Overlay(Writer):
         raise NotImplementedError("The study is read-only.")
 
     def _staged_file(self, name: str) -> Path:
-        return Path(_scratch().name) / name
+        return _scratch() / name
 
 
 @cache
-def _scratch() -> TemporaryDirectory[str]:
+def _scratch() -> Path:
     """Kept until the process ends, since a lazy frame can outlive the study that it came from."""
-    return TemporaryDirectory(prefix="mdf-")
+    stack = ExitStack()
+    atexit.register(stack.close)
+    return stack.enter_context(scratch_folder())

@@ -10,6 +10,7 @@ from isal import isal_zlib
 
 from mdf.schema import Table
 from mdf.study.manifest import DERIVED, NOBODY, Part
+from mdf.study.provenance import LINE
 from mdf.units import DAY_MS
 
 UNDATED = "all"
@@ -69,6 +70,7 @@ def encoded(table: Table, rows: pl.DataFrame, files: list[Run]) -> Iterator[tupl
             row_group_size=ROW_GROUP,
             compression="none" if is_wide else "zstd",
             use_dictionary=repeating,
+            column_encoding={LINE: "DELTA_BINARY_PACKED"} if LINE in rows.schema else None,
             write_statistics=not is_wide,
             store_schema=False,
         )

@@ -1,21 +1,27 @@
 """Reading a study."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 import polars as pl
 
 from mdf.batching import up_to
-from mdf.errors import unknown
+from mdf.errors import MdfError, unknown
 from mdf.files import PathLike
 from mdf.schema import TABLES, Table
 from mdf.study.clock import Clock
 from mdf.study.info import participants_of
-from mdf.study.journal import finish_interrupted
-from mdf.study.manifest import MANIFEST, NOBODY, Manifest, part_path
-from mdf.study.steps import is_stale, steps_behind
+from mdf.study.journal import committed, finish_interrupted
+from mdf.study.manifest import MANIFEST, NOBODY, Manifest, part_path, table_of
+from mdf.study.part_files import ChangedError, File, scan_one_commit
+from mdf.study.parts import Place
+from mdf.study.provenance import PROVENANCE, SOURCE
+from mdf.study.stated_styles import COLUMNS, stated_styles
+from mdf.study.steps import have_same_inputs, is_stale, steps_behind
 
 BATCH_ROWS = 2_000_000
+
+Selection = Callable[[Manifest], list[Place]]  # picks some of a table's parts
 
 
 class Study:
@@ -25,9 +31,11 @@ class Study:
         self.path = Path(path).absolute()
         finish_interrupted(self.path)
         self._stamp = self._manifest_stamp()
-        self._manifest = Manifest.read(self.path)
+        self._manifest = committed(self.path).manifest
         self._overlay: Study | None = None  # holds what a read-only study could not store
         self._current: set[str] = set()  # tables found up to date since the manifest was read
+        self._styles: dict[tuple[str, str], pl.DataFrame] = {}
+        self.is_pinned = False
 
     def __repr__(self) -> str:
         return f"<Study {self.path}: {len(self.participants)} participants, {len(self.tables)} tables>"
@@ -35,8 +43,8 @@ class Study:
     @property
     def manifest(self) -> Manifest:
         if (stamp := self._manifest_stamp()) != self._stamp:
-            self._stamp, self._manifest, self._overlay = stamp, Manifest.read(self.path), None
-            self._current = set()
+            self._move_to(committed(self.path).manifest)
+            self._stamp = stamp
         return self._manifest
 
     @property
@@ -51,10 +59,13 @@ class Study:
 
     def schema(self, name: str) -> Table:
         """The declaration of a table, built in or this study's own."""
-        if name in TABLES:
+        if (name := table_of(name)) in TABLES:
             return TABLES[name]
         if name in self.manifest.declared:
-            return Table.from_json(self.manifest.declared[name])
+            try:
+                return Table.from_json(self.manifest.declared[name])
+            except (KeyError, TypeError, ValueError, AttributeError) as error:
+                raise MdfError(f"{self.path / MANIFEST} is damaged. Restore it from a backup.") from error
         raise unknown("table", name, [*TABLES, *self.manifest.declared])
 
     def table(self, name: str, participants: Collection[str] | None = None) -> pl.LazyFrame:
@@ -69,9 +80,8 @@ class Study:
         table = self.schema(name)
         if isinstance(participants, str):
             participants = [participants]
-        rows = self._scan(
-            table, self.manifest.listed(name, participants if table.partitioned else None, derived)
-        )
+        owners = None if participants is None or not table.partitioned else list(participants)
+        rows = self._scan(name, lambda manifest: manifest.listed(name, owners, derived))
         if participants is None or table.partitioned or "participant" not in table:
             return rows
         return rows.filter(pl.col("participant").is_in(list(participants)))
@@ -79,9 +89,12 @@ class Study:
     def between(self, name: str, participants: Collection[str], first: int, last: int) -> pl.LazyFrame:
         """A table filed by participant, without the files that lie outside two epoch milliseconds."""
         self._make_current(name)
-        parts, listed = self.manifest.parts.get(name, {}), self.manifest.listed(name, participants)
-        within = [(owner, part) for owner, part in listed if parts[owner][part].reaches(first, last)]
-        return self._scan(self.schema(name), within)
+
+        def within(manifest: Manifest) -> list[Place]:
+            parts, listed = manifest.owners(name), manifest.listed(name, participants)
+            return [(owner, part) for owner, part in listed if parts[owner][part].reaches(first, last)]
+
+        return self._scan(name, within)
 
     def batches(self, *tables: str, rows: int = BATCH_ROWS) -> Iterator[list[str]]:
         """Groups of participants with about `rows` rows in `tables`, for work in bounded memory."""
@@ -95,16 +108,49 @@ class Study:
         """Local time by the study's zones."""
         return Clock(self.manifest.timezone, self.table("timezones").collect())
 
-    def _scan(self, table: Table, parts: list[tuple[str, str]]) -> pl.LazyFrame:
-        if not parts:
-            return table.empty().lazy()
-        return pl.scan_parquet(
-            [self._file(part_path(table.name, *part)) for part in parts],
-            schema=table.polars_schema,
-            missing_columns="insert",  # a column declared since the part was written is null
-            glob=False,
-            hive_partitioning=False,
-        )
+    def declared_styles(self, name: str) -> pl.DataFrame:
+        """The `participant`, `device` and logging `style` of rows whose format or import stated a style."""
+        key = name, "".join(self.manifest.fingerprint(table) for table in (name, "uploads", "roster"))
+        if key not in self._styles:
+            rows = self._scan(name, lambda manifest: manifest.listed(name, derived=False), COLUMNS)
+            self._styles[key] = stated_styles(self, name, rows)
+        return self._styles[key]
+
+    def source_numbers(self, name: str) -> pl.LazyFrame:
+        """For each row of a table that was not derived, the number of its source or set of sources."""
+        schema = pl.Schema({SOURCE: PROVENANCE[SOURCE]})
+        return self._scan(name, lambda manifest: manifest.listed(name, derived=False), schema)
+
+    def pinned(self) -> "Study":
+        """This study as it is now. Once another command has changed it, reading raises `ChangedError`."""
+        study = Study(self.path)
+        study.is_pinned = True
+        return study
+
+    def follow_own_change(self) -> None:
+        """Let a pinned study go on with a commit that its own command has just made."""
+        if self.is_pinned:
+            self._manifest = committed(self.path).manifest
+
+    def _move_to(self, manifest: Manifest) -> None:
+        if self.is_pinned and not have_same_inputs(self._manifest, manifest):
+            raise ChangedError(self.path)
+        self._manifest, self._overlay, self._current = manifest, None, set()
+
+    def _scan(self, name: str, select: Selection, schema: pl.Schema | None = None) -> pl.LazyFrame:
+        """Rows that come from one commit, however long after this call they are collected."""
+
+        def files() -> list[File]:
+            parts = self.manifest.owners(name)
+            paths = ((part_path(name, *place), parts[place[0]][place[1]]) for place in select(self._manifest))
+            return [File(relative, self._file(relative), part) for relative, part in paths]
+
+        def newer_files() -> list[File]:
+            self._move_to(committed(self.path).manifest)
+            self._make_current(name)
+            return files()
+
+        return scan_one_commit(self.path, files(), newer_files, schema or self.schema(name).polars_schema)
 
     def _file(self, relative: str) -> Path:
         return self._overlay._file(relative) if self._overlay else self.path / relative

@@ -11,6 +11,7 @@ from mdf.extras import MissingExtraError, loading_lightgbm
 from mdf.files import PathLike
 from mdf.names import names_in
 from mdf.progress import track
+from mdf.study.commands import reads_study
 from mdf.study.output import check_destination, write_frame
 from mdf.study.study import StudyLike, open_study
 from mdf.tasks import TASKS
@@ -20,6 +21,7 @@ from mdf.tasks.task import Task
 
 
 @loading_lightgbm()
+@reads_study(outputs=("out", "predictions"))
 def bench(
     task: str,
     study: StudyLike,

@@ -13,6 +13,7 @@ from mdf.errors import MdfError
 from mdf.extras import loading_lightgbm, versions
 from mdf.files import PathLike, delete, replacing
 from mdf.scratch import scratch_folder
+from mdf.study.commands import reads_study
 from mdf.study.output import check_destination, write_frame
 from mdf.study.study import StudyLike, open_study
 from mdf.tasks import TASKS, TRAINERS
@@ -48,6 +49,7 @@ class Model:
 
 
 @loading_lightgbm()
+@reads_study()
 def train(
     task: str,
     study: StudyLike,
@@ -101,6 +103,7 @@ def load_model(path: PathLike) -> Model:
 
 
 @loading_lightgbm()
+@reads_study()
 def predict(
     model: Model | PathLike,
     study: StudyLike,

@@ -117,7 +117,9 @@ def test_lines_that_would_contradict_the_study_are_set_aside(load, study):
     assert load("timezones", "participant,start,zone\na,NOON,asia/tokyo\nb,NOON,Mars\n").set_aside == 1
     assert stored(study, "timezones")["zone"].to_list() == ["Asia/Tokyo"]
     load("participants", "participant,group\na,NA\n")
-    assert load("participants", "participant,group\na,EU\nb,EU\n").set_aside == 1
+    with pytest.raises(mdf.MdfError, match="another group for 'a'"):
+        load("participants", "participant,group\na,EU\nb,EU\n")
+    assert load("participants", "participant,group\nb,EU\nb,NA\n").set_aside == 1
     assert stored(study, "participants").rows() == [("a", "NA"), ("b", "EU")]
     assert load("contacts", "participant,time,other\na,NOON,a\na,NOON,b\n").set_aside == 1
 

@@ -144,9 +144,8 @@ def test_a_roster_change_without_the_uploads_loses_nothing(write_upload, run, tm
     upload = write_upload(battery(0), "a")
     run(roster="device,participant\na,ann\n")
     upload.unlink()
-    with pytest.raises(mdf.MdfError, match="cannot be found"):
-        run(roster="device,participant\na,bea\n")
-    assert rows(tmp_path, "battery", "participant") == [("ann",)]
+    assert "Moved 1 row (battery 1) from 'ann' to 'bea'" in str(run(roster="device,participant\na,bea\n"))
+    assert rows(tmp_path, "battery", "participant") == [("bea",)]
 
 
 def test_an_unlisted_install_waits_for_the_roster(write_upload, run, tmp_path):
@@ -155,7 +154,7 @@ def test_an_unlisted_install_waits_for_the_roster(write_upload, run, tmp_path):
     for _ in range(2):
         assert "roster lacks ('b')" in str(run(roster="device,participant\na,ann\n"))
     assert rows(tmp_path, "ledger", "reason").count(("install is not in the roster",)) == 1
-    run(roster="device,participant\nb,bea\n")
+    run(roster="device,participant\na,ann\nb,bea\n")
     assert rows(tmp_path, "battery", "participant") == [("ann",), ("bea",)]
     assert set(rows(tmp_path, "ledger", "outcome")) == {("kept",)}
 
@@ -242,9 +241,10 @@ def test_with_nothing_readable_the_command_fails_and_leaves_nothing(cli, tmp_pat
     assert [path.name for path in tmp_path.iterdir()] == ["a_1522141200.zip"]
 
 
-def test_the_phone_region_cannot_change_under_stored_numbers(write_upload, run):
-    write_upload(hardware(MAC_A, "3331234567"))
+def test_the_phone_region_cannot_change_under_numbers_that_cannot_be_read_again(write_upload, run):
+    upload = write_upload(hardware(MAC_A, "3331234567"))
     run()
+    upload.unlink()
     with pytest.raises(mdf.MdfError, match="phone region IT"):
         run(phone_region="us")
 

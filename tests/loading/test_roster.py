@@ -26,6 +26,8 @@ def test_a_roster_typed_by_hand(roster):
         notes=notes,
     )
     start, end = datetime(2018, 2, 28, 23, tzinfo=UTC), datetime(2018, 3, 25, 22, tzinfo=UTC)
+    assert rows["end_is_local"][0]
+    rows = rows.drop("start_is_local", "end_is_local")
     assert rows.columns[5:] == ["bluetooth_address", "wifi_p2p_address", "number", "account"]
     assert rows.rows() == [
         ("007", "d1", "A", start, end, None, None, "+39 333 1234567", None),

@@ -128,7 +128,7 @@ def test_a_file_named_after_them_leaves_no_trace(tmp_path, decoded):
     for name in ("annalisa", "bea"):
         (file := tmp_path / f"battery_{name.title()}.csv").write_text(f"time,level\n{T},0.5\n")
         mdf.import_table("battery", file, tmp_path / "study", participant=name)
-    assert "battery_Annalisa.csv" in mdf.withdraw(tmp_path / "study", "annalisa").imported
+    assert mdf.withdraw(tmp_path / "study", "annalisa").imported == [str(tmp_path / "battery_Annalisa.csv")]
     assert "annalisa" not in decoded(tmp_path / "study") and "battery_bea" in decoded(tmp_path / "study")
 
     (file := tmp_path / "annalisa and bea.csv").write_text(f"participant,time,level\nbea,{T + 1},0.4\n")

@@ -10,6 +10,8 @@ import mdf
 from mdf.schema import TABLES, Table
 from mdf.study.app_events import app_events
 from mdf.study.clock import Clock
+from mdf.study.logs import SAMPLED
+from mdf.study.steps import SIGNS_OF_LIFE
 from mdf.study.writer import writing
 
 AT = datetime(2018, 3, 27, 8, tzinfo=UTC)
@@ -107,3 +109,7 @@ def test_rows_merge_alike_when_owners_go_in_groups(tmp_path, monkeypatch):
     assert stored.select("participant", pl.col("time").dt.second()).rows() == list(
         zip("aaabbcccd", [0, 1, 5, 0, 1, 0, 1, 2, 0], strict=True)
     )
+
+
+def test_every_sampled_sensor_is_a_sign_of_life():
+    assert set(SAMPLED) < set(SIGNS_OF_LIFE)

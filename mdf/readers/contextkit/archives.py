@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import struct
+import unicodedata
 import zipfile
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from pathlib import Path
 from isal import igzip_lib, isal_zlib
 
 from mdf.errors import MdfError
+from mdf.files import is_clutter
 from mdf.readers.batch import Origin
 from mdf.readers.contextkit.config import base_name
 
@@ -50,6 +52,7 @@ class Upload:
     digest: str = ""
     members: list[Member] = field(default_factory=list)
     fault: str | None = None
+    source: str | None = None
 
     @cached_property
     def is_zip(self) -> bool:
@@ -64,7 +67,7 @@ class Upload:
         # A photo's name can be private, and a file that is not named like a log could be one.
         if name and not name.lower().endswith(_LOG_SUFFIXES) and Path(name).suffix:
             name = "*" + Path(name).suffix[:6]
-        return Origin(self.archive, name and _printable(name), self.install)
+        return Origin(self.archive, name and _printable(name), self.install, source=self.source)
 
     def inspect(self) -> None:
         """List the files and work out the digest, unpacking nothing. A fault is noted, not raised."""
@@ -78,7 +81,7 @@ class Upload:
                 self.members = [Member(self.path.name, self.size)]
                 if self.digest:
                     return
-                state = f"{self.path.name} {self.size} {isal_zlib.crc32(self.path.read_bytes())}"
+                state = f"{self.path.name} {self.size} {isal_zlib.crc32(self.read(self.members[0]))}"
         except UnreadableError as error:
             self.fault, state = str(error), f"{self.path.name} {self.size}"
         self.digest = self.digest or hashlib.sha256(os.fsencode(state)).hexdigest()[:20]
@@ -111,7 +114,7 @@ def find_uploads(sources: list[Path], ignored: Collection[Path]) -> Iterator[Upl
         top = source if source.is_dir() else source.parent
         for path in _walk(source, ignored) if source.is_dir() else [source]:
             status = path.stat()
-            upload = Upload(path, "", status.st_size, status.st_mtime_ns)
+            upload = Upload(path, "", status.st_size, last_change(status))
             upload.install, upload.named = _install(path.relative_to(top.parent), upload.is_zip)
             if not upload.named and folders.setdefault(upload.install.lower(), path.parent) != path.parent:
                 raise MdfError(
@@ -123,6 +126,11 @@ def find_uploads(sources: list[Path], ignored: Collection[Path]) -> Iterator[Upl
                 yield upload
 
 
+def last_change(status: os.stat_result) -> int:
+    """When a file last changed, in nanoseconds. A copy may keep its modification time, but not this."""
+    return max(status.st_mtime_ns, status.st_ctime_ns)
+
+
 def upload_time(archive: str) -> int:
     """The epoch seconds in an upload's name, or 0."""
     return int(stamped[2]) if (stamped := _STAMPED.match(archive)) else 0
@@ -130,7 +138,7 @@ def upload_time(archive: str) -> int:
 
 def _walk(folder: Path, ignored: Collection[Path]) -> Iterator[Path]:
     for path in map(folder.joinpath, sorted(path.name for path in folder.iterdir())):
-        if path.name.startswith(".") or path.name == "__MACOSX" or path in ignored:
+        if path.name.startswith(".") or is_clutter(path.name) or path in ignored:
             continue
         if path.is_file():
             yield path
@@ -153,7 +161,9 @@ def _zip_members(path: Path) -> list[Member]:
     try:
         with zipfile.ZipFile(path) as archive:
             entries = [
-                e for e in archive.infolist() if not e.filename.endswith("/") and "__MACOSX" not in e.filename
+                e
+                for e in archive.infolist()
+                if not e.filename.endswith("/") and not any(map(is_clutter, e.filename.split("/")))
             ]
     except (zipfile.BadZipFile, ValueError, NotImplementedError, struct.error) as error:
         raise UnreadableError(UNREADABLE) from error
@@ -168,4 +178,5 @@ def _zip_members(path: Path) -> list[Member]:
 
 
 def _printable(name: str) -> str:
-    return name.encode(errors="replace").decode()
+    # macOS spells é as two characters in a file's name, and a roster spells it as one.
+    return unicodedata.normalize("NFC", name.encode(errors="replace").decode())

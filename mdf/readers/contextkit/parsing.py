@@ -14,7 +14,8 @@ from mdf.readers.contextkit.times import JAVA_DATE, log_time
 from mdf.schema import TIME, Table
 from mdf.schema.sensors import HISTORY_TABLES
 
-MAX_LINES = 2_000_000  # of one log, and of one batch
+MAX_ROWS = 2_000_000  # lines and scan items, of one log and of one batch
+VALUES_PER_ROW = 32  # a line of sensor statistics counts as a row for each so many of its values
 MAX_LINE_BYTES = 2**20
 TOO_LONG = "longer than 1 MiB"
 CUT = "cut short"
@@ -35,6 +36,7 @@ class Log:
     origin: Origin
     content: Any  # bytes, or for sensor statistics what `parse_log` made of them
     lines: int
+    rows: int  # at most so many, counted as for MAX_ROWS
     faults: dict[int, str]
 
 
@@ -49,12 +51,17 @@ def prepare(probe: Probe, origin: Origin, content: bytes) -> Log:
         from mdf.readers.contextkit.statistics import count_lines, parse_log
 
         lines = count_lines(content)
-        held = parse_log(content, lines, len(_statistics(probe.table))) if lines <= MAX_LINES else None
+        values = len(_statistics(probe.table))
+        rows = lines * -(-values // VALUES_PER_ROW)
+        held = parse_log(content, lines, values) if rows <= MAX_ROWS else None
     else:
         lines, held = content.count(b"\n"), content
+        # A tab goes before each item of a scan, and each item becomes a row.
+        tabs = np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\t")) if probe.table.item else 0
+        rows = max(lines, int(tabs))
     if is_cut and not is_whole:
         faults[lines] = CUT
-    return Log(origin, held, lines, faults)
+    return Log(origin, held, lines, rows, faults)
 
 
 def parse(probe: Probe, logs: list[Log]) -> Batch:

@@ -1,0 +1,151 @@
+"""Which row stands when several sources speak of the same thing."""
+
+from collections.abc import Mapping, Sequence
+from itertools import permutations
+
+import polars as pl
+
+from mdf.readers.contextkit.archives import upload_time
+from mdf.schema import TABLES, Privacy, Table
+from mdf.study.merge import as_logged
+from mdf.study.provenance import LINE, SOURCE, UNKNOWN, SourceSets
+from mdf.study.sources import CONTEXTKIT, IMPORT, Source
+
+REPLACED = "replaced by a later import"
+REPEATED = "repeated"  # another row says the same, or more; the ledger counts it as a duplicate
+ROSTER_SOURCE = 1  # the source of the rows that the roster gives to `participants`
+# Here any number of rows can be about one moment, so none contradicts another.
+UNKEYED = ("app_samples", "app_usage", "calendar", "cells", "multimedia")
+
+_REASON = pl.col("_reason")
+
+
+def key_of(table: Table) -> list[str]:
+    """The columns that say what a row is about. The others say what is known of that."""
+    if table.name == "app_categories":
+        return ["app"]
+    naming = (Privacy.PARTICIPANT, Privacy.IDENTIFIER, Privacy.APP) if table.name in TABLES else ()
+    always = ["participant", table.time_column, "device", *(["source"] if table.name in TABLES else [])]
+    return [column.name for column in table.columns if column.name in always or column.privacy in naming]
+
+
+def has_precedence(table: Table, sources: Sequence[Source], has_untraced: bool) -> bool:
+    """Whether any row of this table can stand in for another."""
+    imports = [source for source in sources if source.format == IMPORT and table.name in source.tables]
+    shapes = {tuple(source.columns) for source in imports}
+    differ = len(shapes) + has_untraced > 1 and bool(imports)
+    return bool(table.identity) or table.name == "participants" or differ or any(s.replaces for s in imports)
+
+
+class Precedence:
+    """Judges the rows of one table, which carry their sources, by what those sources are."""
+
+    def __init__(self, table: Table, sources: Mapping[int, Source], sets: SourceSets) -> None:
+        self._table, self._sources, self._sets = table, sources, sets
+        self._key = key_of(table)
+
+    def judged(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """`rows` with a `_reason` on those that do not stand. Those that already have one take no part."""
+        work = self.comparable(rows).with_row_index("_row")
+        if self._table.name not in UNKEYED:
+            work = self._without_covered(self._without_replaced(work))
+        if self._table.identity or self._table.name == "participants":
+            work = self._one_of_each(work)
+        return rows.with_columns(work["_reason"])
+
+    def comparable(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """`rows` with their values as the sources gave them, and apps in one letter case."""
+        rows = rows.with_columns(as_logged(self._table))
+        return (
+            rows.with_columns(pl.col("app").str.to_lowercase())
+            if self._table.name == "app_categories"
+            else rows
+        )
+
+    def shapes(self, rows: pl.DataFrame) -> dict[frozenset[str], list[int]]:
+        """The source numbers in `rows`, by the value columns that their sources had."""
+        values = [name for name in self._table.names if name not in self._key]
+        shapes: dict[frozenset[str], list[int]] = {}
+        for number in rows[SOURCE].unique().sort():
+            sources = [self._sources.get(member) for member in self._sets.members(number)]
+            given = {name for source in sources if source for name in source.columns}
+            if not all(source and source.format == IMPORT for source in sources):
+                theirs = rows.filter(pl.col(SOURCE) == number)
+                given |= {name for name in values if theirs[name].count()}
+            shapes.setdefault(frozenset(given.intersection(values)), []).append(number)
+        return shapes
+
+    def _without_replaced(self, rows: pl.DataFrame) -> pl.DataFrame:
+        present = map(self._sources.get, self._sets.all_in(rows[SOURCE].unique()))
+        replacing = [source for source in present if source and source.replaces]
+        shapes = self.shapes(rows) if replacing else {}
+        for source in replacing:
+            earlier = [
+                number
+                for columns, numbers in shapes.items()
+                if columns & set(source.columns) or self._table.name == "app_categories"
+                for number in numbers
+                if self._latest_order(number) < source.order
+            ]
+            theirs = rows.filter(self._sets.any_of(rows, source.number.__eq__))
+            rows = _marked(rows, rows.filter(pl.col(SOURCE).is_in(earlier)), theirs, self._key, REPLACED)
+        return rows
+
+    def _without_covered(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """An import that repeats rows with further columns stands in for them."""
+        if not any(
+            source.format == IMPORT and self._table.name in source.tables for source in self._sources.values()
+        ):
+            return rows
+        for (few, narrow), (many, wide) in permutations(self.shapes(rows).items(), 2):
+            if few < many:
+                fuller = rows.filter(pl.col(SOURCE).is_in(wide), _REASON.is_null())
+                rows = _marked(
+                    rows, rows.filter(pl.col(SOURCE).is_in(narrow)), fuller, [*self._key, *few], REPEATED
+                )
+        return rows
+
+    def _one_of_each(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """A call that two logs hold is stored once, as the earlier upload has it. A person has one group."""
+        numbers = sorted(
+            rows[SOURCE].unique(), key=lambda number: min(map(self._rank, self._sets.members(number)))
+        )
+        rank = pl.col(SOURCE).replace_strict(numbers, range(len(numbers)), return_dtype=pl.Int64)
+        candidates = rows.filter(_REASON.is_null())
+        if self._table.name == "participants":
+            same, order = pl.struct("participant"), [pl.col("group").is_null(), rank]
+        else:
+            # Equal rows of one source are distinct things, such as two messages sent in one second.
+            candidates = candidates.with_columns(_copy=pl.int_range(pl.len()).over(self._table.names))
+            same, order = pl.struct("participant", "time", *self._table.identity, "_copy"), [rank]
+        repeats = candidates.sort(*order, LINE, maintain_order=True).filter(~same.is_first_distinct())
+        return _with_reason(rows, repeats, REPEATED)
+
+    def _latest_order(self, number: int) -> int:
+        sources = filter(None, map(self._sources.get, self._sets.members(number)))
+        return max((source.order for source in sources), default=0)
+
+    def _rank(self, number: int) -> tuple[int, int, str]:
+        """The roster comes first, then format 1's rows, uploads by their time, and other files in turn."""
+        if (source := self._sources.get(number)) is None:
+            return (0 if number == ROSTER_SOURCE else 1 if number == UNKNOWN else 4), 0, ""
+        return (
+            (2, upload_time(source.archive), source.name)
+            if source.format == CONTEXTKIT
+            else (3, source.order, "")
+        )
+
+
+def _marked(
+    rows: pl.DataFrame, candidates: pl.DataFrame, others: pl.DataFrame, columns: list[str], reason: str
+) -> pl.DataFrame:
+    """Give a reason to the `candidates` that one of the `others` equals in `columns`."""
+    matched = (
+        candidates.join(others, on=columns, how="semi", nulls_equal=True) if columns else candidates.clear()
+    )
+    return _with_reason(rows, matched, reason)
+
+
+def _with_reason(rows: pl.DataFrame, chosen: pl.DataFrame, reason: str) -> pl.DataFrame:
+    is_chosen = pl.col("_row").is_in(chosen["_row"].implode())
+    return rows.with_columns(pl.coalesce(_REASON, pl.when(is_chosen).then(pl.lit(reason))))

@@ -1,0 +1,135 @@
+"""`mdf remove`: taking a source back out of a study."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from mdf.errors import MdfError, suggestion
+from mdf.files import PathLike, is_within
+from mdf.loading.dropping import by_table, some_of
+from mdf.loading.intake import Intake
+from mdf.loading.retraction import retract
+from mdf.loading.settling import finish
+from mdf.loading.tables import redeclare
+from mdf.names import counted
+from mdf.privacy.key import settle_key
+from mdf.study.editing import data_tables, rows_by_source
+from mdf.study.provenance import UNKNOWN, id_of
+from mdf.study.sources import IMPORT, Source
+from mdf.study.study import StudyLike
+from mdf.study.writer import writing
+
+SHORTEST_ID = 6
+
+
+@dataclass
+class Removal:
+    """The `sources` that go, their `rows` by table, and `notes` on what follows from that."""
+
+    sources: list[str]
+    rows: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    done: bool = False
+
+    def __str__(self) -> str:
+        what = f"{counted(len(self.sources), 'source')} ({some_of(self.sources)})"
+        rows = by_table(self.rows) if self.rows else "no row that another source does not give too"
+        return "\n".join([f"Removing {what} takes out {rows}.", *self.notes])
+
+
+class _DeclinedError(Exception):
+    pass
+
+
+def remove(
+    study: StudyLike,
+    source: PathLike,
+    *,
+    key: PathLike | None = None,
+    confirm: Callable[[Removal], bool] | None = None,
+) -> Removal:
+    """Take a source out of a study, as if it had never been loaded. The file itself is not touched.
+
+    Args:
+        study: The study's folder, or an open study.
+        source: Its id in `mdf.sources`, its name, its path, or a folder, which stands for all sources in it.
+        key: The key file. Default: `MDF_KEY`, or `<study>.key`.
+        confirm: Is shown all that will go, and nothing changes unless it returns True. With None, the source
+            goes unasked, but a removal that would cost rows of other sources for good is refused.
+
+    Returns:
+        What went, and whether it was `done`.
+
+    Example:
+        >>> mdf.remove("study", "phq9.csv").rows
+        {'phq9': 120}
+    """
+    try:
+        with writing(study) as writer:
+            # Any further cost is shown with the rest, so there is one question.
+            loader = Intake(writer, settle_key(writer, key), confirm=lambda cost: confirm is not None)
+            chosen = _chosen(loader, str(source))
+            result = Removal([one.path or one.name for one in chosen], dict(retract(loader, chosen)))
+            loader.register.forget(chosen)
+            for table in {table for one in chosen for table in one.tables} & writer.manifest.declared.keys():
+                _narrow_declaration(loader, table)
+            result.notes = finish(loader, must_read=False).notes
+            if confirm and not confirm(result):
+                raise _DeclinedError
+    except _DeclinedError:
+        return result
+    result.done = True
+    return result
+
+
+def _chosen(loader: Intake, text: str) -> list[Source]:
+    known, study = loader.register.sources, loader.writer.path
+    is_id = len(text) >= SHORTEST_ID
+    found = [source for source in known if is_id and source.id.startswith(text.lower())]
+    found = found or [source for source in known if source.path and _is_at(Path(source.path), Path(text))]
+    is_folder = bool(found) and all(not _is_at(Path(text), Path(source.path or "")) for source in found)
+    is_folder = is_folder and not found[0].id.startswith(text.lower())
+    found = found or [
+        source for source in known if text in (source.name, Path(source.path or source.name).name)
+    ]
+    if any(source.is_untraced for source in found) or (
+        is_id and not found and id_of(UNKNOWN).startswith(text)
+    ):
+        raise MdfError(
+            f"An earlier mdf read {text} without recording which rows it gave, and none is deleted by a "
+            "guess. Ingest the other sources into a new study."
+        )
+    if not found:
+        hint = suggestion(text, {source.name for source in known})
+        raise MdfError(f"{study} has no source {text!r}.{hint} `mdf sources {study}` lists them.")
+    is_one_file = (
+        len({(source.path, source.digest, source.format) for source in found}) == 1
+        and found[0].format != IMPORT
+    )
+    if len(found) > 1 and not (is_folder or is_one_file):
+        ids = some_of([source.id[:8] for source in found])
+        raise MdfError(
+            f"{text} stands for {len(found)} sources of {study}: {ids}. Give the id of one; see `mdf "
+            "sources`."
+        )
+    return found
+
+
+def _is_at(path: Path, place: Path) -> bool:
+    """Whether `path` is `place` or lies in it. Neither need exist any more."""
+    return bool(str(place)) and (path.resolve().is_relative_to(place.resolve()) or is_within(path, place))
+
+
+def _narrow_declaration(loader: Intake, name: str) -> None:
+    """One of the study's own tables loses the columns that no source gives any more, or goes altogether."""
+    writer, table = loader.writer, loader.writer.schema(name)
+    feeding = [source for source in loader.register.others if name in source.tables]
+    if name not in data_tables(writer) and not feeding:
+        del writer.manifest.declared[name]
+    elif all(source.format == IMPORT for source in feeding) and UNKNOWN not in writer.sets.all_in(
+        rows_by_source(writer, [name])
+    ):
+        given = {"participant", "time", "device"}.union(*(source.columns for source in feeding))
+        redeclare(
+            writer, replace(table, columns=tuple(column for column in table.columns if column.name in given))
+        )

@@ -1,0 +1,94 @@
+"""Following a participant whose code was changed in the roster."""
+
+from collections import Counter
+
+import polars as pl
+
+from mdf.errors import MdfError
+from mdf.loading.dropping import by_table
+from mdf.loading.intake import Intake
+from mdf.loading.roster import IDENTIFIERS
+from mdf.schema import Privacy, Table
+from mdf.study.editing import data_tables, pieces_of, rewrite
+from mdf.study.manifest import Manifest
+from mdf.study.merge import as_logged
+
+
+def find_renamed(
+    manifest: Manifest, old: pl.DataFrame, new: pl.DataFrame, in_use: set[str]
+) -> dict[str, str]:
+    """The codes that have left the roster, each with the one new code that has their installs or numbers.
+
+    A code that is `in_use` belongs to somebody else already.
+    """
+    links = _identifiers(old).join(_identifiers(new), on="identifier", suffix="_now")
+    pairs = (
+        links.select("participant", "participant_now")
+        .unique()
+        .filter(~pl.col("participant").is_in(new["participant"].implode()))
+        .filter(~pl.col("participant_now").is_in([*old["participant"], *in_use]))
+        .filter(pl.col("participant").is_unique())
+    )
+    renamed = dict(pairs.sort("participant").rows())
+    for code in sorted(manifest.former_codes.keys() & set(new["participant"])):
+        if renamed.get(present := manifest.former_codes[code]) != code:
+            raise MdfError(
+                f"The roster lists {code!r}, which was the code of {present!r} until it was renamed, and "
+                "still stands for them in imported files. Give this participant another code."
+            )
+    return renamed
+
+
+def rename(loader: Intake, renamed: dict[str, str]) -> None:
+    """Give the new codes to the rows that name the old ones. Those of installs have been moved already."""
+    writer, manifest = loader.writer, loader.writer.manifest
+    counts: Counter[str] = Counter()
+    found: set[str] = set()
+    for table in map(writer.schema, data_tables(writer)) if renamed else ():
+        columns = [column.name for column in table.columns if column.privacy is Privacy.PARTICIPANT]
+        people = list(renamed) if columns == ["participant"] else None
+        names_them = pl.any_horizontal(False, *(pl.col(name).is_in(list(renamed)) for name in columns))
+        for name, owners, stored in pieces_of(writer, table.name, people) if columns else ():
+            if not _naming(table, stored, names_them).head(1).collect().is_empty():
+                rows = stored.with_columns(as_logged(table)).collect()
+                theirs = rows.filter(names_them)
+                found |= renamed.keys() & set(theirs.select(columns).unpivot()["value"])
+                changed = theirs.with_columns(pl.col(columns).replace(renamed))
+                rewrite(writer, name, owners, rows.filter(~names_them.fill_null(False)), changed)
+                counts[table.name] += theirs.height
+
+    former = {code: renamed.get(present, present) for code, present in manifest.former_codes.items()}
+    former |= {code: renamed[code] for code in found}
+    manifest.former_codes = {code: present for code, present in former.items() if code != present}
+    note_earlier_codes(manifest, list(renamed.items()))
+    for source in loader.register.sources:
+        source.gaps = [
+            gap._replace(participant=renamed.get(gap.participant or "", gap.participant))
+            for gap in source.gaps
+        ]
+    if found:
+        loader.is_correcting = True
+        # The roster cannot tell a new code from a phone that was somebody else's all along.
+        changes = ", ".join(f"{code!r} to {renamed[code]!r}" for code in sorted(found))
+        loader.costs.append(
+            f"The roster seems to rename {changes}. This gives the new code to {by_table(counts)} that were "
+            "imported under the old one. If these are different people, keep a line for each in the roster."
+        )
+
+
+def note_earlier_codes(manifest: Manifest, moves: list[tuple[str, str]]) -> None:
+    """Remember that rows went from one code to another, as releases and models have the first."""
+    known = dict(manifest.earlier_codes)
+    for former, present in moves:
+        codes = {*manifest.earlier_codes.get(present, []), former, *known.get(former, [])}
+        manifest.earlier_codes[present] = sorted(codes - {present})
+
+
+def _naming(table: Table, rows: pl.LazyFrame, names_them: pl.Expr) -> pl.LazyFrame:
+    return rows.with_columns(as_logged(table)).filter(names_them).select(table.names[0])
+
+
+def _identifiers(roster: pl.DataFrame) -> pl.DataFrame:
+    return roster.unpivot(list(IDENTIFIERS), index="participant", value_name="identifier").drop_nulls(
+        "identifier"
+    )

@@ -1,0 +1,74 @@
+"""What a study remembers of participants' own phone numbers, none of which it stores.
+
+AWARE logs the other party of a call as a hash of their number, in whatever spelling the phone showed. To know
+a participant there, the manifest keeps the pseudonyms of those hashes under the pseudonym of the number.
+"""
+
+import hashlib
+import re
+
+import polars as pl
+
+from mdf.privacy.pseudonyms import PHONE_NUMBER, Pseudonyms
+from mdf.study.manifest import Manifest, with_held
+from mdf.study.study import Study
+
+HASHES = ("sha1", "md5", "sha256", "sha512")  # AWARE's choices; the first is its default
+INTERNATIONAL, NATIONAL = "international", "national"
+
+
+def remember_numbers(manifest: Manifest, pseudonyms: Pseudonyms, numbers: pl.Series) -> None:
+    """Note the hashes of participants' `numbers`, given in clear, and whether a region completed them."""
+    given = numbers.cast(pl.String).unique().drop_nulls().sort()
+    for text, pseudonym in zip(given, pseudonyms.of(given, "phone"), strict=True):
+        if pseudonym and (kind := kind_of(pl.Series([text]))):
+            spellings = [spelling.encode() for spelling in _spellings(text.strip(), pseudonyms.phone_region)]
+            hashes = pl.Series([hashlib.new(name, text).hexdigest() for name in HASHES for text in spellings])
+            known = manifest.numbers.get(pseudonym, {"kind": kind, "hashes": []})
+            manifest.numbers[pseudonym] = {
+                "kind": max(kind, known["kind"]),
+                "hashes": sorted({*known["hashes"], *pseudonyms.of(hashes, "phone")}),
+            }
+
+
+def kind_of(values: pl.Series) -> str:
+    """`NATIONAL` if any phone number lacks its country code, else `INTERNATIONAL`; empty if there is none."""
+    texts = values.cast(pl.String).unique().drop_nulls().str.strip_chars().str.to_lowercase()
+    numbers = texts.filter(texts.str.contains(f"^{PHONE_NUMBER}$") & ~texts.str.contains(r"^(-\d|0+)$"))
+    if numbers.is_empty():
+        return ""
+    return INTERNATIONAL if numbers.str.contains(r"^(tel:)?\+").all() else NATIONAL
+
+
+def depends_on_region(kind: str, before: str | None, after: str | None) -> bool:
+    """Whether numbers of this kind get other pseudonyms. With no region, they lose their country code."""
+    return kind == NATIONAL or (kind == INTERNATIONAL and None in (before, after))
+
+
+def _spellings(text: str, region: str | None) -> set[str]:
+    import phonenumbers
+    from phonenumbers import PhoneNumberFormat, format_number
+
+    spellings = {text, re.sub(r"[^\d+]", "", text)}
+    try:
+        number = phonenumbers.parse(text, region)
+    except phonenumbers.NumberParseException:
+        return spellings
+    full, national = (
+        format_number(number, PhoneNumberFormat.E164),
+        format_number(number, PhoneNumberFormat.NATIONAL),
+    )
+    spellings |= {full, full[1:], f"00{full[1:]}", format_number(number, PhoneNumberFormat.INTERNATIONAL)}
+    return spellings | {
+        national,
+        re.sub(r"\D", "", national),
+        phonenumbers.national_significant_number(number),
+    }
+
+
+def forget_unclaimed(study: Study) -> None:
+    """Drop the numbers that neither the roster nor a hardware log has any more."""
+    if numbers := study.manifest.numbers:
+        tables = (study.stored(name).select("number").unique() for name in ("roster", *with_held("hardware")))
+        claimed = set(pl.concat(tables).collect()["number"])
+        study.manifest.numbers = {number: known for number, known in numbers.items() if number in claimed}
