@@ -131,7 +131,7 @@ def _check_model_file(path: Path) -> None:
     if path.is_dir():
         raise MdfError(f"{path} is a folder. Name a file for the model.")
     if path.is_file() and path.stat().st_size:
-        with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        with suppress(zipfile.BadZipFile, NotImplementedError, ValueError), zipfile.ZipFile(path) as archive:
             if DESCRIPTION in archive.namelist():
                 return
         raise MdfError(f"{path} exists, and is not an mdf model. Name another file, or delete that one.")
