@@ -1,9 +1,8 @@
 """Participants' logs on the timeline: their styles, how long their rows hold, and when phones were off."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import polars as pl
@@ -11,30 +10,16 @@ import polars as pl
 from mdf.batching import up_to
 from mdf.schema import SENSORS, Table
 from mdf.study import silence, styles
+from mdf.study.lanes import Lanes, Tables, distinct, phones
 from mdf.study.steps import SIGNS_OF_LIFE
 from mdf.study.study import BATCH_ROWS, Study
 from mdf.study.styles import BURSTS, CHANGE, STATES, TIMER, Mask, Styles
-from mdf.study.timeline import LANE, Integers, Spans, number_among
+from mdf.study.timeline import LANE, Integers, Spans
 
-Result = TypeVar("Result")
-Phones = dict[
-    str, dict[str | None, str]
-]  # participant -> device -> style; None where no device is told apart
+# participant -> device -> style. The device is None where rows do not tell phones apart.
+Phones = dict[str, dict[str | None, str]]
 
 SAMPLED = tuple(table.name for table in SENSORS if table.period and table.period <= 600)
-
-
-class Tables(Protocol):
-    """Where logs are read from."""
-
-    def has(self, table: str) -> bool: ...
-
-    def schema(self, table: str) -> Table: ...
-
-    def read(self, table: str, columns: Sequence[str], participants: Collection[str]) -> pl.LazyFrame: ...
-
-    def declared_styles(self, table: str) -> pl.DataFrame:
-        """`participant`, `device` and `style`, where a source or a user named it."""
 
 
 @dataclass(frozen=True)
@@ -53,12 +38,11 @@ class Stored:
         return self.study.stored(table, participants, derived=False).select(columns)
 
     def declared_styles(self, table: str) -> pl.DataFrame:
-        find = getattr(self.study, "declared_styles", None)
-        return find(table).select("participant", "device", "style") if find else pl.DataFrame()
+        return self.study.declared_styles(table).select("participant", "device", "style")
 
 
-class Logs:
-    """The rows of some participants. `at` is a row's position on the timeline, and `at // LANE` its owner.
+class Logs(Lanes):
+    """The rows of some participants, with what the silences between them mean.
 
     `Logs(Stored(study), ["ann"]).off()` tells when Ann's phone was off.
     """
@@ -67,71 +51,14 @@ class Logs:
     horizon: Integers | None = None
     in_memory = False  # the tables are a caller's frames, which, unlike a study, may hold a row twice
 
-    def __init__(self, source: Tables, participants: Sequence[str]) -> None:
-        self.source, self.participants = source, list(participants)
-        self._kept: dict[Any, Any] = {}
-
-    def once(self, make: Callable[..., Result], *arguments: Any) -> Result:
-        """`make(self, *arguments)`, worked out on the first call only."""
-        if (key := (make, *arguments)) not in self._kept:
-            self._kept[key] = make(self, *arguments)
-        return self._kept[key]
-
-    def forget_rows(self) -> None:
-        self._kept = {key: kept for key, kept in self._kept.items() if not isinstance(kept, pl.DataFrame)}
-
-    @property
-    def who(self) -> pl.Expr:
-        return number_among(self.participants)
-
     def declared(self, table: str) -> Phones:
         """The styles that a source or a user named."""
         named: Phones = {}
         for participant, device, style in self.source.declared_styles(table).rows():
             own = named.setdefault(participant, {})
-            own[device] = (
-                style if own.get(device, style) == style else ""
-            )  # sources that differ settle nothing
+            # Sources that differ settle nothing.
+            own[device] = style if own.get(device, style) == style else ""
         return named
-
-    def load(self, table: str, columns: Sequence[str]) -> pl.DataFrame:
-        """Sorted `at` and `columns`; and, if anyone had several phones, each one's `rank` by rows."""
-        return self.ranked(table, columns).drop("device", strict=False)
-
-    def ranked(self, table: str, columns: Sequence[str]) -> pl.DataFrame:
-        """`load`, with `device` beside `rank`."""
-        return _ranked(self.read(table, tuple(columns)))
-
-    def read(self, table: str, columns: tuple[str, ...]) -> pl.DataFrame:
-        """Sorted `at` and `columns`; and `device`, if anyone had several phones."""
-        device = ["device"] if "device" in self.source.schema(table) else []
-        runs = self.runs(table)
-        owner = (
-            ["participant"] if len(self.participants) > 1 and runs is None else []
-        )  # a huge one comes alone
-        rows = self.source.read(table, [*owner, "time", *columns, *device], self.participants).collect()
-        at = rows.drop_in_place("time").dt.epoch("ms").to_numpy().clip(0, LANE - 1)
-        if len(self.participants) > 1:
-            runs = rows.drop_in_place("participant").rle().struct.unnest() if runs is None else runs
-            lanes = runs.rename({"value": "participant"}).select(self.who.cast(pl.Int64) * LANE)
-            at += np.repeat(lanes.to_series().to_numpy(), runs["len"].to_numpy())
-        rows = pl.DataFrame({"at": at}).hstack(rows.get_columns())
-        if not rows["at"].is_sorted():
-            rows = rows.sort("at")
-        self._kept[Logs.present, table] = self._last(rows["at"].to_numpy())
-        if not device or not rows["device"].count():
-            return rows.drop(device)
-        owners = rows["at"].to_numpy()[_device_runs(rows)] // LANE
-        return rows.drop(device) if np.diff(owners).all() else rows
-
-    def runs(self, table: str) -> pl.DataFrame | None:
-        """The `value` and `len` of each run of one participant's rows, if that is known without reading."""
-        return None
-
-    def times(self, table: str) -> Integers:
-        """The distinct instants of a table's rows."""
-        at = self.load(table, ())["at"].to_numpy()
-        return at if (at[1:] > at[:-1]).all() else at[np.diff(at, prepend=-1) > 0]
 
     def rows(self, table: str, *columns: str) -> pl.DataFrame:
         """A table's distinct rows. Those of a sampled one are from one phone at a time, and have an `end`."""
@@ -195,9 +122,8 @@ class Logs:
             return None
         found = np.zeros(rows.height, dtype=bool)
         for own in phones(rows.with_row_index()):
-            found[own["index"].to_numpy()] = (self._styles_of(table, own) == CHANGE)[
-                own["at"].to_numpy() // LANE
-            ]
+            style = self._styles_of(table, own)[own["at"].to_numpy() // LANE]
+            found[own["index"].to_numpy()] = style == CHANGE
         return found
 
     def held(self, table: str) -> Spans:
@@ -215,21 +141,13 @@ class Logs:
         return self.once(Logs._present) if self.horizon is None else self.horizon
 
     def _present(self) -> Integers:
-        present = np.zeros(len(self.participants), dtype=np.int64)
-        for table in filter(self.source.has, SIGNS_OF_LIFE):
-            if (Logs.present, table) not in self._kept:  # any reading leaves the table's last positions here
-                self.read(table, ())
-            present = np.maximum(present, self._kept[Logs.present, table])
-        return present
+        lasts = map(self.last_row, filter(self.source.has, SIGNS_OF_LIFE))
+        return reduce(np.maximum, lasts, np.zeros(len(self.participants), dtype=np.int64))
 
     def _awake(self) -> Spans:
         """When some log had a row every day."""
         logs = (self.read(table, ())["at"].to_numpy() for table in filter(self.source.has, SIGNS_OF_LIFE))
         return Spans.union(*map(silence.between_changes, logs))
-
-    def _last(self, at: Integers) -> Integers:
-        """Per participant, the last of some sorted positions; an earlier lane's if they have none."""
-        return np.r_[0, at][np.searchsorted(at, np.arange(1, len(self.participants) + 1) * LANE)]
 
     def _off(self) -> Spans:
         tables = list(filter(self.source.has, SIGNS_OF_LIFE))
@@ -280,7 +198,7 @@ class Logs:
             states = own.select(*keys, "end").join(
                 self._states(table.name), on=keys, how="left", nulls_equal=True, maintain_order="left"
             )
-        is_replaced = self._last(at) < self._last(every.to_numpy())  # by another phone
+        is_replaced = self.last(at) < self.last(every.to_numpy())  # by another phone
         end, is_held = silence.held_on_change(
             table.name, states, self.off(), self.present() * ~is_replaced, lambda: self.once(Logs._awake)
         )
@@ -295,15 +213,6 @@ class Logs:
     def _states(self, table: str) -> pl.DataFrame:
         columns = STATES.get(table, ())
         return distinct(self.ranked(table, columns), [], columns)
-
-    def phones_in(self, own: pl.DataFrame) -> dict[int, tuple[str, str | None]]:
-        """For each lane that has rows, their participant and device."""
-        bounds = np.searchsorted(own["at"].to_numpy(), np.arange(len(self.participants) + 1) * LANE)
-        lanes = np.flatnonzero(np.diff(bounds))
-        devices = own["device"].gather(bounds[lanes]) if "device" in own.columns else [None] * len(lanes)
-        return {
-            who: (self.participants[who], device) for who, device in zip(lanes.tolist(), devices, strict=True)
-        }
 
     def _styles_of(self, table: str, own: pl.DataFrame) -> Styles:
         """The style of each lane, in rows of one phone each."""
@@ -321,13 +230,6 @@ def style_in(known: Phones, participant: str, device: str | None) -> str:
     return next(iter(own.values())) if len(own) == 1 and (device is None or None in own) else ""
 
 
-def phones(rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """Everyone's first phone, then everyone's second, and so on."""
-    if "rank" not in rows.columns or rows.is_empty():
-        return iter([rows])
-    return (rows.filter(rank=rank) for rank in rows["rank"].unique().sort())
-
-
 def _one_phone(each: list[pl.DataFrame]) -> pl.DataFrame:
     """Sorted rows. Where a participant's phones overlap, the one with most rows alone counts."""
     if len(each) == 1:
@@ -341,44 +243,6 @@ def _one_phone(each: list[pl.DataFrame]) -> pl.DataFrame:
     after = merged["at"].to_numpy()
     following = np.append(after, np.iinfo(np.int64).max)[np.searchsorted(after, after, "right")]
     return merged.with_columns(end=np.minimum(merged["end"].to_numpy(), following))
-
-
-def _device_runs(rows: pl.DataFrame) -> Integers:
-    """The first row of each run of one participant and phone."""
-    at, phone = rows["at"].to_numpy(), rows["device"]
-    if not len(at):
-        return at
-    people = np.searchsorted(at, np.arange(at[-1] // LANE + 1) * LANE)
-    return np.union1d(people, phone.ne_missing(phone.shift()).arg_true().to_numpy())
-
-
-def _ranked(rows: pl.DataFrame) -> pl.DataFrame:
-    if "device" not in rows.columns:
-        return rows
-    firsts, own = _device_runs(rows), ("who", "device")
-    lengths = np.diff(firsts, append=rows.height)
-    runs = rows[firsts].select("device", who=pl.col("at") // LANE, length=lengths)
-    ranks = (
-        runs.group_by(own)
-        .agg(pl.sum("length"))
-        .sort("length", "device", descending=[True, False])
-        .select(*own, rank=pl.int_range(pl.len()).over("who"))
-    )
-    rank = runs.join(ranks, on=own, nulls_equal=True, maintain_order="left")["rank"]
-    return rows.with_columns(rank=np.repeat(rank.to_numpy(), lengths))
-
-
-def distinct(rows: pl.DataFrame, identity: Sequence[str], others: Sequence[str]) -> pl.DataFrame:
-    """One row per instant, phone and `identity`. Of rows that disagree, the same wins in any order."""
-    at = rows["at"].to_numpy()
-    if (at[1:] > at[:-1]).all():
-        return rows
-    keys = ["at", *(["rank"] if "rank" in rows.columns else []), *identity]
-    if keys == ["at"] and not others:
-        return rows.filter(np.diff(at, prepend=-1) > 0)
-    order = list(dict.fromkeys([*keys, *others]))
-    is_new = pl.any_horizontal(pl.col(key).ne_missing(pl.col(key).shift()) for key in keys)
-    return rows.sort(order, nulls_last=True).filter(is_new)
 
 
 def styles_found(source: Tables, table: str, participants: Sequence[str]) -> pl.DataFrame:

@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 
 from mdf.study import silence, styles
-from mdf.study.logs import SAMPLED, Logs, distinct, phones, style_in
+from mdf.study.lanes import distinct, phones
+from mdf.study.logs import SAMPLED, Logs, style_in
 from mdf.study.steps import SIGNS_OF_LIFE
 from mdf.study.styles import BURSTS, CHANGE, LONGEST_PERIOD, MOVEMENT, RECENT, STATES, TIMER
 from mdf.study.timeline import LANE, Integers, Spans

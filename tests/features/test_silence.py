@@ -279,3 +279,24 @@ def test_a_log_on_change_that_stops_gives_nulls():
     activity = rows(minutes, walking=[100, 0] * 100, still=[0, 100] * 100)
     display = rows(range(0, 6000, 300), state=["on", "off"] * 10)
     assert values("activity_still_minutes", row=2, activity=activity, display=display) == (None,)
+
+
+def test_an_import_reports_its_style_and_stores_an_override(tmp_path):
+    summary = mdf.import_table("battery", charged_overnight(), tmp_path / "inferred")
+    assert "logged on change (1 phone)" in str(summary)
+    mdf.import_table("battery", charged_overnight(), tmp_path / "named", logging="timer")
+    for study, style, is_inferred in (("inferred", "change", True), ("named", "timer", False)):
+        assert logging_styles(tmp_path / study).select("style", "inferred").rows() == [(style, is_inferred)]
+        found = mdf.compute_features(tmp_path / study, timezone="UTC")["battery_charge_minutes"].item()
+        assert (found == 420) == is_inferred
+        plugged = context_at(tmp_path / study, rows([300]), timezone="UTC")["plugged"].item()
+        assert plugged is (True if is_inferred else None)
+
+
+def test_imports_refuse_milliseconds_and_set_status_rows_aside(tmp_path):
+    with pytest.raises(MdfError, match="must be in seconds"):
+        mdf.import_table("app_events", rows(range(6), app="chat", duration=30_000.0), tmp_path / "study")
+    scans = rows([0, 1], address=["disabled", "watch"])
+    assert mdf.import_table("bluetooth_scans", scans, tmp_path / "study").kept == 1
+    with pytest.warns(UserWarning, match="a radio's status"):
+        assert values("bluetooth_scans,bluetooth_devices", bluetooth_scans=scans) == (1, 1)
