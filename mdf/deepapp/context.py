@@ -16,6 +16,7 @@ from mdf.features.app_history import CONTEXTS
 from mdf.features.context import SENSORS, context_at
 from mdf.features.context_columns import PLACE
 from mdf.features.context_lookup import FIX, KEYS
+from mdf.features.latest import with_latest
 from mdf.places.model import ASSIGNED, PlaceModel
 from mdf.places.rolling import RollingPlaces
 from mdf.schema import TIME
@@ -86,17 +87,18 @@ class Senses:
         participants = rows["participant"].unique().to_list()
         if self.places:
             groups = (set(people).intersection(participants) for people in study.batches("location"))
+            numbered = moments.select(KEYS).with_row_index()
             fixes = pl.concat(
-                _last_fixes(study, people, moments) for people in [*filter(None, groups), set()]
+                _last_fixes(study, people, numbered) for people in [*filter(None, groups), set()]
             )
-            seen = _with_latest(moments.select(KEYS).with_row_index(), fixes.with_columns(logged="time"))
+            seen = numbered.join(fixes, on="index", how="left", maintain_order="left")
             assigned = pl.concat(
                 places.assign(part.with_columns(time="logged")).with_columns(part["index"])
                 for places, part in (rolling.split(seen) if rolling else [(self.places, seen)])
             ).sort("index")
             rows = rows.hstack(assigned.select(*_PLACE_COLUMNS, *(POI_COLUMNS if self.pois else ())))
         if self.stations:
-            rows = _with_latest(rows, self._stations(study, participants))
+            rows = _with_station(rows, self._stations(study, participants))
         values = np.empty((rows.height, len(self.inputs)), np.float32)
         for column, (name, category) in enumerate(self.inputs):
             values[:, column] = (rows[name] if category is None else rows[name] == category).cast(pl.Float32)
@@ -175,7 +177,7 @@ def _encode(
                 values[column] = math.copysign(math.log1p(abs(value)), value)
 
 
-def _with_latest(moments: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+def _with_station(moments: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
     return moments.join_asof(
         rows,
         on="time",
@@ -187,12 +189,18 @@ def _with_latest(moments: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _last_fixes(study: Study, participants: set[str], moments: pl.DataFrame) -> pl.DataFrame:
-    """The sorted fixes that are the last before some moment. Of dense GPS, few are."""
+    """For the `index` of each of their moments, the fix that holds then, and when it was `logged`."""
     fixes = study.table("location", participants).select(FIX)
-    times = fixes.select(*KEYS, taken="time").collect()  # a study stores them in order
-    last = _with_latest(moments.select(KEYS), times).select("participant", time="taken")
-    found = fixes.join(last.lazy(), on=KEYS, how="semi").collect(engine="streaming")
-    return found.sort(*KEYS, "latitude", "longitude")
+    theirs = moments.filter(pl.col("participant").is_in(participants))
+    # Of dense GPS few fixes are the last before a moment, so only the times of all are held.
+    times = fixes.select(*KEYS, logged="time").collect()
+    last = with_latest(study, "location", theirs, times, PLACE.tolerance).drop("time")
+    keys = ["participant", "logged"]
+    found = (
+        fixes.rename({"time": "logged"}).join(last.lazy(), on=keys, how="semi").collect(engine="streaming")
+    )
+    found = found.sort(*keys, "latitude", "longitude").unique(keys, keep="last")
+    return last.join(found, on=keys).drop("participant")
 
 
 def _number_of(station: str) -> int:

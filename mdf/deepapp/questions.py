@@ -6,7 +6,7 @@ import numpy as np
 
 from mdf.deepapp.log import Log
 from mdf.features.app_history_state import NEVER
-from mdf.features.timeline import ranges
+from mdf.study.timeline import ranges
 
 SLOTS, ACTIVE_SLOTS, NEXT_APP = PROTOCOLS = ("slots", "active-slots", "next-app")
 _APP_BITS = 32

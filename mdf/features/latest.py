@@ -21,7 +21,7 @@ MILLISECOND = timedelta(milliseconds=1)
 
 @dataclass(frozen=True, eq=False)
 class Latest:
-    """Looks up readings for sorted positions `at`, whose lanes are those of `people`."""
+    """Looks up readings for positions `at`, whose lanes are those of `people`."""
 
     logged: Logged
     people: list[str]
@@ -68,15 +68,14 @@ class Latest:
 def with_latest(
     readings: Study | Frames, table: str, moments: pl.DataFrame, rows: pl.DataFrame, tolerance: timedelta
 ) -> pl.DataFrame:
-    """Sorted `moments` with the columns of the last of `rows` strictly before each, where that still holds.
+    """`moments` with the columns of the last of `rows` strictly before each, where that still holds.
 
-    Both have `participant` and `time`. `rows` are sorted, and were worked out from the rows of `table`.
+    Both have `participant` and `time`. `rows` stand for those of `table`. Of equal times the last counts.
     """
-    people = moments["participant"].unique(maintain_order=True).to_list()
-    rows = rows.filter(pl.col("participant").is_in(people))
-    at, times = (
-        frame.select(position(number_among(people), pl.col("time"))).to_series().to_numpy()
-        for frame in (moments, rows)
-    )
+    people = moments["participant"].unique().sort().to_list()
+    placed = position(number_among(people), pl.col("time")).alias("_at")
+    rows = rows.filter(pl.col("participant").is_in(people)).with_columns(placed)
+    rows = rows if rows["_at"].is_sorted() else rows.sort("_at", maintain_order=True)
+    at, times = moments.select(placed).to_series().to_numpy(), rows.drop_in_place("_at").to_numpy()
     found = Latest(Logged(readings), people, at, strictly_before=True).rows(table, times, tolerance)
     return moments.hstack(rows.drop("participant", "time")[found])

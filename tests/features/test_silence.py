@@ -1,14 +1,17 @@
 """What a silence means in each style of logging, against values worked out by hand."""
 
+import math
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
 import pytest
 
 import mdf
+from mdf.deepapp.context import Senses
 from mdf.errors import MdfError
 from mdf.features.context import context_at
 from mdf.features.coverage import logging_styles
+from mdf.tasks.pcars.situations import situations
 
 MONDAY = datetime(2024, 1, 1, tzinfo=UTC)
 
@@ -300,3 +303,22 @@ def test_imports_refuse_milliseconds_and_set_status_rows_aside(tmp_path):
     assert mdf.import_table("bluetooth_scans", scans, tmp_path / "study").kept == 1
     with pytest.warns(UserWarning, match="a radio's status"):
         assert values("bluetooth_scans,bluetooth_devices", bluetooth_scans=scans) == (1, 1)
+
+
+def test_models_know_the_place_through_a_silence_on_movement(make_study):
+    """Four days of trips at 08:00 and 17:00, with no fix in between."""
+    trips = [
+        (day * 1440 + start + m, m if start == 480 else 20 - m)
+        for day in range(4)
+        for start in (480, 1020)
+        for m in range(21)
+    ]
+    minutes, steps = zip(*trips, strict=True)
+    study = make_study(location=rows(minutes, latitude=[45 + step / 400 for step in steps], longitude=9.0))
+    moments = rows([600, 3 * 1440 + 120, 3 * 1440 + 720]).cast({"time": pl.Datetime("ms", "UTC")})
+    first, night, noon = situations(study, study.clock(), moments, ["place"])["place"]
+    assert first is None  # nothing had shown the style yet
+    assert None not in (night, noon) and night != noon
+    senses = Senses.fit(study, None)
+    away = senses.at(study, moments).vector[:, senses.names.index("at_work")]
+    assert away.tolist() == pytest.approx([0, 0, math.log(2)], abs=1e-3)

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from mdf.features.timeline import position, ranges
+from mdf.study.timeline import position, ranges
 from mdf.tasks.splits import codes
 from mdf.units import MINUTE_MS
 

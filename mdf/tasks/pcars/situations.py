@@ -8,6 +8,7 @@ import polars as pl
 from mdf.features.context import COLUMNS, SENSORS, context_at
 from mdf.features.context_labels import with_label
 from mdf.features.context_sources import Frames
+from mdf.features.latest import with_latest
 from mdf.schema.sensors import ACTIVITIES
 from mdf.study.clock import Clock
 from mdf.study.study import Study
@@ -56,10 +57,7 @@ def situations(
         for people in [*readings.batches(*(OWN_SOURCES[name] for name in own)), []]:
             is_theirs = left["participant"].is_in(people) | (not people)
             theirs, left = left.filter(is_theirs), left.filter(~is_theirs)
-            found = (
-                _own_context(name, readings.table(OWN_SOURCES[name], people), theirs, hindsight)
-                for name in own
-            )
+            found = (_own_context(name, readings, people, theirs, hindsight) for name in own)
             pieces.append(theirs.select("_row", *found))
         rows = rows.hstack(pl.concat(pieces).sort("_row").drop("_row"))
     return rows.drop(KEYS)
@@ -84,7 +82,10 @@ def _as_categories_and_readings(sensed: pl.DataFrame) -> pl.DataFrame:
     return sensed.with_columns(pl.exclude(pl.Float32).cast(pl.String))
 
 
-def _own_context(name: str, rows: pl.LazyFrame, moments: pl.DataFrame, hindsight: bool) -> pl.Series:
+def _own_context(
+    name: str, readings: Study | Frames, people: list[str], moments: pl.DataFrame, hindsight: bool
+) -> pl.Series:
+    rows = readings.table(OWN_SOURCES[name], people)
     if name == "label":
         labels = rows if hindsight else rows.filter(~pl.col("inferred").fill_null(False))
         return with_label(moments.select(KEYS), labels.collect())["label"]
@@ -93,18 +94,15 @@ def _own_context(name: str, rows: pl.LazyFrame, moments: pl.DataFrame, hindsight
         north = (pl.col("latitude") * 111_320 / PLACE_METRES).floor()
         east = pl.col("longitude") * 111_320 / PLACE_METRES * (north * PLACE_METRES / 111_320).radians().cos()
         rows = rows.select(*KEYS, place=north.cast(pl.Int64) * 2**20 + east.floor().cast(pl.Int64))
-        return _latest(rows, moments, name, timedelta(hours=1))
-    joined = pl.col("bssid").filter(pl.col("connected")).min()
-    return _latest(rows.group_by(KEYS).agg(network=joined), moments, name, SENSORS["wifi"].tolerance)
-
-
-def _latest(rows: pl.LazyFrame, moments: pl.DataFrame, name: str, tolerance: timedelta) -> pl.Series:
-    found = moments.lazy().join_asof(
-        rows.sort(*KEYS, name),
-        on="time",
-        by="participant",
-        tolerance=tolerance,
-        allow_exact_matches=False,
-        check_sortedness=False,
+        tolerance = timedelta(hours=1)
+    else:
+        # A scan that does not say which network is connected leaves the last word on that standing.
+        tells = pl.col("connected").is_not_null() | pl.col("bssid").is_null()
+        rows = (
+            rows.filter(tells).group_by(KEYS).agg(network=pl.col("bssid").filter(pl.col("connected")).min())
+        )
+        tolerance = SENSORS["wifi"].tolerance
+    known = rows.sort(*KEYS, name).collect(engine="in-memory")
+    return with_latest(readings, OWN_SOURCES[name], moments.select(KEYS), known, tolerance)[name].cast(
+        pl.String
     )
-    return found.select(pl.col(name).cast(pl.String)).collect(engine="in-memory").to_series()
