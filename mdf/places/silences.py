@@ -107,12 +107,13 @@ def time_within(tracks: Tracks, rows: Integers, track: Integers, start: Integers
 def place_reaches(track: Integers, lat: np.ndarray, lon: np.ndarray, inferred: Integers) -> np.ndarray:
     """How far each stay may lie from its place's centre, in metres.
 
-    A trip logger may stop some way from the door, and somewhere else each time. How far its long stays fall
-    from the nearest of the few before them shows by how much.
+    A log on movement stops short of the spot, on whichever side it is reached from. A trip logger may stop
+    further off still, and how far its long stays fall from the nearest of the few before them shows how far.
     """
+    least = np.where(inferred > 0, 2 * PLACE_RADIUS, PLACE_RADIUS)
     long = np.flatnonzero(inferred >= HOUR_MS)
     if not len(long):
-        return np.full(len(track), PLACE_RADIUS)
+        return least
     nearest = np.full(len(long), np.inf)
     for lag in range(1, EARLIER_STAYS + 1):
         later, earlier = long[lag:], long[:-lag]
@@ -124,4 +125,4 @@ def place_reaches(track: Integers, lat: np.ndarray, lon: np.ndarray, inferred: I
     usual *= np.bincount(who, minlength=lanes) >= FEWEST_RETURNS
     # People spend nights and working days at few places, so those stays can reach further without mixing.
     times = np.select([inferred >= NIGHT, inferred > 0], [5, 2], 0)
-    return (times * usual[track]).clip(PLACE_RADIUS, SAME_SPOT)
+    return (times * usual[track]).clip(least, SAME_SPOT)

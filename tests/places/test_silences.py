@@ -63,6 +63,13 @@ def test_a_trip_logger_gets_its_home(world, make_study, late, scatter, period):
         assert world.north(PlaceModel.fit(source, timezone="UTC").homes) == pytest.approx([0, WORK], abs=25)
 
 
+def test_a_place_reached_from_two_sides_is_one_place(world):
+    from_south = trips(world, [0])
+    turned = 2 * world.degrees(WORK + 40)[0] - pl.col("latitude")
+    from_north = trips(world, [1]).with_columns(latitude=turned)
+    assert find_stays(pl.concat([from_south, from_north]))["place"].to_list() == [0, 0]
+
+
 def test_a_model_knows_no_silence_that_ends_after_its_cut_off(world, make_study):
     study = make_study(location=trips(world, range(5)))
     third_night_ends = 3 * 1440 + 480
