@@ -58,6 +58,7 @@ def screen(time: np.ndarray, lat: np.ndarray, lon: np.ndarray, accuracy: np.ndar
             if (new, error, lat[row], lon[row]) >= (old, accuracy[held], lat[held], lon[held]):
                 continue
             count -= 1
-        time[count], lat[count], lon[count], accuracy[count] = time[row], lat[row], lon[row], error
-        count += 1
+        if count < row:
+            time[count], lat[count], lon[count] = time[row], lat[row], lon[row]
+        accuracy[count], count = error, count + 1
     return count

@@ -15,6 +15,7 @@ from mdf.places.sphere import distance
 from mdf.places.tracks import Tracks
 from mdf.schema import TABLES, TIME
 from mdf.study.clock import Clock
+from mdf.study.timeline import ranges
 from mdf.units import DAY_MS, HOUR_MS
 
 HOMES = TABLES["homes"]
@@ -172,7 +173,7 @@ def _periods(
 
 
 def _days_covered(first: np.ndarray, last: np.ndarray) -> int:
-    return len({day for days in map(range, first.tolist(), (last + 1).tolist()) for day in days})
+    return len(np.unique(ranges(first, last + 1)[1]))
 
 
 def _largest_night_cluster(tracks: Tracks, spans: pl.DataFrame, clock: Clock) -> pl.DataFrame:

@@ -129,10 +129,12 @@ def _start_of_journey(fixes: Fixes, origin: int, row: int) -> int:
 @register_jitable
 def _is_onward(fixes: Fixes, first: int, middle: int, last: int, speed: float, other: int) -> bool:
     """Whether two steps do not turn back, and the one from `other` is of a pace with the `speed` in doubt."""
-    longer = max(metres_between(fixes, first, middle), metres_between(fixes, middle, last))
-    pace = speed_between(fixes, other, other + 1)
-    is_far = metres_between(fixes, other, other + 1) > min(RETURN, longer / 2)
-    return is_far and speed / 2 <= pace <= IN_THE_AIR and metres_between(fixes, first, last) > longer
+    earlier, later = metres_between(fixes, first, middle), metres_between(fixes, middle, last)
+    metres, longer = earlier if other == first else later, max(earlier, later)
+    pace = SECOND_MS * metres / (fixes.time[other + 1] - fixes.time[other])
+    if metres <= min(RETURN, longer / 2) or not speed / 2 <= pace <= IN_THE_AIR:
+        return False
+    return metres_between(fixes, first, last) > longer
 
 
 @register_jitable

@@ -1,6 +1,7 @@
 """Telling a change of home or work from a trip, or from nights at a friend's."""
 
 import numpy as np
+from numba import njit
 
 MOVE_COST = 6.5  # in days that disagree: a new home must win seven more nights than the old
 LONGEST_ABSENCE = 28  # days; whoever is back by then was away, and had not moved
@@ -28,14 +29,17 @@ def find_moves(voted: np.ndarray, days: np.ndarray) -> list[tuple[int, int, int]
     return moves
 
 
+@njit(cache=True, nogil=True)
 def _steadiest_path(voted: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     """The place in force on each day, such that days that disagree and moves cost least (Viterbi)."""
     costs = np.zeros((len(voted) + 1, len(candidates)))
     for day, place in enumerate(voted):
-        costs[day + 1] = np.minimum(costs[day], costs[day].min() + MOVE_COST) + (candidates != place)
-    path, state = np.empty_like(voted), costs[-1].argmin()
-    for day in reversed(range(len(voted))):
+        moved = costs[day].min() + MOVE_COST
+        for state, candidate in enumerate(candidates):
+            costs[day + 1, state] = min(costs[day, state], moved) + (candidate != place)
+    path, state = np.empty(len(voted), np.int64), int(costs[-1].argmin())
+    for day in range(len(voted) - 1, -1, -1):
         path[day] = candidates[state]
         if costs[day, state] > costs[day].min() + MOVE_COST:
-            state = costs[day].argmin()
+            state = int(costs[day].argmin())
     return path
