@@ -23,7 +23,9 @@ _SPEED, _PLACE, _AT_PLACE = pl.col("speed"), pl.col("place"), pl.col("place_minu
 
 
 def _variance(offsets: pl.Expr) -> pl.Expr:
-    return (mean_over_time(offsets**2) - mean_over_time(offsets) ** 2).clip(0)
+    """Over time, of values that are never null."""
+    weighted, total = offsets * MINUTES, MINUTES.sum()
+    return ((weighted * offsets).sum() / total - (weighted.sum() / total) ** 2).clip(0)
 
 
 def _offsets(rows: pl.DataFrame) -> pl.DataFrame:

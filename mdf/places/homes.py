@@ -155,12 +155,17 @@ def _periods(
         places, counts = np.unique(spell[spell >= 0], return_counts=True)
         # Between a room and a friend's, the nights alone cannot decide. One's own is visited on more days.
         rivals = places[counts >= CLOSE_SECOND * counts.max(initial=0)]
-        first, last = np.maximum(arrived, start) // DAY_MS, np.minimum(departed, end) // DAY_MS
-        claims = [
-            (_days_covered(first[visited == rival], last[visited == rival]), (spell == rival).sum(), rival)
-            for rival in rivals
-        ]
-        place = max(claims)[-1] if claims else None
+        place = rivals[0] if len(rivals) else None
+        if len(rivals) > 1:
+            first, last = np.maximum(arrived, start) // DAY_MS, np.minimum(departed, end) // DAY_MS
+            place = max(
+                (
+                    _days_covered(first[visited == rival], last[visited == rival]),
+                    (spell == rival).sum(),
+                    rival,
+                )
+                for rival in rivals
+            )[-1]
         row, agreeing = span | {"start": start, "end": end}, int((spell == place).sum())
         if agreeing < max(FEWEST_DAYS, routine.least_share * len(spell)):
             other = " away from home" if routine is WEEKDAYS else ""

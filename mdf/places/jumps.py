@@ -40,7 +40,7 @@ def drop_jumps(fixes: Fixes) -> int:
     while row < len(time):
         here = lat[kept - 1], lon[kept - 1]
         is_step = not is_within(*here, lat[row], lon[row], SHORTEST_REPLAY)
-        if is_step and _may_turn_back(lat, lon, kept - 1, row):
+        if is_step and _may_turn_back(lat, lon, accuracy, kept - 1, row):
             after = _end_of_replay(fixes, kept - 1, row)
             if after > row:
                 row = after
@@ -156,9 +156,9 @@ def _has_left(fixes: Fixes, origin: int, row: int) -> bool:
 
 
 @register_jitable
-def _may_turn_back(lat: np.ndarray, lon: np.ndarray, origin: int, row: int) -> bool:
+def _may_turn_back(lat: np.ndarray, lon: np.ndarray, accuracy: np.ndarray, origin: int, row: int) -> bool:
     """A quick test that spares most steps of a journey the search for a replay."""
-    if row + 1 == len(lat):
+    if row + 1 == len(lat) or accuracy[row + 1] >= TOWER_ACCURACY:
         return True
     onward = (lat[row] - lat[origin]) * (lat[row + 1] - lat[row])
     return onward + (lon[row] - lon[origin]) * (lon[row + 1] - lon[row]) <= 0
@@ -172,7 +172,10 @@ def _end_of_replay(fixes: Fixes, origin: int, row: int) -> int:
         return row
     step, speed = time[row] - time[origin], speed_between(fixes, origin, row)
     if back < len(time):
-        if metres_between(fixes, origin, back) >= metres_between(fixes, row, back):
+        witness = back  # a tower's position cannot tell which side the phone was on
+        while witness + 1 < min(len(time), back + RECENT) and fixes.accuracy[witness] >= TOWER_ACCURACY:
+            witness += 1
+        if metres_between(fixes, origin, witness) >= metres_between(fixes, row, witness):
             return row
         step = min(step, time[back] - time[back - 1])
     if step > BRIEF or _is_onward(fixes, origin - 1, origin, row, speed, origin - 1):

@@ -51,6 +51,17 @@ def test_a_replay_under_way_is_dropped(world, later):
     assert dropped(log(world, minutes, [80 * minute for minute in minutes], {10: 0})) == [10]
 
 
+def test_a_replay_before_a_bounce_is_dropped(world):
+    minutes, north = (
+        [*range(21), 25, 40, 41, 42, 600, 601],
+        [*range(0, 3001, 150), 0, *[-900] * 3, 3000, 3000],
+    )
+    fixes = log(
+        world, minutes, north, {21: 0, 22: None, 23: None, 24: None}, [15] * 22 + [120] * 3 + [15] * 2
+    )
+    assert 21 in dropped(fixes)
+
+
 def test_a_daily_round_without_noise_is_no_replay(world):
     out_and_back = [(day * 1440 + step, 300 * (5 - abs(step - 5))) for day in range(3) for step in range(11)]
     visits = [(5000 + 600 * step, 3000 * (step % 2)) for step in range(8)]
