@@ -11,7 +11,7 @@ from mdf.units import SECOND_MS
 
 CYCLE = 11  # minutes, of which the first holds a burst
 DISTANCE_FILTER = 50  # m
-LEAST_TOP_UP = 0.05  # of a full charge
+LEAST_TOP_UP = 0.07  # of a full charge; five points are one step on some iPhones, and no jump
 
 
 class Logger:
