@@ -21,6 +21,7 @@ CHARGED, FLAT = 0.8, 0.01  # battery levels; some phones stop charging at the fi
 JUMP_STEPS = 2  # a battery level that moved further between two rows went through changes that were lost
 OUTAGE = HOUR_MS  # an episode, or a model's input, outlasts a shorter one, such as a restart of the logger
 TOGETHER = 15 * MINUTE_MS  # when a phone goes off or comes on, its logs stop or start within this time
+_RISES_OFF_POWER = ((pl.col("level").shift(-1) > pl.col("level")) & ~pl.col("plugged")).fill_null(False)
 
 
 def observed_periods(at: Integers, nominal: int) -> Integers:
@@ -85,7 +86,12 @@ def held_on_change(
     until = np.where(is_last, np.maximum(present[at // LANE], at + MINUTE_MS), np.roll(at, -1))
     stop = off.next_start(at)
     until, longest = np.minimum(until, stop), longest_hold(table, rows)
-    holds = (until - at <= longest) & (is_last | ~jumps(table, rows))
+    has_jumped = jumps(table, rows) & ~is_last
+    holds = (until - at <= longest) & ~has_jumped
+    if has_jumped.any():
+        # The next row would pass for a late sample, but the phone was charged unseen before it.
+        is_topped_up = has_jumped & rows.select(_RISES_OFF_POWER).to_series().to_numpy()
+        end = np.where(is_topped_up, np.minimum(end, at + observed_periods(at, MINUTE_MS)[at // LANE]), end)
     if len(quiet := np.flatnonzero((until - at > longest) & (longest == LONGEST_HOLD))):
         _, counts, usual = _patience(at)
         length = (until - at)[quiet]

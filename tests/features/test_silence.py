@@ -52,6 +52,13 @@ def test_a_state_that_jumped_did_not_hold():
     assert 90 < discharge < 110  # to 08:30, and a usual wait after that
 
 
+def test_a_short_unlogged_charge_is_no_time_off_power():
+    battery = rows([0, 10, 20, 30, 55, 65], level=[0.8, 0.79, 0.78, 0.77, 0.96, 0.95], plugged=False)
+    found = mdf.compute_features({"battery": battery}, timezone="UTC", logging={"battery": "change"})
+    # To the row at 00:30 and a usual wait of 10 after it, then from 00:55 to a minute past the last row.
+    assert found["battery_discharge_minutes"].item() == pytest.approx(40 + 11)
+
+
 def test_a_state_does_not_hold_while_the_phone_is_off():
     found = values(POWER, battery=charged_overnight(), **timers([*range(60), *range(415, 660)]))
     assert found[:2] == pytest.approx((60, 240))
