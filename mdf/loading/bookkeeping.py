@@ -42,6 +42,12 @@ class Bookkeeper:
         self._met_again[source.id] = source
         self._repeated.add(source.id)
 
+    def expect_repeats(self) -> None:
+        """Note that any source in the ledger may be read once more."""
+        self._repeated |= set(
+            self._writer.stored("ledger").select("source").drop_nulls().unique().collect()["source"]
+        )
+
     def relabel(
         self, table: str, rows: pl.DataFrame, outcome: str, reason: pl.Expr | str | None = None
     ) -> None:
@@ -97,10 +103,12 @@ class Bookkeeper:
             self._store(change(concerned))
 
     def _not_yet_stored(self, entries: pl.DataFrame) -> pl.DataFrame:
-        is_repeat = pl.col("source").is_in(list(self._repeated)) & (pl.col("outcome") == ledger.DUPLICATE)
-        entries = entries.filter(~is_repeat.fill_null(False))
-        if entries["source"].has_nulls():  # a file that is not read is no source, and is met on every run
-            stored = self._writer.stored("ledger").filter(pl.col("source").is_null()).collect()
+        is_repeated = pl.col("source").is_in(list(self._repeated)).fill_null(False)
+        entries = entries.filter(~(is_repeated & (pl.col("outcome") == ledger.DUPLICATE)))
+        # A file that is not read is no source, and is met on every run.
+        may_be_listed = (is_repeated | pl.col("source").is_null()) & (pl.col("outcome") == ledger.SET_ASIDE)
+        if entries.select(may_be_listed.any()).item():
+            stored = self._writer.stored("ledger").filter(may_be_listed).collect()
             entries = entries.join(
                 stored, on=LEDGER.names, how="anti", nulls_equal=True, maintain_order="left"
             )

@@ -58,7 +58,7 @@ def forget_their_uploads(writer: Writer, register: Register, books: Bookkeeper) 
 def remove_their_name(writer: Writer, source: Source) -> None:
     """A file that is named after someone who withdrew loses that name, and so is not found again by it."""
     source.archive = without_codes(writer.manifest, source.archive)
-    root = Path(source.options.get("root") or source.path or "").parent
+    root = Path(source.options.get("root") or Path(source.path or "").parent).parent
     if source.path and Path(source.path).is_relative_to(root):
         name = Path(source.path).relative_to(root).as_posix()
         if without_codes(writer.manifest, name) != name:

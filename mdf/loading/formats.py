@@ -10,10 +10,11 @@ import polars as pl
 
 from mdf.loading.erasure import FURTHER_COLUMNS
 from mdf.loading.intake import Intake
+from mdf.loading.ledger import KEPT
 from mdf.loading.register import digest_of
 from mdf.loading.retraction import retract
 from mdf.privacy.withdrawn import WITHDRAWN, matches
-from mdf.readers import NAMING_PARTS, READERS, RELATIVE_TIMES
+from mdf.readers import NAMING_PARTS, READ_OTHERWISE_NOW, READERS, RELATIVE_TIMES
 from mdf.readers.batch import Batch, Origin, Reader, ReadOptions, Skipped
 from mdf.readers.tabular import Conventions
 from mdf.study.provenance import new_id
@@ -59,7 +60,9 @@ def load_files(
             elif format == "mdf":
                 withdrawn_lines = _lines_naming_withdrawn(loader, batch)
             loader.load(batch)
+    earlier_names = _names_read_by_format_1(loader) if format in READ_OTHERWISE_NOW else set()
     for source in begun.values():
+        source.was_read_by_format_1 = source.archive.rpartition("/")[2] in earlier_names
         note_use_of_zone(source, conventions)
         # A reader that gives its people a zone does so only if the study has none.
         source.needs_zone |= format in RELATIVE_TIMES or "timezones" in source.tables
@@ -69,6 +72,12 @@ def note_use_of_zone(source: Source, conventions: Conventions) -> None:
     """Note which of a source's times the study's zone placed, as far as its reading showed."""
     source.local_columns = sorted(conventions.wall_clock_columns - conventions.instant_columns)
     source.needs_zone = bool(conventions.wall_clock_columns & conventions.instant_columns)
+
+
+def _names_read_by_format_1(loader: Intake) -> set[str]:
+    is_untraced = pl.col("source").is_null() & pl.col("device").is_null() & (pl.col("outcome") == KEPT)
+    names = loader.writer.stored("ledger").filter(is_untraced).select(pl.coalesce("file", "archive")).unique()
+    return {name.rpartition("/")[2] for name in names.collect().to_series()}
 
 
 def _with_sources(batch: Batch, sources: list[Source | None]) -> Batch | None:

@@ -1,6 +1,7 @@
 """Which row stands when several sources speak of the same thing."""
 
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from itertools import permutations
 
 import polars as pl
@@ -12,10 +13,13 @@ from mdf.study.provenance import LINE, SOURCE, UNKNOWN, SourceSets
 from mdf.study.sources import CONTEXTKIT, IMPORT, Source
 
 REPLACED = "replaced by a later import"
+READ_ANEW = "an earlier mdf's reading of lines that were read anew"
 REPEATED = "repeated"  # another row says the same, or more; the ledger counts it as a duplicate
 ROSTER_SOURCE = 1  # the source of the rows that the roster gives to `participants`
 # Here any number of rows can be about one moment, so none contradicts another.
 UNKEYED = ("app_samples", "app_usage", "calendar", "cells", "multimedia")
+
+LONGEST_SCAN = timedelta(minutes=1)
 
 _REASON = pl.col("_reason")
 
@@ -31,10 +35,11 @@ def key_of(table: Table) -> list[str]:
 
 def has_precedence(table: Table, sources: Sequence[Source], has_untraced: bool) -> bool:
     """Whether any row of this table can stand in for another."""
-    imports = [source for source in sources if source.format == IMPORT and table.name in source.tables]
-    shapes = {tuple(source.columns) for source in imports}
-    differ = len(shapes) + has_untraced > 1 and bool(imports)
-    return bool(table.identity) or table.name == "participants" or differ or any(s.replaces for s in imports)
+    feeding = [source for source in sources if table.name in source.tables]
+    shapes = {tuple(source.columns) for source in feeding if source.format == IMPORT}
+    have_other_columns = bool(shapes) and len(shapes) + has_untraced > 1
+    stand_in = any(source.replaces or source.was_read_by_format_1 for source in feeding)
+    return bool(table.identity) or table.name == "participants" or have_other_columns or stand_in
 
 
 class Precedence:
@@ -47,6 +52,7 @@ class Precedence:
     def judged(self, rows: pl.DataFrame) -> pl.DataFrame:
         """`rows` with a `_reason` on those that do not stand. Those that already have one take no part."""
         work = self.comparable(rows).with_row_index("_row")
+        work = self._without_old_reading(work)
         if self._table.name not in UNKEYED:
             work = self._without_covered(self._without_replaced(work))
         if self._table.identity or self._table.name == "participants":
@@ -74,6 +80,20 @@ class Precedence:
                 given |= {name for name in values if theirs[name].count()}
             shapes.setdefault(frozenset(given.intersection(values)), []).append(number)
         return shapes
+
+    def _without_old_reading(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """What format 1 made of a file gives way to its new reading, for the phones and times in it."""
+        phone, time = [name for name in ("participant", "device") if name in self._table], pl.col("time")
+        for source in self._sources.values():
+            if source.was_read_by_format_1 and self._table.name in source.tables:
+                anew = rows.filter(self._sets.any_of(rows, source.number.__eq__))
+                # A scan's rows now have the time at which it began, and not the times of their lines.
+                spans = anew.group_by(phone).agg(
+                    _first=time.min(), _last=time.max() + LONGEST_SCAN * bool(self._table.item)
+                )
+                old = rows.filter(pl.col(SOURCE) == UNKNOWN).join(spans, on=phone, nulls_equal=True)
+                rows = _with_reason(rows, old.filter(time.is_between("_first", "_last")), READ_ANEW)
+        return rows
 
     def _without_replaced(self, rows: pl.DataFrame) -> pl.DataFrame:
         present = map(self._sources.get, self._sets.all_in(rows[SOURCE].unique()))

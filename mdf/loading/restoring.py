@@ -6,6 +6,7 @@ from mdf.errors import MdfError
 from mdf.files import PathLike
 from mdf.loading.corrections import stored_roster_file
 from mdf.loading.intake import Intake
+from mdf.loading.ledger import totals
 from mdf.study.integrity import Listed, faulty_files
 from mdf.study.manifest import DERIVED, MANIFEST, NOBODY, part_path, table_of, with_held
 from mdf.study.sources import CONTEXTKIT, Source
@@ -25,6 +26,8 @@ class Restoration:
         self._rows_before = {(table, owner): self._rows(table, owner) for table, owner, _, _ in self._faulty}
         for table, owner, name, _ in self._faulty:
             set_aside(writer, table, owner, name)
+        if any(table == "ledger" for table, _, _, _ in self._faulty):
+            writer.manifest.lines = totals(writer.stored("ledger"))
 
     def roster(self, loader: Intake, given: PathLike | None) -> PathLike | None:
         """The roster to apply: the one `given` or, if its rows were lost, the study's own file."""
@@ -44,6 +47,8 @@ class Restoration:
     def choose_sources(self, loader: Intake) -> None:
         lost = [(table_of(table), owner) for table, owner, name, _ in self._faulty if name != DERIVED]
         loader.is_correcting |= bool(self._faulty)
+        if ("uploads", NOBODY) in lost:  # every source looks new
+            loader.books.expect_repeats()
         for source in loader.register.sources:
             if source.id and not source.waiting and any(_may_feed(loader, source, *place) for place in lost):
                 if loader.register.is_at_hand(source):
@@ -68,6 +73,7 @@ class Restoration:
             for source in self._absent:
                 if _may_feed(loader, source, table_of(table), owner):
                     source.reread_because, source.is_excused = "a file of the study was damaged", True
+            loader.register.save()
 
     def _rows(self, table: str, owner: str) -> int:
         owned = (self._writer.manifest.owners(name).get(owner, {}) for name in with_held(table_of(table)))

@@ -13,7 +13,7 @@ from mdf.loading.dropping import Dropped, by_table
 from mdf.loading.intake import Intake, is_before
 from mdf.loading.ledger import DUPLICATE, KEPT, SET_ASIDE
 from mdf.loading.ownership import BEFORE_ENROLMENT
-from mdf.loading.precedence import REPEATED, REPLACED, Precedence, has_precedence
+from mdf.loading.precedence import READ_ANEW, REPEATED, REPLACED, Precedence, has_precedence
 from mdf.schema import Table
 from mdf.schema.sensors import HISTORY_TABLES
 from mdf.study.editing import data_tables, groups_of, pieces_of, rewrite
@@ -22,6 +22,12 @@ from mdf.study.merge import as_logged, merge
 from mdf.study.sources import IMPORT
 
 RESTORED = "restored"
+SENTENCES = {
+    WRONG_CLOCK: "Held back for a wrong clock, as they lie far from the person's other data: {}.",
+    REPLACED: "Replaced by a later import: {}.",
+    READ_ANEW: "Held back, as an earlier mdf made them of lines that have now been read anew: {}.",
+    RESTORED: "No longer held back: {}.",
+}
 
 
 def review(loader: Intake) -> None:
@@ -29,7 +35,7 @@ def review(loader: Intake) -> None:
     writer, changed = loader.writer, loader.changed_owners()
     manifest, people = writer.manifest, set[str]().union(*changed.values()) - {NOBODY}
     scattered = [participant for participant in people if has_several_eras(manifest, participant)]
-    counts: dict[str, Counter[str]] = {WRONG_CLOCK: Counter(), REPLACED: Counter(), RESTORED: Counter()}
+    counts = {change: Counter[str]() for change in SENTENCES}
     _drop_early_history(loader, people)
     timed, others = timed_tables(manifest), loader.register.others
     for table in map(writer.schema, data_tables(writer)):
@@ -43,14 +49,9 @@ def review(loader: Intake) -> None:
         for group in groups_of(writer, table.name, due) if due else ():
             for change, rows in _review_rows(loader, table, group, wrong).items():
                 counts.get(change, Counter())[table.name] += rows
-    sentences = {
-        WRONG_CLOCK: "Held back for a wrong clock, as they lie far from the person's other data: {}.",
-        REPLACED: "Replaced by a later import: {}.",
-        RESTORED: "No longer held back: {}.",
-    }
     for change, tables in counts.items():
         if +tables:
-            loader.note(sentences[change].format(by_table(tables)))
+            loader.note(SENTENCES[change].format(by_table(tables)))
     loader.mark_reviewed()
 
 

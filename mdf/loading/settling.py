@@ -67,7 +67,6 @@ def finish(
     if must_read and not (theirs or loader.is_correcting):
         _require_lines(loader)
     loader.agree()
-    loader.register.save()
     writer.rebuild_derived(everything=loader.is_correcting)
     return loader.summary
 
@@ -78,7 +77,6 @@ def _checkpoint(loader: Intake) -> None:
         review(loader)
     if not (loader.is_correcting or loader.costs):
         _close_books(loader)
-        loader.register.save()
         loader.writer.commit()
 
 
@@ -90,6 +88,7 @@ def _close_books(loader: Intake) -> None:
         forget_unclaimed(writer)
     for source in loader.register.others if manifest.withdrawn else ():
         remove_their_name(writer, source)
+    loader.register.save()
 
 
 def _to_read_again(loader: Intake) -> list[tuple[Source, str]]:

@@ -13,8 +13,9 @@ from mdf.publishing.dates import Sample, time_span
 from mdf.publishing.documents import files_in
 from mdf.publishing.free_text import free_text
 from mdf.publishing.policy import Policy, is_own_text, read_policy
-from mdf.publishing.scanning import READ_ERRORS, TRACES, Counts, read_unvouched
+from mdf.publishing.scanning import READ_ERRORS, Counts, read_unvouched
 from mdf.schema import TABLES, Column, Privacy, Table
+from mdf.study.provenance import PROVENANCE
 from mdf.study.study import Study
 
 
@@ -54,7 +55,7 @@ def _as_found(release: Study, name: str, schema: pl.Schema) -> Table:
     measures = [
         Column(column, "string" if dtype == pl.String else "float", Privacy.MEASURE)
         for column, dtype in schema.items()
-        if (dtype == pl.String or dtype.is_numeric()) and column != "participant" and column not in TRACES
+        if (dtype == pl.String or dtype.is_numeric()) and column != "participant" and column not in PROVENANCE
         if column not in declared or (name not in TABLES and declared[column].privacy is Privacy.MEASURE)
     ]
     return Table(declared.name, "", tuple(measures))

@@ -28,6 +28,7 @@ from mdf.study.journal import LOCK
 from mdf.study.output import check_destination
 from mdf.study.steps import STEPS
 from mdf.study.study import Study, StudyLike, open_study
+from mdf.study.styles import styles_of
 from mdf.study.writer import Writer, writing
 
 BATCH_VALUES = 20_000_000
@@ -116,6 +117,7 @@ def _build(source: Study, rules: Policy, target: Path, secret: Path) -> Release:
             is_wall_clock = rules.shift_times and disguise.times.has_zone
             writer.manifest.timezone = "UTC" if is_wall_clock else source.manifest.timezone
             writer.manifest.release = _account(writer, rules, contents, disguise)
+            writer.manifest.release["styles"] = _stated_styles(source, writer.tables, disguise)
         delete(scratch / LOCK)
         write_splits(Study(scratch))
         write_documents(Study(scratch), rules, target.name)
@@ -167,6 +169,19 @@ def _check(source: Study, policy: Policy, target: Path) -> None:
     for pattern in policy.keep_columns:
         if not matching(loosenable, pattern):
             raise unknown("column for keep_columns", pattern, loosenable)
+
+
+def _stated_styles(source: Study, tables: list[str], disguise: Disguise) -> dict[str, dict[str, str]]:
+    """By table, the logging style of each released participant for whom the sources stated just one."""
+    styles = {}
+    for table in (name for name in tables if name in TABLES and styles_of(TABLES[name])):
+        stated = source.declared_styles(table).select("participant", "style").unique()
+        certain = stated.filter(pl.col("participant").is_unique()).rows()
+        if released := {
+            disguise.participants[code]: style for code, style in certain if code in disguise.participants
+        }:
+            styles[table] = released
+    return styles
 
 
 def _write_tables(source: Study, writer: Writer, disguise: Disguise, tables: dict[str, list[Column]]) -> None:

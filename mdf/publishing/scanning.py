@@ -17,6 +17,7 @@ from mdf.progress import track
 from mdf.publishing.documents import CHECKSUMS, files_in
 from mdf.publishing.shapes import printable, shape_of
 from mdf.study.manifest import MANIFEST
+from mdf.study.provenance import PROVENANCE
 
 UNREADABLE = "damaged, or content that could not be checked"
 MAX_TEXT_BYTES = 256 * 2**20
@@ -24,10 +25,18 @@ GROUP_BYTES = 64 * 2**20
 _COORDINATE_NAME = re.compile(r"(^|_)(lat|lon|lng|latitude|longitude)($|_)", re.IGNORECASE)
 _LONG_NUMBER = (10**8, 10**15)
 _FILE = "(file)"
-TRACES = ("_source", "_line")
 # mdf's own digests and counters, which have the shapes of addresses and phone numbers by chance.
 _BOOKKEEPING = {"uploads": ("id", "digest", "details", "size"), "ledger": ("source",)}
-_DIGESTS = ("key_fingerprint", "inputs", "withdrawn", "withdrawn_phones", "shared", "numbers")
+_DIGESTS = (
+    "key_fingerprint",
+    "inputs",
+    "withdrawn",
+    "withdrawn_phones",
+    "shared",
+    "numbers",
+    "digest",
+    "stated_styles",
+)
 READ_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError, OSError)
 
 Counts = Counter[tuple[str, str]]  # by where and kind
@@ -64,7 +73,7 @@ def scan(folder: Path, sound: Collection[str], *, dates: bool = False, hidden: b
                 found += _in_text(name, paths[0])
                 continue
             bookkeeping = _BOOKKEEPING.get(table, ()) if name in sound else ()
-            traces = [column for column in rows.collect_schema() if column in TRACES]
+            traces = [column for column in rows.collect_schema() if column in PROVENANCE]
             found += _in_table(table, rows.drop(*traces, *bookkeeping, strict=False), paths, dates)
             found += Counter((f"{table}.{column}", "trace of a source file") for column in traces if hidden)
         except READ_ERRORS:

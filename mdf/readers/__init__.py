@@ -17,4 +17,6 @@ READERS = {
 NAMING_PARTS = {"mdf": 2, "geolife": 3}
 # These count time from a nominal midnight, and give UTC to their people if the study has no zone.
 RELATIVE_TIMES = ("sociopatterns", "copenhagen")
+# The same lines of these gave other rows when the study format was 1.
+READ_OTHERWISE_NOW = ("aware", "lsapp")
 FORMATS = ("contextkit", *READERS)

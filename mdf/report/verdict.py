@@ -7,6 +7,7 @@ from typing import Literal
 import polars as pl
 
 from mdf.loading.ownership import AFTER_LEAVING, BEFORE_ENROLMENT
+from mdf.loading.precedence import REPLACED
 from mdf.names import counted
 from mdf.report.facts import Facts
 from mdf.report.health import SILENT_AFTER, Health
@@ -100,8 +101,9 @@ def _of_health(health: Health, threshold: float) -> list[Finding]:
 
 
 def _of_ledger(facts: Facts) -> list[Finding]:
-    """Lines from outside a participant's enrolment, or on a sensor's status, are left out on purpose."""
-    is_loss = ~pl.col("reason").is_in([BEFORE_ENROLMENT, AFTER_LEAVING, RADIO_STATUS, FIX_STATUS, NO_NETWORK])
+    """Lines from outside an enrolment, on a sensor's status, or that were replaced are no loss."""
+    on_purpose = [BEFORE_ENROLMENT, AFTER_LEAVING, REPLACED, RADIO_STATUS, FIX_STATUS, NO_NETWORK]
+    is_loss = ~pl.col("reason").is_in(on_purpose)
     losses = facts.study.table("ledger").filter(is_loss, outcome="set_aside")
     unread = pl.col("archive").filter(pl.col("line").is_null())
     lost, files = losses.select(pl.sum("lines"), unread.n_unique()).collect().row(0)

@@ -73,6 +73,8 @@ def _ranks(column: pl.Series) -> np.ndarray:
     if column.dtype == TIME:
         return column.to_physical().fill_null(np.iinfo(np.int64).min).to_numpy()
     runs = column.cast(pl.String).rle().struct.unnest()
+    if runs.height == 1:
+        return np.zeros(len(column), np.uint8)
     codes = runs["value"].cast(pl.Enum(runs["value"].unique().drop_nulls().sort())).to_physical()
     ranks = (codes.cast(pl.UInt32) + 1).fill_null(0).shrink_dtype()
     return np.repeat(ranks.to_numpy(), runs["len"].to_numpy())

@@ -1,4 +1,4 @@
-"""Rebuilding the derived tables of a study that cannot be written to."""
+"""Rebuilding the derived tables of a study that is read-only, or that another command is writing to."""
 
 import atexit
 import copy
@@ -6,8 +6,12 @@ from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
+import polars as pl
+
 from mdf.scratch import scratch_folder
 from mdf.study.manifest import Manifest
+from mdf.study.part_files import ChangedError
+from mdf.study.study import Selection, Study
 from mdf.study.writer import Writer
 
 
@@ -19,6 +23,12 @@ class Overlay(Writer):
 
     def commit(self) -> None:
         raise NotImplementedError("The study is read-only.")
+
+    def _scan(self, name: str, select: Selection, schema: pl.Schema | None = None) -> pl.LazyFrame:
+        return Study._scan(self, name, select, schema)  # with no lock, files can be replaced at any time
+
+    def _move_to(self, manifest: Manifest) -> None:
+        raise ChangedError(self.path)
 
     def _staged_file(self, name: str) -> Path:
         return _scratch() / name

@@ -14,7 +14,9 @@ from mdf.errors import MdfError
 from mdf.study.journal import committed
 from mdf.study.manifest import Part, part_path
 
-CELLS_AT_ONCE = 32_000_000
+# A command reads in small pieces, and runs again if a commit comes between two. A user's own query cannot be
+# run again for them, so all but the largest are read in one piece.
+COMMAND_CELLS, QUERY_CELLS = 32_000_000, 256_000_000
 BYTES_AT_ONCE = 2**18
 ATTEMPTS = 20  # to read some files between two commits
 
@@ -69,7 +71,7 @@ def scan_files(files: list[Path], schema: pl.Schema) -> pl.LazyFrame:
 
 
 def scan_one_commit(
-    study: Path, files: list[File], newer_files: Callable[[], list[File]], schema: pl.Schema
+    study: Path, files: list[File], newer_files: Callable[[], list[File]], schema: pl.Schema, is_command: bool
 ) -> pl.LazyFrame:
     """The rows of `files` or, if a commit has replaced some by the time they are read, of `newer_files`."""
     if not files:
@@ -84,11 +86,11 @@ def scan_one_commit(
             rows = rows if predicate is None else rows.filter(predicate)
             return rows.select(columns or schema.names()).collect()
 
-        current, has_begun = files, False
+        current, has_begun, cells = files, False, COMMAND_CELLS if is_command else QUERY_CELLS
         for _attempt in range(ATTEMPTS):
             left = most
             try:
-                groups = up_to(CELLS_AT_ONCE // len(columns or schema), current, lambda file: file.part.rows)
+                groups = up_to(cells // len(columns or schema), current, lambda file: file.part.rows)
                 for group in list(groups) or [[]]:
                     yield _checked(study, group, lambda paths, left=left: query(paths, left))  # type: ignore[misc]
                     has_begun = True

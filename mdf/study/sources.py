@@ -61,6 +61,7 @@ class Source:
     gaps: list[Gap] = field(default_factory=list)
     withdrawn_span: list[int] = field(default_factory=list)  # its times, if it names someone who withdrew
     is_untraced: bool = False  # format 1 read it, and did not record which rows it gave
+    was_read_by_format_1: bool = False  # a file of its name was, in a format that is now read otherwise
     reread_because: str = ""  # why it has to be read again
     is_excused: bool = False  # the user agreed to go on without that, until the file is back
 

@@ -17,7 +17,12 @@ COLUMNS = pl.Schema({"participant": pl.String(), "device": pl.String(), SOURCE: 
 def stated_styles(study: "Study", table: str, rows: pl.LazyFrame) -> pl.DataFrame:
     """For each participant and device, the style that the latest source of its `rows` stated, if any did."""
     uploads = study.stored("uploads").collect()
-    stated = _of_contextkit(study, uploads) if study.schema(table).period else []
+    stated: list[tuple[str, str | None, str, int]] = []
+    if study.schema(table).period:
+        stated += _of_contextkit(study, uploads)
+    # A release has no sources, and keeps the style of each participant whose phones all had the same.
+    released = study.manifest.release.get("styles", {}).get(table, {})
+    stated += [(participant, None, style, 0) for participant, style in released.items()]
     sources = from_rows(uploads.filter(pl.col("details").str.contains('"styles"', literal=True)))
     if by_number := {source.number: source for source in sources if table in source.styles}:
         sets = SourceSets(study.manifest.shared)

@@ -11,7 +11,7 @@ from mdf.files import PathLike
 from mdf.schema import TABLES, Table
 from mdf.study.clock import Clock
 from mdf.study.info import participants_of
-from mdf.study.journal import committed, finish_interrupted
+from mdf.study.journal import NotWritableError, committed, finish_interrupted
 from mdf.study.manifest import MANIFEST, NOBODY, Manifest, part_path, table_of
 from mdf.study.part_files import ChangedError, File, scan_one_commit
 from mdf.study.parts import Place
@@ -20,6 +20,7 @@ from mdf.study.stated_styles import COLUMNS, stated_styles
 from mdf.study.steps import have_same_inputs, is_stale, steps_behind
 
 BATCH_ROWS = 2_000_000
+WRITER_WAIT_SECONDS = 1.0  # before a reader derives what it needs for itself
 
 Selection = Callable[[Manifest], list[Place]]  # picks some of a table's parts
 
@@ -32,7 +33,7 @@ class Study:
         finish_interrupted(self.path)
         self._stamp = self._manifest_stamp()
         self._manifest = committed(self.path).manifest
-        self._overlay: Study | None = None  # holds what a read-only study could not store
+        self._overlay: Study | None = None  # holds what a read-only or busy study could not store
         self._current: set[str] = set()  # tables found up to date since the manifest was read
         self._styles: dict[tuple[str, str], pl.DataFrame] = {}
         self.is_pinned = False
@@ -42,7 +43,7 @@ class Study:
 
     @property
     def manifest(self) -> Manifest:
-        if (stamp := self._manifest_stamp()) != self._stamp:
+        if not self.is_pinned and (stamp := self._manifest_stamp()) != self._stamp:
             self._move_to(committed(self.path).manifest)
             self._stamp = stamp
         return self._manifest
@@ -122,7 +123,7 @@ class Study:
         return self._scan(name, lambda manifest: manifest.listed(name, derived=False), schema)
 
     def pinned(self) -> "Study":
-        """This study as it is now. Once another command has changed it, reading raises `ChangedError`."""
+        """This study as it is now. Reading a file that has been replaced since raises `ChangedError`."""
         study = Study(self.path)
         study.is_pinned = True
         return study
@@ -150,7 +151,9 @@ class Study:
             self._make_current(name)
             return files()
 
-        return scan_one_commit(self.path, files(), newer_files, schema or self.schema(name).polars_schema)
+        return scan_one_commit(
+            self.path, files(), newer_files, schema or self.schema(name).polars_schema, self.is_pinned
+        )
 
     def _file(self, relative: str) -> Path:
         return self._overlay._file(relative) if self._overlay else self.path / relative
@@ -165,10 +168,12 @@ class Study:
         from mdf.study.writer import writing  # the writer is itself a Study
 
         try:
-            with writing(self.path) as writer:
+            with writing(self.path, wait=WRITER_WAIT_SECONDS) as writer:
                 writer.table(table)
-        except PermissionError:
+        except (PermissionError, NotWritableError):
             self._derive_elsewhere(table)
+        else:
+            self._move_to(committed(self.path).manifest)
 
     def _derive_elsewhere(self, table: str) -> None:
         from mdf.study.overlay import Overlay

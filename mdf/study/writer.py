@@ -284,10 +284,11 @@ class Writer(Study):
 
 
 @contextmanager
-def writing(study: StudyLike, *, create: bool = False) -> Iterator[Writer]:
+def writing(study: StudyLike, *, create: bool = False, wait: float | None = None) -> Iterator[Writer]:
     """Lock a study, and commit the block's changes if it succeeds.
 
     With `create` it may be a new one, which is removed again if the block fails before any row is stored.
+    `wait` is how many seconds to wait for another writer, if not the usual ones.
     """
     folder = study.path if isinstance(study, Study) else Path(study).absolute()
     is_new, is_abandoned = not folder.exists(), False
@@ -296,7 +297,7 @@ def writing(study: StudyLike, *, create: bool = False) -> Iterator[Writer]:
     elif Study(folder).manifest.release:
         raise journal.NotWritableError(f"{folder} is a release, and is frozen. Work on its working study.")
     try:
-        with journal.locked(folder):
+        with journal.locked(folder, wait):
             writer = Writer(folder)
             try:
                 migrate(writer)

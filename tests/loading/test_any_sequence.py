@@ -21,7 +21,7 @@ from mdf.privacy.key import settle_key
 from mdf.study.writer import writing
 
 SEEDS = range(*map(int, os.environ.get("MDF_SEQUENCES", "0:12").split(":")))
-STEPS = 9
+FEWEST_STEPS, MOST_STEPS = 3, 9
 FIRST_DAY, DAYS = date(2024, 3, 26), 9  # Europe's clocks change on the sixth
 ZONES = ("Europe/Rome", "America/New_York", "Asia/Tokyo", "Europe/Paris")
 INSTALLS, CODES = "abcd", ("ann", "bob", "cat", "dan", "eve")
@@ -147,7 +147,7 @@ class World:
 
     def upload(self):
         name = self.write_upload(self.random.choice(INSTALLS))
-        if not self.attempt(f"ingest {name}", lambda: self.ingest(self.study, self.uploads, self.settings)):
+        if not self.attempt(f"ingest {name}", lambda: mdf.ingest(self.uploads, self.study)):
             (self.uploads / name).unlink()
             del self.loaded[name]
 
@@ -345,7 +345,7 @@ def test_a_study_equals_the_one_built_afresh(seed, tmp_path, monkeypatch):
     monkeypatch.setenv("MDF_KEY", str(tmp_path / "shared.key"))
     world = World(tmp_path, seed)
     try:
-        for _ in range(STEPS):
+        for _ in range(world.random.randint(FEWEST_STEPS, MOST_STEPS)):
             world.step()
         stored = tables_of(world.study)
         assert differences(stored, tables_of(world.afresh())) == {}
