@@ -189,14 +189,13 @@ class Intake:
             )
 
     def _note_numbers(self, batch: Batch, sources: list[Source]) -> None:
-        given = _with_defaults(batch.rows)
-        for column in batch.table.columns:
-            if column.identifier == "phone" and column.name in given.columns:
-                for origin, numbers in given.group_by("_origin").agg(pl.col(column.name).unique()).rows():
-                    kind = kind_of(pl.Series(numbers, dtype=pl.String))
+        for column in (c.name for c in batch.table.columns if c.identifier == "phone"):
+            if column in batch.rows.columns:
+                given = _with_defaults(batch.rows).select("_origin", column).unique()
+                for origin, kind in given.select("_origin", kind=kind_of(pl.col(column))).unique().rows():
                     sources[origin].numbers = max(sources[origin].numbers, kind)
                 if batch.table.name == "hardware":
-                    remember_numbers(self.writer.manifest, self.pseudonyms, given[column.name])
+                    remember_numbers(self.writer.manifest, self.pseudonyms, given[column])
 
     def _refuse_history(self, rows: pl.DataFrame) -> pl.DataFrame:
         joined = self.enrolment.of(rows["participant"].drop_nulls().unique(), self.ownership)

@@ -20,24 +20,30 @@ INTERNATIONAL, NATIONAL = "international", "national"
 def remember_numbers(manifest: Manifest, pseudonyms: Pseudonyms, numbers: pl.Series) -> None:
     """Note the hashes of participants' `numbers`, given in clear, and whether a region completed them."""
     given = numbers.cast(pl.String).unique().drop_nulls().sort()
-    for text, pseudonym in zip(given, pseudonyms.of(given, "phone"), strict=True):
-        if pseudonym and (kind := kind_of(pl.Series([text]))):
-            spellings = [spelling.encode() for spelling in _spellings(text.strip(), pseudonyms.phone_region)]
-            hashes = pl.Series([hashlib.new(name, text).hexdigest() for name in HASHES for text in spellings])
-            known = manifest.numbers.get(pseudonym, {"kind": kind, "hashes": []})
-            manifest.numbers[pseudonym] = {
-                "kind": max(kind, known["kind"]),
-                "hashes": sorted({*known["hashes"], *pseudonyms.of(hashes, "phone")}),
-            }
+    kinds = pl.select(kind_of(pl.lit(given))).to_series()
+    hashes = [
+        (pseudonym, kind, hashlib.new(name, spelling.encode()).hexdigest())
+        for text, pseudonym, kind in zip(given, pseudonyms.of(given, "phone"), kinds, strict=True)
+        if pseudonym and kind
+        for spelling in _spellings(text.strip(), pseudonyms.phone_region)
+        for name in HASHES
+    ]
+    keyed = pseudonyms.of(pl.Series([hashed for _, _, hashed in hashes], dtype=pl.String), "phone")
+    for (pseudonym, kind, _), hashed in zip(hashes, keyed, strict=True):
+        known = manifest.numbers.setdefault(pseudonym, {"kind": kind, "hashes": []})
+        known.update(kind=max(kind, known["kind"]), hashes=sorted({*known["hashes"], hashed}))
 
 
-def kind_of(values: pl.Series) -> str:
-    """`NATIONAL` if any phone number lacks its country code, else `INTERNATIONAL`; empty if there is none."""
-    texts = values.cast(pl.String).unique().drop_nulls().str.strip_chars().str.to_lowercase()
-    numbers = texts.filter(texts.str.contains(f"^{PHONE_NUMBER}$") & ~texts.str.contains(r"^(-\d|0+)$"))
-    if numbers.is_empty():
-        return ""
-    return INTERNATIONAL if numbers.str.contains(r"^(tel:)?\+").all() else NATIONAL
+def kind_of(values: pl.Expr) -> pl.Expr:
+    """For each value, `INTERNATIONAL`, `NATIONAL`, or empty if it is no phone number.
+
+    Of several kinds, the greatest is the one that depends most on a region.
+    """
+    text = values.cast(pl.String).str.strip_chars().str.to_lowercase()
+    is_number = text.str.contains(f"^{PHONE_NUMBER}$") & ~text.str.contains(r"^(-\d|0+)$")
+    has_country_code = text.str.contains(r"^(tel:)?\+")
+    kind = pl.when(has_country_code).then(pl.lit(INTERNATIONAL)).otherwise(pl.lit(NATIONAL))
+    return pl.when(is_number).then(kind).otherwise(pl.lit(""))
 
 
 def depends_on_region(kind: str, before: str | None, after: str | None) -> bool:
