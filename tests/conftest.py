@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -117,3 +119,27 @@ def studentlife(data, tmp_path_factory):
     folder, source = tmp_path_factory.mktemp("studentlife") / "study", data / "studentlife"
     mdf.ingest(source / "uploads", folder, roster=source / "roster.csv", timezone="America/New_York")
     return mdf.open(folder)
+
+
+KILL_AT_RENAME = """
+import os, sys, mdf
+left, replace, study = int(sys.argv[2]), os.replace, sys.argv[1]
+def dying(*arguments):
+    global left
+    if (left := left - 1) < 0:
+        os._exit(9)
+    replace(*arguments)
+os.replace = dying
+"""
+
+
+@pytest.fixture
+def killed():
+    """Run a line on `study` in a process that dies after so many renames. Returns whether it did."""
+
+    def run(line, study, renames):
+        return (
+            subprocess.run([sys.executable, "-c", KILL_AT_RENAME + line, study, str(renames)]).returncode == 9
+        )
+
+    return run

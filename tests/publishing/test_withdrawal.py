@@ -1,6 +1,4 @@
 import shutil
-import subprocess
-import sys
 
 import polars as pl
 import pytest
@@ -10,17 +8,6 @@ import mdf
 T = 1522137600000
 MACS = {"ann": "00:00:5e:00:53:01", "bea": "00:00:5e:00:53:02", "cyd": "00:00:5e:00:53:03"}
 NUMBERS = {"ann": "+393330000001", "bea": "+393330000002", "cyd": "+393330000003"}
-KILL_AT_RENAME = """
-import os, sys, mdf
-left, replace = int(sys.argv[2]), os.replace
-def dying(*arguments):
-    global left
-    if (left := left - 1) < 0:
-        os._exit(9)
-    replace(*arguments)
-os.replace = dying
-mdf.withdraw(sys.argv[1], "bea")
-"""
 
 
 @pytest.fixture
@@ -108,10 +95,10 @@ def test_it_asks_first_and_names_what_still_holds_the_data(build, cli, contents,
 
 
 @pytest.mark.parametrize("renames", [0, 4])
-def test_a_kill_leaves_all_or_nothing(renames, build, contents):
+def test_a_kill_leaves_all_or_nothing(renames, build, contents, killed):
     study, without = build("study", ["ann", "bea", "cyd"]), build("without", ["ann", "cyd"])
     before = contents(study)
-    assert subprocess.run([sys.executable, "-c", KILL_AT_RENAME, study, str(renames)]).returncode == 9
+    assert killed("mdf.withdraw(study, 'bea')", study, renames)
     assert contents(study) == (contents(without) if renames else before)
     mdf.withdraw(study, "bea")
     assert contents(study) == contents(without)

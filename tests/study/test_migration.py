@@ -6,8 +6,6 @@ survey. Bob's AWARE screen log lit up locked for 10 s. Cat withdrew.
 """
 
 import json
-import subprocess
-import sys
 import zipfile
 from pathlib import Path
 
@@ -28,17 +26,6 @@ ROWS = {
     "location": 24,
     "mood": 2,
 }
-KILL_AT_RENAME = """
-import os, sys, mdf
-left, replace = int(sys.argv[2]), os.replace
-def dying(*arguments):
-    global left
-    if (left := left - 1) < 0:
-        os._exit(9)
-    replace(*arguments)
-os.replace = dying
-mdf.ingest([], sys.argv[1])
-"""
 
 
 @pytest.fixture
@@ -109,9 +96,9 @@ def test_its_release_opens(old):
 
 
 @pytest.mark.parametrize("renames", [0, 1, 8])
-def test_the_migration_survives_a_kill(renames, old):
+def test_the_migration_survives_a_kill(renames, old, killed):
     before = as_stored(old)
-    assert subprocess.run([sys.executable, "-c", KILL_AT_RENAME, old, str(renames)]).returncode == 9
+    assert killed("mdf.ingest([], study)", old, renames)
     assert is_whole(old, before) and version(old) == (2 if renames else 1)
     ingest(old)
     assert is_whole(old, before) and mdf.check(old).passed and version(old) == 2
