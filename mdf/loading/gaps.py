@@ -68,6 +68,8 @@ def with_admitted_lines(register: Register, ownership: Ownership, enrolment: Enr
 
 
 def _is_admitted(gap: Gap, ownership: Ownership, enrolment: Enrolment) -> bool:
+    if not (gap.participant or gap.device):  # no roster can give an owner to lines that name none
+        return False
     tenures = [(gap.participant, -EVER, EVER)] if gap.participant else ownership.spans(gap.device or "")
     for holder, first, last in tenures:
         if max(first, gap.first) > (latest := min(last, gap.last)):

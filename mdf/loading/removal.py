@@ -83,18 +83,15 @@ def remove(
 
 
 def _chosen(loader: Intake, text: str) -> list[Source]:
+    """The sources that the user means: by id, by path or folder, or else by name."""
     known, study = loader.register.sources, loader.writer.path
-    is_id = len(text) >= SHORTEST_ID
-    found = [source for source in known if is_id and source.id.startswith(text.lower())]
-    found = found or [source for source in known if source.path and _is_at(Path(source.path), Path(text))]
-    is_folder = bool(found) and all(not _is_at(Path(text), Path(source.path or "")) for source in found)
-    is_folder = is_folder and not found[0].id.startswith(text.lower())
-    found = found or [
-        source for source in known if text in (source.name, Path(source.path or source.name).name)
-    ]
-    if any(source.is_untraced for source in found) or (
-        is_id and not found and id_of(UNKNOWN).startswith(text)
-    ):
+    may_be_id = len(text) >= SHORTEST_ID
+    by_id = [source for source in known if may_be_id and source.id.startswith(text.lower())]
+    by_place = [source for source in known if text and source.path and _is_at(Path(source.path), Path(text))]
+    by_name = [source for source in known if text in (source.name, Path(source.path or source.name).name)]
+    found = by_id or by_place or by_name
+    means_untraced = not found and may_be_id and id_of(UNKNOWN).startswith(text)
+    if means_untraced or any(source.is_untraced for source in found):
         raise MdfError(
             f"An earlier mdf read {text} without recording which rows it gave, and none is deleted by a "
             "guess. Ingest the other sources into a new study."
@@ -102,22 +99,21 @@ def _chosen(loader: Intake, text: str) -> list[Source]:
     if not found:
         hint = suggestion(text, {source.name for source in known})
         raise MdfError(f"{study} has no source {text!r}.{hint} `mdf sources {study}` lists them.")
-    is_one_file = (
-        len({(source.path, source.digest, source.format) for source in found}) == 1
-        and found[0].format != IMPORT
-    )
-    if len(found) > 1 and not (is_folder or is_one_file):
+    is_folder = found is by_place and not any(_is_at(Path(text), Path(s.path or "")) for s in found)
+    # Each file in a tar or zip of another format is a source of its own.
+    is_archive = len({(s.path, s.digest) for s in found}) == 1 and all(s.format != IMPORT for s in found)
+    if len(found) > 1 and not (is_folder or is_archive):
         ids = some_of([source.id[:8] for source in found])
         raise MdfError(
-            f"{text} stands for {len(found)} sources of {study}: {ids}. Give the id of one; see `mdf "
-            "sources`."
+            f"{text} stands for {len(found)} sources of {study}: {ids}. Give the id of one; see "
+            "`mdf sources`."
         )
     return found
 
 
 def _is_at(path: Path, place: Path) -> bool:
     """Whether `path` is `place` or lies in it. Neither need exist any more."""
-    return bool(str(place)) and (path.resolve().is_relative_to(place.resolve()) or is_within(path, place))
+    return path.resolve().is_relative_to(place.resolve()) or is_within(path, place)
 
 
 def _narrow_declaration(loader: Intake, name: str) -> None:

@@ -1,10 +1,11 @@
 """Reading ContextKit uploads into a study, in bounded memory and on all cores."""
 
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from copy import deepcopy
 from functools import partial
 from itertools import chain, groupby, zip_longest
@@ -37,6 +38,8 @@ IN_HAND_BYTES = 576 * 2**20  # of sensor statistics, unpacked: the most that all
 OTHER_LOGS = 8  # times as much memory as sensor statistics take, byte for byte
 CHECKPOINT_SECONDS = 20.0  # or, in a study where one takes over a second, as many times that
 TASKS_PER_WORKER = 4  # between commits, on a cluster
+HEAVY_ROWS = MAX_ROWS // 4  # few bytes can make many rows, so such batches are loaded one at a time
+_ONE_HEAVY_BATCH = threading.Lock()
 ACCOUNTS = "osn_accounts.csv"
 
 File = tuple[Source, Upload, Member]
@@ -245,7 +248,12 @@ def _load(loader: Intake, probe: Probe, files: list[File], most: int) -> list[Sk
 
     for chunk in up_to(most, files, lambda file: _weight(probe, [file])):
         for some in up_to(MAX_ROWS, logs(chunk), lambda log: log.rows):
-            batch = parse(probe, some)
-            some.clear()  # frees the logs
-            loader.load(batch)
+            is_heavy = sum(log.rows for log in some) > HEAVY_ROWS
+            with _ONE_HEAVY_BATCH if is_heavy else nullcontext():
+                batch = parse(probe, some)
+                some.clear()  # frees the logs
+                loader.load(batch)
+                del batch
+            if is_heavy:
+                _return_freed_memory()
     return skipped

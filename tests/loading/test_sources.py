@@ -182,3 +182,9 @@ def test_a_flood_of_bad_lines_is_summed_up(lab, write_upload):
     write_upload({"battery.csv": battery(0)["battery.csv"] + "\nx\n" * 100_000}, "a")
     summary = lab.ingest()
     assert (summary.set_aside, summary.ledger.height) == (200_000, 1 + 100_000 + 2)
+
+
+def test_lines_with_no_device_are_no_reason_to_read_a_file_again(lab):
+    file = lab.write("screen.csv", f"timestamp,device_id,screen_status\n{T},a,1\n{T},0,1\n")
+    summary = lab.ingest(sources=file, format="aware")
+    assert (summary.kept, summary.set_aside, summary.notes) == (1, 1, [])
