@@ -15,7 +15,7 @@ from mdf.loading.ownership import Ownership
 from mdf.loading.precedence import ROSTER_SOURCE
 from mdf.loading.reassignment import reassign
 from mdf.loading.register import digest_of
-from mdf.loading.renaming import find_renamed, rename
+from mdf.loading.renaming import find_renamed, replace_codes
 from mdf.loading.rezoning import change_zone
 from mdf.loading.roster import read_roster
 from mdf.privacy.numbers import NATIONAL, depends_on_region, remember_numbers
@@ -23,7 +23,7 @@ from mdf.schema.records import ROSTER
 from mdf.schema.sensors import HISTORY_TABLES
 from mdf.study.clock import country_of, zone_named
 from mdf.study.editing import data_tables, pieces_of, remove_sources
-from mdf.study.manifest import UNLISTED
+from mdf.study.manifest import DROPPED_LINES, UNLISTED
 from mdf.study.provenance import LINE, SOURCE, UNKNOWN
 from mdf.study.sources import UNNAMED
 
@@ -60,12 +60,18 @@ def correct(
             source.is_excused &= not any(gap.device in changed for gap in source.gaps)
         if not before.has_roster:  # each install was a participant, who may now get a code
             unnamed = new.drop_nulls("device").select("device", participant=UNNAMED + pl.col("device"))
+            unnamed = unnamed.filter(pl.col("participant").is_in(writer.participants))
             old = pl.concat([old, ROSTER.conform(unnamed)])
-        renamed = find_renamed(manifest, old, new, _codes_with_rows(loader))
+        earlier = pl.concat([old, writer.stored(DROPPED_LINES).collect()])
+        renamed = find_renamed(manifest, earlier, new, _codes_with_rows(loader))
         is_for_all = before.has_roster != after.has_roster or have_times_moved
         if is_for_all or changed:
             reassign(loader, before, None if is_for_all else changed)
-        rename(loader, renamed)
+        replace_codes(loader, renamed, set(new["participant"]))
+        # What identifies someone who was dropped is held, as they may withdraw next or return renamed.
+        writer.replace(
+            DROPPED_LINES, earlier.filter(~pl.col("participant").is_in([*new["participant"], *renamed]))
+        )
     follow_withdrawals(loader)
 
 
@@ -90,6 +96,10 @@ def _store_roster(loader: Intake, file: PathLike) -> None:
     writer, manifest = loader.writer, loader.writer.manifest
     listed = read_roster(file, manifest.timezone, notes=loader.notes)
     remember_numbers(manifest, loader.pseudonyms, listed["number"])
+    if manifest.has_roster and not listed["device"].count():
+        raise MdfError(
+            "The roster lists no install, and would replace one that does. Give each line its `device`."
+        )
     manifest.has_roster = listed["device"].count() > 0
     writer.note_setting_files(file)
     is_file = isinstance(file, str | Path) and Path(file).is_file()

@@ -9,7 +9,7 @@ from mdf.loading.ownership import AFTER_LEAVING, BEFORE_ENROLMENT, NOT_IN_ROSTER
 from mdf.loading.register import Register
 from mdf.schema import Table
 from mdf.schema.sensors import HISTORY_TABLES
-from mdf.study.provenance import SOURCE, SourceSets, id_of
+from mdf.study.provenance import SOURCE, UNKNOWN, SourceSets, id_of
 from mdf.study.sources import EVER, Gap, Source
 
 
@@ -38,7 +38,12 @@ def note_gaps(
         .sort(SOURCE, "_device", "participant", "_first")
     )
     for number, install, participant, _, _, earliest, latest in found.rows():
-        for source in _sources(register, sets, number):
+        # Rows with no recorded source may have come from any upload of their install that format 1 read.
+        is_untraced = UNKNOWN in sets.members(number)
+        untraced = (
+            [s for s in register.uploads if s.is_untraced and s.device == install] if is_untraced else []
+        )
+        for source in (*_sources(register, sets, number), *untraced):
             is_history = source.dumps_history and table.name in HISTORY_TABLES
             gap = Gap(install, participant if source.has_codes else None, is_history, earliest, latest)
             if gap not in source.gaps:

@@ -12,7 +12,7 @@ import polars as pl
 
 from mdf.loading.ownership import Ownership
 from mdf.privacy.numbers import NATIONAL
-from mdf.privacy.withdrawn import digest, is_kept_out
+from mdf.privacy.withdrawn import digest, is_kept_out, keep_out
 from mdf.schema import TABLES, Privacy
 from mdf.study.identities import claims
 from mdf.study.manifest import Manifest
@@ -84,6 +84,16 @@ def remember_dates(manifest: Manifest, participant: str, lines: pl.DataFrame) ->
         identifiers[digest(manifest, str(device))]["dates"] = joined(spans)
 
 
+def remember_replaced_codes(manifest: Manifest, participant: str, codes: list[str]) -> None:
+    """Keep out the codes that the roster once had for someone who withdrew, until it lists them again."""
+    record = manifest.withdrawn_phones.setdefault(
+        digest(manifest, participant), {"identifiers": {}, "numbers": ""}
+    )
+    for code in codes:
+        keep_out(manifest, code)
+        record.setdefault("replaced_codes", []).append(digest(manifest, code))
+
+
 def roster_times(lines: pl.DataFrame) -> pl.DataFrame:
     """Roster lines as `remember` takes them."""
     return lines.with_columns(first=pl.col("start").dt.epoch("ms"), last=pl.col("end").dt.epoch("ms") - 1)
@@ -94,6 +104,12 @@ def without_withdrawn(manifest: Manifest, roster: pl.DataFrame) -> tuple[pl.Data
 
     Such a code may be the same person under a new name, so its line loses the install.
     """
+    listed_codes = {digest(manifest, code) for code in roster["participant"]}
+    for record in manifest.withdrawn_phones.values():
+        # A code that they once had, and that the roster lists again, turns out to be somebody else's.
+        for code in listed_codes.intersection(record.get("replaced_codes", ())):
+            record["replaced_codes"].remove(code)
+            manifest.withdrawn.pop(code, None)
     gone = [code for code in roster["participant"].unique() if is_kept_out(manifest, code)]
     for code in gone:  # it may list them with an install or a number that is new
         lines = roster_times(roster.filter(participant=code))

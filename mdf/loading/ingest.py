@@ -78,18 +78,20 @@ def ingest(
     with cluster.connected(scheduler), writing(study, create=bool(paths)) as writer:
         restoration = Restoration(writer, is_thorough=not paths)
         loader = Intake(writer, settle_key(writer, key), confirm)
+        loader.register.find_moved(paths)
         if format == CONTEXTKIT:
             own_files = [writer.path, loader.key_file, roster, config, *writer.manifest.setting_files]
             ignored = {Path(file).resolve() for file in own_files if isinstance(file, str | os.PathLike)}
+            ignored |= {Path(source.path) for source in loader.register.others if source.path}
             known = loader.register.meet_uploads(find_uploads(paths, ignored), loader.pseudonyms)
             loader.already_read = sum(not source.waiting for source in known)
-        correct(loader, timezone, phone_region, restoration.roster(loader, roster))
+        restoration.restore(loader, roster)
+        correct(loader, timezone, phone_region, roster)
         if config:
             _apply_config(loader, Path(config))
-        restoration.choose_sources(loader)
         if format != CONTEXTKIT and paths:
             load_files(loader, format, paths, columns or {})
-        return finish(loader, must_read=bool(paths), before_agreement=restoration.report)
+        return finish(loader, must_read=bool(paths), before_agreement=restoration.report_register)
 
 
 def _apply_config(loader: Intake, path: Path) -> None:

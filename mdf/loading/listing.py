@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from mdf.loading.precedence import ROSTER_SOURCE
 from mdf.study.commands import reads_study
 from mdf.study.editing import BOOKS
 from mdf.study.migration import sources_of_format_1
@@ -55,8 +56,9 @@ def sources(study: StudyLike) -> pl.DataFrame:
         )
         for s in sorted(loaded, key=lambda source: (source.order, source.name))
     ]
-    if untraced := rows.get(UNKNOWN):
-        note = "an earlier mdf stored these rows without their sources"
+    known = {ROSTER_SOURCE, *(source.number for source in loaded)}
+    if untraced := sum((tables for number, tables in rows.items() if number not in known), Counter[str]()):
+        note = "an earlier mdf stored these rows without their sources, or the list of sources was lost"
         listed.append(
             (id_of(UNKNOWN), "unknown", "not recorded", None, untraced.total(), sorted(untraced), note)
         )

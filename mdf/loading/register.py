@@ -9,7 +9,9 @@ from typing import Any
 import polars as pl
 
 from mdf.privacy.pseudonyms import Pseudonyms
+from mdf.readers import NAMING_PARTS
 from mdf.readers.contextkit.archives import UnreadableError, Upload, last_change
+from mdf.readers.pieces import files_in
 from mdf.study.provenance import new_id
 from mdf.study.sources import CONTEXTKIT, Source, from_rows, to_rows, upload_id
 from mdf.study.writer import Writer
@@ -161,6 +163,23 @@ class Register:
             source.size = path.stat().st_size
         self._by_content[format, digest, key] = self._by_path[place, key] = source
         return source
+
+    def find_moved(self, places: list[Path]) -> None:
+        """Look among these files and folders for the sources, other than uploads, that have moved."""
+        gone: dict[int, list[Source]] = {}
+        for source in self.others:
+            if source.path and not Path(source.path).is_file():
+                gone.setdefault(source.size, []).append(source)
+        for path, _ in files_in(places) if gone else ():
+            for source in gone.get(path.stat().st_size, ()):
+                # In some formats the name of a file's folder is the participant's code.
+                parts = NAMING_PARTS.get(source.format, 0)
+                is_named_alike = (
+                    not parts or path.resolve().parts[-parts:] == Path(source.path or "").parts[-parts:]
+                )
+                if is_named_alike and digest_of(path) == source.digest:
+                    source.path = str(path.resolve())
+                    self._by_path[source.path, source.options.get("known_as")] = source
 
     def is_as_met(self, upload: Source) -> bool:
         """As `is_at_hand`, for an upload that waits. One that has not been touched is not opened."""

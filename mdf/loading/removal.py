@@ -90,7 +90,9 @@ def _chosen(loader: Intake, text: str) -> list[Source]:
     by_place = [source for source in known if text and source.path and _is_at(Path(source.path), Path(text))]
     by_name = [source for source in known if text in (source.name, Path(source.path or source.name).name)]
     found = by_id or by_place or by_name
-    means_untraced = not found and may_be_id and id_of(UNKNOWN).startswith(text)
+    means_untraced = (
+        not found and loader.writer.manifest.untraced and may_be_id and id_of(UNKNOWN).startswith(text)
+    )
     if means_untraced or any(source.is_untraced for source in found):
         raise MdfError(
             f"An earlier mdf read {text} without recording which rows it gave, and none is deleted by a "

@@ -10,7 +10,7 @@ from mdf.loading.intake import Intake
 from mdf.loading.roster import IDENTIFIERS
 from mdf.schema import Privacy, Table
 from mdf.study.editing import data_tables, pieces_of, rewrite
-from mdf.study.manifest import Manifest
+from mdf.study.manifest import UNLISTED, Manifest
 from mdf.study.merge import as_logged
 
 
@@ -39,17 +39,41 @@ def find_renamed(
     return renamed
 
 
-def rename(loader: Intake, renamed: dict[str, str]) -> None:
-    """Give the new codes to the rows that name the old ones. Those of installs have been moved already."""
+def replace_codes(loader: Intake, renamed: dict[str, str], listed: set[str]) -> None:
+    """Remember the codes that were `renamed` in a roster that now has the codes `listed`."""
+    manifest = loader.writer.manifest
+    former = {code: renamed.get(present, present) for code, present in manifest.former_codes.items()}
+    manifest.former_codes = {code: present for code, present in former.items() if code != present}
+    replaced = {
+        code: renamed.get(present, present) for code, present in manifest.replaced_codes.items()
+    } | renamed
+    manifest.replaced_codes = {code: present for code, present in replaced.items() if code not in listed}
+    note_earlier_codes(manifest, list(renamed.items()))
+    if renamed:
+        _rename(loader, data_tables(loader.writer))
+
+
+def follow_replaced_codes(loader: Intake) -> None:
+    """A file that is loaded after a rename may still have the old code."""
+    if loader.writer.manifest.replaced_codes:
+        _rename(loader, sorted(loader.changed_owners().keys() & set(data_tables(loader.writer))))
+
+
+def _rename(loader: Intake, tables: list[str]) -> None:
+    """Give the new codes to the rows that name replaced ones. Those of installs have been moved already."""
     writer, manifest = loader.writer, loader.writer.manifest
+    renamed = manifest.replaced_codes
     counts: Counter[str] = Counter()
     found: set[str] = set()
-    for table in map(writer.schema, data_tables(writer)) if renamed else ():
+    for table in map(writer.schema, tables):
         columns = [column.name for column in table.columns if column.privacy is Privacy.PARTICIPANT]
         people = list(renamed) if columns == ["participant"] else None
         names_them = pl.any_horizontal(False, *(pl.col(name).is_in(list(renamed)) for name in columns))
         for name, owners, stored in pieces_of(writer, table.name, people) if columns else ():
-            if not _naming(table, stored, names_them).head(1).collect().is_empty():
+            if (
+                not name.startswith(UNLISTED)
+                and not _naming(table, stored, names_them).head(1).collect().is_empty()
+            ):
                 rows = stored.with_columns(as_logged(table)).collect()
                 theirs = rows.filter(names_them)
                 found |= renamed.keys() & set(theirs.select(columns).unpivot()["value"])
@@ -57,10 +81,8 @@ def rename(loader: Intake, renamed: dict[str, str]) -> None:
                 rewrite(writer, name, owners, rows.filter(~names_them.fill_null(False)), changed)
                 counts[table.name] += theirs.height
 
-    former = {code: renamed.get(present, present) for code, present in manifest.former_codes.items()}
-    former |= {code: renamed[code] for code in found}
-    manifest.former_codes = {code: present for code, present in former.items() if code != present}
-    note_earlier_codes(manifest, list(renamed.items()))
+    manifest.former_codes |= {code: renamed[code] for code in found}
+    manifest.replaced_codes = {code: present for code, present in renamed.items() if code not in found}
     for source in loader.register.sources:
         source.gaps = [
             gap._replace(participant=renamed.get(gap.participant or "", gap.participant))

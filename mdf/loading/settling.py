@@ -16,6 +16,7 @@ from mdf.loading.formats import load_files
 from mdf.loading.gaps import with_admitted_lines
 from mdf.loading.intake import Intake
 from mdf.loading.ledger import Summary
+from mdf.loading.renaming import follow_replaced_codes
 from mdf.loading.retraction import retract
 from mdf.loading.review import review
 from mdf.loading.tables import reload_table
@@ -43,8 +44,9 @@ def finish(
     theirs = forget_their_uploads(writer, loader.register, loader.books)
     due = _due(loader, readings)
     while True:
-        _read_again(loader, due)
-        read_waiting(loader, lambda: _checkpoint(loader))
+        read_again(loader, due)
+        read_waiting(loader, loader.register.uploads, lambda: _checkpoint(loader))
+        follow_replaced_codes(loader)
         review(loader)
         follow_withdrawals(loader)
         _follow_aliases(loader)
@@ -110,7 +112,7 @@ def _due(loader: Intake, readings: Counter[str]) -> list[Source]:
     return due
 
 
-def _read_again(loader: Intake, sources: list[Source]) -> None:
+def read_again(loader: Intake, sources: list[Source]) -> None:
     """Take out these sources and read them afresh. Uploads are left waiting, to be read with the new ones."""
     loader.is_correcting |= bool(sources)
     retract(loader, sources)

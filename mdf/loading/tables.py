@@ -14,6 +14,7 @@ import polars as pl
 from mdf.errors import MdfError, unknown
 from mdf.loading import table_rules
 from mdf.loading.conflicts import refuse_conflicts
+from mdf.loading.dropping import by_table
 from mdf.loading.durations import check_durations
 from mdf.loading.formats import note_use_of_zone
 from mdf.loading.intake import Intake
@@ -28,13 +29,14 @@ from mdf.readers.cells import Source as FileOrFrame
 from mdf.readers.matching import listed
 from mdf.readers.tabular import SYNONYMS, Conventions, Sheet, expected_names, type_pieces
 from mdf.schema import TABLES, Table
-from mdf.study.editing import pieces_of
+from mdf.study.editing import pieces_of, rows_by_source
 from mdf.study.provenance import new_id
 from mdf.study.sources import IMPORT, Source
 from mdf.study.study import Study
 from mdf.study.writer import Writer
 
 OPTIONS = ("--column", "--ignore", "--date-order", "--decimal")
+CORRECTABLE = ("participant", "timezone", "date_order", "decimal")
 # Here equal lines of one file are distinct things: two uses in one second, two cells of unknown id.
 REPEATING = ("app_events", "app_samples", "app_usage", "calendar", "cells", "multimedia")
 
@@ -79,6 +81,8 @@ def load_table(
     _set_precedence(loader, source, "replace" if table.name == "app_categories" else on_conflict)
     may_conflict = not (on_conflict or table.name == "app_categories")
     _load(loader, source, table, chain([first], sheets), conventions, may_conflict)
+    if on_conflict != "add":
+        _drop_other_readings(loader, source, may_replace=on_conflict == "replace")
     return source
 
 
@@ -156,6 +160,32 @@ def _set_precedence(loader: Intake, source: Source, on_conflict: str | None) -> 
             source.order = loader.register.next_order()
         source.replaces = on_conflict == "replace"
         loader.review_again(table)
+
+
+def _drop_other_readings(loader: Intake, source: Source, may_replace: bool) -> None:
+    """The same file with a corrected zone, date order or participant would otherwise be stored twice."""
+    writer, table = loader.writer, source.options["table"]
+    alike = [
+        other
+        for other in loader.register.others
+        if source.path
+        and (other.path, other.digest, other.options.get("table")) == (source.path, source.digest, table)
+    ]
+    for other in alike:
+        if not (changed := [name for name in CORRECTABLE if other.options[name] != source.options[name]]):
+            continue
+        givers = [set(writer.sets.members(number)) for number in rows_by_source(writer, [table])]
+        if any(other.number in one and source.number not in one for one in givers):
+            if not may_replace:
+                raise MdfError(
+                    f"{source.name} was imported before with another "
+                    f"{' and '.join(changed).replace('_', ' ')}, which gave other rows. Nothing was stored. "
+                    "Give --replace to take that import back, or --add to keep both (in Python, "
+                    "`on_conflict`)."
+                )
+            removed = retract(loader, [other])
+            loader.register.forget([other])
+            loader.note(f"Took back the earlier import of {source.name}: {by_table(removed)}.")
 
 
 def _load(

@@ -24,7 +24,7 @@ from mdf.progress import progress
 from mdf.readers.batch import Skipped
 from mdf.readers.contextkit.archives import Member, UnreadableError, Upload, upload_time
 from mdf.readers.contextkit.config import probes_by_file
-from mdf.readers.contextkit.parsing import MAX_ROWS, Log, parse, prepare
+from mdf.readers.contextkit.parsing import MAX_ROWS, Log, count_rows, parse, prepare
 from mdf.readers.contextkit.probes import PROBES, Probe, Statistics
 from mdf.schema.sensors import HISTORY_TABLES
 from mdf.study.branch import on_cluster
@@ -40,15 +40,17 @@ CHECKPOINT_SECONDS = 20.0  # or, in a study where one takes over a second, as ma
 TASKS_PER_WORKER = 4  # between commits, on a cluster
 HEAVY_ROWS = MAX_ROWS // 4  # few bytes can make many rows, so such batches are loaded one at a time
 _ONE_HEAVY_BATCH = threading.Lock()
+HIGH_PACKING = 30  # times smaller in the zip; a whole upload is about 4 times smaller
+TOO_MANY_ROWS = f"over {MAX_ROWS:,} lines and scan items"
 ACCOUNTS = "osn_accounts.csv"
 
 File = tuple[Source, Upload, Member]
 Group = list[list[Source]]  # each household's uploads, oldest first
 
 
-def read_waiting(loader: Intake, checkpoint: Callable[[], None]) -> None:
-    """Read every upload that waits and has an owner. `checkpoint` may commit between participants."""
-    ready = _ready(loader)
+def read_waiting(loader: Intake, uploads: list[Source], checkpoint: Callable[[], None]) -> None:
+    """Read those of `uploads` that wait and have an owner. `checkpoint` may commit between participants."""
+    ready = _ready(loader, uploads)
     if not ready:
         return
     household = loader.ownership.households(source.device or "" for source in ready)
@@ -71,10 +73,10 @@ def read_waiting(loader: Intake, checkpoint: Callable[[], None]) -> None:
                 due = now + CHECKPOINT_SECONDS * max(1, taken)
 
 
-def _ready(loader: Intake) -> list[Source]:
+def _ready(loader: Intake, uploads: list[Source]) -> list[Source]:
     """The uploads to read now. One that waited for the roster, and has gone since, is forgotten."""
     register = loader.register
-    due = [s for s in register.uploads if s.waiting and loader.ownership.tenures(s.device or "")]
+    due = [s for s in uploads if s.waiting and loader.ownership.tenures(s.device or "")]
     gone = [source for source in due if source.id and not register.is_as_met(source)]
     never_read = [source for source in gone if not (source.has_rows or source.gaps or source.is_untraced)]
     if never_read:
@@ -198,14 +200,29 @@ def _sorted_out(loader: Intake, group: Group) -> tuple[dict[str, list[list[File]
             loader.begin_reading(source)
             if upload.fault:
                 skipped.append(Skipped(upload.origin(), upload.fault))
+            too_large = _expanding_too_far(upload, probes)
             for member in upload.members:
-                if probe := probes.get(member.name.lower()):
+                if member in too_large:
+                    skipped.append(Skipped(upload.origin(member), TOO_MANY_ROWS, too_large[member]))
+                elif probe := probes.get(member.name.lower()):
                     own.setdefault(probe.name, []).append((source, upload, member))
                 else:
                     skipped.append(_unclaimed(source, upload, member))
         for name, files in own.items():
             logs.setdefault(name, []).append(files)
     return logs, skipped
+
+
+def _expanding_too_far(upload: Upload, probes: dict[str, Probe]) -> dict[Member, int]:
+    """A zip's highly packed logs, each with its lines, if together they make too many rows."""
+    counts = {}
+    for member in upload.members:
+        packed = member.entry.compress_size if member.entry else member.size
+        if member.size > max(HIGH_PACKING * packed, 2**17) and (probe := probes.get(member.name.lower())):
+            with suppress(UnreadableError):  # reported when the log is loaded
+                counts[member] = count_rows(probe, upload.read(member))
+    is_too_far = sum(rows for _, rows in counts.values()) > MAX_ROWS
+    return {member: lines for member, (lines, _) in counts.items() if is_too_far}
 
 
 def _bytes(files: list[File]) -> int:
@@ -242,7 +259,7 @@ def _load(loader: Intake, probe: Probe, files: list[File], most: int) -> list[Sk
                 continue
             rows_so_far[source.id] += log.rows
             if rows_so_far[source.id] > MAX_ROWS:
-                skipped.append(Skipped(log.origin, f"over {MAX_ROWS:,} lines and scan items", log.lines))
+                skipped.append(Skipped(log.origin, TOO_MANY_ROWS, log.lines))
             elif log.lines:
                 yield log
 

@@ -30,6 +30,7 @@ def settle_key(writer: Writer, file: PathLike | None = None) -> Path:
             _save(path, secrets.token_bytes(KEY_BYTES))
             writer.made_with_it.append(path)
         manifest.key_fingerprint, manifest.identity = _fingerprint(_read(path)), secrets.token_hex(10)
+        manifest.folder = str(writer.path.resolve())
         writer.commit()  # a new study opens from here on, whatever happens next
     return path
 

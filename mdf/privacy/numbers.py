@@ -75,6 +75,9 @@ def _spellings(text: str, region: str | None) -> set[str]:
 def forget_unclaimed(study: Study) -> None:
     """Drop the numbers that neither the roster nor a hardware log has any more."""
     if numbers := study.manifest.numbers:
-        tables = (study.stored(name).select("number").unique() for name in ("roster", *with_held("hardware")))
+        tables = (
+            study.stored(name).select("number").unique()
+            for name in (*with_held("roster"), *with_held("hardware"))
+        )
         claimed = set(pl.concat(tables).collect()["number"])
         study.manifest.numbers = {number: known for number, known in numbers.items() if number in claimed}

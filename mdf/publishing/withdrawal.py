@@ -26,7 +26,7 @@ from mdf.publishing.their_sources import forget_sources
 from mdf.schema import Privacy
 from mdf.schema.online import OUTSIDER
 from mdf.study.editing import data_tables, pieces_of, rows_by_source
-from mdf.study.manifest import UNLISTED, with_held
+from mdf.study.manifest import DROPPED_LINES, UNLISTED, with_held
 from mdf.study.sources import UNNAMED
 from mdf.study.study import StudyLike
 from mdf.study.writer import Writer, writing
@@ -129,6 +129,8 @@ def _remove(writer: Writer, result: Withdrawal) -> None:
     pseudonyms = _keep_out_codes(writer, participant)
     paired = erase_paired_sightings(writer, participant, pseudonyms)
     result.own_rows = _remove_own_rows(writer, participant)
+    if "known_homes" in result.own_rows:
+        result.notes.append("The file that was given to `mdf places --homes` holds their home.")
     handover.refresh(writer, Ownership(writer.stored("roster").collect(), manifest.has_roster))
     result.others_rows = dict(erase(writer, register) + Counter(bluetooth_scans=paired))
     books = Bookkeeper(writer)
@@ -142,8 +144,12 @@ def _remove(writer: Writer, result: Withdrawal) -> None:
 
 def _their_source_numbers(writer: Writer, participant: str, tables: list[str]) -> set[int]:
     numbers: set[int] = set()
-    for table in (name for name in tables if "participant" in writer.schema(name)):
-        numbers |= rows_by_source(writer, [table], [participant], pl.col("participant") == participant).keys()
+    for table in map(writer.schema, tables):
+        if columns := [column.name for column in table.columns if column.privacy is Privacy.PARTICIPANT]:
+            people = [participant] if columns == ["participant"] else None
+            numbers |= rows_by_source(
+                writer, [table.name], people, pl.any_horizontal(pl.col(columns) == participant)
+            ).keys()
     return numbers
 
 
@@ -155,6 +161,11 @@ def _keep_out_codes(writer: Writer, participant: str) -> Pseudonyms | None:
         *(code for code, present in manifest.former_codes.items() if present == participant),
     ]
     manifest.former_codes = {code: now for code, now in manifest.former_codes.items() if now != participant}
+    replaced = [code for code, present in manifest.replaced_codes.items() if present == participant]
+    manifest.replaced_codes = {
+        code: now for code, now in manifest.replaced_codes.items() if now != participant
+    }
+    handover.remember_replaced_codes(manifest, participant, replaced)
     posts = (
         writer.stored("posts", [participant]).select(pl.col("post").unique().drop_nulls()).collect()["post"]
     )
@@ -172,7 +183,10 @@ def _keep_out_codes(writer: Writer, participant: str) -> Pseudonyms | None:
 def _remember_phones(writer: Writer, participant: str) -> set[str]:
     """Put their installs and identifiers on record, and return the installs."""
     manifest, time = writer.manifest, pl.col("time").dt.epoch("ms")
-    lines = handover.roster_times(writer.stored("roster", [participant]).collect())
+    listed, dropped = (writer.stored(name, [participant]).collect() for name in ("roster", DROPPED_LINES))
+    # An install that was theirs on a dropped line may since have turned out to be somebody else's.
+    is_free = ~pl.col("device").is_in(writer.stored("roster").collect()["device"].implode())
+    lines = handover.roster_times(pl.concat([listed, dropped.with_columns(pl.when(is_free).then("device"))]))
     installs = set(lines["device"].drop_nulls())
     if participant.startswith(UNNAMED) and not manifest.has_roster:
         installs.add(participant.removeprefix(UNNAMED))
@@ -248,5 +262,8 @@ def _require_named(writer: Writer, participant: str) -> None:
         if column.privacy is Privacy.PARTICIPANT
     )
     known = set[str]().union(*found, *writer.manifest.releases.values(), *writer.manifest.models.values())
+    known |= set(writer.stored(DROPPED_LINES).collect()["participant"])
+    if present := writer.manifest.replaced_codes.get(participant):
+        raise MdfError(f"The roster now has {present!r} in place of {participant!r}. Withdraw that code.")
     if participant not in known:
         raise unknown("participant", participant, known)

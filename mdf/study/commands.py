@@ -7,11 +7,15 @@ from functools import wraps
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
+import polars as pl
+
 from mdf.errors import MdfError
 from mdf.files import PathLike
 from mdf.study.journal import without_other_writers
 from mdf.study.manifest import MANIFEST
+from mdf.study.moving import moved_along
 from mdf.study.part_files import ChangedError, DamagedError
+from mdf.study.sources import IMPORT
 from mdf.study.study import Study
 from mdf.study.writer import Writer
 
@@ -65,10 +69,10 @@ def refuse_source(out: PathLike, study: Study | PathLike) -> None:
     path, opened = Path(out), _as_study(study)
     if opened is None or not path.is_file():
         return
-    for source in _source_files(opened):
-        # Two names can be one file: through a link, or in another letter case.
-        if Path(source).is_file() and path.samefile(source):
-            raise MdfError(f"{out} is a file that {opened.path} was loaded from. Write to another name.")
+    # Two names can be one file: through a link, or in another letter case.
+    files = [Path(place) for file in _source_files(opened) for place in {file, moved_along(opened, file)}]
+    if any(file.is_file() and path.samefile(file) for file in files) or path.name in _untraced_names(opened):
+        raise MdfError(f"{out} is a file that {opened.path} was loaded from. Write to another name.")
 
 
 def _source_files(study: Study) -> list[str]:
@@ -77,6 +81,15 @@ def _source_files(study: Study) -> list[str]:
     except DamagedError:
         loaded = []
     return [*study.manifest.setting_files, *loaded]
+
+
+def _untraced_names(study: Study) -> set[str]:
+    """Of the files that it imported, format 1 recorded the name alone."""
+    if study.manifest.format_version > 1 and IMPORT not in study.manifest.untraced:
+        return set()
+    is_untraced = pl.col("source").is_null() & pl.col("device").is_null() & (pl.col("outcome") == "kept")
+    names = study.stored("ledger").filter(is_untraced).select("archive").unique().collect()["archive"]
+    return {name.rpartition("/")[2] for name in names}
 
 
 def _as_study(given: object) -> Study | None:

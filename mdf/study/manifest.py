@@ -18,6 +18,7 @@ NOBODY = ""  # owns the parts of rows that are not filed by participant
 # table's name, and the result is stored like a table of its own.
 HIDDEN = ".held/hidden/"  # rows with a wrong clock, and those that another source's row stands in for
 UNLISTED = ".held/unlisted/"  # rows of installs that were dropped from the roster
+DROPPED_LINES = UNLISTED + "roster"  # the last roster lines of the people who were dropped from it
 
 
 class Part(NamedTuple):
@@ -39,6 +40,7 @@ Parts = dict[str, dict[str, dict[str, Part]]]  # table -> owner -> name
 class Manifest:
     format_version: int = FORMAT_VERSION
     identity: str | None = None  # random, and new for a study that is made anew in the same place
+    folder: str | None = None  # where it was when it was last changed
     key_fingerprint: str | None = None
     timezone: str | None = None
     phone_region: str | None = None
@@ -47,6 +49,7 @@ class Manifest:
     roster_file: dict[str, str] = field(default_factory=dict)  # its path and checksum
     setting_files: list[str] = field(default_factory=list)  # rosters, configurations and maps that were read
     former_codes: dict[str, str] = field(default_factory=dict)  # as imports may spell it -> the present one
+    replaced_codes: dict[str, str] = field(default_factory=dict)  # the same, if no import has used it yet
     earlier_codes: dict[str, list[str]] = field(default_factory=dict)  # under which someone's rows once were
     numbers: dict[str, dict[str, Any]] = field(default_factory=dict)  # see mdf.privacy.numbers
     shared: dict[str, list[str]] = field(default_factory=dict)  # see mdf.study.provenance

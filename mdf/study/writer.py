@@ -21,6 +21,7 @@ from mdf.study import journal
 from mdf.study.manifest import MANIFEST, NOBODY, Manifest, Part, Parts, part_path
 from mdf.study.merge import in_stored_order, merge
 from mdf.study.migration import migrate
+from mdf.study.moving import follow_move
 from mdf.study.part_files import DamagedError, is_intact, scan_files
 from mdf.study.parts import Place, Run, encoded, places_of, runs
 from mdf.study.provenance import PROVENANCE, SOURCE, UNKNOWN, SourceSets, provenance_of
@@ -301,6 +302,7 @@ def writing(study: StudyLike, *, create: bool = False, wait: float | None = None
             writer = Writer(folder)
             try:
                 migrate(writer)
+                follow_move(writer)
                 yield writer
                 writer.commit()
                 if isinstance(study, Study):

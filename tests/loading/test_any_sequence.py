@@ -115,6 +115,11 @@ class World:
         """The installs of people who withdrew."""
         return {line.install for line in self.settings.roster if line.code in self.withdrawn}
 
+    @property
+    def codes(self):
+        """Those that a file may name: the roster's, and two that it never has."""
+        return [*sorted({line.code for line in self.settings.roster}), "yan", "zed"]
+
     def write_upload(self, install):
         first = self.random.randrange(DAYS - 2)
         times = [at(first + d, hour) for d in range(self.random.randint(1, 3)) for hour in (1, 12, 13, 23)]
@@ -163,7 +168,7 @@ class World:
         on_conflict = self.random.choice([None, "replace", "add"])
         keys = [
             (code, time)
-            for code in CODES[:3]
+            for code in self.codes
             for time in ("2024-03-27 09:00", "2024-03-31 02:30", "2024-04-01")
         ]
         lines = [f"{code},{time},{self.random.randrange(3)}" for code, time in self.random.sample(keys, 3)]
@@ -178,7 +183,7 @@ class World:
     def fixes(self):
         """Fixes by install or by code, in local time or UTC. They can move an enrolment."""
         column, suffix = self.random.choice(["device", "participant"]), self.random.choice(["", "Z"])
-        owners = self.random.sample(INSTALLS if column == "device" else CODES[:3], 2)
+        owners = self.random.sample(INSTALLS if column == "device" else self.codes, 2)
         days = self.random.sample(range(-1, DAYS), 2)
         lines = [
             f"{owner},{day(d)}T{hour}:00:00{suffix},45,9"

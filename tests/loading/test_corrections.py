@@ -109,7 +109,7 @@ def test_the_held_rows_of_someone_who_withdraws_go_too(lab, write_upload, decode
         write_upload(battery(0), install)
     lab.ingest("phonea,ann\nphoneb,robert\n")
     lab.ingest("phonea,ann\n")
-    assert mdf.withdraw(lab.study, "robert").own_rows == {"battery": 2}
+    assert mdf.withdraw(lab.study, "robert").own_rows == {"battery": 2, "roster": 1}
     assert "robert" not in decoded(lab.study) and "phoneb" not in decoded(lab.study)
     lab.ingest("phonea,ann\nphoneb,rob\n")
     assert owners(lab) == {"ann": 2}
@@ -235,3 +235,59 @@ def test_a_sound_copy_of_a_damaged_zip_is_read(lab, write_upload):
     write_upload(logs, "a")
     lab.ingest()
     assert mdf.info(lab.study)["lines"] == {"kept": 41, "duplicate": 0, "set_aside": 0}
+
+
+def test_an_import_under_a_code_that_was_replaced_asks_and_stays_out_after_a_withdrawal(lab, write_upload):
+    write_upload(battery(0), "a")
+    lab.ingest("a,annalisa\nb,bob\n")
+    lab.ingest("a,P1\nb,bob\n")
+    text = "participant,time,score\nannalisa,2024-03-04,1\n"
+    with pytest.raises(mdf.MdfError, match="rename 'annalisa' to 'P1'"):
+        lab.load("mood", text, **MEASURE)
+    with pytest.raises(mdf.MdfError, match="now has 'P1'"):
+        mdf.withdraw(lab.study, "annalisa")
+    mdf.withdraw(lab.study, "P1")
+    assert lab.load("mood", text, **MEASURE).kept == 0
+
+
+def test_someone_who_was_dropped_can_return_under_a_new_code(lab, write_upload):
+    write_upload(battery(0), "a")
+    lab.ingest("a,ann\nb,bob\n")
+    lab.load("mood", "participant,time,score\nann,2024-03-04,1\n", **MEASURE)
+    lab.ingest("b,bob\n")
+    lab.ingest("a,P1\nb,bob\n", confirm=agree)
+    assert (owners(lab), owners(lab, "mood")) == ({"P1": 2}, {"P1": 1})
+
+
+def test_someone_who_was_dropped_and_then_withdraws_leaves_others_calls(lab, write_upload, decoded):
+    write_upload(battery(0) | {"calls.csv": f"{T + MINUTE}\ttrue\t3331234567\tx\n"}, "b")
+    lab.ingest("a,annalisa,,,+393331234567\nb,bob\n")
+    lab.load("edges", "participant,other\nbob,annalisa\n")
+    lab.ingest("b,bob\n")
+    assert mdf.withdraw(lab.study, "annalisa").imported == [str(lab.study.with_name("edges.csv"))]
+    assert lab.rows("calls", "time") == [] and "annalisa" not in decoded(lab.study)
+
+
+def test_a_roster_with_no_installs_does_not_replace_one_that_has_them(lab, write_upload):
+    write_upload(battery(0), "a")
+    lab.ingest("a,ann\n")
+    with pytest.raises(mdf.MdfError, match="lists no install"):
+        lab.ingest(",ann,,,+393331234567\n")
+
+
+def test_files_are_found_after_they_move_alone_or_with_the_study(lab, write_upload, tmp_path, cli):
+    write_upload(battery(0), "a")
+    lab.ingest("a,ann\n")
+    lab.load("location", f"device,time,lat,lon\nb,{T},45,9\nc,{T},45,9\na,{T},45,9\n")
+    (tmp_path / "location.csv").rename(tmp_path / "uploads" / "fixes.csv")
+    assert lab.ingest("a,ann\nb,bob\n").losses["reason"].to_list() == ["install is not in the roster"]
+    (project := tmp_path / "project").mkdir()
+    for name in ("study", "uploads", "roster.csv"):
+        (tmp_path / name).rename(project / name)
+    assert (
+        "was loaded from" in cli("export", project / "study", "roster", "--out", project / "roster.csv").err
+    )
+    mdf.ingest(
+        [], project / "study", roster=lab.write("new.csv", "device,participant\na,ann\nb,bob\nc,cat\n")
+    )
+    assert mdf.open(project / "study").participants == ["ann", "bob", "cat"]

@@ -168,6 +168,7 @@ def test_no_output_replaces_a_file_that_the_study_was_loaded_from(lab, write_upl
     [
         {"installed_apps.csv": (f"{T}" + "\ta" * 100_000 + "\n") * 21},
         {"motion_sensors.csv": "\n" * 300_000},
+        {"audio.csv": "\n" * 1_100_000, "weather.csv": "\n" * 1_100_000},
         {"battery.csv": "\n" * 2_000_001},
     ],
 )
@@ -175,7 +176,7 @@ def test_an_upload_that_expands_past_the_limit_spares_the_others(log, lab, write
     write_upload(battery(0), "a")
     write_upload(log | {"display.csv": f"{T}\t2\t0\n"}, "b")
     summary = lab.ingest()
-    assert (summary.kept, summary.losses["reason"].to_list()) == (2, ["over 2,000,000 lines and scan items"])
+    assert (summary.kept, set(summary.losses["reason"])) == (2, {"over 2,000,000 lines and scan items"})
 
 
 def test_a_flood_of_bad_lines_is_summed_up(lab, write_upload):
@@ -188,3 +189,12 @@ def test_lines_with_no_device_are_no_reason_to_read_a_file_again(lab):
     file = lab.write("screen.csv", f"timestamp,device_id,screen_status\n{T},a,1\n{T},0,1\n")
     summary = lab.ingest(sources=file, format="aware")
     assert (summary.kept, summary.set_aside, summary.notes) == (1, 1, [])
+
+
+def test_a_file_that_is_imported_again_in_another_zone_is_not_stored_twice(lab):
+    text = HEADER + "ann,2024-03-04 10:00,5\n"
+    lab.load("mood", text, **MEASURE)
+    with pytest.raises(mdf.MdfError, match="before with another timezone"):
+        lab.load("mood", text, timezone="Europe/Rome")
+    lab.load("mood", text, timezone="Europe/Rome", on_conflict="replace")
+    assert [time.hour for (time,) in lab.rows("mood", "time")] == [9] and mdf.sources(lab.study).height == 1

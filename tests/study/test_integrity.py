@@ -191,3 +191,11 @@ def test_a_reader_derives_for_itself_what_a_busy_study_cannot_store(study, monke
         writer.clear("running_apps", ["ann"])
         writer.commit()
         assert mdf.open(study).table("app_events").collect()["participant"].to_list() == ["bob"]
+
+
+def test_new_rows_do_not_hide_the_loss_of_old_ones(study, write_upload, tmp_path):
+    (tmp_path / "uploads" / "b_1522141200.zip").unlink()
+    FAULTS["cut"](study / "battery/bob/2024-03.parquet")
+    write_upload({"battery.csv": f"{T + 1}\t0.5\t0\n{T + 2}\t0.5\t0\n"}, "b", 1709600000)
+    with pytest.raises(mdf.MdfError, match="leave 1 of its rows lost"):
+        mdf.ingest(tmp_path / "uploads", study)

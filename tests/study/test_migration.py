@@ -156,3 +156,14 @@ def test_an_aware_file_that_is_ingested_again_is_read_as_it_is_now(old, tmp_path
     assert states[0].equals(states[1])
     mdf.remove(old, old.parent / "aware")
     assert mdf.open(old).table("display").collect()["state"].to_list() == ["on", "off", "off", "off"]
+
+
+def test_dates_that_were_narrowed_can_be_widened_again(old):
+    ingest(old, "a,ann,2024-03-05\nb,bob,2024-03-04\n", confirm=lambda cost: True)
+    ingest(old, "a,ann,2024-03-05\nb,bob,\n")
+    assert count(old, "battery", "bob") == 6
+
+
+def test_no_output_replaces_a_file_that_it_imported(old):
+    with pytest.raises(mdf.MdfError, match="was loaded from"):
+        mdf.export(old, "mood", old.parent / "mood.csv")

@@ -46,22 +46,28 @@ def prepare(probe: Probe, origin: Origin, content: bytes) -> Log:
     is_cut = bool(content) and not content.endswith(b"\n")
     is_whole = is_cut and probe.last_field and re.search(probe.last_field + rb"\r?$", content[-32:])
     content += b"\n" * is_cut
-    held: Any
+    lines, rows = count_rows(probe, content)
+    held: Any = content
     if isinstance(probe.layout, Statistics):
-        from mdf.readers.contextkit.statistics import count_lines, parse_log
+        from mdf.readers.contextkit.statistics import parse_log
 
-        lines = count_lines(content)
-        values = len(_statistics(probe.table))
-        rows = lines * -(-values // VALUES_PER_ROW)
-        held = parse_log(content, lines, values) if rows <= MAX_ROWS else None
-    else:
-        lines, held = content.count(b"\n"), content
-        # A tab goes before each item of a scan, and each item becomes a row.
-        tabs = np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\t")) if probe.table.item else 0
-        rows = max(lines, int(tabs))
+        held = parse_log(content, lines, len(_statistics(probe.table))) if rows <= MAX_ROWS else None
     if is_cut and not is_whole:
         faults[lines] = CUT
     return Log(origin, held, lines, rows, faults)
+
+
+def count_rows(probe: Probe, content: bytes) -> tuple[int, int]:
+    """A log's lines, and the rows that they count as towards `MAX_ROWS`."""
+    if isinstance(probe.layout, Statistics):
+        from mdf.readers.contextkit.statistics import count_lines
+
+        lines = count_lines(content)
+        return lines, lines * -(-len(_statistics(probe.table)) // VALUES_PER_ROW)
+    lines = content.count(b"\n")
+    # A tab goes before each item of a scan, and each item becomes a row.
+    tabs = np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\t")) if probe.table.item else 0
+    return lines, max(lines, int(tabs))
 
 
 def parse(probe: Probe, logs: list[Log]) -> Batch:
