@@ -71,7 +71,7 @@ class Tracks:
             names = pl.Series(self.logs.participants).gather(last["at"] // LANE)
             each = [(name, *phone) for name, own in phones.items() for phone in own.items()]
             known = pl.DataFrame(each, dict.fromkeys(("name", "device", "style"), pl.String), orient="row")
-            found[is_mixed] = last.with_columns(name=names).join(
+            found[is_mixed] = last.with_columns(pl.col("^device$").cast(pl.String), name=names).join(
                 known, on=["name", "device"], how="left", nulls_equal=True, maintain_order="left"
             )["style"]
         return found

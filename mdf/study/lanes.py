@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from mdf.schema import Table
-from mdf.study.timeline import LANE, Integers, number_among
+from mdf.study.timeline import LANE, Integers, gathered, number_among
 
 Result = TypeVar("Result")
 
@@ -69,10 +69,7 @@ class Lanes:
         if not rows["at"].is_sorted():
             rows = rows.sort("at")
         self._kept[Lanes.last_row, table] = self.last(rows["at"].to_numpy())
-        if not device or not rows["device"].count():
-            return rows.drop(device)
-        owners = rows["at"].to_numpy()[_device_runs(rows)] // LANE
-        return rows.drop(device) if np.diff(owners).all() else rows
+        return _with_devices_coded(rows) if device else rows
 
     def runs(self, table: str) -> pl.DataFrame | None:
         """The `value` and `len` of each run of one participant's rows, if that is known without reading."""
@@ -80,7 +77,7 @@ class Lanes:
 
     def times(self, table: str) -> Integers:
         """The distinct instants of a table's rows."""
-        at = self.load(table, ())["at"].to_numpy()
+        at = self.read(table, ())["at"].to_numpy()
         return at if (at[1:] > at[:-1]).all() else at[np.diff(at, prepend=-1) > 0]
 
     def last_row(self, table: str) -> Integers:
@@ -97,7 +94,7 @@ class Lanes:
         """For each lane that has rows, their participant and device."""
         bounds = np.searchsorted(own["at"].to_numpy(), np.arange(len(self.participants) + 1) * LANE)
         lanes = np.flatnonzero(np.diff(bounds))
-        devices = own["device"].gather(bounds[lanes]) if "device" in own.columns else [None] * len(lanes)
+        devices = own["device"][bounds[lanes]] if "device" in own.columns else [None] * len(lanes)
         return {
             who: (self.participants[who], device) for who, device in zip(lanes.tolist(), devices, strict=True)
         }
@@ -107,7 +104,18 @@ def phones(rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """Everyone's first phone, then everyone's second, and so on."""
     if "rank" not in rows.columns or rows.is_empty():
         return iter([rows])
-    return (rows.filter(rank=rank) for rank in rows["rank"].unique().sort())
+    ranks = rows["rank"].to_numpy()
+    firsts = np.r_[0, np.flatnonzero(ranks[1:] != ranks[:-1]) + 1]
+    lengths, ranks = np.diff(firsts, append=rows.height), ranks[firsts]
+    return (gathered(rows, firsts[ranks == rank], lengths[ranks == rank]) for rank in np.unique(ranks))
+
+
+def merged(each: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """Frames that are sorted by `at`, as one. Phones mostly take turns, so rows move in long runs."""
+    rows = pl.concat(each)
+    order = np.argsort(rows["at"].to_numpy(), kind="stable")
+    firsts = np.flatnonzero(np.diff(order, prepend=-2) != 1)
+    return gathered(rows, order[firsts], np.diff(firsts, append=len(order))).rechunk()
 
 
 def _device_runs(rows: pl.DataFrame) -> Integers:
@@ -116,15 +124,30 @@ def _device_runs(rows: pl.DataFrame) -> Integers:
     if not len(at):
         return at
     people = np.searchsorted(at, np.arange(at[-1] // LANE + 1) * LANE)
-    return np.union1d(people, phone.ne_missing(phone.shift()).arg_true().to_numpy())
+    if phone.dtype == pl.String:
+        return np.union1d(people, phone.rle().struct.field("len").to_numpy().cumsum(dtype=np.int64)[:-1])
+    codes = phone.to_physical()
+    return np.union1d(people, codes.ne_missing(codes.shift()).arg_true().to_numpy())
+
+
+def _with_devices_coded(rows: pl.DataFrame) -> pl.DataFrame:
+    """`rows` with no `device` if nobody had several; or else as a category, which is quick to copy."""
+    if not rows["device"].count():
+        return rows.drop("device")
+    firsts = _device_runs(rows)
+    if np.diff(rows["at"].to_numpy()[firsts] // LANE).all():
+        return rows.drop("device")
+    names = rows.drop_in_place("device").gather(firsts).cast(pl.Categorical)
+    run = np.repeat(np.arange(len(firsts), dtype=np.uint32), np.diff(firsts, append=rows.height))
+    return rows.rechunk().hstack([names[pl.Series(run)]])
 
 
 def _ranked(rows: pl.DataFrame) -> pl.DataFrame:
     if "device" not in rows.columns:
         return rows
     firsts, own = _device_runs(rows), ("who", "device")
-    lengths = np.diff(firsts, append=rows.height)
-    runs = rows[firsts].select("device", who=pl.col("at") // LANE, length=lengths)
+    lengths, who = np.diff(firsts, append=rows.height), rows["at"].to_numpy()[firsts] // LANE
+    runs = pl.DataFrame({"device": rows["device"][firsts].cast(pl.String), "who": who, "length": lengths})
     ranks = (
         runs.group_by(own)
         .agg(pl.sum("length"))
@@ -132,7 +155,7 @@ def _ranked(rows: pl.DataFrame) -> pl.DataFrame:
         .select(*own, rank=pl.int_range(pl.len()).over("who"))
     )
     rank = runs.join(ranks, on=own, nulls_equal=True, maintain_order="left")["rank"]
-    return rows.with_columns(rank=np.repeat(rank.to_numpy(), lengths))
+    return rows.hstack([pl.Series("rank", np.repeat(rank.to_numpy(), lengths))])
 
 
 def distinct(rows: pl.DataFrame, identity: Sequence[str], others: Sequence[str]) -> pl.DataFrame:
@@ -141,8 +164,10 @@ def distinct(rows: pl.DataFrame, identity: Sequence[str], others: Sequence[str])
     if (at[1:] > at[:-1]).all():
         return rows
     keys = ["at", *(["rank"] if "rank" in rows.columns else []), *identity]
-    if keys == ["at"] and not others:
-        return rows.filter(np.diff(at, prepend=-1) > 0)
+    if not identity and not others:
+        is_first = np.diff(at, prepend=-1) > 0
+        if "rank" not in keys or (is_first[1:] | (np.diff(rows["rank"].to_numpy()) == 0)).all():
+            return rows.filter(is_first)
     order = list(dict.fromkeys([*keys, *others]))
     is_new = pl.any_horizontal(pl.col(key).ne_missing(pl.col(key).shift()) for key in keys)
     return rows.sort(order, nulls_last=True).filter(is_new)

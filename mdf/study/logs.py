@@ -10,7 +10,7 @@ import polars as pl
 from mdf.batching import up_to
 from mdf.schema import SENSORS, Table
 from mdf.study import silence, styles
-from mdf.study.lanes import Lanes, Tables, distinct, phones
+from mdf.study.lanes import Lanes, Tables, distinct, merged, phones
 from mdf.study.steps import SIGNS_OF_LIFE
 from mdf.study.study import BATCH_ROWS, Study
 from mdf.study.styles import BURSTS, CHANGE, STATES, TIMER, Mask, Styles
@@ -102,16 +102,17 @@ class Logs(Lanes):
             rows = self.ranked(table, ()) if rows is None else rows
             declared = self.declared(table)
             found: Phones = {}
-            present = (phone for own in phones(rows) for phone in self.phones_in(own).values())
-            if STATES.get(table) and not all(style_in(declared, *phone) for phone in present):
-                rows = rows if set(STATES[table]) <= set(rows.columns) else self._states(table)
+            if not set(STATES.get(table, ())) <= set(rows.columns):
+                present = (phone for own in phones(rows) for phone in self.phones_in(own).values())
+                rows = rows if all(style_in(declared, *phone) for phone in present) else self._states(table)
             for own in phones(rows):
-                named = {who: style_in(declared, *phone) for who, phone in self.phones_in(own).items()}
+                lanes = self.phones_in(own)
+                named = {who: style_in(declared, *phone) for who, phone in lanes.items()}
                 if not all(named.values()):
                     single = distinct(own, [], STATES.get(table, ()))
                     inferred = styles.infer(self.source.schema(table), single, len(self.participants))
                     named = {who: style or str(inferred[who]) for who, style in named.items()}
-                for who, (participant, device) in self.phones_in(own).items():
+                for who, (participant, device) in lanes.items():
                     found.setdefault(participant, {})[device] = named[who]
             self._kept[key] = found
         return self._kept[key]
@@ -234,15 +235,19 @@ def _one_phone(each: list[pl.DataFrame]) -> pl.DataFrame:
     """Sorted rows. Where a participant's phones overlap, the one with most rows alone counts."""
     if len(each) == 1:
         return each[0]
-    kept, taken = [], Spans.union()
+    kept: list[pl.DataFrame] = []
+    taken = Spans.union()
     for own in each:
         at = own["at"].to_numpy()
-        kept.append(own.filter(~taken.holds(at)))
+        kept.append(own.filter(~taken.holds(at)) if kept else own)
         taken = Spans.union(taken, Spans.of(at, own["end"].to_numpy()))
-    merged = reduce(lambda first, second: first.merge_sorted(second, "at"), kept)
-    after = merged["at"].to_numpy()
-    following = np.append(after, np.iinfo(np.int64).max)[np.searchsorted(after, after, "right")]
-    return merged.with_columns(end=np.minimum(merged["end"].to_numpy(), following))
+    rows = merged(kept)
+    at = rows["at"].to_numpy()
+    following = np.append(at, np.iinfo(np.int64).max)[1:]
+    if (is_shared := following == at).any():  # the items of one scan are all followed by the next scan
+        following[is_shared] = np.iinfo(np.int64).max
+        following = np.minimum.accumulate(following[::-1])[::-1]
+    return rows.with_columns(end=np.minimum(rows["end"].to_numpy(), following))
 
 
 def styles_found(source: Tables, table: str, participants: Sequence[str]) -> pl.DataFrame:

@@ -178,11 +178,10 @@ def listening(events: Integers, phone: Spans, grain: int) -> Spans:
         return Spans.union()
     first, counts, patience = _patience(events)
     last = first + counts - 1
-    stops = np.diff(events) > np.repeat(patience, counts)[1:]
-    stops[last[:-1]] = True
-    start, end = (
-        edge - edge % LANE % grain for edge in (events[np.r_[True, stops]], events[np.r_[stops, True]])
-    )
+    longest = np.full(events[-1] // LANE + 1, LANE)
+    longest[events[first] // LANE] = patience
+    stops = np.union1d(before_gaps(events, longest), last)
+    start, end = (edge - edge % LANE % grain for edge in (events[np.r_[0, stops[:-1] + 1]], events[stops]))
     lane = events[first] // LANE * LANE
     before = Spans(phone.start[np.searchsorted(phone.start, lane)], events[first])
     after = Spans(events[last], phone.end[np.searchsorted(phone.start, lane + LANE) - 1])

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from mdf.study import silence, styles
-from mdf.study.lanes import distinct, phones
+from mdf.study.lanes import distinct, merged, phones
 from mdf.study.logs import SAMPLED, Logs, style_in
 from mdf.study.steps import SIGNS_OF_LIFE
 from mdf.study.styles import BURSTS, CHANGE, LONGEST_PERIOD, MOVEMENT, RECENT, STATES, TIMER
@@ -50,8 +50,9 @@ class SoFar(Logs):
             at, named = own["at"].to_numpy(), np.full(len(self.participants), "", dtype="U8")
             for who, phone in self.phones_in(own).items():
                 named[who] = style_in(declared, *phone)
-            is_open, in_bursts = (named == "")[at // LANE], (named == BURSTS)[at // LANE]
-            holds, longest = np.isin(named, (CHANGE, MOVEMENT))[at // LANE], np.zeros_like(at)
+            lane = at // LANE
+            is_open, in_bursts = (named == "")[lane], (named == BURSTS)[lane]
+            holds, longest = np.isin(named, (CHANGE, MOVEMENT))[lane], np.zeros_like(at)
             if is_open.any():
                 holds |= is_open & styles.holds_so_far(self.source.schema(table), own)
             if (is_open | in_bursts).any():
@@ -64,7 +65,8 @@ class SoFar(Logs):
                 at - np.r_[-LANE, -LANE, at][:-2] <= 2 * LONGEST_PERIOD
             )  # it takes three to show a beat
             found.append(pl.DataFrame({"at": at, "holds_for": longest, "is_timed": is_third & ~holds}))
-        return pl.concat(found).sort("at", "holds_for") if len(found) > 1 else found[0]
+        rows = merged(found) if len(found) > 1 else found[0]
+        return rows if np.diff(rows["at"].to_numpy()).all() else rows.sort("at", "holds_for")
 
 
 def _last_pause(at: Integers) -> tuple[Integers, styles.Mask]:

@@ -14,17 +14,25 @@ if TYPE_CHECKING:
 COLUMNS = pl.Schema({"participant": pl.String(), "device": pl.String(), SOURCE: PROVENANCE[SOURCE]})
 
 
-def stated_styles(study: "Study", table: str, rows: pl.LazyFrame) -> pl.DataFrame:
+class Statements:
+    """What a study's sources say of styles, read once for all of its tables."""
+
+    def __init__(self, study: "Study") -> None:
+        uploads = study.stored("uploads").collect()
+        self.of_contextkit = _of_contextkit(study, uploads)
+        self.sources = from_rows(uploads.filter(pl.col("details").str.contains('"styles"', literal=True)))
+
+
+def stated_styles(study: "Study", statements: Statements, table: str, rows: pl.LazyFrame) -> pl.DataFrame:
     """For each participant and device, the style that the latest source of its `rows` stated, if any did."""
-    uploads = study.stored("uploads").collect()
     stated: list[tuple[str, str | None, str, int]] = []
     if study.schema(table).period:
-        stated += _of_contextkit(study, uploads)
+        people = set(study.participants)
+        stated += [phone for phone in statements.of_contextkit if phone[0] in people]
     # A release has no sources, and keeps the style of each participant whose phones all had the same.
     released = study.manifest.release.get("styles", {}).get(table, {})
     stated += [(participant, None, style, 0) for participant, style in released.items()]
-    sources = from_rows(uploads.filter(pl.col("details").str.contains('"styles"', literal=True)))
-    if by_number := {source.number: source for source in sources if table in source.styles}:
+    if by_number := {source.number: source for source in statements.sources if table in source.styles}:
         sets = SourceSets(study.manifest.shared)
         for participant, device, number in rows.drop_nulls(SOURCE).unique().collect().rows():
             for source in filter(None, map(by_number.get, sets.members(number))):
@@ -39,5 +47,4 @@ def _of_contextkit(study: "Study", uploads: pl.DataFrame) -> list[tuple[str, str
     devices = set(uploads.filter(pl.col("format").fill_null(CONTEXTKIT) == CONTEXTKIT)["device"])
     listed = study.stored("roster").select("participant", "device").collect().rows() if devices else []
     holders = [*listed, *((UNNAMED + device, device) for device in devices)]
-    people = set(study.participants)
-    return [(who, device, TIMER, 0) for who, device in holders if device in devices and who in people]
+    return [(who, device, TIMER, 0) for who, device in holders if device in devices]

@@ -16,7 +16,7 @@ from mdf.study.manifest import MANIFEST, NOBODY, Manifest, part_path, table_of
 from mdf.study.part_files import ChangedError, File, scan_one_commit
 from mdf.study.parts import Place
 from mdf.study.provenance import PROVENANCE, SOURCE
-from mdf.study.stated_styles import COLUMNS, stated_styles
+from mdf.study.stated_styles import COLUMNS, Statements, stated_styles
 from mdf.study.steps import have_same_inputs, is_stale, steps_behind
 
 BATCH_ROWS = 2_000_000
@@ -27,6 +27,8 @@ Selection = Callable[[Manifest], list[Place]]  # picks some of a table's parts
 
 class Study:
     """A study folder. Tables are read lazily, and derived ones are rebuilt first if their inputs changed."""
+
+    _statements: tuple[str, Statements] | None = None  # with their tables' fingerprint
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path).absolute()
@@ -111,10 +113,12 @@ class Study:
 
     def declared_styles(self, name: str) -> pl.DataFrame:
         """The `participant`, `device` and logging `style` of rows whose format or import stated a style."""
-        key = name, "".join(self.manifest.fingerprint(table) for table in (name, "uploads", "roster"))
-        if key not in self._styles:
+        sources = "".join(self.manifest.fingerprint(table) for table in ("uploads", "roster"))
+        if (key := (name, self.manifest.fingerprint(name) + sources)) not in self._styles:
+            if self._statements is None or self._statements[0] != sources:
+                self._statements = sources, Statements(self)
             rows = self._scan(name, lambda manifest: manifest.listed(name, derived=False), COLUMNS)
-            self._styles[key] = stated_styles(self, name, rows)
+            self._styles[key] = stated_styles(self, self._statements[1], name, rows)
         return self._styles[key]
 
     def source_numbers(self, name: str) -> pl.LazyFrame:

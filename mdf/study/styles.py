@@ -182,7 +182,8 @@ def _of_change(table: Table, rows: pl.DataFrame, judged: Integers) -> tuple[Inte
     judged = judged[judged >= 2]
     judged = judged[at[judged] - at[judged - 2] <= RECENT]
     is_on_beat = _is_on_beat(at[judged] - at[judged - 1], at[judged - 1] - at[judged - 2])
-    before, after = (rows.select(STATES[table.name])[which] for which in (judged - 1, judged))
+    pairs = rows.select(STATES[table.name])[np.r_[judged - 1, judged]]
+    before, after = pairs.head(len(judged)), pairs.tail(len(judged))
     is_skip = np.zeros(len(judged), dtype=bool)
     if table.name == "battery":  # a log on change has a row for every step of the level, and for no less
         steps = level_steps(before["level"].to_numpy(), after["level"].to_numpy())
