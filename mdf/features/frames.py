@@ -16,8 +16,11 @@ from mdf.readers.tabular import Conventions, read_table, type_cells
 from mdf.schema import TIME, Column, Table
 
 
-def checked(table: Table, frame: Any, timezone: str, nobody: str) -> pl.DataFrame:
-    """The frame's sound rows, typed. If it names no participant, they are `nobody`'s."""
+def checked(table: Table, frame: Any, timezone: str, nobody: str) -> tuple[pl.DataFrame, list[pl.Series]]:
+    """The frame's sound rows, typed, and the distinct values of any columns that the check found them for.
+
+    If the frame names no participant, the rows are `nobody`'s.
+    """
     columns = [replace(c, required=False) if c.name == "participant" else c for c in table.columns]
     cells = read_cells(frame, table.names)
     given = dict(zip(cells.header, cells.columns, strict=True))
@@ -25,11 +28,10 @@ def checked(table: Table, frame: Any, timezone: str, nobody: str) -> pl.DataFram
     if is_aware:
         given["time"] = given["time"].dt.convert_time_zone("UTC").cast(TIME)
     # Placing a repeated wall-clock hour takes the participant, so only frames of instants can skip columns.
-    clean = [
-        given[c.name]
-        for c in table.columns
-        if is_aware and c.name in given and _is_clean(table, given[c.name])
-    ]
+    telling = (_vouching(table, given[c.name]) for c in table.columns if is_aware and c.name in given)
+    vouching = [few for few in telling if few is not None]
+    clean = [given[few.name] for few in vouching]
+    words = [few for few in vouching if few.dtype == pl.String and table[few.name].identifier != "address"]
     skipped = [column.name for column in clean]
     sheet = type_cells(
         cells,
@@ -50,14 +52,14 @@ def checked(table: Table, frame: Any, timezone: str, nobody: str) -> pl.DataFram
             f"{n:,} with {why}" for why, n in rows["_reason"].drop_nulls().value_counts().rows()
         )
         warnings.warn(f"Rows of the {table.name} frame were left out: {reasons}.", stacklevel=5)
-        rows = rows.filter(pl.col("_reason").is_null())
+        rows, words = rows.filter(pl.col("_reason").is_null()), []
     if nulled := sum(sheet.nulled.values()) + rows["_nulled"].sum():
         warnings.warn(
             f"{nulled:,} impossible values of the {table.name} frame were taken as unknown.", stacklevel=5
         )
     addresses = (c.name for c in table.columns if c.identifier == "address" and c.name in rows.columns)
     rows = rows.with_columns(_spelled_alike(rows[name]) for name in addresses)
-    return rows.select(name for name in table.names if name in rows.columns)
+    return rows.select(name for name in table.names if name in rows.columns), words
 
 
 def _spelled_alike(addresses: pl.Series) -> pl.Series:
@@ -66,21 +68,21 @@ def _spelled_alike(addresses: pl.Series) -> pl.Series:
     return addresses if spellings.equals(distinct) else addresses.replace(distinct, spellings)
 
 
-def _is_clean(table: Table, given: pl.Series) -> bool:
-    """Whether checking would leave a column as it is, judged from a few of its values."""
+def _vouching(table: Table, given: pl.Series) -> pl.Series | None:
+    """A few values which show that checking would leave a column as it is; None if it might not."""
     column = table[given.name]
     if given.dtype != column.dtype or (column.required and given.has_nulls()):
-        return False
+        return None
     try:
         if (few := _telling(column, given)) is None:
-            return False
+            return None
         rows = few.to_frame()
         if column.kind == "string":
             rows = read_table(rows, [column]).rows
         rows = validate(table, rows.with_columns(_reason=pl.lit(None, pl.String)))
-        return rows[given.name].equals(few) and not rows["_reason"].count()
+        return few if rows[given.name].equals(few) and not rows["_reason"].count() else None
     except MdfError:  # the full check names the row
-        return False
+        return None
 
 
 def _telling(column: Column, given: pl.Series) -> pl.Series | None:

@@ -34,6 +34,7 @@ class Source:
         self.frames: dict[str, pl.DataFrame] = {}
         self._sizes: dict[str, dict[str, int]] = {}
         self._declared: dict[str, pl.DataFrame] = {}
+        self._runs_of: dict[tuple[str, ...], pl.DataFrame] = {}
         self._distinct: dict[tuple[str, str], pl.Series] = {}
         if isinstance(given, Study | str | PathLike):
             self.study = open_study(given)
@@ -48,10 +49,9 @@ class Source:
         if not timezone:
             raise MdfError("Frames need the zone of local time, as in timezone='Europe/Rome'.")
         self.logging = check_overrides(logging, self.schema)
-        self.frames = {
-            name: checked(self.schema(name), frame, timezone, ONLY_PARTICIPANT)
-            for name, frame in given.items()
-        }
+        for name, frame in given.items():
+            self.frames[name], words = checked(self.schema(name), frame, timezone, ONLY_PARTICIPANT)
+            self._distinct |= {(name, column.name): column for column in words}
         self.clock = Clock(zone_named(timezone), self.frames.get("timezones"))
 
     def schema(self, table: str) -> Table:
@@ -116,7 +116,9 @@ class Source:
 
     def runs(self, table: str, participants: Collection[str]) -> pl.DataFrame:
         """The runs of these participants' rows in a frame: whose (`value`), `len`, `first` and `after`."""
-        return self._runs[table].filter(pl.col("value").is_in(list(participants)))
+        if (key := (table, *participants)) not in self._runs_of:
+            self._runs_of[key] = self._runs[table].filter(pl.col("value").is_in(list(participants)))
+        return self._runs_of[key]
 
     def _of(self, table: str, participants: Collection[str]) -> pl.DataFrame:
         """Some participants' rows; with no copy where they lie together, as they mostly do."""

@@ -98,8 +98,9 @@ def _varies(values: pl.Series) -> bool:
 
 def _runs(people: pl.Series, time: np.ndarray) -> tuple[pl.Series, np.ndarray] | None:
     """Participants and the bounds of their rows, if each one's lie together and in order of time."""
-    lengths, names = people.rle().struct.unnest().select("len", participant="value")
-    bounds = np.append(0, lengths.to_numpy().cumsum(dtype=np.int64))
+    changes = (people[1:] != people[:-1]).arg_true().to_numpy().astype(np.int64) + 1
+    bounds = np.r_[0, changes, len(people)] if len(people) else np.zeros(1, dtype=np.int64)
+    names = people[bounds[:-1]].alias("participant")
     steps_back = np.flatnonzero(time[1:] < time[:-1]) + 1
     return (names, bounds) if names.n_unique() == len(names) and np.isin(steps_back, bounds).all() else None
 

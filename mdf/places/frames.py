@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from mdf.errors import MdfError
-from mdf.readers.cells import Source, read_cells, spelling
+from mdf.readers.cells import Source, as_polars, read_cells, spelling
 from mdf.readers.people import check_one_person
 from mdf.readers.tabular import SYNONYMS, Conventions, type_cells
 from mdf.schema import TABLES, TIME
@@ -35,6 +35,7 @@ def typed(fixes: Source, required: Collection[str], timezone: str | None = None)
         hasattr(frame, "loc") and "participant" in frame
     ):  # the other columns need not be converted from pandas
         frame = frame[[name for name in frame.columns if spelling(str(name)) in _SPELLINGS]]
+        frame = as_polars(frame).collect()
     cells = cache(partial(read_cells, frame, _SPELLINGS))  # which a typed polars frame never needs
     given = {c.name: c for c in (frame if isinstance(frame, pl.DataFrame) else cells().named(cells().header))}
     found = {_SPELLINGS.get(spelling(name), ""): name for name in given}

@@ -46,14 +46,17 @@ def drop_jumps(fixes: Fixes) -> int:
                 row = after
                 continue
         if is_step and not is_within(*here, lat[row], lon[row], JUMP):
-            origin = _start_of_journey(fixes, kept - 1, row)
+            metres = metres_between(fixes, kept - 1, row)
+            speed = SECOND_MS * metres / (time[row] - time[kept - 1])
+            origin = _start_of_journey(fixes, kept - 1, row, metres)
             if origin < 0:
                 origin = kept - 1
                 after = _end_of_error(fixes, origin, row, kept - steady, trusted)
                 if after > row:
                     row = after
                     continue
-            kept, speed = origin + 1, speed_between(fixes, origin, row)
+            if origin < kept - 1:
+                kept, speed = origin + 1, speed_between(fixes, origin, row)
             if speed > IN_THE_AIR and kept <= FEW and kept < len(time) - row:
                 kept = 0  # the track began with a jump
             if speed > ON_LAND:
@@ -95,16 +98,17 @@ def _repeats_previous(fixes: Fixes, row: int) -> bool:
 
 
 @register_jitable
-def _start_of_journey(fixes: Fixes, origin: int, row: int) -> int:
+def _start_of_journey(fixes: Fixes, origin: int, row: int, metres: float) -> int:
     """The fix from which the phone surely travelled to `row`, or -1. Any kept after that one are replays."""
-    time, speed = fixes.time, speed_between(fixes, origin, row)
+    time = fixes.time
     step = time[row] - time[origin]
+    speed = SECOND_MS * metres / step
     if speed <= IN_THE_AIR:
         was_under_way = origin > 0 and time[origin] - time[origin - 1] < PAUSE * step
-        if was_under_way and _is_onward(fixes, origin - 1, origin, row, speed, origin - 1):
+        if was_under_way and _is_onward(fixes, origin, row, metres, origin - 1):
             return origin
         if row + 1 < len(time):
-            if _is_onward(fixes, origin, row, row + 1, speed, row):
+            if _is_onward(fixes, origin, row, metres, row):
                 return origin
             if step >= max(BRIEF, PAUSE * (time[row + 1] - time[row])) and _has_left(fixes, origin, row):
                 return origin
@@ -127,14 +131,14 @@ def _start_of_journey(fixes: Fixes, origin: int, row: int) -> int:
 
 
 @register_jitable
-def _is_onward(fixes: Fixes, first: int, middle: int, last: int, speed: float, other: int) -> bool:
-    """Whether two steps do not turn back, and the one from `other` is of a pace with the `speed` in doubt."""
-    earlier, later = metres_between(fixes, first, middle), metres_between(fixes, middle, last)
-    metres, longer = earlier if other == first else later, max(earlier, later)
-    pace = SECOND_MS * metres / (fixes.time[other + 1] - fixes.time[other])
-    if metres <= min(RETURN, longer / 2) or not speed / 2 <= pace <= IN_THE_AIR:
+def _is_onward(fixes: Fixes, origin: int, row: int, metres: float, other: int) -> bool:
+    """Whether a step of `metres` and the adjoining one from `other` are of a pace, and do not turn back."""
+    time, beside = fixes.time, metres_between(fixes, other, other + 1)
+    speed, longer = SECOND_MS * metres / (time[row] - time[origin]), max(metres, beside)
+    pace = SECOND_MS * beside / (time[other + 1] - time[other])
+    if beside <= min(RETURN, longer / 2) or not speed / 2 <= pace <= IN_THE_AIR:
         return False
-    return metres_between(fixes, first, last) > longer
+    return metres_between(fixes, min(other, origin), max(other + 1, row)) > longer
 
 
 @register_jitable
@@ -170,7 +174,7 @@ def _end_of_replay(fixes: Fixes, origin: int, row: int) -> int:
     time, back = fixes.time, _end_of_repeats(fixes, row, BRIEF)
     if origin == 0 or _repeats_previous(fixes, origin):
         return row
-    step, speed = time[row] - time[origin], speed_between(fixes, origin, row)
+    step = time[row] - time[origin]
     if back < len(time):
         witness = back  # a tower's position cannot tell which side the phone was on
         while witness + 1 < min(len(time), back + RECENT) and fixes.accuracy[witness] >= TOWER_ACCURACY:
@@ -178,7 +182,7 @@ def _end_of_replay(fixes: Fixes, origin: int, row: int) -> int:
         if metres_between(fixes, origin, witness) >= metres_between(fixes, row, witness):
             return row
         step = min(step, time[back] - time[back - 1])
-    if step > BRIEF or _is_onward(fixes, origin - 1, origin, row, speed, origin - 1):
+    if step > BRIEF or _is_onward(fixes, origin, row, metres_between(fixes, origin, row), origin - 1):
         return row
     for earlier in range(origin - 1, max(origin - LOOK_AHEAD, -1), -1):
         if _is_repeat(fixes, row, earlier, earlier):

@@ -36,6 +36,8 @@ def is_within(lat1: float, lon1: float, lat2: float, lon2: float, radius: float)
     north, east, limit = lat2 - lat1, wrapped(lon2 - lon1), (radius / DEGREE) ** 2
     if north * north + east * east <= limit:
         return True
+    if north * north > limit:
+        return False
     return north * north + (east * math.cos(math.radians(lat1))) ** 2 <= limit
 
 

@@ -82,7 +82,7 @@ def read_cells(
     columns of a file that has that many, and no header.
     """
     if not isinstance(source, str | PathLike):
-        return next(_from_frames("the frame", _as_polars(source), whole=True))
+        return next(_from_frames("the frame", as_polars(source), whole=True))
     pieces = list(_from_file(Path(source), expected, short_rows, headless, MAX_BYTES))
     if len(pieces) == 1:
         return pieces[0]
@@ -93,7 +93,7 @@ def read_cells(
 def read_in_pieces(source: Source, expected: Collection[str]) -> Pieces:
     """As `read_cells`, for a source of any size. There is always a piece, if only an empty one."""
     if not isinstance(source, str | PathLike):
-        read = partial(_from_frames, "the frame", _as_polars(source))
+        read = partial(_from_frames, "the frame", as_polars(source))
     elif Path(source).is_file():
         read = partial(_from_file, Path(source), expected, False, (), inf)
     else:  # a pipe can be read only once
@@ -172,17 +172,20 @@ def _from_file(
             )
 
 
-def _as_polars(frame: Any) -> pl.LazyFrame:
+def as_polars(frame: Any) -> pl.LazyFrame:
+    """A polars or pandas frame's rows, in a fixed order."""
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return frame.lazy().collect().lazy()  # a query's rows may come in another order each time
     if not (hasattr(frame, "reset_index") and hasattr(frame, "columns")):
         raise MdfError(f"Give a file's path, or a polars or pandas frame, not a {type(frame).__name__}.")
     if not frame.columns.is_unique:
         raise MdfError("The frame has two columns of one name. Rename or drop one.")
-    frame = _with_index(frame).infer_objects()
-    frame = frame.drop(columns=[name for name, dtype in frame.dtypes.items() if dtype.name == "geometry"])
-    mixed = {name: "string" for name, dtype in frame.dtypes.items() if dtype == "object"}
-    return pl.from_pandas(frame.astype(mixed).rename(columns=str)).lazy()
+    frame = _with_index(frame)
+    if any(dtype.name in ("object", "geometry") for dtype in frame.dtypes):
+        frame = frame.infer_objects()
+        frame = frame.drop(columns=[name for name, dtype in frame.dtypes.items() if dtype.name == "geometry"])
+        frame = frame.astype({name: "string" for name, dtype in frame.dtypes.items() if dtype == "object"})
+    return pl.from_pandas(frame.rename(columns=str)).lazy()
 
 
 def _with_index(frame: Any) -> Any:
@@ -194,7 +197,8 @@ def _with_index(frame: Any) -> Any:
             name = f"index {level}"
         if name is not None and name not in frame.columns:
             added[str(name)] = index.get_level_values(level)
-    return frame.reset_index(drop=True).assign(**added)[[*added, *frame.columns]]
+    numbered = frame.reset_index(drop=True)
+    return numbered.assign(**added)[[*added, *frame.columns]] if added else numbered
 
 
 def _from_frames(name: str, rows: pl.LazyFrame, *, whole: bool = False) -> Iterator[Cells]:

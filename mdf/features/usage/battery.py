@@ -40,14 +40,14 @@ def _battery(data: Data) -> pl.DataFrame:
         )
     loss, is_off_power = pl.col("loss"), ~pl.col("plugged")
     continues = pl.col("follows") & pl.col("plugged").eq_missing(pl.col("plugged").shift(-1))
-    is_measured = continues
+    rows, is_measured = rows.with_columns(continues=continues), pl.col("continues")
     if (on_change := data.logged_on_change("battery", rows)) is not None:
         # Such a log has a row at the moment of plugging in, so all the time before it was off power.
         rows = rows.with_columns(on_change=on_change)
         is_measured |= pl.col("follows") & pl.col("on_change")
     is_top_up = (is_off_power & (loss < -TOP_UP)).fill_null(False)
     drain = pl.when(is_measured & is_off_power & (loss >= 0)).then(loss.abs())
-    return rows.lazy().with_columns(continues=continues & ~is_top_up, drain=drain).drop("loss").collect()
+    return rows.with_columns(continues=pl.col("continues") & ~is_top_up, drain=drain).drop("loss")
 
 
 def _samples(data: Data) -> pl.DataFrame:
