@@ -81,6 +81,7 @@ class World:
         self.settings = Settings(tuple(lines), ZONES[0])
         self.loaded = {}  # the name of each source -> how to load it
         self.batteries = {}  # the name of each upload -> the times of its sound battery lines
+        self.dropped = []  # the last lines of installs that the roster no longer lists
         self.withdrawn, self.log, self.names = [], [], iter(range(1000))
         for install in "ab":
             self.write_upload(install)
@@ -213,6 +214,10 @@ class World:
 
     def correct(self, what, settings):
         if self.attempt(f"{what} {settings}", lambda: self.ingest(self.study, self.uploads, settings)):
+            listed = {line.install for line in settings.roster}
+            self.dropped = [
+                line for line in (*self.dropped, *self.settings.roster) if line.install not in listed
+            ]
             self.settings = settings
 
     def edit_roster(self):
@@ -266,7 +271,9 @@ class World:
             self.log.append(f"lose {name}")
 
     def withdraw(self):
-        codes = sorted({line.code for line in self.settings.roster} - set(self.withdrawn))
+        # Withdrawal also covers an install that was dropped from their lines, which a new study never saw.
+        spared = {*self.withdrawn, *(line.code for line in self.dropped)}
+        codes = sorted({line.code for line in self.settings.roster} - spared)
         if len(codes) > 1 and len(self.withdrawn) < 2:
             code = self.random.choice(codes)
             self.log.append(f"withdraw {code}")
@@ -307,7 +314,8 @@ class World:
         shutil.rmtree(study, ignore_errors=True)
         with writing(study, create=True) as writer:  # there may be no upload to begin it with
             settle_key(writer)
-        self.ingest(study, uploads, self.settings)
+        listed = {line.install for line in self.settings.roster}
+        self.ingest(study, [upload for upload in uploads if upload.name[0] in listed], self.settings)
         for name, command in self.loaded.items():
             try:
                 command and command(self.vault / name, study, True)
