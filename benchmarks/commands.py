@@ -19,7 +19,7 @@ import measure
 from growth import ZONE, Size, chosen, parser, print_heading, print_row, sizes_of, spare_study
 from measure import Cost
 
-from mdf.tasks import TASKS
+from mdf.tasks.registry import TASKS
 
 SHAPES_SCRIPT = Path(__file__).resolve().with_name("shapes.py")
 INGEST = f"ingest raw/uploads --study study --roster raw/roster.csv --timezone {ZONE}"

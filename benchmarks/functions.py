@@ -23,7 +23,7 @@ from measure import Cost, megabytes
 
 import mdf
 import mdf.places
-from mdf.tasks import TASKS
+from mdf.tasks.registry import TASKS
 
 PLOTS = "app_categories apps_by_context contact_graph coverage days_per_person display labels_by_hour"
 PLOTS += " pages posts ringer sensor_coverage sensor_days"

@@ -15,8 +15,8 @@ import numpy as np
 import polars as pl
 
 import mdf
-from mdf.tasks.pcars import TASK
 from mdf.tasks.pcars.data import Options
+from mdf.tasks.pcars.task import TASK
 
 ROWS, USERS, APPS = 96_203, 957, 4_082
 

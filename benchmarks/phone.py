@@ -20,7 +20,7 @@ from mdf.tasks.apps.agent import trained
 from mdf.tasks.apps.options import Options
 from mdf.tasks.apps.predictor import SlotPredictor
 from mdf.tasks.apps.protocols import split
-from mdf.tasks.models import Model
+from mdf.tasks.training import TrainedModel
 
 BUDGETS_MB = (200, 400, 800)
 
@@ -37,7 +37,7 @@ def main() -> None:
         past = split(study, "slots", 0, options).past
         predictor = SlotPredictor(trained(past, PRESETS["deepapp"]), past.senses, None)
         if kept:
-            Model("apps", "deepapp", predictor, {"seed": 0, "options": {}, "versions": {}}).save(kept)
+            TrainedModel("apps", "deepapp", predictor, {"seed": 0, "options": {}, "versions": {}}).save(kept)
 
     totals, days = defaultdict(Tally), 0
     people = study.table("app_events").select("participant").unique().collect().to_series().sort()

@@ -1,3 +1,5 @@
+"""`python -m mdf`."""
+
 from mdf.cli import main
 
 main()

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -111,6 +112,27 @@ def simulated(tmp_path_factory):
     raw = mdf.simulate(folder / "raw", participants=5, days=5, seed=1)
     mdf.ingest(raw.uploads, folder / "study", roster=raw.roster, timezone=raw.timezone)
     return SimpleNamespace(raw=raw, study=mdf.open(folder / "study"))
+
+
+@pytest.fixture(scope="session")
+def _example_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("examples")
+    raw = mdf.simulate(folder / "raw", participants=5, days=6, seed=1)
+    shutil.copytree(raw.uploads, folder / "uploads")
+    shutil.copy(raw.roster, folder / "roster.csv")
+    mdf.ingest(folder / "uploads", folder / "study", roster=folder / "roster.csv", timezone=raw.timezone)
+    for file in sorted(raw.osn.glob("*.csv")):
+        mdf.import_table(file.stem, file, folder / "study")
+    mdf.find_places(folder / "study", pois=raw.pois, zones=raw.zones)
+    shutil.copytree(folder / "study", folder / "other-study")
+    return folder
+
+
+@pytest.fixture
+def example_folder(_example_files, tmp_path, monkeypatch):
+    """Work in the folder that the examples assume: a simulation in `raw`, its `uploads` and `roster.csv`,
+    its `study` with places, and a copy of that as `other-study`."""
+    monkeypatch.chdir(shutil.copytree(_example_files, tmp_path / "project"))
 
 
 @pytest.fixture(scope="session")

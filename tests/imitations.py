@@ -13,7 +13,7 @@ from types import SimpleNamespace
 
 from filelock import FileLock
 
-from mdf import platforms
+from mdf._utils import platforms
 
 USER = "S-1-5-21-1-2-3-1001"
 DEVICES = {"con", "prn", "aux", "nul", *(f"{port}{n}" for port in ("com", "lpt") for n in range(1, 10))}

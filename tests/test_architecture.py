@@ -1,42 +1,100 @@
+"""Imports point one way, also those that are written as strings or inside functions."""
+
 import ast
+import graphlib
+import re
 from pathlib import Path
 
 import pytest
 
 import mdf
 
-PACKAGE = Path(mdf.__file__).parent
-# A package or module may import only from those before it.
+ROOT = Path(__file__).parents[1]
+# A package may import only from those before it.
 STAGES = """
-    errors units names batching platforms scratch files progress extras cluster drawing data_sets
-    downloads simulator schema study privacy readers loading places exporting features graphs deepapp
-    tasks conversion report publishing recipes tour cli __main__
+    _utils simulator schema study privacy readers loading places features graphs models deepapp conversion
+    tasks report publishing recipes cli __main__
 """.split()  # noqa: SIM905
+FILES = {
+    ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): file
+    for package in ("mdf", "apps")
+    for file in sorted((ROOT / package).rglob("*.py"))
+}
+IMPORT_BY_STRING = re.compile(r"(mdf|apps)(\.\w+)+(:\w+)?")
 
 
-def imports_of(file):
-    for node in ast.walk(ast.parse(file.read_bytes())):
+def names_used_by(module):
+    """The dotted names that a module imports, by statement or by string."""
+    package = module if FILES[module].name == "__init__.py" else module.rpartition(".")[0]
+    for node in ast.walk(ast.parse(FILES[module].read_bytes())):
         if isinstance(node, ast.ImportFrom):
-            yield from (f"{node.module}.{alias.name}".split(".") for alias in node.names)
+            parents = [package.rsplit(".", node.level - 1)[0]] if node.level else []
+            source = ".".join(filter(None, [*parents, node.module]))
+            yield from (f"{source}.{alias.name}" for alias in node.names)
         elif isinstance(node, ast.Import):
-            yield from (alias.name.split(".") for alias in node.names)
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.Constant) and IMPORT_BY_STRING.fullmatch(str(node.value)):
+            yield node.value.replace(":", ".")
+
+
+def module_of(name):
+    while name not in FILES:
+        name = name.rpartition(".")[0]
+    return name
 
 
 @pytest.fixture(scope="module")
 def imports():
-    """Each file of the package with each of mdf's names that it imports."""
-    files = [file for file in PACKAGE.rglob("*.py") if file != PACKAGE / "__init__.py"]
-    return [(f.relative_to(PACKAGE), name[1:]) for f in files for name in imports_of(f) if name[0] == "mdf"]
-
-
-def test_imports_point_one_way(imports):
-    backwards = [
-        (str(file), name)
-        for file, name in imports
-        if name and STAGES.index(name[0]) > STAGES.index(file.parts[0].removesuffix(".py"))
+    """Each module with each of the project's names that it imports."""
+    return [
+        (module, name)
+        for module in FILES
+        for name in names_used_by(module)
+        if name.split(".")[0] in ("mdf", "apps")
     ]
-    assert imports and backwards == []
+
+
+def test_imports_point_from_later_stages_to_earlier_ones(imports):
+    def stage(module):
+        package, _, rest = module.partition(".")
+        # The programs rest on all of mdf, and only the command line starts them.
+        return STAGES.index("cli" if package == "apps" else rest.partition(".")[0])
+
+    within = [(module, module_of(name)) for module, name in imports if "mdf" not in (module, module_of(name))]
+    assert within
+    assert [(module, other) for module, other in within if stage(other) > stage(module)] == []
+
+
+def test_no_modules_import_each_other_in_a_cycle(imports):
+    graph = graphlib.TopologicalSorter()
+    for module, name in imports:
+        if module_of(name) != module:
+            graph.add(module, module_of(name))
+    assert set(graph.static_order()) <= FILES.keys()  # a cycle raises an error that lists it
 
 
 def test_no_module_imports_anothers_private_names(imports):
-    assert [(str(file), name) for file, name in imports if name and name[-1].startswith("_")] == []
+    private = [
+        (module, name) for module, name in imports if name not in FILES and name.split(".")[-1][0] == "_"
+    ]
+    assert private == []
+
+
+def test_the_programs_use_public_names_alone(imports):
+    def is_public(name):
+        value = mdf
+        for part in name.split(".")[1:]:
+            if part not in getattr(value, "__all__", ()):
+                return False
+            value = getattr(value, part)
+        return True
+
+    used = {name for module, name in imports if module.startswith("apps") and name.startswith("mdf")}
+    assert used
+    assert sorted(name for name in used if not is_public(name)) == []
+
+
+def test_every_module_says_what_it_is_for():
+    assert [
+        module for module, file in FILES.items() if not ast.get_docstring(ast.parse(file.read_bytes()))
+    ] == []

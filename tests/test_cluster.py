@@ -13,7 +13,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import mdf
-from mdf import cluster
+from mdf._utils import cluster
 
 START = """
 import sys, time

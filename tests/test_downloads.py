@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from mdf.data_sets import DATA_SETS, DataSet
-from mdf.downloads import Download
+from mdf.readers.data_sets import DATA_SETS, DataSet
+from mdf.readers.downloads import Download
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import tempfile
 
 import pytest
 
-from mdf.files import replacing
-from mdf.scratch import clear_leftovers, scratch_folder
+from mdf._utils.files import replacing
+from mdf._utils.scratch import clear_leftovers, scratch_folder
 
 
 @pytest.fixture
@@ -23,8 +23,8 @@ def out(tmp_path, monkeypatch):
 def die_writing(target):
     script = f"""
 import os
-from mdf.files import replacing
-from mdf.scratch import scratch_folder
+from mdf._utils.files import replacing
+from mdf._utils.scratch import scratch_folder
 with replacing({str(target)!r}) as scratch, scratch_folder() as folder:
     scratch.write_text("anna's calls")
     (folder / "part").write_text("anna's places")

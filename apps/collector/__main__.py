@@ -10,8 +10,8 @@ from typer import Argument, Option
 
 from apps.serving import LOOPBACK, Host, Port, run, secret, serve
 from mdf import MdfError
+from mdf._utils.extras import require
 from mdf.cli.options import Timezone
-from mdf.extras import require
 
 
 def main(

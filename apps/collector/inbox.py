@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mdf import MdfError
-from mdf.files import delete, make_private_file, make_private_folder, sync_all, write_durably
-from mdf.platforms import is_reserved
+from mdf._utils.files import delete, make_private_file, make_private_folder, sync_all, write_durably
+from mdf._utils.platforms import is_reserved
 
 PARTIAL = ".partial-"  # hidden, so ingest passes it over
 _AFTER_INSTALL = re.compile(r"_\d{9,}.*|\.zip$")

@@ -16,7 +16,7 @@ from apps.collector.inbox import Inbox
 from apps.collector.ingesting import BackgroundIngest
 from apps.collector.status import HEADERS, status_page
 from apps.serving import matches
-from mdf.files import NO_SPACE
+from mdf._utils.files import NO_SPACE
 
 log = logging.getLogger("collector")
 

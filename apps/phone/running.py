@@ -7,11 +7,11 @@ import numpy as np
 from apps.phone.memory import Memory, Tally
 from apps.phone.sensing import Sensed
 from apps.predictor.client import Client
+from mdf._utils.progress import track
+from mdf._utils.units import MINUTE_MS
 from mdf.deepapp.agent import Agent
 from mdf.deepapp.context import Context
 from mdf.deepapp.questions import SLOTS, epochs
-from mdf.progress import track
-from mdf.units import MINUTE_MS
 
 
 def run_phone(sensed: Sensed, agent: Agent | Client, memories: Sequence[Memory]) -> None:

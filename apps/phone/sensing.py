@@ -7,15 +7,15 @@ from datetime import UTC, date, datetime
 import polars as pl
 
 from mdf import MdfError, Study
+from mdf._utils.errors import unknown
+from mdf._utils.units import DAY_MS
 from mdf.deepapp.context import STATION, Senses
 from mdf.deepapp.log import Log
-from mdf.errors import unknown
 from mdf.features.app_categories import task_events
 from mdf.features.context import SENSORS
 from mdf.places import PlaceModel
 from mdf.tasks.apps.data import LONGEST_USE, read_usage, with_context
 from mdf.tasks.apps.options import Options
-from mdf.units import DAY_MS
 
 EPOCH = date(1970, 1, 1)
 

@@ -13,8 +13,8 @@ import mdf
 from apps.predictor.credentials import Credentials
 from apps.serving import LOOPBACK, Host, Port, run, secret, serve
 from mdf import MdfError
-from mdf.extras import require
-from mdf.files import checksum
+from mdf._utils.extras import require
+from mdf._utils.files import checksum
 
 TASKS = ("apps", "context", "pcars")
 PATIENCE = 120  # seconds for a running server to forget someone

@@ -13,7 +13,7 @@ from urllib.parse import quote, unquote
 
 from apps.serving import matches
 from mdf import MdfError
-from mdf.files import delete, make_private_folder, move, sync_folder, write_private
+from mdf._utils.files import delete, make_private_folder, move, sync_folder, write_private
 
 LONGEST_CODE = 100  # bytes; it is spelt in hexadecimal as a file's name
 LEAVING = ".leaving"

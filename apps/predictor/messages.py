@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from mdf.units import HOUR_MS
+from mdf._utils.units import HOUR_MS
 
 MOST_BYTES = 2**20
 MOST_USES = 500  # in one request

@@ -24,14 +24,14 @@ from apps.predictor.manual import HEADERS, manual
 from apps.predictor.moments import FUNCTIONS, Moments
 from apps.predictor.schema import CALLS, schema
 from mdf import MdfError
-from mdf.tasks.models import Model
+from mdf.tasks.training import TrainedModel
 
 Handler = Callable[[str, Any], Awaitable[dict[str, Any]]]  # from a participant and their message
 log = logging.getLogger("predictor")
 
 
 def create_app(
-    model: Model,
+    model: TrainedModel,
     credentials: Credentials,
     agents: Agents | None,
     knows_people: bool,
@@ -91,7 +91,7 @@ def create_app(
 
 
 def _handlers(
-    model: Model, batches: Batches | None, knows_people: bool, study: FollowedStudy | None
+    model: TrainedModel, batches: Batches | None, knows_people: bool, study: FollowedStudy | None
 ) -> dict[str, Handler]:
     facts: dict[str, Any] = {"task": model.task, "model": model.name}
 

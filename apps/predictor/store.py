@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from pydantic_core import to_json
 
 from mdf import MdfError
-from mdf.files import sync_folder
+from mdf._utils.files import sync_folder
 
 FORMAT_VERSION = 1
 FILE = "agents.sqlite"

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import mdf
 from mdf.cli.options import Json, Seed, StudyArgument, TaskOptions, pairs, show
-from mdf.tasks import TASKS
+from mdf.tasks.registry import TASKS
 
 
 def bench(

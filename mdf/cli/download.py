@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import mdf
-from mdf.data_sets import DATA_SETS
+from mdf.readers.data_sets import DATA_SETS
 
 
 def download(

@@ -10,10 +10,10 @@ from typing import Annotated, Any
 from typer import Option
 
 import mdf
+from mdf._utils.errors import MdfError
+from mdf._utils.files import is_within
+from mdf._utils.names import counted, names_in
 from mdf.cli.options import Out, Scheduler, StudyArgument
-from mdf.errors import MdfError
-from mdf.files import is_within
-from mdf.names import counted, names_in
 
 SEGMENTS = "day (default), week, weekdays, weekends, 30m, 1h, 3d, last7d, night=22:00-06:00, label or all."
 

@@ -5,8 +5,8 @@ from typing import Annotated
 from typer import Option
 
 import mdf
+from mdf._utils.names import counted
 from mdf.cli.options import Json, Out, StudyArgument, print_json
-from mdf.names import counted
 
 
 def graph(

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 import typer
 
-from mdf import platforms
-from mdf.errors import MdfError
+from mdf._utils import platforms
+from mdf._utils.arguments import on_command_line
+from mdf._utils.errors import MdfError
 
 
 def launch(app: typer.Typer, arguments: list[str] | None = None, name: str | None = None) -> None:
@@ -21,7 +22,8 @@ def launch(app: typer.Typer, arguments: list[str] | None = None, name: str | Non
     if platforms.WINDOWS:
         arguments = list(_expanded(sys.argv[1:] if arguments is None else arguments))
     try:
-        app(arguments, prog_name=name, windows_expand_args=False)
+        with on_command_line():
+            app(arguments, prog_name=name, windows_expand_args=False)
     except MdfError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:

@@ -8,9 +8,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 import mdf
+from mdf._utils.names import counted
 from mdf.cli.options import ModelArgument, Out, Seed, StudyArgument, TaskOptions, pairs
-from mdf.names import counted
-from mdf.tasks import TASKS
+from mdf.tasks.registry import TASKS
 
 
 def train(

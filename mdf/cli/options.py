@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, confirm
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 
 StudyArgument = Annotated[Path, Argument(metavar="STUDY", help="The study folder.")]
 StudyOption = Annotated[Path, Option("--study", metavar="DIR", help="The study folder; made if new.")]

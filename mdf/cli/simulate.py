@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import mdf
-from mdf.platforms import command_line
+from mdf._utils.platforms import command_line
 
 
 def simulate(

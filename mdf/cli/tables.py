@@ -6,6 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 import mdf
+from mdf._utils.errors import MdfError
+from mdf._utils.names import counted
 from mdf.cli.options import (
     Columns,
     Json,
@@ -19,8 +21,6 @@ from mdf.cli.options import (
     pairs,
     show,
 )
-from mdf.errors import MdfError
-from mdf.names import counted
 
 TableName = Annotated[str, Argument(metavar="TABLE", help="A table, such as location or app_events.")]
 

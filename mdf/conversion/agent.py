@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from mdf._utils.errors import MdfError
+from mdf._utils.files import PathLike
 from mdf.conversion.exported import Exported, naming_converted
 from mdf.deepapp.agent import Agent
 from mdf.deepapp.context import Context
 from mdf.deepapp.policy import Heads, Policy, View
 from mdf.deepapp.rewards import Goal
 from mdf.deepapp.settings import Settings
-from mdf.errors import MdfError
 from mdf.features.app_history import APP_FEATURES, CONTEXTS, MOMENT_FEATURES
 from mdf.features.app_history_state import NEVER
-from mdf.files import PathLike
-from mdf.tasks.model_file import OtherFeaturesError, typed, typed_fields
+from mdf.models.storage import OtherFeaturesError, typed, typed_fields
 
 
 @dataclass(frozen=True, eq=False)

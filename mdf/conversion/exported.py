@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mdf._utils.errors import MdfError
+from mdf._utils.files import PathLike
 from mdf.conversion import litert_format, onnx_format
-from mdf.errors import MdfError
-from mdf.files import PathLike
-from mdf.tasks.model_file import DamageError, expect, naming_damage, typed
+from mdf.models.storage import DamageError, expect, naming_damage, typed
 
 FORMAT_VERSION = 1
 METADATA_KEY = "mdf"

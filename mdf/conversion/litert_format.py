@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from mdf._utils.extras import require
 from mdf.conversion.graph import Graph, Step, Value
-from mdf.extras import require
 
 IDENTIFIER, SCHEMA_VERSION, SIGNATURE = b"TFL3", 3, "serving_default"
 _OPERATORS = {"dense": "FULLY_CONNECTED", "multiply": "MUL", "sigmoid": "LOGISTIC", "where": "SELECT_V2"}

@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from mdf._utils.extras import require
 from mdf.conversion.graph import Graph, Value
-from mdf.extras import require
 
 # Those of onnxruntime 1.14, so that the runtime in a phone app need not be recent.
 OPSET, IR_VERSION = 17, 8

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from mdf._utils.errors import MdfError
 from mdf.conversion.graph import Graph, Value
-from mdf.errors import MdfError
 
 _ELEMENTWISE = {"Add": "add", "Multiply": "multiply", "Minimum": "minimum", "Relu": "relu"}
 _ACTIVATIONS = ("relu", "sigmoid", "softmax", "tanh")

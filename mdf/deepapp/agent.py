@@ -9,17 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdf._utils.errors import MdfError
+from mdf._utils.files import PathLike, replacing
+from mdf._utils.units import HOUR_MS
 from mdf.deepapp.context import Context
 from mdf.deepapp.personal import Personal
 from mdf.deepapp.policy import Heads, Policy
 from mdf.deepapp.rewards import Goal
 from mdf.deepapp.settings import Settings
 from mdf.deepapp.state import state_sizes
-from mdf.errors import MdfError
 from mdf.features.app_history import CONTEXTS
 from mdf.features.app_history_state import NEVER
-from mdf.files import PathLike, replacing
-from mdf.units import HOUR_MS
 
 FORMAT_VERSION = 1
 _NO_APPS, _NO_USES, _NO_CURRENT = np.empty(0, np.int64), np.empty((0, 2 + CONTEXTS), np.int64), np.array([-1])

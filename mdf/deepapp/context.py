@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from numba import njit
 
-from mdf.errors import unknown
+from mdf._utils.errors import unknown
 from mdf.features.app_history import CONTEXTS
 from mdf.features.context import SENSORS, context_at
 from mdf.features.context_columns import PLACE

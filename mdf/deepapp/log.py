@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mdf._utils.units import DAY_MS
 from mdf.deepapp.context import Context
-from mdf.units import DAY_MS
 
 
 @dataclass(frozen=True, eq=False)

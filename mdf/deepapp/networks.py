@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from mdf._utils.extras import import_keras
 from mdf.deepapp.settings import Settings
-from mdf.extras import import_keras
 
 keras: Any = import_keras()
 

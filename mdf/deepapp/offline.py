@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from mdf._utils.errors import MdfError
+from mdf._utils.extras import require
+from mdf._utils.files import replacing
+from mdf._utils.progress import progress
 from mdf.deepapp.buffer import Buffer, Transitions
 from mdf.deepapp.networks import as_arrays, build, keras
 from mdf.deepapp.preconditioning import preconditioners
 from mdf.deepapp.rewards import Goal, earned, score_reward
 from mdf.deepapp.settings import Settings
-from mdf.errors import MdfError
-from mdf.extras import require
-from mdf.files import replacing
-from mdf.progress import progress
 
 jax: Any = require("jax", "keras")
 jnp = jax.numpy

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mdf._utils.errors import MdfError
 from mdf.deepapp.policy import Heads, Policy, Transition, View
 from mdf.deepapp.state import states
-from mdf.errors import MdfError
 from mdf.features.app_history import AppHistory
 from mdf.features.app_history_state import NEVER
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdf._utils.progress import track
 from mdf.deepapp.agent import Agent, identifier
 from mdf.deepapp.log import Log
 from mdf.deepapp.questions import epochs
-from mdf.progress import track
 
 
 class Decisions(NamedTuple):

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from mdf._utils.units import MINUTE_MS
 from mdf.deepapp.questions import NEXT_APP, PROTOCOLS, SLOTS
-from mdf.units import MINUTE_MS
 
 MISS = -5.0
 

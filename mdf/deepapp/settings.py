@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 
-from mdf.errors import MdfError, unknown
+from mdf._utils.errors import MdfError, unknown
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from mdf._utils.units import DAY_MS, MINUTE_MS
 from mdf.deepapp.settings import Settings
 from mdf.features.app_history import APP_FEATURES, MOMENT_FEATURES, Description
-from mdf.units import DAY_MS, MINUTE_MS
 
 _TRANSITIONS = APP_FEATURES.index("slow_share_previous")
 _SINCE, _ANY_SINCE = APP_FEATURES.index("log_since_last"), MOMENT_FEATURES.index("any_log_since_last")

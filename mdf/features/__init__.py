@@ -1,1 +1,6 @@
 """Features of sensor data, per participant and segment of local time."""
+
+import lazy_loader
+
+# The public names are listed in __init__.pyi, and imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.features.app_history_features import APP_FEATURES, MOMENT_FEATURES, replay
 from mdf.features.app_history_state import ANY, APP, CONTEXTS, CUE, CUE_ROWS, HEAD, NEVER
 

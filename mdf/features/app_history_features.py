@@ -3,6 +3,7 @@
 import numpy as np
 from numba import njit
 
+from mdf._utils.units import DAY_MS
 from mdf.features.app_history_state import (
     ANY,
     CUE_COUNT,
@@ -25,7 +26,6 @@ from mdf.features.app_history_state import (
     observe,
     settle,
 )
-from mdf.units import DAY_MS
 
 _SCALES = ("5m", "30m", "3h", "1d", "7d", "30d")
 # Of one app, and of all apps together. Logarithms are ln(1 + x), of seconds where x is a time.

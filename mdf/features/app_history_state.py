@@ -8,7 +8,7 @@ so they never see each other and their order does not matter.
 import numpy as np
 from numba.extending import register_jitable
 
-from mdf.units import DAY_MS
+from mdf._utils.units import DAY_MS
 
 SLOT_MS = 300_000
 SLOTS = DAY_MS // SLOT_MS

@@ -11,7 +11,8 @@ from itertools import groupby
 
 import polars as pl
 
-from mdf.errors import MdfError, suggestion, unknown
+from mdf._utils.errors import MdfError, suggestion, unknown
+from mdf._utils.names import Names, names_in
 from mdf.features import location, radios, social, surroundings, usage
 from mdf.features.app_categories import categorise
 from mdf.features.data import PHONE, Data
@@ -19,7 +20,6 @@ from mdf.features.declaration import Custom, Feature, Sensor, View
 from mdf.features.engine import column_names
 from mdf.features.segments import KEYS
 from mdf.features.source import Source
-from mdf.names import Names, names_in
 from mdf.readers.matching import listed
 from mdf.schema.places import POI_CATEGORIES
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import polars as pl
 
-from mdf import cluster
-from mdf.batching import up_to
-from mdf.errors import MdfError, unknown
+from mdf._utils import cluster
+from mdf._utils.batching import up_to
+from mdf._utils.errors import MdfError, unknown
+from mdf._utils.names import Names, names_in
 from mdf.features.catalogue import Logging, choose, columns, in_order_named, open_source, tables
 from mdf.features.coverage import over_segments
 from mdf.features.data import Data
@@ -17,7 +18,6 @@ from mdf.features.declaration import Custom, Sensor
 from mdf.features.engine import evaluate
 from mdf.features.segments import Segment, Windows, parse_segments
 from mdf.features.source import Source
-from mdf.names import Names, names_in
 from mdf.study.commands import reads_study
 
 GROUP = 50  # participants in one task of a cluster

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from mdf.errors import MdfError, unknown
+from mdf._utils.errors import MdfError, unknown
+from mdf._utils.units import MINUTE_MS
 from mdf.features.context_columns import COLUMNS, MINUTE, SENSORS, as_numbers
 from mdf.features.context_labels import with_label
 from mdf.features.context_lookup import KEYS, Lookup, chosen
@@ -18,7 +19,6 @@ from mdf.study.logs import SAMPLED, Logs
 from mdf.study.study import BATCH_ROWS, Study
 from mdf.study.styles import TIMER
 from mdf.study.timeline import LANE, Spans, ranges
-from mdf.units import MINUTE_MS
 
 if TYPE_CHECKING:
     from mdf.places.model import PlaceModel

@@ -7,8 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from mdf.errors import unknown
-from mdf.names import names_in
+from mdf._utils.errors import unknown
+from mdf._utils.names import names_in
 from mdf.schema import TABLES
 from mdf.schema.places import POI_CATEGORIES
 from mdf.schema.sensors import ACTIVITIES

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
+from mdf._utils.files import PathLike
 from mdf.features.context import context_batches
 from mdf.features.pieces import write_pieces
-from mdf.files import PathLike
 from mdf.study.commands import reads_study
 from mdf.study.study import StudyLike, open_study
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.features.context_columns import PLACE, SENSORS, ContextSensor, sensors_named
 from mdf.features.context_sources import Frames, Logged
 from mdf.features.latest import MILLISECOND, Latest

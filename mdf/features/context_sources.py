@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from mdf.errors import MdfError, unknown
+from mdf._utils.errors import MdfError, unknown
 from mdf.features.source import ONLY_PARTICIPANT, Source
 from mdf.loading.validation import validate
 from mdf.privacy.pseudonyms import one_spelling

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mdf.batching import up_to
+from mdf._utils.batching import up_to
+from mdf._utils.progress import progress
+from mdf._utils.units import HOUR_MS
 from mdf.features.data import LOGGED, ONLINE, PHONE, Data
 from mdf.features.segments import MAX_CELLS, Segment, Windows, parse_segments, windows
 from mdf.features.source import Source
-from mdf.progress import progress
 from mdf.schema import SENSORS
 from mdf.study.logs import SAMPLED, styles_found
 from mdf.study.timeline import Spans, ranges
-from mdf.units import HOUR_MS
 
 BATCH_ROWS = 500_000  # in a batch's largest table
 BATCH_PARTICIPANTS = 5_000

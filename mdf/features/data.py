@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from mdf._utils.units import MINUTE_MS
 from mdf.features.source import Source
 from mdf.study.logs import SAMPLED, Logs
 from mdf.study.silence import TOGETHER, between_changes, listening
 from mdf.study.timeline import LANE, Spans, instant_of
-from mdf.units import MINUTE_MS
 
 PHONE = "phone"  # stands for every sensor together
 SAMPLERS = "samplers"  # and for those that sample on a timer

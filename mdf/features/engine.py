@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from mdf._utils.units import HOUR_MS, MINUTE_MS
 from mdf.features.coverage import shares
 from mdf.features.data import PHONE, Data
 from mdf.features.declaration import CLOCK_HOURS, Feature, Sensor, View
 from mdf.features.segments import Windows
 from mdf.study.timeline import LANE, Integers, gathered, instant_of, overlapping
-from mdf.units import HOUR_MS, MINUTE_MS
 
 CHUNK_ROWS = 250_000  # segments may overlap, so their rows are gathered this many at a time
 WHOLE_PHONE = Sensor(PHONE, PHONE, "", ())  # it has only its coverage

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.loading.durations import check_durations
 from mdf.loading.validation import validate
 from mdf.privacy.pseudonyms import one_spelling

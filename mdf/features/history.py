@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from mdf._utils.units import DAY_MS, HOUR_MS
 from mdf.features.data import Data
 from mdf.features.segments import Windows
 from mdf.study.logs import SAMPLED, Phones
 from mdf.study.silence import LONGEST_REST
 from mdf.study.styles import RECENT, STATES
 from mdf.study.timeline import LANE, Integers, gathered
-from mdf.units import DAY_MS, HOUR_MS
 
 # How far before a window each table is read: enough to tell an episode's start, a sampling period, a log that
 # has stopped, own devices and the home.

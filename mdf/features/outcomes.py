@@ -10,8 +10,10 @@ from typing import Any
 
 import polars as pl
 
-from mdf.batching import up_to
-from mdf.errors import MdfError
+from mdf._utils.batching import up_to
+from mdf._utils.errors import MdfError
+from mdf._utils.names import Names
+from mdf._utils.progress import progress
 from mdf.features.catalogue import BOUNDS, Logging, choose, columns, in_order_named, open_source, tables
 from mdf.features.compute import check_share
 from mdf.features.coverage import BATCH_PARTICIPANTS, BATCH_ROWS, batches
@@ -22,8 +24,6 @@ from mdf.features.history import History, rows_read
 from mdf.features.segments import MAX_CELLS, milliseconds
 from mdf.features.source import ONLY_PARTICIPANT, Source
 from mdf.loading.validation import is_possible_time
-from mdf.names import Names
-from mdf.progress import progress
 from mdf.readers.cells import read_cells
 from mdf.readers.people import check_one_respondent
 from mdf.readers.tabular import SYNONYMS, Conventions, Sheet, type_cells

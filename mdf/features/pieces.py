@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from mdf.files import PathLike
-from mdf.scratch import scratch_folder
+from mdf._utils.files import PathLike
+from mdf._utils.scratch import scratch_folder
 from mdf.study.clock import Clock
 from mdf.study.output import check_destination, write_frame
 

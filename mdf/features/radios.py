@@ -5,6 +5,7 @@ from functools import partial
 
 import polars as pl
 
+from mdf._utils.units import DAY_MS, HOUR_MS, SECOND_MS
 from mdf.features.data import Data
 from mdf.features.declaration import (
     AT,
@@ -20,7 +21,6 @@ from mdf.features.declaration import (
 from mdf.features.episodes import episodes, stretches
 from mdf.study.silence import held_until, sampled_spans
 from mdf.study.timeline import LANE, Spans
-from mdf.units import DAY_MS, HOUR_MS, SECOND_MS
 
 OWN_SHARE, OWN_HOURS = 0.5, 12  # of the hours with a scan, in which an own device is seen
 LONGEST_CONNECTION = 7 * DAY_MS

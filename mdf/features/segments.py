@@ -8,11 +8,11 @@ from datetime import timedelta
 import numpy as np
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
+from mdf._utils.names import Names, names_in
+from mdf._utils.units import DAY_MS, HOUR_MS, MINUTE_MS, WEEK_MS
 from mdf.features.data import Data
-from mdf.names import Names, names_in
 from mdf.study.timeline import Integers, Spans, instant_of, position, ranges
-from mdf.units import DAY_MS, HOUR_MS, MINUTE_MS, WEEK_MS
 
 KEYS = ("participant", "segment", "date", "start", "end")
 PARTS_OF_DAY = {

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from mdf._utils.units import MINUTE_MS
 from mdf.features.data import WITNESSES, Data
 from mdf.features.declaration import (
     AT,
@@ -21,7 +22,6 @@ from mdf.features.declaration import (
 )
 from mdf.study.silence import observed_periods
 from mdf.study.timeline import LANE, Spans
-from mdf.units import MINUTE_MS
 
 LONGEST_SIGHTING = 5 * MINUTE_MS  # where there are no scans to tell
 

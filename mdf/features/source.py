@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from mdf.errors import MdfError, unknown
+from mdf._utils.errors import MdfError, unknown
 from mdf.features.frames import checked
 from mdf.schema import TABLES, Table
 from mdf.study.clock import Clock, zone_named

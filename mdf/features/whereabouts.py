@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from mdf._utils.units import MINUTE_MS
 from mdf.features.data import Data
 from mdf.features.history import History
 from mdf.places.frames import COLUMNS
@@ -15,7 +16,6 @@ from mdf.study.logs import Logs, Stored
 from mdf.study.silence import before_gaps, ends
 from mdf.study.styles import BURSTS
 from mdf.study.timeline import LANE, Integers, Spans, position, ranges
-from mdf.units import MINUTE_MS
 
 if TYPE_CHECKING:  # numba takes a while to import, and only location needs it
     from mdf.places.jumps import Fixes

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 
 
 def from_pairs(nodes: int, left: ArrayLike, right: ArrayLike, weights: ArrayLike = 1.0) -> csr_array:

@@ -8,10 +8,10 @@ from numbers import Integral
 import numpy as np
 from scipy.sparse import csr_array
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
+from mdf._utils.progress import track
 from mdf.graphs.skipgram import learn, noise_table, zero_vectors
 from mdf.graphs.walks import Walker
-from mdf.progress import track
 
 LARGEST_SETTING = 10_000
 

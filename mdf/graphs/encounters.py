@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
+from mdf._utils.units import MINUTE_MS
 from mdf.graphs.sources import IS_TIE, PAIR, UNORDERED, Moment, Source, View
 from mdf.schema import TIME
-from mdf.units import MINUTE_MS
 
 SCANNER = ["participant", "source"]
 MISSED_SCANS = 3  # in a row that do not end an encounter; a phone often fails to find one next to it

@@ -6,8 +6,8 @@ from pathlib import Path
 import networkx as nx
 import polars as pl
 
-from mdf.errors import MdfError, unknown
-from mdf.files import PathLike, replacing
+from mdf._utils.errors import MdfError, unknown
+from mdf._utils.files import PathLike, replacing
 from mdf.graphs.sources import PAIR, Moment, Source, View
 from mdf.graphs.terms import TERMS, TOP_APPS, Terms, combined_weight
 from mdf.study.commands import reads_study

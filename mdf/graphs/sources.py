@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.features.app_categories import task_events
 from mdf.readers.cells import read_cells
 from mdf.readers.tabular import Conventions, type_cells

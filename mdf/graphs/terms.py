@@ -7,9 +7,9 @@ from functools import cache
 import numpy as np
 import polars as pl
 
-from mdf.errors import MdfError, unknown
+from mdf._utils.errors import MdfError, unknown
+from mdf._utils.names import Names, names_in
 from mdf.graphs.sources import IS_TIE, PAIR, UNORDERED, Frame, Moment, Source, View
-from mdf.names import Names, names_in
 from mdf.study.identities import SCANS
 
 AFFINITY = ("interactions", "calls", "friendship", "preferences")

@@ -6,7 +6,7 @@ import numpy as np
 from numba import config, njit
 from scipy.sparse import csr_array
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.graphs.adjacency import canonical
 from mdf.graphs.sampling import first_above, uniform
 

@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
+from mdf._utils.names import counted
 from mdf.loading.dropping import some_of
 from mdf.loading.intake import Intake
 from mdf.loading.precedence import ROSTER_SOURCE, UNKEYED, Precedence, key_of
-from mdf.names import counted
 from mdf.schema import Table
 from mdf.study.parts import places_of
 from mdf.study.provenance import LINE, SOURCE

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
-from mdf.errors import MdfError
-from mdf.files import PathLike
+from mdf._utils.errors import MdfError
+from mdf._utils.files import PathLike
 from mdf.loading import handover
 from mdf.loading.dropping import by_table, some_of
 from mdf.loading.erasure import erase

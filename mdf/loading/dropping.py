@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from mdf._utils.names import counted
 from mdf.loading.gaps import note_gaps
 from mdf.loading.intake import Intake
 from mdf.loading.ledger import SET_ASIDE
 from mdf.loading.ownership import AFTER_LEAVING, BEFORE_ENROLMENT, NOT_IN_ROSTER
-from mdf.names import counted
 from mdf.study.manifest import table_of
 from mdf.study.provenance import SOURCE
 

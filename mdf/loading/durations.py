@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.schema import Column, Table
 
 JUDGED_ROWS = 20_000

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
+from mdf._utils.units import DAY_MS, MINUTE_MS
 from mdf.loading.clocks import is_within, wrong_eras
 from mdf.loading.ownership import Ownership
 from mdf.schema import SENSORS
 from mdf.schema.sensors import HISTORY_TABLES
 from mdf.study.manifest import Part
 from mdf.study.writer import Writer
-from mdf.units import DAY_MS, MINUTE_MS
 
 TABLES = (*(table.name for table in SENSORS if table.name not in HISTORY_TABLES), "labels")
 BRIEF_MS = 30 * MINUTE_MS

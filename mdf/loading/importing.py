@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import Literal
 
-from mdf.errors import unknown
-from mdf.files import PathLike
+from mdf._utils.errors import unknown
+from mdf._utils.files import PathLike
 from mdf.loading.corrections import correct
 from mdf.loading.intake import Confirm, intake
 from mdf.loading.ledger import Summary

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from mdf import cluster
-from mdf.errors import MdfError, unknown
-from mdf.files import PathLike
+from mdf._utils import cluster
+from mdf._utils.errors import MdfError, unknown
+from mdf._utils.files import PathLike
 from mdf.loading.corrections import correct
 from mdf.loading.formats import load_files
 from mdf.loading.intake import Confirm, Intake

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from mdf.errors import MdfError
-from mdf.files import PathLike
+from mdf._utils.errors import MdfError
+from mdf._utils.files import PathLike
 from mdf.loading import ledger
 from mdf.loading.bookkeeping import Bookkeeper
 from mdf.loading.enrolment import Enrolment

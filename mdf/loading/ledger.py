@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mdf.names import counted
+from mdf._utils.names import counted
 from mdf.readers.batch import Origin
 from mdf.schema import Table
 from mdf.schema.records import LEDGER

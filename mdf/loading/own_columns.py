@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.readers.cells import Cells, column_name, spelling
 from mdf.readers.matching import describe_header, match_columns
 from mdf.readers.tabular import SYNONYMS

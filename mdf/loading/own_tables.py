@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from mdf.errors import MdfError, unknown
+from mdf._utils.errors import MdfError, unknown
 from mdf.loading.intake import Intake
 from mdf.loading.own_columns import KEY_SYNONYMS, KEYS, by_column, find, key_columns, other_columns
 from mdf.loading.table_rules import CONTACT_DETAIL

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from mdf.errors import MdfError, suggestion
-from mdf.files import PathLike, is_within
+from mdf._utils.errors import MdfError, suggestion
+from mdf._utils.files import PathLike, is_within
+from mdf._utils.names import counted
 from mdf.loading.dropping import by_table, some_of
 from mdf.loading.intake import Intake
 from mdf.loading.retraction import retract
 from mdf.loading.settling import finish
 from mdf.loading.tables import redeclare
-from mdf.names import counted
 from mdf.privacy.key import settle_key
 from mdf.study.editing import data_tables, rows_by_source
 from mdf.study.provenance import UNKNOWN, id_of

@@ -4,7 +4,7 @@ from collections import Counter
 
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.loading.dropping import by_table
 from mdf.loading.intake import Intake
 from mdf.loading.roster import IDENTIFIERS

@@ -1,7 +1,7 @@
 """Restoring a study's missing and damaged files from its sources."""
 
-from mdf.errors import MdfError
-from mdf.files import PathLike
+from mdf._utils.errors import MdfError
+from mdf._utils.files import PathLike
 from mdf.loading.corrections import correct, stored_roster_file
 from mdf.loading.intake import Intake
 from mdf.loading.ledger import totals

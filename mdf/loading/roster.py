@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.privacy.pseudonyms import PLACEHOLDERS
 from mdf.readers.cells import Source, read_cells
 from mdf.readers.matching import listed

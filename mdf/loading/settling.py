@@ -7,7 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
+from mdf._utils.names import counted
 from mdf.loading import outsiders
 from mdf.loading.corrections import follow_withdrawals
 from mdf.loading.dropping import some_of
@@ -21,7 +22,6 @@ from mdf.loading.retraction import retract
 from mdf.loading.review import review
 from mdf.loading.tables import reload_table
 from mdf.loading.uploads import hold_unlisted, learn_from_withdrawn, read_waiting
-from mdf.names import counted
 from mdf.privacy.numbers import forget_unclaimed
 from mdf.privacy.withdrawn import WITHDRAWN, is_kept_out
 from mdf.study.editing import forget_unused_sets, pieces_of

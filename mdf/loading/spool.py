@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from mdf.batching import up_to
+from mdf._utils.batching import up_to
 from mdf.schema import Table
 from mdf.study.parts import Place, places_of
 from mdf.study.writer import Writer

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.loading import outsiders
 from mdf.loading.intake import Intake
 from mdf.privacy.withdrawn import WITHDRAWN, is_kept_out

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
-from mdf.errors import MdfError, unknown
+from mdf._utils.errors import MdfError, unknown
 from mdf.loading import table_rules
 from mdf.loading.conflicts import refuse_conflicts
 from mdf.loading.dropping import by_table

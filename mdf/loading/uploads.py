@@ -13,14 +13,14 @@ from pathlib import Path
 
 import polars as pl
 
-from mdf import cluster
-from mdf.batching import up_to
+from mdf._utils import cluster
+from mdf._utils.batching import up_to
+from mdf._utils.names import counted
+from mdf._utils.progress import progress
 from mdf.loading.dropping import some_of
 from mdf.loading.intake import Intake
 from mdf.loading.ownership import NOT_IN_ROSTER
-from mdf.names import counted
 from mdf.privacy.withdrawn import is_kept_out
-from mdf.progress import progress
 from mdf.readers.batch import Skipped
 from mdf.readers.contextkit.archives import Member, UnreadableError, Upload, upload_time
 from mdf.readers.contextkit.config import probes_by_file

@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 from numba import njit
 
+from mdf._utils.units import MINUTE_MS
 from mdf.places.settings import CONFIDENT, Settings
 from mdf.places.silences import NO_HOLDS
 from mdf.places.sphere import distance, is_within
 from mdf.places.tracks import Tracks
 from mdf.study.timeline import LANE, ranges
-from mdf.units import MINUTE_MS
 
 # table -> the item's column, and the sightings near a fix that it takes to trust its position
 RADIOS = {"wifi_scans": ("bssid", 1), "bluetooth_scans": ("address", 3)}

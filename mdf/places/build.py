@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from mdf import cluster
-from mdf.errors import MdfError, unknown
-from mdf.files import PathLike
+from mdf._utils import cluster
+from mdf._utils.errors import MdfError, unknown
+from mdf._utils.files import PathLike
+from mdf._utils.progress import track
 from mdf.places.intervals import subtract
 from mdf.places.known_homes import read_known_homes
 from mdf.places.labels import find_labels, label_stays
@@ -18,7 +19,6 @@ from mdf.places.settings import Settings
 from mdf.places.summary import PlacesSummary, summarise
 from mdf.places.survey import Survey, located_groups, survey_study
 from mdf.places.zones import Zones, read_zones
-from mdf.progress import track
 from mdf.schema import TIME
 from mdf.schema.places import LABELS
 from mdf.study.branch import on_cluster

@@ -4,9 +4,9 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
+from mdf._utils.units import MINUTE_MS
 from mdf.places.settings import ASSUMED_ACCURACY
 from mdf.places.sphere import distance, is_on_earth
-from mdf.units import MINUTE_MS
 
 NO_TIME = np.iinfo(np.int64).min
 STALE = 10 * MINUTE_MS

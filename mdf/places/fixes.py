@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.places.cleaning import date_fixes, screen
 from mdf.places.frames import as_fixes, like
 from mdf.places.jumps import Fixes, drop_jumps

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.readers.cells import Source, as_polars, read_cells, spelling
 from mdf.readers.people import check_one_person
 from mdf.readers.tabular import SYNONYMS, Conventions, type_cells

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from mdf._utils.units import DAY_MS, HOUR_MS
 from mdf.places.clustering import cluster
 from mdf.places.intervals import subtract
 from mdf.places.moves import find_moves
@@ -16,7 +17,6 @@ from mdf.places.tracks import Tracks
 from mdf.schema import TABLES, TIME
 from mdf.study.clock import Clock
 from mdf.study.timeline import ranges
-from mdf.units import DAY_MS, HOUR_MS
 
 HOMES = TABLES["homes"]
 FEWEST_DAYS = 3

@@ -10,8 +10,8 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
+from mdf._utils.units import HOUR_MS, MINUTE_MS, SECOND_MS
 from mdf.places.sphere import distance, is_within
-from mdf.units import HOUR_MS, MINUTE_MS, SECOND_MS
 
 JUMP, RETURN = 500.0, 200.0  # m: a step that may be a jump, and how near its origin a lone one comes back
 ON_FOOT, BY_ROAD, ON_LAND, IN_THE_AIR = 2.5, 30.0, 70.0, 350.0  # m/s from door to door, at most

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import polars as pl
 
-from mdf.errors import MdfError, unknown
+from mdf._utils.errors import MdfError, unknown
 from mdf.readers.cells import Source
 from mdf.readers.tabular import SYNONYMS, Conventions, read_table
 from mdf.schema import TABLES

@@ -5,13 +5,13 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
+from mdf._utils.units import SECOND_MS
 from mdf.places.homes import period_at
 from mdf.places.settings import PLACE_RADIUS, Settings
 from mdf.places.sphere import distance
 from mdf.places.tracks import Tracks
 from mdf.places.zones import Zones
 from mdf.schema import TIME
-from mdf.units import SECOND_MS
 
 PASSING = 2.5  # m/s: whoever comes and goes faster than this is going past
 STAY_REACH = 1.5 * PLACE_RADIUS

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import polars as pl
 
-from mdf.errors import MdfError
-from mdf.files import PathLike
+from mdf._utils.errors import MdfError
+from mdf._utils.files import PathLike
 from mdf.readers.cells import spelling
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from mdf.errors import MdfError
-from mdf.files import PathLike, replacing
+from mdf._utils.errors import MdfError
+from mdf._utils.files import PathLike, replacing
 from mdf.places.cleaning import STALE
 from mdf.places.frames import typed
 from mdf.places.locating import MEASURES, NOWHERE, Atlas, locate

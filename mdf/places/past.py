@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.places.fixes import to_tracks
 from mdf.places.frames import as_fixes
 from mdf.places.settings import Settings

@@ -4,10 +4,10 @@ import numpy as np
 from numba import njit
 from numba.extending import register_jitable
 
+from mdf._utils.units import MINUTE_MS, SECOND_MS
 from mdf.places.jumps import IN_THE_AIR, ON_LAND, Fixes, metres_between
 from mdf.places.sphere import in_space
 from mdf.study.timeline import Integers
-from mdf.units import MINUTE_MS, SECOND_MS
 
 SHORTEST_STEP = 10 * SECOND_MS
 NOISE_SPEED = 5.0  # m/s; two fixes lie so far apart in time that their errors come to no more than this

@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from mdf._utils.units import DAY_MS
 from mdf.places.settings import SHORTEST_GAP
-from mdf.units import DAY_MS
 
 CELLS_IN_DEGREE = 200  # about 500 m each
 NOISE_CELLS = 4  # noise alone moves a still phone through as many

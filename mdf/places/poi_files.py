@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mdf.errors import MdfError, unknown
-from mdf.files import PathLike
+from mdf._utils.errors import MdfError, unknown
+from mdf._utils.files import PathLike
 from mdf.places.layers import name_of, read_layers
 from mdf.readers.cells import read_cells, spelling
 from mdf.readers.tabular import SYNONYMS, read_table, type_cells

@@ -6,9 +6,9 @@ from datetime import UTC, datetime
 import numpy as np
 import polars as pl
 
+from mdf._utils.units import DAY_MS
 from mdf.places.model import PlaceModel
 from mdf.study.study import Study
-from mdf.units import DAY_MS
 
 NUMBERS_PER_FIT = 100_000  # more places than anyone visits, and every number stays exact as a float32
 

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from mdf.errors import MdfError, unknown
-from mdf.units import MINUTE_MS
+from mdf._utils.errors import MdfError, unknown
+from mdf._utils.units import MINUTE_MS
 
 PLACE_RADIUS = 50.0  # m
 ASSUMED_ACCURACY = 25.0  # m, of a fix that states none

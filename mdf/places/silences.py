@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 from numba import njit
 
+from mdf._utils.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 from mdf.places.jumps import IN_THE_AIR, Fixes, metres_between, speed_between
 from mdf.places.settings import CONFIDENT, PLACE_RADIUS, SHORTEST_GAP, Settings
 from mdf.places.sphere import distance
@@ -13,7 +14,6 @@ from mdf.study.silence import between_changes
 from mdf.study.steps import SIGNS_OF_LIFE
 from mdf.study.styles import FURTHEST_START, MOVEMENT, SAME_SPOT
 from mdf.study.timeline import Integers, Spans, medians
-from mdf.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 
 NO_HOLDS = np.empty((0, 3), dtype=np.int64)
 # A longer silence is an outage. The second limit holds while other sensors show that the phone is on.

@@ -5,6 +5,7 @@ import polars as pl
 from numba import njit
 from numba.extending import register_jitable
 
+from mdf._utils.units import MINUTE_MS, SECOND_MS
 from mdf.places.clustering import cluster
 from mdf.places.fixes import to_tracks
 from mdf.places.frames import as_fixes, like
@@ -16,7 +17,6 @@ from mdf.places.tracks import Tracks
 from mdf.readers.cells import Source
 from mdf.schema import TABLES, TIME
 from mdf.study.styles import check_style
-from mdf.units import MINUTE_MS, SECOND_MS
 
 JITTER = 0.95  # two fixes on a 5-minute timer are often 299 s apart
 STRAY_TIME, STRAY_REACHES = 2 * MINUTE_MS, 3.0

@@ -5,10 +5,10 @@ from typing import Any
 
 import polars as pl
 
+from mdf._utils.units import HOUR_MS
 from mdf.places.zones import REGION
 from mdf.readers.matching import listed
 from mdf.study.study import Study
-from mdf.units import HOUR_MS
 
 WELL_COVERED = 0.9  # of the time in stays
 

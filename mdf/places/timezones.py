@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from mdf._utils.units import HOUR_MS, MINUTE_MS
 from mdf.places.source import read_tracks
 from mdf.places.tracks import Tracks
 from mdf.schema import TABLES
 from mdf.study.writer import Writer
-from mdf.units import HOUR_MS, MINUTE_MS
 
 COARSEST = 10_000.0  # m; a cell tower's fix is enough
 SAMPLE_EVERY, SHORTEST_VISIT = 5 * MINUTE_MS, HOUR_MS

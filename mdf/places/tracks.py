@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 from numba import njit
 
+from mdf._utils.units import HOUR_MS, MINUTE_MS
 from mdf.places.jumps import Fixes
 from mdf.places.settings import SHORTEST_GAP, Settings
 from mdf.schema import TIME
 from mdf.study.logs import Logs
 from mdf.study.styles import BURSTS, MOVEMENT, PAUSE_STEPS, TIMER, usual_pauses
 from mdf.study.timeline import LANE, Integers
-from mdf.units import HOUR_MS, MINUTE_MS
 
 USUAL_PERIOD, LONGEST_PERIOD, PERIODS_IN_GAP = 5 * MINUTE_MS, 2 * HOUR_MS, 4.5
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.places.layers import Layer, name_of, read_layers
 from mdf.places.sphere import DEGREE
 from mdf.readers.cells import spelling

@@ -6,8 +6,8 @@ import os
 import secrets
 from pathlib import Path
 
-from mdf.errors import MdfError
-from mdf.files import PathLike, is_within, write_private
+from mdf._utils.errors import MdfError
+from mdf._utils.files import PathLike, is_within, write_private
 from mdf.study.study import Study
 from mdf.study.writer import Writer
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from isal import isal_zlib
 
-from mdf.errors import MdfError
-from mdf.files import is_clutter
-from mdf.names import counted
-from mdf.progress import track
+from mdf._utils.errors import MdfError
+from mdf._utils.files import is_clutter
+from mdf._utils.names import counted
+from mdf._utils.progress import track
 from mdf.publishing.documents import CHECKSUMS, checksums
 from mdf.publishing.own_columns import telling_columns
 from mdf.publishing.policy import read_policy

@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 import polars as pl
 
+from mdf._utils.units import DAY_MS, MINUTE_MS, WEEK_MS
 from mdf.schema import TIME
 from mdf.study.clock import Clock
-from mdf.units import DAY_MS, MINUTE_MS, WEEK_MS
 
 YEAR_MS = 366 * DAY_MS
 FAR = 2**44  # ms, or 557 years from 1970

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from mdf.batching import up_to
+from mdf._utils.batching import up_to
 from mdf.publishing.dates import Sample, time_span
 from mdf.publishing.policy import Policy
 from mdf.publishing.shapes import look_like_identifiers, printable

@@ -10,11 +10,11 @@ from datetime import date
 import numpy as np
 import polars as pl
 
+from mdf._utils.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, WEEK_MS
 from mdf.publishing.shapes import MONTH_NAME
 from mdf.schema import TIME
 from mdf.study.manifest import Part
 from mdf.study.study import Study
-from mdf.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, WEEK_MS
 
 SAMPLE_ROWS = 2_000
 MOSTLY = 0.8

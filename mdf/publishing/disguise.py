@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from mdf._utils.units import DAY_MS, WEEK_MS
 from mdf.features.app_categories import categorise
 from mdf.privacy.pseudonyms import keyed
 from mdf.publishing.contents import Contents
@@ -20,7 +21,6 @@ from mdf.schema.online import OUTSIDER, is_outsider
 from mdf.schema.places import LABELS
 from mdf.study.manifest import NOBODY
 from mdf.study.study import Study
-from mdf.units import DAY_MS, WEEK_MS
 
 SHIFT_WEEKS = range(26, 521)
 CATEGORY = "category:"  # starts the name that stands in for a rare app

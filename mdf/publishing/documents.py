@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from mdf.files import checksum, is_clutter, move, write_durably
-from mdf.names import counted
+from mdf._utils.files import checksum, is_clutter, move, write_durably
+from mdf._utils.names import counted
 from mdf.publishing.local_times import ONE_OFFSET, WEEKLY_HOUR
 from mdf.publishing.policy import Policy
 from mdf.publishing.risks import remaining_risks

@@ -10,7 +10,8 @@ from collections import Counter
 import numpy as np
 import polars as pl
 
-from mdf.names import counted
+from mdf._utils.names import counted
+from mdf._utils.units import WEEK_MS
 from mdf.publishing.clock_changes import NO_WEEK, ClockChanges
 from mdf.publishing.dates import all_parts, time_span
 from mdf.publishing.placing import SAMPLE_ROWS, Habits, Placed, is_number
@@ -18,7 +19,6 @@ from mdf.publishing.timers import offsets_without_steps
 from mdf.schema import TABLES, Column, Table
 from mdf.study.steps import STEPS
 from mdf.study.study import Study
-from mdf.units import WEEK_MS
 
 MOST_LOST = 0.01  # of all rows
 WEEKLY_HOUR, ONE_OFFSET = "weekly hour", "one offset"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from mdf.batching import up_to
+from mdf._utils.batching import up_to
 from mdf.publishing.contents import VALUES_AT_ONCE
 from mdf.publishing.dates import Sample, time_span
 from mdf.publishing.documents import files_in

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from mdf._utils.units import DAY_MS, HOUR_MS, SECOND_MS
 from mdf.publishing.clock_changes import NO_WEEK, ClockChanges
 from mdf.schema import TABLES, Column, Privacy, Table
-from mdf.units import DAY_MS, HOUR_MS, SECOND_MS
 
 SHORT = 3 * HOUR_MS  # an interval up to this long would stand out, if it were the only one to span the hour
 MOSTLY = 0.8

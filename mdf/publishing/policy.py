@@ -7,10 +7,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from mdf.errors import MdfError, unknown
-from mdf.files import PathLike
+from mdf._utils.errors import MdfError, unknown
+from mdf._utils.files import PathLike
+from mdf._utils.units import MINUTE_MS, SECOND_MS
 from mdf.schema import TABLES, Column, Privacy, Table
-from mdf.units import MINUTE_MS, SECOND_MS
 
 RESOLUTIONS_MS = {"minute": MINUTE_MS, "second": SECOND_MS, "exact": 1}
 COORDINATES = ("latitude", "longitude")

@@ -12,11 +12,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from mdf.errors import MdfError
-from mdf.files import PathLike, is_within, move, write_private
-from mdf.platforms import delete
+from mdf._utils.errors import MdfError
+from mdf._utils.files import PathLike, is_within, move, write_private
+from mdf._utils.platforms import delete
+from mdf._utils.scratch import clear_leftovers, scratch_folder
 from mdf.publishing.documents import CHECKSUMS
-from mdf.scratch import clear_leftovers, scratch_folder
 from mdf.study.journal import STAGING
 from mdf.study.manifest import MANIFEST, Manifest
 from mdf.study.output import check_destination

@@ -10,12 +10,12 @@ from typing import Any
 
 import polars as pl
 
-from mdf.batching import up_to
-from mdf.errors import MdfError, unknown
-from mdf.files import PathLike, is_empty, is_within
-from mdf.names import counted
-from mdf.platforms import delete
-from mdf.progress import progress
+from mdf._utils.batching import up_to
+from mdf._utils.errors import MdfError, unknown
+from mdf._utils.files import PathLike, is_empty, is_within
+from mdf._utils.names import counted
+from mdf._utils.platforms import delete
+from mdf._utils.progress import progress
 from mdf.publishing.contents import Contents, choose_contents, describe_left_out
 from mdf.publishing.disguise import Disguise
 from mdf.publishing.documents import write_documents

@@ -11,9 +11,9 @@ from typing import Any
 
 import polars as pl
 
-from mdf.batching import up_to
-from mdf.files import is_clutter
-from mdf.progress import track
+from mdf._utils.batching import up_to
+from mdf._utils.files import is_clutter
+from mdf._utils.progress import track
 from mdf.publishing.documents import CHECKSUMS, files_in
 from mdf.publishing.shapes import printable, shape_of
 from mdf.study.manifest import MANIFEST

@@ -6,10 +6,10 @@ One that fires every 24 hours logs at 08:00 until the change and at 09:00 from t
 import numpy as np
 import polars as pl
 
+from mdf._utils.units import DAY_MS, MINUTE_MS, WEEK_MS
 from mdf.publishing.clock_changes import ClockChanges
 from mdf.schema import TIME
 from mdf.study.study import Study
-from mdf.units import DAY_MS, MINUTE_MS, WEEK_MS
 
 CYCLES, FEWEST_CYCLES = 10, 4  # looked at on each side of a change; needed on one side
 CLEAR = 8  # how many times the jitter a step must be, to be seen

@@ -11,9 +11,9 @@ from operator import and_
 import numpy as np
 import polars as pl
 
+from mdf._utils.units import HOUR_MS
 from mdf.schema.online import is_outsider
 from mdf.study.study import Study
-from mdf.units import HOUR_MS
 
 KNOWN = (1, 2, 3, 4)
 DRAWS = 50

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from mdf.errors import MdfError, unknown
+from mdf._utils.errors import MdfError, unknown
 from mdf.loading import handover
 from mdf.loading.bookkeeping import Bookkeeper
 from mdf.loading.erasure import erase

@@ -15,7 +15,7 @@ from typing import IO, TYPE_CHECKING, Any, TypeAlias
 import polars as pl
 from isal import igzip, isal_zlib
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.readers import qualtrics
 from mdf.readers.delimited import split_text
 from mdf.readers.other_files import refuse_other_files

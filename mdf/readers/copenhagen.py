@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.readers.batch import Batch, Origin, ReadOptions, Skipped
 from mdf.readers.cells import Cells, read_cells, spelling
 from mdf.readers.relative import EARLIEST_EPOCH, from_both_sides, in_utc, instants

@@ -12,7 +12,7 @@ from statistics import median
 
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.readers import qualtrics
 
 SEPARATORS = ",;\t|"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.readers.batch import Batch, Origin, ReadOptions, Skipped
 from mdf.readers.cells import column_name, read_cells
 from mdf.readers.mdf_context import LABEL_PREFIX, TABLE

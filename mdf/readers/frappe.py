@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.readers.batch import Batch, Origin, ReadOptions, Skipped
 from mdf.readers.tabular import Conventions, read_table
 from mdf.schema.app_samples import APP_SAMPLES

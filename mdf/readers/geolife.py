@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from mdf.batching import up_to
-from mdf.errors import MdfError
+from mdf._utils.batching import up_to
+from mdf._utils.errors import MdfError
 from mdf.readers.batch import Batch, Origin, ReadOptions, Skipped
 from mdf.readers.pieces import files_in
 from mdf.schema import TABLES, TIME

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from mdf.errors import MdfError, unknown
+from mdf._utils.errors import MdfError, unknown
 from mdf.readers import times, values
 from mdf.readers.cells import Cells
 from mdf.readers.matching import check_column, note_values

@@ -8,7 +8,7 @@ from typing import IO
 
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.readers.batch import Batch, Origin, ReadOptions, Skipped
 from mdf.readers.pieces import files_in, read_pieces
 from mdf.readers.tabular import type_cells

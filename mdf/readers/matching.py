@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import polars as pl
 
-from mdf.errors import MdfError, unknown
+from mdf._utils.errors import MdfError, unknown
 from mdf.readers.cells import Cells, spelling
 from mdf.readers.tally import ColumnError, Tally
 from mdf.schema import Column, Privacy

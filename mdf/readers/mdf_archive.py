@@ -10,7 +10,7 @@ from typing import IO
 
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.readers.batch import Batch, Origin, ReadOptions, Skipped
 from mdf.readers.cells import Cells, column_name, spelling
 from mdf.readers.inference import TypeInference

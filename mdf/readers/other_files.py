@@ -2,7 +2,7 @@
 
 import re
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 
 _SAVE = "Save the table as CSV (UTF-8)"
 _CONVERT = "Convert its records to CSV or Parquet, or read them into a frame"

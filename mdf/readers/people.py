@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.readers.cells import column_name
 from mdf.schema import SENSORS, TIME
 

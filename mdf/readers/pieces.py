@@ -7,7 +7,7 @@ from typing import IO
 
 from isal import igzip
 
-from mdf.files import is_clutter
+from mdf._utils.files import is_clutter
 from mdf.readers.cells import Cells, cells_of_text
 
 PIECE = 2**24  # characters

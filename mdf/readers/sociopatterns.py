@@ -12,8 +12,8 @@ from typing import IO
 
 import polars as pl
 
-from mdf.errors import MdfError
-from mdf.files import is_clutter
+from mdf._utils.errors import MdfError
+from mdf._utils.files import is_clutter
 from mdf.readers.batch import Batch, Origin, ReadOptions, Skipped
 from mdf.readers.cells import MAX_BYTES
 from mdf.readers.relative import EARLIEST_EPOCH, about_people, from_both_sides, in_utc, instants

@@ -7,7 +7,7 @@ from itertools import chain
 
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.readers.cells import Cells, Pieces, Source, read_cells
 from mdf.readers.interpreter import Conventions, Interpreter
 from mdf.readers.matching import match_columns

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from mdf._utils.units import DAY_MS, MINUTE_MS
 from mdf.readers.tally import ColumnError, Tally
 from mdf.schema import TIME
-from mdf.units import DAY_MS, MINUTE_MS
 
 DATE_ORDERS = {"dmy": "$3-$2-$1", "mdy": "$3-$1-$2", "ymd": "$1-$2-$3"}
 WALL = pl.Datetime("ms")

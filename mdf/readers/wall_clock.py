@@ -2,9 +2,9 @@
 
 import polars as pl
 
+from mdf._utils.units import MINUTE_MS
 from mdf.schema import TIME
 from mdf.study.clock import instant
-from mdf.units import MINUTE_MS
 
 _WALL = pl.col("wall")
 _STEPS_BACK = (_WALL.shift() > _WALL).fill_null(False)

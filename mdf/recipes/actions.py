@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import mdf
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
+from mdf._utils.names import counted
 from mdf.features.compute import feature_batches
 from mdf.features.pieces import write_pieces
-from mdf.names import counted
 
 
 @dataclass(frozen=True)

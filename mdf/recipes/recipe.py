@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 import mdf
-from mdf.errors import MdfError, unknown
-from mdf.files import PathLike
-from mdf.platforms import is_reserved
+from mdf._utils.errors import MdfError, unknown
+from mdf._utils.files import PathLike
+from mdf._utils.platforms import is_reserved
 from mdf.recipes.actions import ACTIONS, Action
 
 DEFAULTS: dict[str, Any] = {"description": "", "study": "study", "out": "results", "seed": 0, "step": []}

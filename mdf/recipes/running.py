@@ -12,10 +12,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from mdf import cluster
-from mdf.errors import MdfError
-from mdf.extras import versions
-from mdf.files import PathLike, checksum, delete, is_clutter, is_within, replacing
+from mdf._utils import cluster
+from mdf._utils.errors import MdfError
+from mdf._utils.extras import versions
+from mdf._utils.files import PathLike, checksum, delete, is_clutter, is_within, replacing
 from mdf.recipes.actions import Job
 from mdf.recipes.recipe import Recipe, Step, read_recipe
 from mdf.study.manifest import MANIFEST, Manifest

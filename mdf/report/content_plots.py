@@ -5,7 +5,7 @@ import polars as pl
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
-from mdf.drawing import (
+from mdf._utils.drawing import (
     COLOURS,
     FAINT,
     HALF,

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.features.app_categories import categorise
 from mdf.features.context import context_batches
 from mdf.features.context_labels import with_label

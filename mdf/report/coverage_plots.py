@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from mdf.drawing import HALF, SHARE, WIDTH, literal, matrix, styled, words
-from mdf.errors import unknown
+from mdf._utils.drawing import HALF, SHARE, WIDTH, literal, matrix, styled, words
+from mdf._utils.errors import unknown
 from mdf.features.data import PHONE
 from mdf.report.facts import Subject, facts_of
 from mdf.report.health import Health

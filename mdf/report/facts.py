@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.report import contents
 from mdf.report.contents import NothingToShow
 from mdf.report.health import Health, assess

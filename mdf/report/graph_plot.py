@@ -10,7 +10,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
-from mdf.drawing import COLOURS, FAINT, INK, WIDTH, legend, literal, palette, styled
+from mdf._utils.drawing import COLOURS, FAINT, INK, WIDTH, legend, literal, palette, styled
 from mdf.report.contents import NothingToShow
 from mdf.report.facts import Subject, facts_of
 

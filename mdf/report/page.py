@@ -13,10 +13,10 @@ from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
 import mdf
-from mdf.drawing import as_svg
-from mdf.errors import MdfError
+from mdf._utils.drawing import as_svg
+from mdf._utils.errors import MdfError
+from mdf._utils.files import PathLike, replacing
 from mdf.features.coverage import logging_styles
-from mdf.files import PathLike, replacing
 from mdf.report import plots
 from mdf.report.contents import NothingToShow, losses
 from mdf.report.facts import Facts

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from mdf.errors import MdfError
-from mdf.files import PathLike
+from mdf._utils.errors import MdfError
+from mdf._utils.files import PathLike
 
 if TYPE_CHECKING:
     from mdf.tasks.result import Benchmark

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 
 Kind = Literal["string", "int", "float", "float32", "bool", "time"]
 IdentifierKind = Literal["address", "phone", "cell", "hardware", "install", "account", "other"]

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
-from mdf.units import MINUTE_MS
+from mdf._utils.units import MINUTE_MS
 
 TIMEZONE = "Europe/Rome"
 FIRST_DAY = date(2018, 3, 21)  # a Wednesday; the clocks go forward on the Sunday

@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from mdf.errors import MdfError, unknown
-from mdf.files import is_empty
-from mdf.names import Names, names_in
-from mdf.progress import progress
+from mdf._utils.errors import MdfError, unknown
+from mdf._utils.files import is_empty
+from mdf._utils.names import Names, names_in
+from mdf._utils.progress import progress
 from mdf.simulator.clock import TIMEZONE, make_clock
 from mdf.simulator.maps import write_pois, write_zones
 from mdf.simulator.people import Person, community_count, home_count, make_people

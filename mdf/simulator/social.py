@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
+from mdf._utils.units import MINUTE_MS
 from mdf.simulator.clock import DAY, Clock, epoch_ms, iso
 from mdf.simulator.people import Person
 from mdf.simulator.routines import ALONE
-from mdf.units import MINUTE_MS
 
 RADIO_REACH = 1.6  # in seats
 PAGE_CATEGORIES = (

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from mdf import cluster
+from mdf._utils import cluster
 from mdf.study.manifest import NOBODY, Manifest, Parts
 from mdf.study.writer import Writer
 

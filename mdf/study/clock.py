@@ -7,7 +7,7 @@ from importlib.resources import files
 
 import polars as pl
 
-from mdf.errors import MdfError, suggestion
+from mdf._utils.errors import MdfError, suggestion
 from mdf.schema import TIME
 
 

@@ -9,8 +9,8 @@ from typing import ParamSpec, TypeVar
 
 import polars as pl
 
-from mdf.errors import MdfError
-from mdf.files import PathLike
+from mdf._utils.errors import MdfError
+from mdf._utils.files import PathLike
 from mdf.study.journal import without_other_writers
 from mdf.study.manifest import MANIFEST
 from mdf.study.moving import moved_along

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 
 import polars as pl
 
-from mdf.batching import up_to
+from mdf._utils.batching import up_to
 from mdf.study.manifest import table_of, with_held
 from mdf.study.provenance import SOURCE, id_of
 from mdf.study.writer import Writer

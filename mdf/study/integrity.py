@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from mdf.files import is_clutter
-from mdf.names import counted
+from mdf._utils.files import is_clutter
+from mdf._utils.names import counted
 from mdf.study.journal import LOCK, STAGING, committed
 from mdf.study.manifest import MANIFEST, Manifest, Part, part_path
 from mdf.study.part_files import is_intact

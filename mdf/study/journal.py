@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
-from mdf.errors import MdfError
-from mdf.files import delete, move, sync_all, sync_folder, write_durably
+from mdf._utils.errors import MdfError
+from mdf._utils.files import delete, move, sync_all, sync_folder, write_durably
 from mdf.study.manifest import MANIFEST, Manifest
 
 STAGING, LOCK, JOURNAL = ".staging", ".lock", "journal.json"

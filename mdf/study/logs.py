@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 import polars as pl
 
-from mdf.batching import up_to
+from mdf._utils.batching import up_to
 from mdf.schema import SENSORS, Table
 from mdf.study import silence, styles
 from mdf.study.lanes import Lanes, Tables, distinct, merged, phones

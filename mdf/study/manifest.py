@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from mdf.scratch import scratch_folder
+from mdf._utils.scratch import scratch_folder
 from mdf.study.manifest import Manifest
 from mdf.study.part_files import ChangedError
 from mdf.study.study import Selection, Study

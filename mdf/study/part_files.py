@@ -9,8 +9,8 @@ import polars as pl
 from isal import isal_zlib
 from polars.io.plugins import register_io_source
 
-from mdf.batching import up_to
-from mdf.errors import MdfError
+from mdf._utils.batching import up_to
+from mdf._utils.errors import MdfError
 from mdf.study.journal import committed
 from mdf.study.manifest import Part, part_path
 

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 from isal import isal_zlib
 
+from mdf._utils.units import DAY_MS
 from mdf.schema import Table
 from mdf.study.manifest import DERIVED, NOBODY, Part
 from mdf.study.provenance import LINE
-from mdf.units import DAY_MS
 
 UNDATED = "all"
 ROW_GROUP = 2**17

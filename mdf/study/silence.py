@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import polars as pl
 
+from mdf._utils.units import DAY_MS, HOUR_MS, MINUTE_MS
 from mdf.study.styles import LONGEST_PERIOD, Mask, level_steps
 from mdf.study.timeline import LANE, Integers, Spans
-from mdf.units import DAY_MS, HOUR_MS, MINUTE_MS
 
 GAP_PERIODS = 3  # a sample holds until the next one, unless that comes more periods later than this
 SILENCE_GAPS = 20  # an event log has stopped after this many of its mean gaps, and a day at least

@@ -3,13 +3,13 @@
 import numpy as np
 import polars as pl
 
+from mdf._utils.units import MINUTE_MS
 from mdf.study import silence, styles
 from mdf.study.lanes import distinct, merged, phones
 from mdf.study.logs import SAMPLED, Logs, style_in
 from mdf.study.steps import SIGNS_OF_LIFE
 from mdf.study.styles import BURSTS, CHANGE, LONGEST_PERIOD, MOVEMENT, RECENT, STATES, TIMER
 from mdf.study.timeline import LANE, Integers, Spans
-from mdf.units import MINUTE_MS
 
 MEMORY = 2 * RECENT  # nothing that came longer before a row bears on how long it holds
 PAUSE_SLACK = 1.25  # the next burst may come this many times later than the last did

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import polars as pl
 
-from mdf.batching import up_to
-from mdf.errors import MdfError, unknown
-from mdf.files import PathLike
+from mdf._utils.batching import up_to
+from mdf._utils.errors import MdfError, unknown
+from mdf._utils.files import PathLike
 from mdf.schema import TABLES, Table
 from mdf.study.clock import Clock
 from mdf.study.info import participants_of
@@ -199,3 +199,6 @@ StudyLike = Study | PathLike
 def open_study(study: StudyLike) -> Study:
     """Open the study in a folder. It needs no key."""
     return study if isinstance(study, Study) else Study(study)
+
+
+open = open_study  # as users call it: mdf.open

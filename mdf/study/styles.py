@@ -18,12 +18,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from mdf.errors import MdfError, unknown
-from mdf.names import counted
+from mdf._utils.errors import MdfError, unknown
+from mdf._utils.names import counted
+from mdf._utils.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 from mdf.schema import TABLES, Table
 from mdf.schema.sensors import ACTIVITIES
 from mdf.study.timeline import LANE, Integers, medians
-from mdf.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 
 Styles = NDArray[np.str_]
 Mask = NDArray[np.bool_]

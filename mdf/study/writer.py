@@ -12,10 +12,10 @@ from typing import Any
 
 import polars as pl
 
-from mdf.batching import up_to
-from mdf.errors import MdfError
-from mdf.files import NO_SPACE, PathLike, delete, is_clutter, write_durably
-from mdf.platforms import is_reserved
+from mdf._utils.batching import up_to
+from mdf._utils.errors import MdfError
+from mdf._utils.files import NO_SPACE, PathLike, delete, is_clutter, write_durably
+from mdf._utils.platforms import is_reserved
 from mdf.schema import TABLES, Table
 from mdf.study import journal
 from mdf.study.manifest import MANIFEST, NOBODY, Manifest, Part, Parts, part_path

@@ -1,5 +1,6 @@
 """The benchmarked tasks, one package each, and the splits, metrics and intervals that they share."""
 
-# Task name -> its `Task` and its `Trainer`, imported on use.
-TASKS = {name: f"mdf.tasks.{name}:TASK" for name in ("links", "context", "pcars", "apps")}
-TRAINERS = {name: f"mdf.tasks.{name}.training:TRAINER" for name in TASKS}
+import lazy_loader
+
+# The public names are listed in __init__.pyi, and imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

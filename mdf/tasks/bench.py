@@ -6,16 +6,16 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from mdf.errors import MdfError
-from mdf.extras import MissingExtraError, loading_lightgbm
-from mdf.files import PathLike
-from mdf.names import names_in
-from mdf.progress import track
+from mdf._utils.errors import MdfError
+from mdf._utils.extras import MissingExtraError, loading_lightgbm
+from mdf._utils.files import PathLike
+from mdf._utils.names import names_in
+from mdf._utils.options import checked_seed, known, parse_options
+from mdf._utils.progress import track
 from mdf.study.commands import reads_study
 from mdf.study.output import check_destination, write_frame
 from mdf.study.study import StudyLike, open_study
-from mdf.tasks import TASKS
-from mdf.tasks.options import checked_seed, known, parse_options
+from mdf.tasks.registry import TASKS, task_named
 from mdf.tasks.result import Benchmark, output_suffix
 from mdf.tasks.task import Task
 
@@ -40,11 +40,11 @@ def bench(
     files for `Benchmark.write`.
     """
     task = known("task", task, TASKS)
-    declared: Task = pkgutil.resolve_name(TASKS[task])
+    declared = task_named(task)
     if protocol is not None:
         protocol = known(f"{task} protocol", protocol, declared.protocols)
     seed = checked_seed(seed)
-    settings = parse_options(task, declared.options, options or {})
+    settings: Any = parse_options(f"{task} option", declared.options, options or {})
     names = _model_names(task, declared, models)
     if predictions is not None:
         check_destination(predictions)
@@ -52,9 +52,9 @@ def bench(
     for file in outputs:
         output_suffix(file)
     opened = open_study(study)
-    trial = declared.prepare(opened, protocol, seed, settings)
+    experiment = declared.prepare(opened, protocol, seed, settings)
     # Imported before any runs, so that a missing extra stops the run early and no import is timed.
-    chosen, notes = {}, list(trial.notes)
+    chosen, notes = {}, list(experiment.notes)
     for name, is_named in names.items():
         try:
             chosen[name] = pkgutil.resolve_name(declared.models[name])
@@ -66,15 +66,15 @@ def bench(
     evaluations, seconds = {}, {}
     for name, model in track(chosen.items(), f"Scoring {task} models"):
         started = time.perf_counter()
-        evaluations[name] = trial.evaluate(model)
+        evaluations[name] = experiment.evaluate(model)
         seconds[name] = round(time.perf_counter() - started, 3)
     result = Benchmark(
         task,
-        trial.protocol,
+        experiment.protocol,
         seed,
         settings,
-        trial.intervals_over,
-        trial.sizes,
+        experiment.intervals_over,
+        experiment.sizes,
         notes,
         evaluations,
         seconds,

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mdf.drawing import COLOURS, FAINT, WIDTH, literal, shares, styled, words
+from mdf._utils.drawing import COLOURS, FAINT, WIDTH, literal, shares, styled, words
 from mdf.tasks.tables import TITLES, Facts, metric_names, title
 
 METRICS_PER_ROW = 4

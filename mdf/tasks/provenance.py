@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.privacy.withdrawn import is_kept_out
 from mdf.study.journal import NotWritableError
 from mdf.study.manifest import Manifest

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from mdf.errors import MdfError
-from mdf.files import PathLike, replacing
+from mdf._utils.errors import MdfError
+from mdf._utils.files import PathLike, replacing
 from mdf.study.output import check_destination
 from mdf.tasks import tables
 from mdf.tasks.task import Evaluation
@@ -79,7 +79,7 @@ class Benchmark:
         suffix = output_suffix(path)
         with replacing(path) as scratch:
             if suffix in PLOTS:
-                from mdf.drawing import styled
+                from mdf._utils.drawing import styled
 
                 styled(self.figure().savefig)(scratch, dpi=200)
             elif suffix == ".json":

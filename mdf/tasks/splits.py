@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 
 
 class Split(NamedTuple):

@@ -1,4 +1,4 @@
-"""What a task gives the harness."""
+"""What a task declares: all that `bench`, `train`, `convert`, `audit` and the server know of it."""
 
 import warnings
 from collections.abc import Callable, Mapping
@@ -6,10 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
 import polars as pl
 
+from mdf.conversion.plan import Plan
+from mdf.models.contract import Model
 from mdf.study.study import Study
 from mdf.tasks.intervals import Estimate
+
+ModelFactory = Callable[[], Model[Any, Any, Any]]  # usually the model's class
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,71 +27,93 @@ class Evaluation:
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class Experiment:
     """A study's data under one protocol. Its splits and candidates are fixed before any model is seen."""
 
     protocol: str
-    evaluate: Callable[[Any], Evaluation]  # takes what an entry of `Task.models` names
+    evaluate: Callable[[ModelFactory], Evaluation]  # fits a new model on each split, and scores it
     intervals_over: str  # such as "participants"
     sizes: dict[str, int]
     notes: list[str]  # what leaks, and what was left out
 
 
-@dataclass(frozen=True)
-class NoOptions:
-    pass
-
-
-@dataclass(frozen=True, eq=False)
-class Task:
-    """`prepare(study, protocol, seed, options)` picks the protocol itself if given None."""
-
-    prepare: Callable[[Study, str | None, int, Any], Trial]
-    protocols: tuple[str, ...]
-    models: Mapping[str, str]  # name -> "module:attribute", imported only if asked for
-    slow: tuple[str, ...] = ()  # the models outside the quick set
-    options: type = NoOptions  # a dataclass of bool, int, float, str and tuple[str, ...] fields with defaults
-    held_out: Callable[[Study, int], tuple[str, pl.DataFrame]] | None = None  # (study, seed), for releases
-
-
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """What `mdf.predict` returns. `notes` report missing sensors, unseen categories and the like."""
+    """What `mdf.predict` and a predictor's live calls return.
+
+    Attributes:
+        rows: The predictions. Each task's page lists the columns.
+        notes: Sentences on missing sensors, unseen categories and the like.
+    """
 
     rows: pl.DataFrame
     notes: list[str] = field(default_factory=list)
 
 
 class Predictor(Protocol):
-    def predict(self, study: Study, options: Any) -> Predictions: ...
+    """A fitted model together with what turns a study's rows into its queries."""
+
+    @property
+    def reads_places(self) -> bool:
+        """Whether its inputs include homes and places, which have to be fitted where it runs."""
+
+    @property
+    def study_key(self) -> str | None:
+        """The id of its study's key, if it knows people or stations by that study's pseudonyms."""
+
+    def predict(self, study: Study, options: Any) -> Predictions:
+        """Predict for a whole study, with the task's `predict_options`."""
 
     def save(self, folder: Path) -> dict[str, Any]:
-        """Write weights into `folder`, never as a pickle, and return the feature definition as JSON."""
+        """Write the model into `folder`, and return the definition of its inputs as JSON."""
 
     def check(self) -> None:
         """Raise any error unless the weights and the definition fit together, as they may not in a file."""
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
-    """What to fit. `checkpoints` is a folder that may hold an interrupted run's, or not exist yet."""
+class TrainingRun:
+    """What `mdf train` was asked to fit."""
 
     study: Study
     model: str
     seed: int
     options: Any
-    checkpoints: Path | None = None
+    checkpoints: Path | None = None  # a folder that may hold an interrupted run's, or not exist yet
     say: Callable[[str], None] = warnings.warn  # is told of what is left out
 
 
-@dataclass(frozen=True, eq=False)
-class Trainer:
-    """What a task gives `mdf train` and `mdf predict`. The first of `models` is the default."""
+@dataclass(frozen=True)
+class NoOptions:
+    """The options of a command that takes none."""
 
-    fit: Callable[[Training], Predictor]
-    load: Callable[
-        [Path, str, dict[str, Any]], Predictor
-    ]  # (folder, model, definition); the folder is temporary
-    models: tuple[str, ...]
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Task:
+    """A prediction task. Its options are dataclasses, which `parse_options` fills in and checks."""
+
+    # For `mdf bench`
+    prepare: Callable[[Study, str | None, int, Any], Experiment]  # (study, protocol or None, seed, options)
+    protocols: tuple[str, ...]
+    models: Mapping[str, str]  # name -> "module:Class", imported only if asked for
+    slow: tuple[str, ...] = ()  # the models outside the quick set
     options: type = NoOptions
+
+    # For `mdf train` and `mdf predict`
+    train: Callable[[TrainingRun], Predictor]
+    load: Callable[[Path, str, dict[str, Any]], Predictor]  # (a temporary folder, model, definition)
+    trainable: tuple[str, ...]  # the first is the default
+    train_options: type = NoOptions
     predict_options: type = NoOptions
+
+    # For `mdf audit`, which compares this score before and after a release, and for `mdf release`
+    metric: str
+    audited_model: str = "lightgbm"
+    held_out: Callable[[Study, int], tuple[str, pl.DataFrame]] | None = None  # the protocol and its test rows
+
+    # For `mdf convert`
+    convertible: tuple[str, ...] = ()  # the models that are Keras networks
+    export: Callable[[Any, np.random.Generator], Plan] | None = None  # takes the predictor
+
+    # For `mdf serve`
+    live_calls: tuple[str, ...] = ()  # the predictor's methods that phones may reach

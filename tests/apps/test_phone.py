@@ -19,7 +19,7 @@ from apps.phone.running import run_phone
 from apps.phone.sensing import sense
 from apps.phone.sources import from_server
 from apps.serving import run
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.study.writer import writing
 
 START, HOUR = datetime(2024, 3, 4, tzinfo=UTC), 3_600_000

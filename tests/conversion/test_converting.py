@@ -11,13 +11,13 @@ import polars as pl
 import pytest
 
 import mdf
-from mdf.conversion import converting
+from mdf._utils.errors import MdfError
+from mdf._utils.extras import import_keras
 from mdf.conversion.exported import FORMATS, Exported
 from mdf.conversion.graph import Graph
 from mdf.conversion.tracing import trace
-from mdf.errors import MdfError
-from mdf.extras import import_keras
-from mdf.tasks.models import Model
+from mdf.tasks import convert as converting
+from mdf.tasks.training import TrainedModel
 
 for module in ("jax", "onnx", "ai_edge_litert"):
     pytest.importorskip(module)
@@ -34,7 +34,7 @@ def both(model, folder):
 
 def classifier(inputs, outputs, activation, seed=0):
     """A `Network` with the paper's layers and random weights, batch statistics included."""
-    from mdf.tasks.network import Network
+    from mdf.models.network import Network
 
     layers, random = keras.layers, np.random.default_rng(seed)
     hidden = [
@@ -51,7 +51,9 @@ def classifier(inputs, outputs, activation, seed=0):
 @pytest.fixture(scope="module")
 def links():
     model = SimpleNamespace(features=["physical", "spatial"], network=classifier(2, 1, "sigmoid"))
-    return Model("links", "network", SimpleNamespace(model=model, relation="contacts", is_forecast=True), {})
+    return TrainedModel(
+        "links", "network", SimpleNamespace(model=model, relation="contacts", is_forecast=True), {}
+    )
 
 
 @pytest.mark.parametrize("to", FORMATS)
@@ -104,7 +106,7 @@ def test_a_context_model_takes_raw_features_with_gaps(several, tmp_path):
     predictor = ContextModel(recogniser, inputs, ["a", "b", "c"], [], [], None)
     rows = np.array([[49, 1, 1], [np.nan, np.nan, 7], [1e6, np.inf, np.nan]], np.float32)
     expected = predictor.classify(pl.DataFrame(rows, inputs.features)).rows.select("p_a", "p_b", "p_c")
-    for exported, _ in both(Model("context", "network", predictor, {}), tmp_path):
+    for exported, _ in both(TrainedModel("context", "network", predictor, {}), tmp_path):
         found = exported.run(features=rows)["probabilities"]
         assert found == pytest.approx(expected.to_numpy(), abs=1e-5)
         assert found[:, 2 if several else 1].tolist() == [int(several)] * 3
@@ -112,7 +114,7 @@ def test_a_context_model_takes_raw_features_with_gaps(several, tmp_path):
 
     located = replace(predictor, inputs=replace(inputs, features=["latitude", "still", "gps_lon"]))
     with pytest.raises(MdfError, match="leave_out=latitude,gps_lon"):
-        mdf.convert(Model("context", "network", located, {}), "onnx", tmp_path / "located")
+        mdf.convert(TrainedModel("context", "network", located, {}), "onnx", tmp_path / "located")
 
 
 def test_a_pcars_model_scores_as_for_a_newcomer_and_forgets_everyone(make_study, tmp_path, monkeypatch):

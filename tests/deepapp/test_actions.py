@@ -3,10 +3,10 @@ from itertools import product
 import numpy as np
 import pytest
 
+from mdf._utils.errors import MdfError
 from mdf.deepapp.discretiser import nearest_actions
 from mdf.deepapp.rewards import earned
 from mdf.deepapp.settings import Settings
-from mdf.errors import MdfError
 
 
 @pytest.mark.parametrize("apps", [1, 2, 5, 8])

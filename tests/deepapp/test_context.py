@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 import mdf
+from mdf._utils.errors import MdfError
 from mdf.deepapp.context import ELSEWHERE, HOME, Senses
-from mdf.errors import MdfError
 from mdf.places.model import PlaceModel
 from mdf.schema import TABLES, TIME
 

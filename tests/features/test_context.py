@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import mdf
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.features import context
 from mdf.features.context import COLUMNS, SENSORS, as_numbers, context_at, context_now
 from mdf.features.context_export import write_context_table

@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 import mdf
+from mdf._utils.errors import MdfError
 from mdf.deepapp.context import Senses
-from mdf.errors import MdfError
 from mdf.features.context import context_at
 from mdf.features.coverage import logging_styles
 from mdf.tasks.pcars.situations import situations

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 import pytest
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.loading.durations import check_durations
 from mdf.schema import TABLES
 

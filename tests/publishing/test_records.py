@@ -135,7 +135,7 @@ def test_on_windows(study, tmp_path, monkeypatch):
     monkeypatch.setattr(FileLock, "release", release_and_delete)
     monkeypatch.setattr(os, "replace", replace_no_folder)
     monkeypatch.setattr(Path, "open", open_as_windows)
-    monkeypatch.setattr("mdf.platforms.keep_to_owner", lambda path: private.append(path.name))
+    monkeypatch.setattr("mdf._utils.platforms.keep_to_owner", lambda path: private.append(path.name))
     (out := tmp_path / "公開").mkdir()
     (out / "desktop.ini").touch()
     made = mdf.release(study, out)

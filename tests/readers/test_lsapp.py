@@ -4,7 +4,7 @@ import tarfile
 import pytest
 
 import mdf
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.readers import pieces
 
 LOG = """user_id,session_id,timestamp,app_name,event_type

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 import mdf
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 
 
 @pytest.fixture

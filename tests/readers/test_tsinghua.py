@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 import mdf
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.readers import tsinghua
 
 TRACE = """0 20160420081319 7 361 0.1

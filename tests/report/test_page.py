@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import mdf
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 
 SCORES = {
     "task": "pcars",

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from matplotlib.colors import to_hex
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.report import plots
 
 

@@ -2,8 +2,8 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from mdf._utils.errors import MdfError
 from mdf.cli.simulate import simulate as command
-from mdf.errors import MdfError
 from mdf.simulator import simulate, simulation
 
 

@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 
 import mdf
-from mdf.tasks import pcars
-from mdf.tasks.options import parse_options
+from mdf._utils.options import NameList, parse_options
+from mdf.tasks.pcars import task as pcars
 
 USES = [(who, hour, f"={hour % n}") for who, n in (("a", 2), ("b", 3), ("c", 5)) for hour in range(72)]
 
@@ -76,12 +76,12 @@ def test_options_read_the_same_from_text_and_from_python():
         count: int = 1
         share: float = 0.5
         is_on: bool = True
-        names: tuple = ()
+        names: NameList = ()
 
     expected = Options(3, 0.25, False, ("a", "b"))
     text = {"count": "3", "share": ".25", "Is-On": "No", "names": "a, b"}
     assert parse_options("t", Options, text) == parse_options("t", Options, vars(expected)) == expected
-    with pytest.raises(mdf.MdfError, match="takes a number"):
+    with pytest.raises(mdf.MdfError, match="finite number"):
         parse_options("t", Options, {"share": "nan"})
 
 

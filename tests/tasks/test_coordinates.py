@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 import mdf
-from mdf.tasks.coordinates import coordinate_names
+from mdf.models.coordinates import coordinate_names
 from mdf.tasks.pcars.situations import situations
 from tests.tasks.format_1.make import FOLDER, HOMES, SMALL
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import mdf
-from mdf.extras import import_keras, loading_lightgbm
-from mdf.tasks.search import search
+from mdf._utils.extras import import_keras, loading_lightgbm
+from mdf.models.search import search
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def test_search_keeps_the_defaults_unless_beaten():
 
 def test_the_compiled_loop_trains_as_keras_does(monkeypatch):
     pytest.importorskip("jax")
-    from mdf.tasks import network
+    from mdf.models import network
 
     random = np.random.default_rng(0)
     features, targets, weights = random.random((32, 3)), random.integers(2, size=(32, 1)), random.random(32)

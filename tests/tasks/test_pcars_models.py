@@ -9,9 +9,9 @@ import polars as pl
 import pytest
 
 import mdf
-from mdf.tasks.pcars import TASK
 from mdf.tasks.pcars.data import Options, read_rows
 from mdf.tasks.pcars.samples import with_negatives
+from mdf.tasks.pcars.task import TASK
 from mdf.tasks.pcars.vocabulary import Vocabulary
 
 START, MINUTE = datetime(2024, 3, 4, tzinfo=UTC), timedelta(minutes=1)

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from mdf._utils.units import SECOND_MS
 from mdf.features.app_categories import categorise
 from mdf.features.data import Data
 from mdf.features.declaration import (
@@ -18,7 +19,6 @@ from mdf.features.declaration import (
 from mdf.features.usage.screen import LONGEST_SCREEN_EPISODE, screen_stretches
 from mdf.study.styles import Mask
 from mdf.study.timeline import LANE, Integers, Spans
-from mdf.units import SECOND_MS
 
 UNCATEGORISED = "unknown"
 LONGEST_USE = 86_400  # s

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from mdf._utils.units import HOUR_MS, MINUTE_MS
 from mdf.features.data import Data
 from mdf.features.declaration import (
     MINUTES,
@@ -15,7 +16,6 @@ from mdf.features.declaration import (
     ratio,
 )
 from mdf.study.timeline import ranges
-from mdf.units import HOUR_MS, MINUTE_MS
 
 TOP_UP = 2.5  # percent; a level that rises further off power was charged unseen
 SHORTEST_RATE = 10 * MINUTE_MS  # levels move in steps of 1%, so a shorter episode has no rate to speak of

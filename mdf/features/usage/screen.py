@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from mdf._utils.units import HOUR_MS
 from mdf.features.data import Data
 from mdf.features.declaration import (
     MINUTES,
@@ -14,7 +15,6 @@ from mdf.features.declaration import (
     statistics,
 )
 from mdf.features.episodes import episodes, stretches
-from mdf.units import HOUR_MS
 
 LONGEST_SCREEN_EPISODE = 6 * HOUR_MS
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
-from mdf.batching import up_to
-from mdf.errors import MdfError, unknown
+from mdf._utils.batching import up_to
+from mdf._utils.errors import MdfError, unknown
 from mdf.readers.aware.sensors import SENSORS, Sensor
 from mdf.readers.batch import Batch, Origin, ReadOptions, Skipped
 from mdf.readers.cells import Cells, spelling

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from isal import igzip_lib, isal_zlib
 
-from mdf.errors import MdfError
-from mdf.files import is_clutter
+from mdf._utils.errors import MdfError
+from mdf._utils.files import is_clutter
 from mdf.readers.batch import Origin
 from mdf.readers.contextkit.config import base_name
 

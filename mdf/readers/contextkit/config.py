@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.readers.contextkit.probes import PROBES, Probe
 
 _BY_NAME = {probe.name.lower(): probe for probe in PROBES}

@@ -3,13 +3,13 @@
 import numpy as np
 import polars as pl
 
+from mdf._utils.units import MINUTE_MS
 from mdf.simulator.clock import DAY, START_MS, THURSDAY, Clock, epoch_ms, instant, minute_of, weekday
 from mdf.simulator.java import join
 from mdf.simulator.people import Person
 from mdf.simulator.probes.lines import FATE, Logs, log, scan
 from mdf.simulator.social import waking_times
 from mdf.simulator.timeline import FREE_TIME, HOLIDAY, Timeline, stamps
-from mdf.units import MINUTE_MS
 
 CONTACT_NAMES = ("Home", "Office, front desk", 'Gym "24h"', "Pizza 🍕", "Dentist\tstudio", None, None, None)
 SENDER_NAMES = ("Vodafone", "InfoBank", "Courier")

@@ -5,9 +5,9 @@ import hashlib
 import numpy as np
 import polars as pl
 
+from mdf._utils.units import SECOND_MS
 from mdf.simulator.clock import DAY, epoch_ms
 from mdf.simulator.styles.logger import Logger
-from mdf.units import SECOND_MS
 
 OFF, ON, LOCKED, UNLOCKED = range(4)  # of the screen
 CHARGING, DISCHARGING, FULL, SHUTTING_DOWN = 2, 3, 5, -1  # of the battery

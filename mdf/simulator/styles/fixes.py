@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
+from mdf._utils.units import MINUTE_MS, SECOND_MS
 from mdf.simulator.clock import START_MS, epoch_ms, minute_of
 from mdf.simulator.styles.logger import Logger
 from mdf.simulator.timeline import TRAVELLING, changes
 from mdf.simulator.town import degrees
-from mdf.units import MINUTE_MS, SECOND_MS
 
 GPS_ERROR, NETWORK_ERROR = 6, 25  # m, the standard deviation on each axis
 TOWER_ACCURACY, TOWER_OFFSET = 120, 2_500  # m

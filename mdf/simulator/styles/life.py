@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from mdf._utils.units import MINUTE_MS, SECOND_MS
 from mdf.simulator.clock import START_MS, epoch_ms, iso, iso_span, minute_of
 from mdf.simulator.habits import Usage, make_usage
 from mdf.simulator.java import macs
@@ -14,7 +15,6 @@ from mdf.simulator.timeline import HOME, TRAVELLING, Timeline, changes, make_tim
 from mdf.simulator.town import degrees
 from mdf.simulator.truth import spells
 from mdf.simulator.world import World
-from mdf.units import MINUTE_MS, SECOND_MS
 
 MOVEMENTS = ("still", "walking", "running", "on_bicycle", "in_vehicle")
 RINGER_MODES = ("silent", "vibrate", "normal")

@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
+from mdf._utils.units import SECOND_MS
 from mdf.simulator.clock import epoch_ms, minute_of
 from mdf.simulator.styles.life import Life
 from mdf.simulator.timeline import changes, stamps
 from mdf.simulator.truth import spells
-from mdf.units import SECOND_MS
 
 CYCLE = 11  # minutes, of which the first holds a burst
 DISTANCE_FILTER = 50  # m

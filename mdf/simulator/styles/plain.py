@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
+from mdf._utils.units import SECOND_MS
 from mdf.simulator.styles.life import MOVEMENTS
 from mdf.simulator.styles.logger import Logger
-from mdf.units import SECOND_MS
 
 AUDIO = ("ringer_mode", "headset_on", "music_active", "speaker_on")
 HEADPHONES = "02:1b:66:00:00:01"

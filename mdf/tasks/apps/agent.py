@@ -8,6 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
+from mdf._utils.errors import MdfError
+from mdf._utils.options import parse_options
+from mdf._utils.units import DAY_MS
 from mdf.deepapp.agent import Agent
 from mdf.deepapp.buffer import fill
 from mdf.deepapp.log import Log
@@ -16,13 +19,10 @@ from mdf.deepapp.questions import NEXT_APP, Questions
 from mdf.deepapp.replay import replay
 from mdf.deepapp.rewards import Goal
 from mdf.deepapp.settings import PRESETS, Settings
-from mdf.errors import MdfError
 from mdf.features.app_history_state import NEVER
 from mdf.tasks.apps.interface import FITTING_SHARE, Fitted, Past, Scores
 from mdf.tasks.apps.options import ModelOptions
 from mdf.tasks.apps.tuning import best_cutoff
-from mdf.tasks.options import parse_options
-from mdf.units import DAY_MS
 
 MOST_CALIBRATING = 100  # participants, who are plenty for choosing one number
 
@@ -34,7 +34,7 @@ def settings_of(preset: str, options: ModelOptions) -> Settings:
         if not equals:
             raise MdfError(f"The option agent takes NAME=VALUE, such as agent=critic=false, not {entry!r}.")
         given[name.strip()] = value.strip()
-    return parse_options("agent", Settings, asdict(PRESETS[preset]) | given)
+    return parse_options("agent option", Settings, asdict(PRESETS[preset]) | given)
 
 
 def trained(past: Past, settings: Settings, checkpoints: Path | None = None) -> Agent | None:

@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from mdf.batching import up_to
+from mdf._utils.batching import up_to
+from mdf._utils.errors import MdfError
+from mdf._utils.units import DAY_MS, MINUTE_MS
 from mdf.deepapp.context import KEYS, Senses
 from mdf.deepapp.log import Log
-from mdf.errors import MdfError
 from mdf.features.app_categories import task_events
 from mdf.places.rolling import RollingPlaces
 from mdf.schema import TIME
 from mdf.study.clock import Clock
 from mdf.study.study import Study
 from mdf.tasks.app_studies import clock_of
-from mdf.units import DAY_MS, MINUTE_MS
 
 BATCH_MOMENTS = 200_000
 LONGEST_USE = 86_400.0  # seconds; a longer duration is a logging fault, and gives no close

@@ -2,11 +2,11 @@
 
 import polars as pl
 
+from mdf._utils.units import DAY_MS
 from mdf.deepapp.questions import SLOTS
 from mdf.study.study import Study
 from mdf.tasks.apps.options import Options
 from mdf.tasks.apps.protocols import split
-from mdf.units import DAY_MS
 
 
 def held_out(study: Study, seed: int) -> tuple[str, pl.DataFrame]:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
+from mdf._utils.options import NameList
 
 
 @dataclass(frozen=True)
@@ -13,7 +14,7 @@ class ModelOptions:
     context: bool = True  # false leaves out location and every sensor
     pois: bool = True  # false leaves out the mix of POIs, and keeps home, work and places
     steps: int = 0  # offline training steps of a neural model; 0 is the model's own number
-    agent: tuple[str, ...] = ()  # NAME=VALUE, for any of DeepAPP's `Settings`
+    agent: NameList = ()  # NAME=VALUE, for any of DeepAPP's `Settings`
 
     def __post_init__(self) -> None:
         if not 1 <= self.slot_minutes <= 1440:

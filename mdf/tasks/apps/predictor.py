@@ -13,12 +13,12 @@ from mdf.deepapp.replay import replay
 from mdf.features.app_history import APP_FEATURES, MOMENT_FEATURES
 from mdf.features.app_history_state import NEVER
 from mdf.features.context import SENSORS
+from mdf.models.storage import PLACES, OtherFeaturesError, expect, typed, typed_fields
 from mdf.places.model import PlaceModel
 from mdf.places.rolling import RollingPlaces
 from mdf.study.study import Study
 from mdf.tasks.app_studies import key_of
 from mdf.tasks.apps.data import read_usage, timed, with_context
-from mdf.tasks.model_file import PLACES, OtherFeaturesError, expect, typed, typed_fields
 from mdf.tasks.task import Predictions
 
 AGENT = "agent.npz"

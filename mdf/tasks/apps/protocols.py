@@ -6,18 +6,18 @@ from dataclasses import asdict, dataclass
 import numpy as np
 import polars as pl
 
+from mdf._utils.errors import MdfError
+from mdf._utils.units import DAY_MS
 from mdf.deepapp.context import Senses
 from mdf.deepapp.log import Log
 from mdf.deepapp.questions import ACTIVE_SLOTS, NEXT_APP, SLOTS, Questions, ask
-from mdf.errors import MdfError
 from mdf.study.study import Study
 from mdf.tasks.apps.data import read_usage, timed, with_context, without_dominant
 from mdf.tasks.apps.interface import FITTING_SHARE, Fitted, Past, Scores
 from mdf.tasks.apps.options import Options
 from mdf.tasks.apps.scoring import metrics_of, rank_terms, ranks_of, set_terms
 from mdf.tasks.intervals import pooled
-from mdf.tasks.task import Evaluation, Trial
-from mdf.units import DAY_MS
+from mdf.tasks.task import Evaluation, Experiment
 
 GENERAL_LEAK = (
     "Models are fitted on everyone's training days, some of which are later than others' test days."
@@ -113,7 +113,7 @@ def split(study: Study, protocol: str, seed: int, options: Options) -> Replayed:
     return Replayed(Past(trained, protocol, seed, options, usage.apps, senses), logs, questions, notes)
 
 
-def prepare(study: Study, protocol: str | None, seed: int, options: Options) -> Trial:
+def prepare(study: Study, protocol: str | None, seed: int, options: Options) -> Experiment:
     replayed = split(study, protocol or SLOTS, seed, options)
     past = replayed.past
     sizes = {
@@ -122,4 +122,4 @@ def prepare(study: Study, protocol: str | None, seed: int, options: Options) -> 
         "training_uses": sum(len(log.apps) for log in past.logs),
         "test_launches" if past.protocol == NEXT_APP else "test_slots": sum(map(len, replayed.questions)),
     }
-    return Trial(past.protocol, replayed.evaluate, replayed.units, sizes, replayed.notes)
+    return Experiment(past.protocol, replayed.evaluate, replayed.units, sizes, replayed.notes)

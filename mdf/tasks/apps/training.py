@@ -2,17 +2,16 @@
 
 from dataclasses import dataclass
 
+from mdf._utils.errors import MdfError
+from mdf._utils.options import known
 from mdf.deepapp.context import Senses
 from mdf.deepapp.questions import ACTIVE_SLOTS, SLOTS
-from mdf.deepapp.settings import PRESETS
-from mdf.errors import MdfError
 from mdf.tasks.app_studies import key_of
 from mdf.tasks.apps.data import read_usage, with_context
 from mdf.tasks.apps.interface import Past
 from mdf.tasks.apps.options import ModelOptions
-from mdf.tasks.apps.predictor import PredictOptions, SlotPredictor
-from mdf.tasks.options import known
-from mdf.tasks.task import Trainer, Training
+from mdf.tasks.apps.predictor import SlotPredictor
+from mdf.tasks.task import TrainingRun
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,7 @@ class TrainOptions(ModelOptions):
     protocol: str = SLOTS  # with active-slots the model always names an app, as for a phone in use
 
 
-def fit(training: Training) -> SlotPredictor:
+def fit(training: TrainingRun) -> SlotPredictor:
     from mdf.tasks.apps.agent import settings_of, trained  # imports Keras, which loading a model must not
 
     study, options = training.study, training.options
@@ -36,6 +35,3 @@ def fit(training: Training) -> SlotPredictor:
             f"{study.path} has too few slots to learn from. Add app uses, or raise the setting buffer."
         )
     return SlotPredictor(agent, senses.without_coordinates(), key_of(study))
-
-
-TRAINER = Trainer(fit, SlotPredictor.load, tuple(PRESETS), TrainOptions, PredictOptions)

@@ -12,10 +12,10 @@ import lightgbm
 import numpy as np
 from scipy.special import softmax
 
-from mdf.tasks.boosters import load_booster, save_booster
+from mdf.models.boosting import load_booster, save_booster
+from mdf.models.threads import threads_for
 from mdf.tasks.context.classifier import Classifier, Examples, at_most
 from mdf.tasks.context.linear import Logistic
-from mdf.tasks.threads import threads_for
 
 TREES: dict[str, Any] = {
     "learning_rate": 0.15,

@@ -11,8 +11,8 @@ from typing import ClassVar, Self, TypeVar
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from mdf.models.search import Grid, search
 from mdf.tasks.metrics import classification_metrics
-from mdf.tasks.search import Grid, search
 from mdf.tasks.splits import stratified_folds
 
 MODELS = {

@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
+from mdf._utils.units import MINUTE_MS
 from mdf.study.timeline import position, ranges
 from mdf.tasks.splits import codes
-from mdf.units import MINUTE_MS
 
 PAST_MINUTES = 15
 HARMONICS = 4  # of the day: enough to tell a mealtime from the hours around it

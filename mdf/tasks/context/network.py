@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from mdf.models.network import Network, NetworkSettings
 from mdf.tasks.context.classifier import Classifier, Examples, searched
 from mdf.tasks.context.linear import moments, standardised
-from mdf.tasks.network import Network, NetworkSettings
 
 # Table 3 of Campana and Delmastro (2021).
 BEST = NetworkSettings(

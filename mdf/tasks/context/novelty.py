@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.features.source import Source
 from mdf.readers.mdf_context import LABEL_PREFIX, column_name
 from mdf.readers.tabular import Conventions, read_table

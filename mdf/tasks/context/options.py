@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
+from mdf._utils.options import NameList
 
 FOLDS = 5
 MOST_SPLITS = 100
@@ -12,8 +13,8 @@ MOST_CLOSE_MINUTES, MOST_MINUTES = 30_000, 200_000
 
 @dataclass(frozen=True)
 class Options:
-    labels: tuple[str, ...] = ()  # those to recognise, or "all"
-    leave_out: tuple[str, ...] = ()  # sensors, or features by name or by a pattern such as weather_*
+    labels: NameList = ()  # those to recognise, or "all"
+    leave_out: NameList = ()  # sensors, or features by name or by a pattern such as weather_*
     keep_label_sources: bool = False
     search: int = 0  # points of the paper's grid to try, for `tree` and `network`
     most_minutes: int = 0  # of a study's own sensors; beyond it they are thinned evenly. 0: see `room`

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.readers.extrasensory import FOLDS as OWN_FOLDS
 from mdf.readers.mdf_context import TABLE
 from mdf.study.clock import Clock

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from mdf.errors import MdfError, unknown
+from mdf._utils.errors import MdfError, unknown
 from mdf.features.context import COLUMNS, SENSORS, as_numbers
 from mdf.readers.mdf_context import LABEL_PREFIX, TABLE, column_name
 from mdf.study.study import Study

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mdf.progress import track
+from mdf._utils.progress import track
 from mdf.study.study import Study
 from mdf.tasks.context import answers, protocols
 from mdf.tasks.context.classifier import Classifier, Majority, fitting
@@ -17,10 +17,10 @@ from mdf.tasks.context.recogniser import Recogniser
 from mdf.tasks.context.samples import Samples, labelled_samples
 from mdf.tasks.intervals import Estimate, Score, averaged, independent_units, pooled
 from mdf.tasks.splits import Split
-from mdf.tasks.task import Evaluation, Trial
+from mdf.tasks.task import Evaluation, Experiment
 
 
-def prepare(study: Study, protocol: str | None, seed: int, options: BenchOptions) -> Trial:
+def prepare(study: Study, protocol: str | None, seed: int, options: BenchOptions) -> Experiment:
     samples = labelled_samples(study, options, leaky=protocol == "paper")
     protocol = protocol or protocols.least_leaky(samples.keys)
     samples = protocols.arranged(study, samples, protocol)
@@ -35,7 +35,9 @@ def prepare(study: Study, protocol: str | None, seed: int, options: BenchOptions
         "features": len(samples.inputs.features),
         "classes" if samples.targets.ndim == 1 else "labels": len(samples.classes),
     }
-    return Trial(protocol, problem.evaluate, over, sizes, [protocols.LEAKS[protocol], *notes, *samples.notes])
+    return Experiment(
+        protocol, problem.evaluate, over, sizes, [protocols.LEAKS[protocol], *notes, *samples.notes]
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from mdf.errors import unknown
+from mdf._utils.errors import unknown
 from mdf.features.context import COLUMNS
 from mdf.readers.mdf_context import column_name
 

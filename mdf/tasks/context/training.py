@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.features.context import context_at
 from mdf.features.context_columns import sensors_named
 from mdf.features.context_sources import open_source, read_moments
+from mdf.models.coordinates import coordinate_columns, coordinate_names, left_out, refuse_coordinates
+from mdf.models.storage import PLACES, expect, typed, typed_fields
 from mdf.places.model import PlaceModel
 from mdf.readers.mdf_context import TABLE
 from mdf.study.clock import Clock, zone_named
@@ -28,9 +30,7 @@ from mdf.tasks.context.options import Options
 from mdf.tasks.context.recogniser import Recogniser
 from mdf.tasks.context.samples import labelled_samples, table_features, table_rows
 from mdf.tasks.context.sensors import LABEL_SOURCES, matching
-from mdf.tasks.coordinates import coordinate_columns, coordinate_names, left_out, refuse_coordinates
-from mdf.tasks.model_file import PLACES, expect, typed, typed_fields
-from mdf.tasks.task import Predictions, Trainer, Training
+from mdf.tasks.task import Predictions, TrainingRun
 
 SHORTEST_PAST = timedelta(days=1)  # of fixes among a live moment's readings, for places to be fitted on them
 
@@ -166,7 +166,7 @@ def _with_own_places(
     return opened.frames, PlaceModel.fit(fixes, before, timezone=zone)
 
 
-def fit(training: Training) -> ContextModel:
+def fit(training: TrainingRun) -> ContextModel:
     kind, study = pkgutil.resolve_name(MODELS[training.model]), training.study
     samples = labelled_samples(study, _without_coordinates(training))
     protocol = protocols.least_leaky(samples.keys)
@@ -185,7 +185,7 @@ def fit(training: Training) -> ContextModel:
     return ContextModel(recogniser, inputs, samples.classes, never_set, never_known)
 
 
-def _without_coordinates(training: Training) -> Options:
+def _without_coordinates(training: TrainingRun) -> Options:
     study, options = training.study, training.options
     if TABLE not in study.tables:
         return options
@@ -208,6 +208,3 @@ def load(folder: Path, model: str, definition: dict[str, Any]) -> ContextModel:
         never_known,
         PlaceModel.load(folder / PLACES) if (folder / PLACES).exists() else None,
     )
-
-
-TRAINER = Trainer(fit, load, tuple(reversed(MODELS)), Options)

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
+from mdf.models.storage import expect, is_tree
 from mdf.tasks.context.classifier import Classifier, Examples, searched
-from mdf.tasks.model_file import expect, is_tree
 
 GRID = {
     "max_depth": range(1, 51),

@@ -7,13 +7,13 @@ from types import MappingProxyType
 import lightgbm
 import numpy as np
 
-from mdf.tasks.boosters import load_booster, save_booster
+from mdf.models.boosting import load_booster, save_booster
+from mdf.models.storage import expect
+from mdf.models.threads import threads_for
 from mdf.tasks.links.features import describe
 from mdf.tasks.links.folds import Course
 from mdf.tasks.links.known import Known
 from mdf.tasks.links.model import LinkModel
-from mdf.tasks.model_file import expect
-from mdf.tasks.threads import threads_for
 
 
 @dataclass(frozen=True)

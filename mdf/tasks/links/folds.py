@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.tasks.links.known import Known
 from mdf.tasks.links.pairs import NO_PAIRS, drawn, drawn_between, pair_count, people_in, removable
 

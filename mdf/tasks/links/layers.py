@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
+from mdf._utils.options import known
 from mdf.graphs.adjacency import from_pairs
 from mdf.graphs.heuristics import HEURISTICS
 from mdf.graphs.sources import IS_TIE, PAIR, View
@@ -16,7 +17,6 @@ from mdf.graphs.terms import Terms
 from mdf.study.clock import Clock
 from mdf.study.study import Study
 from mdf.tasks.links.pairs import ends
-from mdf.tasks.options import known
 
 LAYER_TABLES = {
     "groups": "participants",

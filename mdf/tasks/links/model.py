@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
+from mdf.models.search import search
 from mdf.tasks.links.folds import Course, Describe, Examples
 from mdf.tasks.links.known import Known
 from mdf.tasks.links.options import Options
 from mdf.tasks.metrics import auroc, average_precision
-from mdf.tasks.search import search
 from mdf.tasks.task import NoOptions
 
 

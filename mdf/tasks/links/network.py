@@ -5,12 +5,12 @@ from types import MappingProxyType
 
 import numpy as np
 
+from mdf.models.network import Network, NetworkSettings
+from mdf.models.storage import expect
 from mdf.tasks.links.folds import Columns, Course
 from mdf.tasks.links.known import Known
 from mdf.tasks.links.model import LinkModel
 from mdf.tasks.links.terms import visible_terms
-from mdf.tasks.model_file import expect
-from mdf.tasks.network import Network, NetworkSettings
 
 MOST_EXAMPLES = 10_000  # ample for five inputs
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from mdf.errors import MdfError
-from mdf.tasks.options import known
+from mdf._utils.errors import MdfError
+from mdf._utils.options import NameList, known
 
 MOST_SPLITS = 100
 GRAPHS = ("physical", "combined")
@@ -18,11 +18,11 @@ RATES = ("p", "q", "learning_rate", "dropout_rate")
 @dataclass(frozen=True)
 class Options:
     links: str = "auto"  # what is predicted: contacts, edges, calls or friendships
-    leave_out: tuple[str, ...] = ()  # layers
+    leave_out: NameList = ()  # layers
     graph: str = "physical"  # or combined: the weights that node2vec walks on
     alpha: float = 0.5  # of equation 3
     search: int = 0  # points of a model's grid to try
-    settings: tuple[str, ...] = ()  # such as epochs=50, for the models that have that setting
+    settings: NameList = ()  # such as epochs=50, for the models that have that setting
 
     def __post_init__(self) -> None:
         if not 0 <= self.alpha <= 1:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.study.study import Study
 from mdf.tasks.intervals import averaged
 from mdf.tasks.links.folds import HIDDEN_SHARE, Diary, Fold, holdout, paper
@@ -17,7 +17,7 @@ from mdf.tasks.links.options import BenchOptions
 from mdf.tasks.links.pairs import pair_count
 from mdf.tasks.links.sources import read_links
 from mdf.tasks.metrics import Metrics, auroc, average_precision
-from mdf.tasks.task import Evaluation, Trial
+from mdf.tasks.task import Evaluation, Experiment
 
 LEAKS = {
     "next-day": "Every pair is scored for each test day from earlier days alone. The new_ scores cover the "
@@ -33,7 +33,7 @@ MOST_PAIR_DAYS = 30_000_000
 REFIT_GROWTH = 1.25  # a model is fitted again once its history has grown by this factor
 
 
-def prepare(study: Study, protocol: str | None, seed: int, options: BenchOptions) -> Trial:
+def prepare(study: Study, protocol: str | None, seed: int, options: BenchOptions) -> Experiment:
     whole, notes = read_links(study, options)
     if protocol is None:
         protocol = "next-day" if len(whole.days) >= LEAST_DAYS else "holdout"
@@ -54,7 +54,9 @@ def prepare(study: Study, protocol: str | None, seed: int, options: BenchOptions
         if whole.size > MOST_PEOPLE:
             notes.append(f"With over {MOST_PEOPLE:,} participants, lightgbm has no path or time features.")
     over = "days" if protocol == "next-day" else "seeds"
-    return Trial(protocol, partial(problem.evaluate, seed, options), over, sizes, [LEAKS[protocol], *notes])
+    return Experiment(
+        protocol, partial(problem.evaluate, seed, options), over, sizes, [LEAKS[protocol], *notes]
+    )
 
 
 def _test_days(whole: Known, asked: int) -> list[int]:

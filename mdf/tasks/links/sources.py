@@ -3,7 +3,8 @@
 import numpy as np
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
+from mdf._utils.options import known
 from mdf.graphs.sources import IS_TIE, UNORDERED
 from mdf.study.clock import Clock
 from mdf.study.study import Study
@@ -11,7 +12,6 @@ from mdf.tasks.links.known import MEETING_SECONDS, TICK_SECONDS, Known, Records
 from mdf.tasks.links.layers import Layers
 from mdf.tasks.links.options import Options
 from mdf.tasks.links.pairs import numbered
-from mdf.tasks.options import known
 
 # What can be predicted, and the tables that hold it. By default it is the first that a study has.
 RELATIONS = {

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
+from mdf._utils.options import checked_seed, parse_options
+from mdf.models.storage import typed, typed_fields
 from mdf.study.study import Study
-from mdf.tasks.links import TASK
 from mdf.tasks.links.folds import Diary, masked
 from mdf.tasks.links.known import MOST_PEOPLE, Known
 from mdf.tasks.links.model import LinkModel, chosen_settings
+from mdf.tasks.links.models import MODELS
 from mdf.tasks.links.options import Options, PredictOptions
 from mdf.tasks.links.pairs import pair_count
 from mdf.tasks.links.sources import read_links
-from mdf.tasks.model_file import typed, typed_fields
-from mdf.tasks.options import checked_seed, parse_options
-from mdf.tasks.task import Predictions, Trainer, Training
+from mdf.tasks.task import Predictions, TrainingRun
 
 EPOCH = date(1970, 1, 1)
 
@@ -76,7 +76,7 @@ class LinkPredictor:
         self.model.check()
 
 
-def fit(training: Training) -> LinkPredictor:
+def fit(training: TrainingRun) -> LinkPredictor:
     whole, _ = _read(training.study, training.options)
     is_forecast, seed = len(whole.days) > 1, training.seed
     course = Diary(whole, seed).course(whole.days[-1] + 1) if is_forecast else masked(lambda: whole, (seed,))
@@ -87,7 +87,7 @@ def fit(training: Training) -> LinkPredictor:
 
 
 def load(folder: Path, name: str, definition: dict[str, Any]) -> LinkPredictor:
-    kind, options = _kind(name), parse_options("links", Options, definition["options"])
+    kind, options = _kind(name), parse_options("links option", Options, definition["options"])
     settings = typed_fields(replace(kind.defaults, **definition["settings"]))
     replace(
         options, settings=tuple(f"{name}={value}" for name, value in asdict(settings).items())
@@ -100,7 +100,7 @@ def load(folder: Path, name: str, definition: dict[str, Any]) -> LinkPredictor:
 
 
 def _kind(name: str) -> type[LinkModel]:
-    return pkgutil.resolve_name(TASK.models[name])
+    return pkgutil.resolve_name(MODELS[name])
 
 
 def _read(study: Study, options: Options) -> tuple[Known, list[str]]:
@@ -127,12 +127,3 @@ def _coming_day(known: Known, asked: str) -> date:
     if day <= first:
         raise MdfError(f"There are no contacts before {day} to predict from. Give a day after {first}.")
     return day
-
-
-TRAINER = Trainer(
-    fit,
-    load,
-    models=("lightgbm", *(name for name in TASK.models if name != "lightgbm")),
-    options=Options,
-    predict_options=PredictOptions,
-)

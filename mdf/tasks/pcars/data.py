@@ -5,7 +5,8 @@ from fnmatch import fnmatchcase
 
 import polars as pl
 
-from mdf.errors import MdfError, unknown
+from mdf._utils.errors import MdfError, unknown
+from mdf._utils.options import NameList
 from mdf.features.app_categories import categorise, task_events
 from mdf.study.study import Study
 from mdf.tasks.app_studies import clock_of
@@ -21,7 +22,7 @@ MOST_TRIALS = 10_000
 class Options:
     table: str = ""  # default: app_events or, if there are none, app_samples
     context: bool = True  # false gives the paper's BASE variants
-    leave_out: tuple[str, ...] = ()  # context columns, with * as a wildcard
+    leave_out: NameList = ()  # context columns, with * as a wildcard
     search: int = 0  # points of the paper's table 4 that the tree and the network try
 
     def __post_init__(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from mdf.tasks.model_file import expect
+from mdf.models.storage import expect
 from mdf.tasks.pcars.recommender import Scores, Uses, blocks
 
 FACTORS = 32

@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mdf.tasks.model_file import expect
-from mdf.tasks.network import LOSSES, PREDICTION_BATCH, Network, NetworkSettings, fit_on_jax, keras
+from mdf.models.network import LOSSES, PREDICTION_BATCH, Network, NetworkSettings, fit_on_jax, keras
+from mdf.models.storage import expect
 from mdf.tasks.pcars.samples import Classifier
 
 

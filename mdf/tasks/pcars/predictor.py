@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mdf.errors import MdfError, unknown
+from mdf._utils.errors import MdfError, unknown
 from mdf.features.app_history import APP_FEATURES
 from mdf.features.context_sources import Frames, open_source, read_moments
 from mdf.features.source import ONLY_PARTICIPANT
+from mdf.models.coordinates import refuse_coordinates
+from mdf.models.storage import expect
 from mdf.readers.matching import listed
 from mdf.schema import TABLES
 from mdf.study.study import Study
 from mdf.tasks.app_studies import clock_of, key_of
-from mdf.tasks.coordinates import refuse_coordinates
-from mdf.tasks.model_file import expect
 from mdf.tasks.pcars.data import EVENTS, as_text, as_value, samples_in, uses_in, with_categories
 from mdf.tasks.pcars.recommender import Recommender, Uses, blocks
 from mdf.tasks.pcars.situations import KEYS, SOURCES, situations

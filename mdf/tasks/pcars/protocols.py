@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.study.study import Study
 from mdf.tasks.intervals import independent_units, pooled
 from mdf.tasks.metrics import auroc, mean_ranks, ranking_metrics
@@ -16,7 +16,7 @@ from mdf.tasks.pcars.samples import Classifier, lists_once, with_negatives
 from mdf.tasks.pcars.tally import Tally
 from mdf.tasks.pcars.vocabulary import Vocabulary
 from mdf.tasks.splits import Split, future_split, random_splits
-from mdf.tasks.task import Evaluation, Trial
+from mdf.tasks.task import Evaluation, Experiment
 
 LEAKS = {
     "future": "Each participant's last third of active days is tested. A model is fitted on everyone's "
@@ -33,7 +33,7 @@ DISTINCT = (
 VARIANTS = "For tree and network, auroc is the paper's CARS, and auroc_base its BASE, which has no context."
 
 
-def prepare(study: Study, protocol: str | None, seed: int, options: Options) -> Trial:
+def prepare(study: Study, protocol: str | None, seed: int, options: Options) -> Experiment:
     timed = table_of(study, options.table) == EVENTS
     protocol = protocol or ("future" if timed else "holdout")
     if protocol == "future" and not timed:
@@ -84,7 +84,7 @@ def ranks_of_used(
 
 def _ranking(
     protocol: str, rows: pl.DataFrame, uses: Uses, split: Split, shown: list[str], seed: int, options: Options
-) -> Trial:
+) -> Experiment:
     tested = rows[split.test]
     over, units = _units(tested, uses.timed)
     posed, asked = (uses, split.test) if uses.timed else _posed(uses, split)
@@ -96,12 +96,12 @@ def _ranking(
         return Evaluation(estimate, tested.select(shown).with_columns(rank=ranks), _details(model))
 
     sizes = {"training_uses": len(split.train), "test_uses": len(split.test)}
-    return Trial(protocol, evaluate, over, sizes, [RANKED])
+    return Experiment(protocol, evaluate, over, sizes, [RANKED])
 
 
 def _telling(
     rows: pl.DataFrame, uses: Uses, vocabulary: Vocabulary, shown: list[str], seed: int, options: Options
-) -> Trial:
+) -> Experiment:
     """Section 5.3 of the paper. A model that ranks scores a sample by the rank of its app."""
     if "used" in rows.columns and not rows["used"].all():
         origin, samples, is_use = np.arange(len(uses)), uses, rows["used"].to_numpy()
@@ -134,7 +134,7 @@ def _telling(
         return Evaluation(estimate, tested.select(*shown, "used").with_columns(**found), _details(model))
 
     sizes = {"training_samples": len(split.train), "test_samples": len(split.test)}
-    return Trial("paper", evaluate, over, sizes, [VARIANTS])
+    return Experiment("paper", evaluate, over, sizes, [VARIANTS])
 
 
 def _posed(samples: Uses, split: Split) -> tuple[Uses, np.ndarray]:

@@ -7,14 +7,14 @@ from pathlib import Path
 import lightgbm
 import numpy as np
 
-from mdf.tasks import boosters
-from mdf.tasks.model_file import expect
+from mdf.models import boosting as boosters
+from mdf.models.storage import expect
+from mdf.models.threads import threads_for
 from mdf.tasks.pcars.choices import Choices, linear_scores
 from mdf.tasks.pcars.recommender import Scores, Uses
 from mdf.tasks.pcars.samples import lists_once
 from mdf.tasks.pcars.shortlists import Shortlist, shortlists
 from mdf.tasks.pcars.tally import Crowd, Others, Tally
-from mdf.tasks.threads import threads_for
 
 SUMMARY = "lists_once"  # an empty file. The weights suit only the features that they were fitted to
 MOST_QUERIES = 100_000

@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from mdf.models.search import search
 from mdf.tasks.metrics import auroc
 from mdf.tasks.pcars.recommender import Scores, Uses, blocks
-from mdf.tasks.search import search
 from mdf.tasks.splits import random_splits
 
 MOST_REPEATS = 0.02  # of the rows; Frappe has 8 in 96,203

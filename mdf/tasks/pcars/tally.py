@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from mdf.tasks.model_file import expect
+from mdf.models.storage import expect
 from mdf.tasks.pcars.recommender import Uses
 
 PRIOR_USES = 5.0  # how many uses in a context it takes to outweigh an app's share in all contexts

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from mdf.tasks.model_file import expect, is_tree
+from mdf.models.storage import expect, is_tree
 from mdf.tasks.pcars.samples import Classifier
 
 

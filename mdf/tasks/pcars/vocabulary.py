@@ -6,7 +6,7 @@ from zlib import crc32
 import numpy as np
 import polars as pl
 
-from mdf.tasks.coordinates import coordinate_names, spells_coordinates
+from mdf.models.coordinates import coordinate_names, spells_coordinates
 from mdf.tasks.pcars.recommender import Uses
 from mdf.tasks.pcars.situations import WHEREABOUTS, state
 

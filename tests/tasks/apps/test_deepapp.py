@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 
 import mdf
+from mdf._utils.errors import MdfError
 from mdf.deepapp.agent import Agent
 from mdf.deepapp.replay import replay
-from mdf.errors import MdfError
 from mdf.features.app_history_state import NEVER
 from mdf.study.writer import writing
 from mdf.tasks.apps.data import read_usage

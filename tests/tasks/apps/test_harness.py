@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import mdf
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.tasks.apps import Options
 from mdf.tasks.apps.interface import Fitted, Scores
 from mdf.tasks.apps.protocols import Replayed, split

@@ -9,10 +9,11 @@ from polars.testing import assert_frame_equal
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import mdf
-from mdf.errors import MdfError
-from mdf.tasks.links import TASK, features, folds, pairs, protocols
+from mdf._utils.errors import MdfError
+from mdf.tasks.links import features, folds, pairs, protocols
 from mdf.tasks.links.options import Options
 from mdf.tasks.links.sources import read_links
+from mdf.tasks.links.task import TASK
 from mdf.tasks.links.terms import visible_terms
 from mdf.tasks.links.together import together
 

@@ -7,7 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import mdf
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 
 SMALL = {"settings": "trees=30,walks=3,walk_length=15,epochs=2"}
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from mdf._utils.units import DAY_MS, HOUR_MS
 from mdf.deepapp.log import Log
 from mdf.deepapp.questions import NEXT_APP, Questions
 from mdf.tasks.apps.interface import Cutoff, Fitted, Past, Scores
 from mdf.tasks.apps.tuning import best_cutoff
-from mdf.units import DAY_MS, HOUR_MS
 
 LARGEST_SET = 15
 _MIXER = np.int64(0x5851F42D4C957F2D)

@@ -7,12 +7,12 @@ import lightgbm
 import numpy as np
 
 from mdf.deepapp.questions import NEXT_APP, SLOTS
+from mdf.models.threads import threads_for
 from mdf.tasks.apps.baselines import mfu
 from mdf.tasks.apps.baselines.counts import validated
 from mdf.tasks.apps.baselines.states import Describer, States
 from mdf.tasks.apps.interface import Fitted, Past, Replay
 from mdf.tasks.apps.tuning import best_cutoff
-from mdf.tasks.threads import threads_for
 
 ROWS = 360_000
 CANDIDATES, RANKED_CANDIDATES = 12, 24

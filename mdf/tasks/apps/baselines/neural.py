@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mdf.extras import import_keras
+from mdf._utils.extras import import_keras
 from mdf.tasks.apps.baselines.states import Sample, States
 
 keras: Any = import_keras()

@@ -6,14 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
+from mdf._utils.errors import MdfError
+from mdf._utils.extras import versions
+from mdf._utils.files import PathLike, replacing
+from mdf._utils.options import known
 from mdf.conversion.exported import FORMAT_VERSION, FORMATS, METADATA_KEY, UNSEALED, Exported, sealed
-from mdf.conversion.plans import PLANS, SAMPLES, Plan
-from mdf.errors import MdfError
-from mdf.extras import versions
-from mdf.files import PathLike, replacing
-from mdf.tasks.coordinates import coordinate_names, refuse_coordinates
-from mdf.tasks.models import Model, load_model
-from mdf.tasks.options import known
+from mdf.conversion.plan import SAMPLES, Plan
+from mdf.models.coordinates import coordinate_names, refuse_coordinates
+from mdf.tasks.registry import task_named
+from mdf.tasks.training import TrainedModel, load_model
 
 TOLERANCE = 1e-4
 _SUFFIXES = {".onnx": "onnx", ".tflite": "litert", ".litert": "litert"}
@@ -26,7 +27,7 @@ class Conversion:
     difference: float  # the largest from Keras, as a share of the output's largest size where that is over 1
 
 
-def convert(model: Model | PathLike, to: str, out: PathLike) -> Conversion:
+def convert(model: TrainedModel | PathLike, to: str, out: PathLike) -> Conversion:
     """Write a DeepAPP or `network` model to the file `out`, in the format `to`: onnx or litert.
 
     The file holds the definition of its inputs, and no participant's code, places or history.
@@ -35,15 +36,21 @@ def convert(model: Model | PathLike, to: str, out: PathLike) -> Conversion:
     to, path = known("format", to.strip().lower(), FORMATS), Path(out)
     if _SUFFIXES.get(path.suffix.lower(), to) != to:
         raise MdfError(f"{path} is not named like a {to} file. Use .onnx for onnx, and .tflite for litert.")
-    if not isinstance(model, Model) and path.exists() and Path(model).exists() and path.samefile(model):
+    if (
+        not isinstance(model, TrainedModel)
+        and path.exists()
+        and Path(model).exists()
+        and path.samefile(model)
+    ):
         raise MdfError(f"{path} is the model itself, which would be lost. Name another file to write.")
-    loaded = model if isinstance(model, Model) else load_model(model)
-    if loaded.task != "apps" and loaded.name != "network":
+    loaded = model if isinstance(model, TrainedModel) else load_model(model)
+    task = task_named(loaded.task)
+    if task.export is None or loaded.name not in task.convertible:
         raise MdfError(
-            f"{'This' if isinstance(model, Model) else model} is the {loaded.task} model {loaded.name}, and "
+            f"{'This' if loaded is model else model} is the {loaded.task} model {loaded.name}, and "
             f"only Keras models convert. Train one with `mdf train {loaded.task} STUDY --model network`."
         )
-    plan = PLANS[loaded.task](loaded.predictor, np.random.default_rng(0))
+    plan = task.export(loaded.predictor, np.random.default_rng(0))
     refuse_coordinates(coordinate_names(plan.definition.get("features", ())))
     description = {
         "format_version": FORMAT_VERSION,

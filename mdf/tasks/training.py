@@ -1,6 +1,5 @@
 """`mdf train` and `mdf predict`."""
 
-import pkgutil
 import warnings
 import zipfile
 from collections.abc import Callable, Mapping
@@ -9,22 +8,22 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from mdf.errors import MdfError
-from mdf.extras import loading_lightgbm, versions
-from mdf.files import PathLike, delete, replacing
-from mdf.scratch import scratch_folder
+from mdf._utils.errors import MdfError
+from mdf._utils.extras import loading_lightgbm, versions
+from mdf._utils.files import PathLike, delete, replacing
+from mdf._utils.options import checked_seed, known, parse_options
+from mdf._utils.scratch import scratch_folder
+from mdf.models.storage import DESCRIPTION, PLACES, pack, typed, unpacked
 from mdf.study.commands import reads_study
 from mdf.study.output import check_destination, write_frame
 from mdf.study.study import StudyLike, open_study
-from mdf.tasks import TASKS, TRAINERS
-from mdf.tasks.model_file import DESCRIPTION, PLACES, pack, typed, unpacked
-from mdf.tasks.options import checked_seed, known, parse_options
 from mdf.tasks.provenance import Provenance
-from mdf.tasks.task import Predictions, Predictor, Trainer, Training
+from mdf.tasks.registry import TASKS, task_named
+from mdf.tasks.task import Predictions, Predictor, TrainingRun
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class TrainedModel:
     """A trained model. `predictor` is the task's own object, which also serves single live moments."""
 
     task: str
@@ -59,24 +58,24 @@ def train(
     seed: int = 0,
     options: Mapping[str, Any] | None = None,
     say: Callable[[str], None] = warnings.warn,
-) -> Model:
+) -> TrainedModel:
     """Fit one `model` (default: the task's best) on all of a study, and save it to the file `out`.
 
     A long training keeps checkpoints in `<out>.checkpoint`, and the same call resumes from them.
     `say` is told of columns that were left out, and if the model cannot be recorded in the study.
     """
     task = known("task", task, TASKS)
-    trainer: Trainer = pkgutil.resolve_name(TRAINERS[task])
-    name = known(f"{task} model", model or trainer.models[0], trainer.models)
-    settings = parse_options(task, trainer.options, options or {})
+    declared = task_named(task)
+    name = known(f"{task} model", model or declared.trainable[0], declared.trainable)
+    settings: Any = parse_options(f"{task} option", declared.train_options, options or {})
     opened = open_study(study)
     if out is not None:
         _check_model_file(Path(out))
     checkpoints = None if out is None else Path(f"{out}.checkpoint")
     provenance = Provenance(opened.path, opened.participants)
-    predictor = trainer.fit(Training(opened, name, checked_seed(seed), settings, checkpoints, say))
+    predictor = declared.train(TrainingRun(opened, name, checked_seed(seed), settings, checkpoints, say))
     facts = {"seed": int(seed), "options": asdict(settings), "versions": versions()}
-    trained = Model(task, name, predictor, facts, provenance)
+    trained = TrainedModel(task, name, predictor, facts, provenance)
     if out is not None and checkpoints:
         trained.save(out, say=say)
         with suppress(OSError):
@@ -84,12 +83,12 @@ def train(
     return trained
 
 
-def load_model(path: PathLike) -> Model:
+def load_model(path: PathLike) -> TrainedModel:
     """Open a file that `train` wrote, of this format or an older one."""
     with unpacked(path) as (folder, stored), loading_lightgbm():
-        trainer: Trainer = pkgutil.resolve_name(TRAINERS[stored["task"]])
-        name = known("model", stored["model"], trainer.models)
-        predictor = trainer.load(folder, name, stored["definition"])
+        declared = task_named(stored["task"])
+        name = known("model", stored["model"], declared.trainable)
+        predictor = declared.load(folder, name, stored["definition"])
         kinds = {"seed": int, "options": dict, "versions": dict}
         facts = {fact: typed(stored[fact], kind) for fact, kind in kinds.items()}
         if stored["format_version"] == 1:  # which has no checksums
@@ -99,13 +98,13 @@ def load_model(path: PathLike) -> Model:
         f"{path} holds the coordinates of participants' homes. Before you share it, train it again, or write "
         "a copy without them: mdf.load_model(OLD).save(NEW)."
     )
-    return Model(stored["task"], name, predictor, facts, notes=(note,) if has_places else ())
+    return TrainedModel(stored["task"], name, predictor, facts, notes=(note,) if has_places else ())
 
 
 @loading_lightgbm()
 @reads_study()
 def predict(
-    model: Model | PathLike,
+    model: TrainedModel | PathLike,
     study: StudyLike,
     out: PathLike | None = None,
     *,
@@ -114,11 +113,11 @@ def predict(
     """Apply a model to a study, which need not be the one that it learnt from. `out` is .csv or .parquet."""
     if out is not None:
         check_destination(out)
-    loaded = model if isinstance(model, Model) else load_model(model)
-    trainer: Trainer = pkgutil.resolve_name(TRAINERS[loaded.task])
+    loaded = model if isinstance(model, TrainedModel) else load_model(model)
+    declared = task_named(loaded.task)
     opened = open_study(study)
     predictions = loaded.predictor.predict(
-        opened, parse_options(loaded.task, trainer.predict_options, options or {})
+        opened, parse_options(f"{loaded.task} option", declared.predict_options, options or {})
     )
     if out is not None:
         write_frame(predictions.rows, out, opened.clock())

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 
 LIBRARIES = ("mdf", "polars", "numpy", "scikit-learn", "lightgbm", "numba", "keras", "jax")
 

@@ -12,10 +12,10 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 import numpy as np
 from polars.exceptions import PanicException
 
-from mdf.errors import MdfError
-from mdf.extras import MissingExtraError
-from mdf.files import NO_SPACE, PathLike, checksum, is_clutter
-from mdf.scratch import scratch_folder
+from mdf._utils.errors import MdfError
+from mdf._utils.extras import MissingExtraError
+from mdf._utils.files import NO_SPACE, PathLike, checksum, is_clutter
+from mdf._utils.scratch import scratch_folder
 
 FORMAT_VERSION = 2  # format 1 had no checksums, and could hold participants' places
 DESCRIPTION = "model.json"

@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from mdf import platforms
-from mdf.errors import MdfError
-from mdf.platforms import delete
-from mdf.scratch import scratch_folder
+from mdf._utils import platforms
+from mdf._utils.errors import MdfError
+from mdf._utils.platforms import delete
+from mdf._utils.scratch import scratch_folder
 
 PathLike = str | os.PathLike[str]
 SYNCS_AT_ONCE = 16

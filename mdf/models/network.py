@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mdf.extras import import_keras
+from mdf._utils.extras import import_keras
 
 keras: Any = import_keras()
 

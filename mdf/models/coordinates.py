@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 from mdf.schema import Privacy, Table
 
 _LATITUDE = re.compile(r"latitud|(^|_)(gps|geo|home|work|loc|pos)?lat(e7|deg|rad)?(_|\d|$)")

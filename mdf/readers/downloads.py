@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from mdf.data_sets import DATA_SETS, DataSet
-from mdf.errors import MdfError, unknown
-from mdf.files import PathLike, checksum
-from mdf.names import counted
-from mdf.platforms import command_line
-from mdf.progress import track
+from mdf._utils.errors import MdfError, unknown
+from mdf._utils.files import PathLike, checksum
+from mdf._utils.names import counted
+from mdf._utils.platforms import command_line
+from mdf._utils.progress import track
+from mdf.readers.data_sets import DATA_SETS, DataSet
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from mdf.platforms import delete
+from mdf._utils.platforms import delete
 
 PREFIX = ".mdf-scratch-"
 PATTERN = PREFIX + "[0-9a-f]" * 12

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from mdf.errors import MdfError
+from mdf._utils.errors import MdfError
 
 Result = TypeVar("Result")
 WINDOWS = os.name == "nt"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from mdf.files import PathLike, replacing
+from mdf._utils.files import PathLike, replacing
 from mdf.places.layers import to_geodataframe
 from mdf.study.commands import reads_study
 from mdf.study.output import check_destination, write_frame

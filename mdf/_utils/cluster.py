@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from mdf.errors import MdfError
-from mdf.extras import require
+from mdf._utils.errors import MdfError
+from mdf._utils.extras import require
 
 Result = TypeVar("Result")
 WAIT_SECONDS = 30

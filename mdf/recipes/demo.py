@@ -4,10 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import mdf
-from mdf.errors import MdfError
-from mdf.files import PathLike, delete, is_empty
+from mdf._utils.errors import MdfError
+from mdf._utils.files import PathLike, delete, is_empty
 from mdf.study.output import write_frame
-from mdf.tasks import TASKS
+from mdf.tasks.registry import TASKS
 
 MARKER = ".mdf-demo"
 # To keep the demo short.

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mdf.progress import track
+from mdf._utils.progress import track
 
 Settings = TypeVar("Settings")
 Grid = Mapping[str, Sequence[Any]]

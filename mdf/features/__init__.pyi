@@ -1,0 +1,1 @@
+from .compute import compute_features as compute_features

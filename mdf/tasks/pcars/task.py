@@ -1,0 +1,28 @@
+"""The declaration of the pcars task."""
+
+from mdf.tasks.pcars.data import Options
+from mdf.tasks.pcars.export import export
+from mdf.tasks.pcars.held_out import held_out
+from mdf.tasks.pcars.models import MODELS
+from mdf.tasks.pcars.predictor import PredictOptions
+from mdf.tasks.pcars.protocols import LEAKS, prepare
+from mdf.tasks.pcars.training import fit, load
+from mdf.tasks.task import Task
+
+TASK = Task(
+    prepare=prepare,
+    protocols=tuple(LEAKS),
+    models=MODELS,
+    slow=("fm", "tree", "network"),
+    options=Options,
+    held_out=held_out,
+    train=fit,
+    load=load,
+    trainable=("lightgbm", *(name for name in MODELS if name != "lightgbm")),
+    train_options=Options,
+    predict_options=PredictOptions,
+    metric="mrr",
+    convertible=("network",),
+    export=export,
+    live_calls=("recommend",),
+)
