@@ -15,7 +15,7 @@ from mdf.features.data import LOGGED, ONLINE, PHONE, Data
 from mdf.features.segments import MAX_CELLS, Segment, Windows, parse_segments, windows
 from mdf.features.source import Source
 from mdf.schema import SENSORS
-from mdf.study.logs import SAMPLED, styles_found
+from mdf.study.logs.hindsight import SAMPLED, styles_found
 from mdf.study.timeline import Spans, ranges
 
 BATCH_ROWS = 500_000  # in a batch's largest table

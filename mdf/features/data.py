@@ -8,8 +8,8 @@ import polars as pl
 
 from mdf._utils.units import MINUTE_MS
 from mdf.features.source import Source
-from mdf.study.logs import SAMPLED, Logs
-from mdf.study.silence import TOGETHER, between_changes, listening
+from mdf.study.logs.hindsight import SAMPLED, Logs
+from mdf.study.logs.silence import TOGETHER, between_changes, listening
 from mdf.study.timeline import LANE, Spans, instant_of
 
 PHONE = "phone"  # stands for every sensor together

@@ -5,9 +5,8 @@ import polars as pl
 
 from mdf._utils.units import MINUTE_MS, SECOND_MS
 from mdf.features.data import Data
-from mdf.study.silence import LONGEST_HOLD, OUTAGE
-from mdf.study.styles import Mask
-from mdf.study.timeline import LANE, Integers, Spans
+from mdf.study.logs.silence import LONGEST_HOLD, OUTAGE
+from mdf.study.timeline import LANE, Integers, Mask, Spans
 
 # A screen that comes on again this much later had gone off in between, in a log that tells unlocks apart.
 LONGEST_REPEAT_WITH_UNLOCKS = 5 * MINUTE_MS

@@ -9,9 +9,9 @@ import polars as pl
 from mdf._utils.units import DAY_MS, HOUR_MS
 from mdf.features.data import Data
 from mdf.features.segments import Windows
-from mdf.study.logs import SAMPLED, Phones
-from mdf.study.silence import LONGEST_REST
-from mdf.study.styles import RECENT, STATES
+from mdf.study.logs.hindsight import SAMPLED, Phones
+from mdf.study.logs.silence import LONGEST_REST
+from mdf.study.logs.styles import RECENT, STATES
 from mdf.study.timeline import LANE, Integers, gathered
 
 # How far before a window each table is read: enough to tell an episode's start, a sampling period, a log that

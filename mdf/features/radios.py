@@ -19,7 +19,7 @@ from mdf.features.declaration import (
     most_repeats,
 )
 from mdf.features.episodes import episodes, stretches
-from mdf.study.silence import held_until, sampled_spans
+from mdf.study.logs.silence import held_until, sampled_spans
 from mdf.study.timeline import LANE, Spans
 
 OWN_SHARE, OWN_HOURS = 0.5, 12  # of the hours with a scan, in which an own device is seen

@@ -20,7 +20,7 @@ from mdf.features.declaration import (
     ratio,
     statistics,
 )
-from mdf.study.silence import observed_periods
+from mdf.study.logs.silence import observed_periods
 from mdf.study.timeline import LANE, Spans
 
 LONGEST_SIGHTING = 5 * MINUTE_MS  # where there are no scans to tell

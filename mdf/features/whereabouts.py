@@ -12,9 +12,9 @@ from mdf.features.history import History
 from mdf.places.frames import COLUMNS
 from mdf.places.settings import PLACE_RADIUS, SHORTEST_GAP, Settings
 from mdf.schema.places import POI_CATEGORIES
-from mdf.study.logs import Logs, Stored
-from mdf.study.silence import before_gaps, ends
-from mdf.study.styles import BURSTS
+from mdf.study.logs.hindsight import Logs, Stored
+from mdf.study.logs.silence import before_gaps, ends
+from mdf.study.logs.styles import BURSTS
 from mdf.study.timeline import LANE, Integers, Spans, position, ranges
 
 if TYPE_CHECKING:  # numba takes a while to import, and only location needs it

@@ -1,12 +1,15 @@
-"""One integer axis for everyone's time, and sets of intervals on it.
+"""One integer axis that holds everyone's time, and sets of intervals on it.
 
-A position is a participant's number in its high bits and Unix milliseconds in the low ones. Participants lie
-centuries apart, so nothing spans two of them, and one sort or binary search serves a whole batch.
+A position on the timeline stands for a person and an instant together. People lie centuries apart, so no
+interval reaches from one to the next, and one sort or binary search serves a whole batch of participants.
+Throughout mdf, a column or array of positions is called `at`, and `person` is a participant's number within
+the batch.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -15,22 +18,100 @@ from numpy.typing import NDArray
 from mdf.schema import TIME
 
 Integers = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+Values = TypeVar("Values", Integers, pl.Series, pl.Expr, int)
 
-LANE = 2**43  # milliseconds; each participant's stretch of the axis reaches the year 2248
-LONG_RUN = 2_000  # rows
+_PER_PERSON = 2**43  # milliseconds, which reach from 1970 to the year 2248
+LANE = _PER_PERSON  # SHIM
+NEVER = np.iinfo(np.int64).max  # a position after everyone's time
+LONG_RUN = 2_000  # rows; runs that are this long on average are quicker to copy whole than row by row
+
+
+class Timeline:
+    """Packs a person's number and a time into one sortable integer, a position, and takes it apart again.
+
+    The methods work alike on integers, numpy arrays, and polars series and expressions, unless their types
+    say otherwise. Times are Unix milliseconds. Adding milliseconds to a position moves it in time.
+
+    >>> at = Timeline.position(np.array([0, 0, 2]), np.array([5, 9, 7]))
+    >>> Timeline.person(at).tolist(), Timeline.time(at).tolist(), Timeline.bounds(at, people=3).tolist()
+    ([0, 0, 2], [5, 9, 7], [0, 2, 2, 3])
+    """
+
+    FOREVER = _PER_PERSON  # a duration that is longer than any two times of one person are apart
+    LAST_TIME = _PER_PERSON - 1
+
+    @staticmethod
+    def position(person: Values, time: Values | int) -> Values:
+        """The position of a `time` from 0 to `LAST_TIME`. An array of people must have 64-bit integers."""
+        return person * _PER_PERSON + time
+
+    @staticmethod
+    def of_datetime(person: pl.Expr, time: pl.Expr) -> pl.Expr:
+        """The position of a Datetime. One that is out of range goes to the nearer end of the person's time."""
+        return Timeline.position(person.cast(pl.Int64), time.dt.epoch("ms").clip(0, Timeline.LAST_TIME))
+
+    @staticmethod
+    def person(at: Values) -> Values:
+        """Whose position it is."""
+        return at // _PER_PERSON
+
+    @staticmethod
+    def time(at: Values) -> Values:
+        """A position's time, in Unix milliseconds."""
+        return at & Timeline.LAST_TIME
+
+    @staticmethod
+    def datetime(at: pl.Expr) -> pl.Expr:
+        """A position's time, as a Datetime in UTC."""
+        return Timeline.time(at).cast(TIME)
+
+    @staticmethod
+    def start(at: Values) -> Values:
+        """The first position of the same person."""
+        return Timeline.position(Timeline.person(at), 0)
+
+    @staticmethod
+    def end(at: Values) -> Values:
+        """The position just after the last one of the same person."""
+        return Timeline.position(Timeline.person(at) + 1, 0)
+
+    @staticmethod
+    def floor(at: Values, step: int) -> Values:
+        """The position rounded down to a whole `step` of the clock, such as a minute."""
+        return at - Timeline.time(at) % step
+
+    @staticmethod
+    def bounds(at: Integers, people: int | None = None) -> Integers:
+        """Offsets into sorted positions, such that person `n` has `at[bounds[n] : bounds[n + 1]]`.
+
+        By default, there are as many `people` as it takes to include the last position.
+        """
+        people = Timeline.people(at) if people is None else people
+        return np.searchsorted(at, Timeline.position(np.arange(people + 1), 0))
+
+    @staticmethod
+    def people(at: Integers) -> int:
+        """How many people there are up to the last one who has any of these sorted positions."""
+        return int(Timeline.person(at[-1])) + 1 if len(at) else 0
+
+    @staticmethod
+    def is_first(at: Integers) -> Mask:
+        """Which of some sorted positions are their person's first."""
+        return np.diff(Timeline.person(at), prepend=-1) != 0
+
+    @staticmethod
+    def is_last(at: Integers) -> Mask:
+        """Which of some sorted positions are their person's last."""
+        return np.diff(Timeline.person(at), append=-1) != 0
+
+
+position, instant_of = Timeline.of_datetime, Timeline.datetime  # SHIM
 
 
 def number_among(participants: Sequence[str]) -> pl.Expr:
-    """The number of each row's `participant`."""
+    """The number of each row's `participant` in this list, which is their `person` on the timeline."""
     return pl.col("participant").cast(pl.Enum(participants)).to_physical()
-
-
-def position(who: pl.Expr, time: pl.Expr) -> pl.Expr:
-    return who.cast(pl.Int64) * LANE + time.dt.epoch("ms").clip(0, LANE - 1)
-
-
-def instant_of(at: pl.Expr) -> pl.Expr:
-    return (at & (LANE - 1)).cast(TIME)
 
 
 def ranges(first: Integers, after: Integers) -> tuple[Integers, Integers]:
@@ -47,11 +128,12 @@ def indices(first: Integers, lengths: Integers) -> Integers:
     return found
 
 
-def medians(who: Integers, values: Integers, lanes: int) -> Integers:
-    """For each of `lanes`, the lower median of its `values`, which are not negative; 0 if it has none."""
-    keys = np.sort(who * LANE + values)
-    bounds = np.searchsorted(keys, np.arange(lanes + 1) * LANE)
-    return np.append(keys, 0)[(bounds[:-1] + bounds[1:] - 1) // 2] % LANE * (np.diff(bounds) > 0)
+def medians(person: Integers, values: Integers, people: int) -> Integers:
+    """For each of `people`, the lower median of their `values`, which are not negative; 0 if they have none."""
+    in_order = np.sort(Timeline.position(person, values))
+    bounds = Timeline.bounds(in_order, people)
+    middle = (bounds[:-1] + bounds[1:] - 1) // 2
+    return np.where(np.diff(bounds) > 0, Timeline.time(np.append(in_order, 0)[middle]), 0)
 
 
 def gathered(rows: pl.DataFrame, first: Integers, lengths: Integers) -> pl.DataFrame:
@@ -114,20 +196,20 @@ class Spans:
     def __sub__(self, other: "Spans") -> "Spans":
         if not len(other.start):
             return self
-        return self & Spans(np.r_[-1, other.end], np.r_[other.start, np.iinfo(np.int64).max])
+        return self & Spans(np.r_[-1, other.end], np.r_[other.start, NEVER])
 
     def next_start(self, at: Integers) -> Integers:
-        """Where the first interval after each of `at` starts; beyond every lane if there is none."""
-        return np.append(self.start, np.iinfo(np.int64).max)[np.searchsorted(self.start, at, "right")]
+        """Where the first interval after each of `at` starts; `NEVER` if there is none."""
+        return np.append(self.start, NEVER)[np.searchsorted(self.start, at, "right")]
 
-    def where(self, mask: NDArray[np.bool_]) -> "Spans":
+    def where(self, mask: Mask) -> "Spans":
         return Spans(self.start[mask], self.end[mask])
 
     def within(self, low: Integers, high: Integers) -> Integers:
         """Milliseconds of the set inside each window."""
         return self._before(high) - self._before(low)
 
-    def holds(self, at: Integers) -> NDArray[np.bool_]:
+    def holds(self, at: Integers) -> Mask:
         return np.searchsorted(self.start, at, "right") > np.searchsorted(self.end, at, "right")
 
     @cached_property

@@ -17,8 +17,7 @@ from mdf.features.declaration import (
     statistics,
 )
 from mdf.features.usage.screen import LONGEST_SCREEN_EPISODE, screen_stretches
-from mdf.study.styles import Mask
-from mdf.study.timeline import LANE, Integers, Spans
+from mdf.study.timeline import LANE, Integers, Mask, Spans
 
 UNCATEGORISED = "unknown"
 LONGEST_USE = 86_400  # s

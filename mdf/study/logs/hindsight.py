@@ -9,12 +9,12 @@ import polars as pl
 
 from mdf._utils.batching import up_to
 from mdf.schema import SENSORS, Table
-from mdf.study import silence, styles
-from mdf.study.lanes import Lanes, Tables, distinct, merged, phones
+from mdf.study.logs import silence, styles
+from mdf.study.logs.reading import LogReader, TableSource, distinct, merged, phones
+from mdf.study.logs.styles import BURSTS, CHANGE, STATES, TIMER, Styles
 from mdf.study.steps import SIGNS_OF_LIFE
 from mdf.study.study import BATCH_ROWS, Study
-from mdf.study.styles import BURSTS, CHANGE, STATES, TIMER, Mask, Styles
-from mdf.study.timeline import LANE, Integers, Spans
+from mdf.study.timeline import LANE, Integers, Mask, Spans
 
 # participant -> device -> style. The device is None where rows do not tell phones apart.
 Phones = dict[str, dict[str | None, str]]
@@ -41,7 +41,7 @@ class Stored:
         return self.study.declared_styles(table).select("participant", "device", "style")
 
 
-class Logs(Lanes):
+class Logs(LogReader):
     """The rows of some participants, with what the silences between them mean.
 
     `Logs(Stored(study), ["ann"]).off()` tells when Ann's phone was off.
@@ -250,7 +250,7 @@ def _one_phone(each: list[pl.DataFrame]) -> pl.DataFrame:
     return rows.with_columns(end=np.minimum(rows["end"].to_numpy(), following))
 
 
-def styles_found(source: Tables, table: str, participants: Sequence[str]) -> pl.DataFrame:
+def styles_found(source: TableSource, table: str, participants: Sequence[str]) -> pl.DataFrame:
     """Each `participant` and `device` in a sampled table, with its `style` and whether that is `inferred`."""
     logs = Logs(source, participants)
     declared = logs.declared(table)

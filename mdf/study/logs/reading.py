@@ -12,7 +12,7 @@ from mdf.study.timeline import LANE, Integers, gathered, number_among
 Result = TypeVar("Result")
 
 
-class Tables(Protocol):
+class TableSource(Protocol):
     """Where logs are read from."""
 
     def has(self, table: str) -> bool: ...
@@ -25,10 +25,10 @@ class Tables(Protocol):
         """`participant`, `device` and `style`, where a source or a user named it."""
 
 
-class Lanes:
+class LogReader:
     """The rows of some participants. `at` is a row's position on the timeline, and `at // LANE` its owner."""
 
-    def __init__(self, source: Tables, participants: Sequence[str]) -> None:
+    def __init__(self, source: TableSource, participants: Sequence[str]) -> None:
         self.source, self.participants = source, list(participants)
         self._kept: dict[Any, Any] = {}
 
@@ -68,7 +68,7 @@ class Lanes:
         rows = pl.DataFrame({"at": at}).hstack(rows.get_columns())
         if not rows["at"].is_sorted():
             rows = rows.sort("at")
-        self._kept[Lanes.last_row, table] = self.last(rows["at"].to_numpy())
+        self._kept[LogReader.last_row, table] = self.last(rows["at"].to_numpy())
         return _with_devices_coded(rows) if device else rows
 
     def runs(self, table: str) -> pl.DataFrame | None:
@@ -82,9 +82,9 @@ class Lanes:
 
     def last_row(self, table: str) -> Integers:
         """`last` of a table's rows."""
-        if (Lanes.last_row, table) not in self._kept:  # any reading of the table leaves it there
+        if (LogReader.last_row, table) not in self._kept:  # any reading of the table leaves it there
             self.read(table, ())
-        return self._kept[Lanes.last_row, table]
+        return self._kept[LogReader.last_row, table]
 
     def last(self, at: Integers) -> Integers:
         """Per participant, the last of some sorted positions; an earlier lane's if they have none."""
