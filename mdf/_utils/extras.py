@@ -4,6 +4,7 @@ import importlib
 import json
 import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import PackageNotFoundError, version
@@ -29,24 +30,41 @@ def require(module: str, extra: str) -> ModuleType:
     return importlib.import_module(module)
 
 
+@contextmanager
+def environment_while_loading(**variables: str) -> Iterator[None]:
+    """Set environment variables that a library reads as it loads, and put back what was there before."""
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            elif value != variables[name]:  # an equal value may be that of another thread, which removes it
+                os.environ[name] = value
+
+
 def import_keras() -> ModuleType:
     """Keras, on JAX unless the user has chosen a backend that is installed."""
-    if "KERAS_BACKEND" not in os.environ and _configured_backend() is None:
-        os.environ["KERAS_BACKEND"] = "jax"
-    if os.environ.get("KERAS_BACKEND") == "jax":
+    backend = os.environ.get("KERAS_BACKEND") or _configured_backend() or "jax"
+    if backend == "jax":
         # JAX splits its sums by its number of threads, so a seed's result would follow the machine's cores.
-        os.environ.setdefault("PJRT_NPROC", "2")
-        require("jax", "keras")
-    return require("keras", "keras")
+        with environment_while_loading(PJRT_NPROC=os.environ.get("PJRT_NPROC", "2")):
+            require("jax", "keras").devices()  # starts its backend, which is when it reads the variable
+    with environment_while_loading(KERAS_BACKEND=backend):
+        return require("keras", "keras")
 
 
 @contextmanager
 def loading_lightgbm() -> Iterator[None]:
-    """Turn a missing OpenMP library into advice, and let its threads sleep."""
+    """Wraps `import lightgbm`. It turns a missing OpenMP library into advice, and lets idle threads sleep."""
     # By default they spin while they wait for each other, which is many times slower on a busy machine.
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     try:
-        yield
+        with environment_while_loading(OMP_WAIT_POLICY=os.environ.get("OMP_WAIT_POLICY", "passive")):
+            yield
+            if sys.platform == "darwin":  # its OpenMP reads the variable at the first call, so make one
+                importlib.import_module("threadpoolctl").threadpool_info()
     except OSError as error:
         if not re.search(r"libg?omp\.[\w.]*(so|dylib)", str(error)):
             raise
