@@ -1,0 +1,383 @@
+"""Reading tables in the same way whether they are a study's or the user's own frames."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from os import PathLike
+from typing import Any, Self, TypeAlias, TypeVar
+
+import polars as pl
+
+from mdf._utils.arguments import WrongTypeError, spelt
+from mdf._utils.errors import MdfError, unknown
+from mdf.inputs.checking import ONLY_PARTICIPANT, checked
+from mdf.inputs.frames import (
+    Columns,
+    Frame,
+    check_columns,
+    check_is_frame,
+    column_for,
+    id_type_of,
+    is_frame,
+    renamed,
+    with_id_type,
+    zone_of,
+)
+from mdf.readers.cells import read_cells
+from mdf.readers.people import check_one_respondent
+from mdf.readers.tabular import Conventions, type_cells
+from mdf.schema import TABLES, TIME, Table
+from mdf.schema.columns import EVENT_TIME, PARTICIPANT
+from mdf.study.clock import Clock, zone_named
+from mdf.study.study import Study, StudyLike, open_study
+from mdf.study.styles import check_overrides, for_everyone
+from mdf.study.timeline import ranges
+
+StudyOrFrames: TypeAlias = "StudyLike | Frame | Mapping[str, Any]"
+Result = TypeVar("Result")
+
+MOMENTS = Table("moments", "The instants to describe", (PARTICIPANT, EVENT_TIME))
+
+
+class Input(ABC):
+    """Typed tables by name, with participants' codes as text and times in UTC. See `open_input`."""
+
+    study: Study | None = None
+    frames: Mapping[str, pl.DataFrame] = {}
+    id_type: pl.DataType = pl.String()
+    moments: Any = None  # those given to `open_input`, in polars and renamed, but not yet typed
+
+    def __init__(self, clock: Clock, logging: Mapping[str, str] | None) -> None:
+        self.clock = clock
+        self.logging = check_overrides(logging, self.schema)
+        self._window: tuple[int, int] | None = None
+        self._kept: dict[Any, Any] = {}
+
+    @property
+    @abstractmethod
+    def participants(self) -> list[str]:
+        """The codes of everyone who has data, in order."""
+
+    @property
+    @abstractmethod
+    def tables(self) -> list[str]:
+        """The names of the tables that are there."""
+
+    @abstractmethod
+    def has(self, table: str) -> bool:
+        """Whether a table is there. One that a study derives is first brought up to date."""
+
+    @abstractmethod
+    def schema(self, table: str) -> Table:
+        """The declaration of a table."""
+
+    @abstractmethod
+    def sizes(self, table: str) -> dict[str, int]:
+        """The number of a table's rows, by participant."""
+
+    @abstractmethod
+    def batches(self, *tables: str) -> Iterator[list[str]]:
+        """Groups of participants whose rows in `tables` fit in memory together."""
+
+    @abstractmethod
+    def _rows(self, table: str, columns: Sequence[str], participants: Collection[str] | None) -> pl.LazyFrame:
+        """At least the `columns`, and at least the rows in the window."""
+
+    def read(
+        self, table: str, columns: Sequence[str], participants: Collection[str] | None = None
+    ) -> pl.LazyFrame:
+        """Some columns of a table, for everyone or some `participants`. What is absent is null or empty."""
+        if self._window is None:
+            return self._rows(table, columns, participants).select(columns)
+        first, last = (pl.lit(ms, pl.Int64).cast(TIME) for ms in self._window)
+        rows = self._rows(table, columns, participants)
+        return rows.filter(pl.col("time").is_between(first, last)).select(columns)
+
+    def table(self, table: str, participants: Collection[str] | None = None) -> pl.LazyFrame:
+        """As `read`, with all of the table's columns."""
+        return self.read(table, self.schema(table).names, participants)
+
+    def between(self, first: int, last: int) -> Self:
+        """The same input, reading only events from `first` to `last` inclusive, in epoch milliseconds."""
+        narrowed = copy(self)
+        narrowed._window = first, last
+        return narrowed
+
+    def distinct(self, table: str, column: str) -> pl.Series:
+        """The values that a column takes, over everyone."""
+        if (key := ("distinct", table, column)) not in self._kept:
+            self._kept[key] = (
+                self._rows(table, [column], None).select(column).unique().drop_nulls().collect()[column]
+            )
+        return self._kept[key]
+
+    def declared_styles(self, table: str) -> pl.DataFrame:
+        """`participant`, `device` and logging `style`, where the caller or a study's source has stated it."""
+        if (key := ("styles", table)) not in self._kept:
+            if table in self.logging:
+                self._kept[key] = for_everyone(self.participants, self.logging[table])
+            elif self.study:
+                self._kept[key] = self.study.declared_styles(table).select("participant", "device", "style")
+            else:
+                self._kept[key] = pl.DataFrame()
+        return self._kept[key]
+
+    def once(self, make: Callable[["Input"], Result]) -> Result:
+        """`make(self)`, worked out on the first call only."""
+        if make not in self._kept:
+            self._kept[make] = make(self)
+        return self._kept[make]
+
+    def check_local_time(self) -> None:
+        """Refuse frames that say nothing of local time, before any work that needs it."""
+        if not self.study and not self.clock.zone and "timezones" not in self.frames:
+            raise MdfError("Frames need the zone of local time, as in timezone='Europe/Rome'.")
+
+    def read_moments(self, moments: Any = None) -> pl.DataFrame:
+        """The `participant` and `time` of some moments, by default those given to `open_input`.
+
+        The moments may leave out `participant` if the data are one person's.
+        """
+        moments = self.moments if moments is None else moments
+        is_polars = isinstance(moments, pl.DataFrame)
+        if is_polars and set(MOMENTS.polars_schema.items()) <= set(moments.schema.items()):
+            rows = moments
+        else:
+            everyone = self.participants
+            cells = read_cells(moments, MOMENTS.names)
+            keys = [replace(PARTICIPANT, required=len(everyone) > 1), EVENT_TIME]
+            sheet = type_cells(cells, keys, conventions=Conventions(self.clock.zone))
+            rows = sheet.rows
+            if "participant" not in rows.columns:
+                check_one_respondent("The table of moments", cells.named(sheet.unused), rows["time"])
+                rows = rows.with_columns(participant=pl.lit(everyone[0] if everyone else ONLY_PARTICIPANT))
+        if any(rows[name].has_nulls() for name in MOMENTS.names):
+            raise MdfError(
+                "Some moments have no participant or no readable time. Drop or correct those rows."
+            )
+        return rows.select(MOMENTS.names)
+
+    def restore_ids(self, result: pl.DataFrame, *, sort: bool = False) -> pl.DataFrame:
+        """`result` with `participant` in the user's own type. Say `sort` if it is ordered by participant."""
+        return with_id_type(result, self.id_type, sort=sort)
+
+
+class StudyInput(Input):
+    """The tables of a study. `timezone` is for one that has no zone of its own."""
+
+    study: Study
+
+    def __init__(
+        self, study: StudyLike, timezone: str | None = None, logging: Mapping[str, str] | None = None
+    ) -> None:
+        self.study = open_study(study)
+        clock = self.study.clock()
+        if timezone and clock.zone and zone_named(timezone) != clock.zone:
+            raise MdfError(
+                f"The study has its own time zone, {clock.zone}. Leave {spelt('--timezone', 'timezone')} out."
+            )
+        super().__init__(replace(clock, zone=zone_named(timezone)) if timezone else clock, logging)
+
+    @property
+    def participants(self) -> list[str]:
+        return self.study.participants
+
+    @property
+    def tables(self) -> list[str]:
+        return self.study.tables
+
+    def has(self, table: str) -> bool:
+        return bool(self.sizes(table))
+
+    def schema(self, table: str) -> Table:
+        return self.study.schema(table)
+
+    def sizes(self, table: str) -> dict[str, int]:
+        if (key := ("sizes", table)) not in self._kept:
+            self.study.table(table, [])  # brings a derived table up to date
+            self._kept[key] = self.study.manifest.rows_by_owner(table)
+        return self._kept[key]
+
+    def batches(self, *tables: str) -> Iterator[list[str]]:
+        return self.study.batches(*tables)
+
+    def _rows(self, table: str, columns: Sequence[str], participants: Collection[str] | None) -> pl.LazyFrame:
+        if self._window and participants is not None:
+            return self.study.between(table, participants, *self._window)
+        return self.study.table(table, participants)
+
+
+class FrameInput(Input):
+    """Frames by table name, which are typed and sound already. They may lack optional columns."""
+
+    def __init__(
+        self,
+        frames: Mapping[str, pl.DataFrame],
+        zone: str | None = None,
+        logging: Mapping[str, str] | None = None,
+    ) -> None:
+        self.frames = frames
+        super().__init__(Clock(zone, frames.get("timezones")), logging)
+
+    @cached_property
+    def _everyone(self) -> set[str]:
+        named = (rows["participant"] for rows in self.frames.values() if "participant" in rows.columns)
+        return set[str]().union(*(codes.unique() for codes in named))
+
+    @property
+    def participants(self) -> list[str]:
+        return sorted(self._everyone)
+
+    @property
+    def tables(self) -> list[str]:
+        return sorted(self.frames)
+
+    def has(self, table: str) -> bool:
+        return table in self.frames
+
+    def schema(self, table: str) -> Table:
+        return _table_named(table)
+
+    def sizes(self, table: str) -> dict[str, int]:
+        if (key := ("sizes", table)) not in self._kept:
+            is_personal = table in self.frames and "participant" in self.frames[table].columns
+            totals = self.runs(table).group_by("value").agg(pl.sum("len")).rows() if is_personal else []
+            self._kept[key] = dict(totals)
+        return self._kept[key]
+
+    def batches(self, *tables: str) -> Iterator[list[str]]:
+        yield self.participants  # they are in memory already
+
+    def runs(self, table: str, participants: Collection[str] | None = None) -> pl.DataFrame:
+        """Each run of one participant's rows: its owner (`value`), its `len`, and rows `first` to `after`."""
+        if (key := ("runs", table, None if participants is None else tuple(participants))) not in self._kept:
+            if participants is None:
+                after = pl.col("len").cast(pl.Int64).cum_sum()
+                runs = self.frames[table]["participant"].rle().struct.unnest()
+                self._kept[key] = runs.with_columns(first=after - pl.col("len"), after=after)
+            else:
+                self._kept[key] = self.runs(table).filter(pl.col("value").is_in(list(participants)))
+        return self._kept[key]
+
+    def _rows(self, table: str, columns: Sequence[str], participants: Collection[str] | None) -> pl.LazyFrame:
+        schema = self.schema(table)
+        if table not in self.frames:
+            return schema.empty().lazy()
+        rows = self.frames[table]
+        if (
+            participants is not None
+            and "participant" in rows.columns
+            and not self._everyone <= {*participants}
+        ):
+            rows = self._rows_of(table, participants)
+        lacking = [
+            pl.lit(None, schema[name].dtype).alias(name) for name in columns if name not in rows.columns
+        ]
+        return rows.lazy().with_columns(lacking) if lacking else rows.lazy()
+
+    def _rows_of(self, table: str, participants: Collection[str]) -> pl.DataFrame:
+        """Some participants' rows; with no copy where they lie together, as they mostly do."""
+        runs = self.runs(table, participants)
+        first, after = runs["first"].to_numpy(), runs["after"].to_numpy()
+        if len(first) and (first[1:] == after[:-1]).all():
+            return self.frames[table][int(first[0]) : int(after[-1])]
+        return self.frames[table][ranges(first, after)[1]]
+
+
+def is_study(data: Any) -> bool:
+    """Whether `data` is a study, or a path that should be one's."""
+    return isinstance(data, Study | str | PathLike)
+
+
+def open_input(
+    data: StudyOrFrames,
+    *,
+    table: str | None = None,
+    columns: Columns = None,
+    timezone: str | None = None,
+    logging: Mapping[str, str] | None = None,
+    moments: Any = None,
+) -> Input:
+    """Open the `data` argument of a public function. Frames are checked as imported files are.
+
+    `data` is a study or its folder, or frames by table name, or one frame if the caller says which `table`
+    it is. A table may also be a list of dicts, a dict of lists or a file. `logging` has styles by table,
+    which replace those declared or inferred. `moments` is the call's frame or file of `participant` and
+    `time`, if it has one: `columns` applies to it too, and results take the type of its ids.
+    """
+    if timezone is not None and not isinstance(timezone, str):
+        raise WrongTypeError("The argument timezone takes a name, as in timezone='Europe/Rome'.")
+    given = {} if is_study(data) else _by_table(data, table)
+    if not (moments is None or isinstance(moments, str | PathLike)):
+        check_is_frame(moments, "moments")
+    if columns is not None:
+        names = {*MOMENTS.names, *(column for name in given for column in TABLES[name].names)}
+        check_columns(columns, names, [frame for frame in (*given.values(), moments) if is_frame(frame)])
+    if is_frame(moments):
+        moments = renamed(moments, MOMENTS.names, columns)
+    if isinstance(data, Study | str | PathLike):
+        opened: Input = StudyInput(data, timezone, logging)
+    else:
+        opened = _open_frames(given, columns, timezone, logging, moments)
+    opened.moments = moments
+    if isinstance(moments, pl.DataFrame) and column_for("participant", moments.columns):
+        opened.id_type = id_type_of([moments])
+    return opened
+
+
+def _by_table(data: Any, table: str | None) -> dict[str, Any]:
+    """Each table's frame or file."""
+    if table and is_frame(data):
+        return {table: data}
+    if not isinstance(data, Mapping):
+        raise WrongTypeError(
+            f"The argument data takes a study, {'a frame, ' if table else ''}or frames by table, as in "
+            f"{{{table or 'battery'!r}: frame}}, not this {type(data).__name__}."
+        )
+    frames = {}
+    for name, rows in data.items():
+        _table_named(name)
+        if isinstance(rows, Mapping | list | tuple):
+            rows = pl.DataFrame(rows, infer_schema_length=None, strict=False)
+        if not isinstance(rows, str | PathLike):
+            check_is_frame(rows, f"data[{name!r}]")
+        frames[name] = rows
+    return frames
+
+
+def _open_frames(
+    given: dict[str, Any],
+    columns: Columns,
+    timezone: str | None,
+    logging: Mapping[str, str] | None,
+    moments: Any,
+) -> FrameInput:
+    given = {
+        name: renamed(rows, TABLES[name].names, columns) if is_frame(rows) else rows
+        for name, rows in given.items()
+    }
+    in_memory = [rows for rows in given.values() if isinstance(rows, pl.DataFrame)]
+    frames = {}
+    distinct: dict[Any, pl.Series] = {}
+    for name, rows in given.items():
+        if isinstance(rows, pl.DataFrame) and rows.is_empty():
+            frames[name] = TABLES[name].empty()
+            continue
+        frames[name], found = checked(TABLES[name], rows, timezone)
+        distinct |= {("distinct", name, values.name): values for values in found}
+    if timezone or "timezones" in frames:
+        zone = zone_named(timezone) if timezone else None
+    else:
+        zone = zone_of([*in_memory, moments] if isinstance(moments, pl.DataFrame) else in_memory)
+    opened = FrameInput(frames, zone, logging)
+    opened.id_type = id_type_of(in_memory)
+    opened._kept |= distinct
+    return opened
+
+
+def _table_named(name: str) -> Table:
+    if name not in TABLES:
+        raise unknown("table", str(name), TABLES)
+    return TABLES[name]
