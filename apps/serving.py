@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from mdf import MdfError
+from mdf._utils.command_line import launch
 from mdf._utils.extras import require
-from mdf.cli.launching import launch
 
 Host = Annotated[str, typer.Option(help="The address to listen on. Put a TLS proxy in front of any other.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")]

@@ -8,10 +8,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from apps.serving import LOOPBACK, Host, Port, run, secret, serve
 from mdf import MdfError
 from mdf._utils.extras import require
 from mdf.cli.options import Timezone
+
+from ..serving import LOOPBACK, Host, Port, run, secret, serve
 
 
 def main(
@@ -31,7 +32,7 @@ def main(
 ) -> None:
     """Receive the uploads of ContextKit phones, at POST /upload/<MDF_TOKEN>."""
     if print_config:
-        from apps.collector.configuration import ADVICE, configuration
+        from .configuration import ADVICE, configuration
 
         print(json.dumps(configuration(url), indent=2))
         print(ADVICE, file=sys.stderr)
@@ -46,10 +47,11 @@ def main(
     if roster and not roster.is_file():
         raise MdfError(f"{roster} does not exist.")
     require("fastapi", "serve")
-    from apps.collector.inbox import Inbox
-    from apps.collector.ingesting import BackgroundIngest
-    from apps.collector.server import create_app
     from mdf.study.clock import zone_named
+
+    from .inbox import Inbox
+    from .ingesting import BackgroundIngest
+    from .server import create_app
 
     given = {"roster": roster, "timezone": timezone and zone_named(timezone)}
     options = [f"--{name}={value}" for name, value in given.items() if value]

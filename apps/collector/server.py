@@ -10,13 +10,14 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBasic, HTTPBasicCredentials, HTTPBearer
 
-from apps.bodies import read_body
-from apps.collector.form import FormError, read_upload
-from apps.collector.inbox import Inbox
-from apps.collector.ingesting import BackgroundIngest
-from apps.collector.status import HEADERS, status_page
-from apps.serving import matches
 from mdf._utils.files import NO_SPACE
+
+from ..bodies import read_body
+from ..serving import matches
+from .form import FormError, read_upload
+from .inbox import Inbox
+from .ingesting import BackgroundIngest
+from .status import HEADERS, status_page
 
 log = logging.getLogger("collector")
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from jinja2 import Environment
 
-from apps.collector.inbox import Phone
+from .inbox import Phone
 
 SILENT_HOURS = 24
 HEADERS = {

@@ -8,12 +8,13 @@ from typing import Annotated
 from typer import Argument, Option
 
 import mdf
-from apps.phone.costs import Cost, Costs, read_costs
-from apps.phone.memory import POLICIES, Memory
-from apps.phone.report import as_text, summary
-from apps.serving import run
 from mdf import MdfError
 from mdf.cli.options import Json, StudyArgument, print_json
+
+from ..serving import run
+from .costs import Cost, Costs, read_costs
+from .memory import POLICIES, Memory
+from .report import as_text, summary
 
 
 def main(
@@ -45,9 +46,9 @@ def main(
         raise MdfError(f"--budget-mb takes a number over 0, not {budget_mb:g}.")
     default = Cost(app_mb, cold_ms, warm_ms)
     assumed = read_costs(costs, default) if costs else Costs(default, {})
-    from apps.phone.running import run_phone
-    from apps.phone.sensing import sense
-    from apps.phone.sources import from_file, from_server
+    from .running import run_phone
+    from .sensing import sense
+    from .sources import from_file, from_server
 
     opened = mdf.open(study)
     source = from_file(model) if model else from_server(server or "", participant)

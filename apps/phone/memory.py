@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
 
-from apps.phone.costs import Costs
+from .costs import Costs
 
 # The apps to hold after a prediction, by priority: from its set, its ranked candidates, and the used apps in
 # memory, latest first.

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from apps.phone.costs import Cost
-from apps.phone.memory import Memory
+from .costs import Cost
+from .memory import Memory
 
 if TYPE_CHECKING:
-    from apps.phone.sensing import Sensed
+    from .sensing import Sensed
 
 ROWS = {
     "warm_share": ("Launches found in memory", ".1%"),

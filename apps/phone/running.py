@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from apps.phone.memory import Memory, Tally
-from apps.phone.sensing import Sensed
-from apps.predictor.client import Client
 from mdf._utils.progress import track
 from mdf._utils.units import MINUTE_MS
 from mdf.deepapp.agent import Agent
 from mdf.deepapp.context import Context
 from mdf.deepapp.questions import SLOTS, epochs
+
+from ..predictor.client import Client
+from .memory import Memory, Tally
+from .sensing import Sensed
 
 
 def run_phone(sensed: Sensed, agent: Agent | Client, memories: Sequence[Memory]) -> None:

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import mdf
-from apps.predictor.client import Client
-from apps.predictor.credentials import claimed_by
 from mdf import MdfError
 from mdf.deepapp.agent import Agent
+
+from ..predictor.client import Client
+from ..predictor.credentials import claimed_by
 
 CREDENTIAL = "MDF_CREDENTIAL"
 

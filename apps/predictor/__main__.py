@@ -10,11 +10,12 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import mdf
-from apps.predictor.credentials import Credentials
-from apps.serving import LOOPBACK, Host, Port, run, secret, serve
 from mdf import MdfError
 from mdf._utils.extras import require
 from mdf._utils.files import checksum
+
+from ..serving import LOOPBACK, Host, Port, run, secret, serve
+from .credentials import Credentials
 
 TASKS = ("apps", "context", "pcars")
 PATIENCE = 120  # seconds for a running server to forget someone
@@ -64,13 +65,14 @@ def main(
 
 def _app(path: Path, state: Path, token: str, study: Path | None, other_study: bool) -> Any:
     require("fastapi", "serve")
-    from apps.predictor.agents import Agents
-    from apps.predictor.following import FollowedStudy
-    from apps.predictor.server import create_app
-    from apps.predictor.store import FILE, Store
     from mdf.places.rolling import RollingPlaces
     from mdf.tasks.app_studies import key_of
     from mdf.tasks.context.inputs import PLACE
+
+    from .agents import Agents
+    from .following import FollowedStudy
+    from .server import create_app
+    from .store import FILE, Store
 
     model, agents = mdf.load_model(path), None
     if model.task not in TASKS:
@@ -107,7 +109,7 @@ def _app(path: Path, state: Path, token: str, study: Path | None, other_study: b
 
 
 def _refuse_withdrawn(participants: list[str], study: Path) -> None:
-    from apps.predictor.following import FollowedStudy
+    from .following import FollowedStudy
 
     if withdrawn := list(filter(FollowedStudy(study).has_withdrawn, participants)):
         raise MdfError(f"{', '.join(withdrawn)} withdrew from {study}, and can have no credential.")
@@ -118,7 +120,7 @@ def _forget(participant: str, state: Path, credentials: Credentials) -> None:
     import sqlite3
     from contextlib import closing
 
-    from apps.predictor.store import FILE, InUseError, Store
+    from .store import FILE, InUseError, Store
 
     credentials.revoke(participant)
     deadline = time.monotonic() + PATIENCE

@@ -14,13 +14,14 @@ from typing import Any
 import numpy as np
 from fastapi import HTTPException
 
-from apps.predictor.following import FollowedStudy
-from apps.predictor.messages import AHEAD, MOST_APPS, Decide, Moment, Observe, Use, now
-from apps.predictor.sensing import Sensing
-from apps.predictor.store import Arrays, Store
 from mdf.deepapp.context import Context
 from mdf.deepapp.policy import Heads
 from mdf.tasks.apps.predictor import SlotPredictor
+
+from .following import FollowedStudy
+from .messages import AHEAD, MOST_APPS, Decide, Moment, Observe, Use, now
+from .sensing import Sensing
+from .store import Arrays, Store
 
 SNAPSHOT_EVERY = 256  # uses and decisions of one person, which bounds the replay after a kill
 log = logging.getLogger("predictor")

@@ -4,9 +4,10 @@ import asyncio
 from dataclasses import dataclass, field
 from typing import Any
 
-from apps.predictor.agents import Agents
-from apps.predictor.messages import Decide, Observe
 from mdf.deepapp.context import Context
+
+from .agents import Agents
+from .messages import Decide, Observe
 
 
 @dataclass

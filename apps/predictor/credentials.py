@@ -11,9 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from apps.serving import matches
 from mdf import MdfError
 from mdf._utils.files import delete, make_private_folder, move, sync_folder, write_private
+
+from ..serving import matches
 
 LONGEST_CODE = 100  # bytes; it is spelt in hexadecimal as a file's name
 LEAVING = ".leaving"

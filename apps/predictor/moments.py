@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import polars as pl
 from fastapi import HTTPException
 
-from apps.predictor.following import FollowedStudy
-from apps.predictor.messages import MOST_CELLS, Classify, Recognise, Recommend, Tables
 from mdf import MdfError
 from mdf.tasks.task import Predictions
+
+from .following import FollowedStudy
+from .messages import MOST_CELLS, Classify, Recognise, Recommend, Tables
 
 
 class Caller(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from apps.predictor import messages
+from ..predictor import messages
 
 
 class Call(NamedTuple):

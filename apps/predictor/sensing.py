@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from apps.predictor.following import FollowedStudy
-from apps.predictor.messages import Sensed
 from mdf import MdfError
 from mdf._utils.errors import unknown
 from mdf.deepapp.context import Context, Senses
 from mdf.places.model import PlaceModel
 from mdf.places.pois import shares
 from mdf.schema.places import POI_COLUMNS
+
+from .following import FollowedStudy
+from .messages import Sensed
 
 POI = "poi_"
 

@@ -14,17 +14,18 @@ from fastapi.responses import HTMLResponse
 from pydantic import ValidationError
 from pydantic_core import to_json
 
-from apps.bodies import read_body
-from apps.predictor import messages
-from apps.predictor.agents import Agents
-from apps.predictor.batches import Batches
-from apps.predictor.credentials import Credentials
-from apps.predictor.following import FollowedStudy
-from apps.predictor.manual import HEADERS, manual
-from apps.predictor.moments import FUNCTIONS, Moments
-from apps.predictor.schema import CALLS, schema
 from mdf import MdfError
 from mdf.tasks.training import TrainedModel
+
+from ..bodies import read_body
+from ..predictor import messages
+from .agents import Agents
+from .batches import Batches
+from .credentials import Credentials
+from .following import FollowedStudy
+from .manual import HEADERS, manual
+from .moments import FUNCTIONS, Moments
+from .schema import CALLS, schema
 
 Handler = Callable[[str, Any], Awaitable[dict[str, Any]]]  # from a participant and their message
 log = logging.getLogger("predictor")

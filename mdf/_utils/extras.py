@@ -1,4 +1,4 @@
-"""Libraries that only some features need."""
+"""Importing the libraries that are optional, or that need settings while they load."""
 
 import importlib
 import json
@@ -12,9 +12,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
+import mdf
 from mdf._utils.errors import MdfError
 
-LIBRARIES = ("mdf", "polars", "numpy", "scikit-learn", "lightgbm", "numba", "keras", "jax")
+DISTRIBUTION = "mdf-sensing"  # the name that pip knows
+LIBRARIES = ("polars", "numpy", "scikit-learn", "lightgbm", "numba", "keras", "jax")
 
 
 class MissingExtraError(MdfError):
@@ -22,10 +24,22 @@ class MissingExtraError(MdfError):
 
 
 def require(module: str, extra: str) -> ModuleType:
-    """Import `module`, or say which extra brings it."""
+    """Import an optional library, or raise an `MdfError` that says how to install it.
+
+    Args:
+        module: The name to import.
+        extra: The extra of mdf that brings it, such as "serve".
+
+    Returns:
+        The module.
+
+    Example:
+        >>> mdf.support.require("json", "serve").dumps([1])
+        '[1]'
+    """
     if find_spec(module.partition(".")[0]) is None:
         raise MissingExtraError(
-            f"This needs the `{extra}` extra, for {module}. In mdf's checkout, run: pip install '.[{extra}]'"
+            f"This needs the `{extra}` extra, for {module}. Run: pip install '{DISTRIBUTION}[{extra}]'"
         )
     return importlib.import_module(module)
 
@@ -85,8 +99,8 @@ def _configured_backend() -> str | None:
 
 
 def versions() -> dict[str, str]:
-    """The installed versions of the libraries on which results depend."""
-    found = {}
+    """The versions of mdf and of the installed libraries on which results depend."""
+    found = {"mdf": mdf.__version__}
     for library in LIBRARIES:
         with suppress(PackageNotFoundError):
             found[library] = version(library)

@@ -21,7 +21,19 @@ CLUTTER = {".ds_store", ".localized", "__macosx", "desktop.ini", "ehthumbs.db", 
 
 
 def checksum(path: Path) -> str:
-    """A file's SHA-256, in hexadecimal."""
+    """Work out a file's SHA-256.
+
+    Args:
+        path: The file.
+
+    Returns:
+        64 hexadecimal digits.
+
+    Example:
+        >>> from pathlib import Path
+        >>> len(mdf.support.checksum(Path("roster.csv")))
+        64
+    """
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -48,7 +60,18 @@ def is_within(path: PathLike, other: PathLike) -> bool:
 
 
 def write_durably(path: Path, content: bytes | memoryview) -> None:
-    """Write `content` and wait until it is on the drive."""
+    """Write a file, and wait until its content is on the drive. `sync_all` on its folder saves its name.
+
+    Args:
+        path: The file. If it exists, it keeps its permissions.
+        content: All that it is to hold.
+
+    Example:
+        >>> from pathlib import Path
+        >>> mdf.support.write_durably(Path("note.txt"), b"kept")
+        >>> Path("note.txt").read_bytes()
+        b'kept'
+    """
     with path.open("wb") as file:
         file.write(content)
         file.flush()
@@ -57,20 +80,51 @@ def write_durably(path: Path, content: bytes | memoryview) -> None:
 
 
 def write_private(path: Path, content: bytes) -> None:
-    """Write a secret that only this user can read: whole or not at all, and on the drive on return."""
+    """Write a secret that only this user can read. It is written whole or not at all, and synced.
+
+    Args:
+        path: The file to make or replace.
+        content: All that it is to hold.
+
+    Example:
+        >>> from pathlib import Path
+        >>> mdf.support.write_private(Path("salt"), b"secret")
+        >>> Path("salt").read_bytes()
+        b'secret'
+    """
     with replacing(path) as scratch:
         make_private_file(scratch)
         scratch.write_bytes(content)
 
 
 def make_private_file(path: Path) -> None:
-    """Make a new, empty file that only this user can read."""
+    """Make an empty file that only this user can read.
+
+    Args:
+        path: The file, which must not exist yet.
+
+    Example:
+        >>> from pathlib import Path
+        >>> mdf.support.make_private_file(Path("upload.zip"))
+        >>> Path("upload.zip").stat().st_size
+        0
+    """
     path.touch(mode=0o600, exist_ok=False)
     platforms.keep_to_owner(path)
 
 
 def make_private_folder(folder: Path) -> None:
-    """Make a folder, if it is absent, whose files only this user can read."""
+    """Make a folder whose files only this user can read, unless it exists.
+
+    Args:
+        folder: The folder. Any missing parents are made too.
+
+    Example:
+        >>> from pathlib import Path
+        >>> mdf.support.make_private_folder(Path("inbox"))
+        >>> Path("inbox").is_dir()
+        True
+    """
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if platforms.WINDOWS and is_empty(folder):
         platforms.keep_to_owner(folder)
@@ -83,7 +137,15 @@ def sync_folder(folder: Path) -> None:
 
 
 def sync_all(paths: Collection[Path]) -> None:
-    """Wait until files or folders of one drive are on it. Asked at once, it can write them in one go."""
+    """Wait until files, and the names in folders, would survive a power cut.
+
+    Args:
+        paths: Files and folders of one drive. Given together, the drive can write them in one go.
+
+    Example:
+        >>> from pathlib import Path
+        >>> mdf.support.sync_all([Path("roster.csv"), Path()])
+    """
     # Windows cannot sync a folder. Syncing a file there also saves the renames made before.
     wanted = [path for path in paths if not (platforms.WINDOWS and path.is_dir())]
     if len(wanted) > 1:
@@ -108,7 +170,18 @@ def _sync(path: Path, is_last: bool = False) -> None:
 
 
 def move(source: Path, target: Path) -> None:
-    """Rename a file over `target`, or a folder over an empty one, on every system."""
+    """Rename a file or folder in one step. On Windows, wait a while for a program that has it open.
+
+    Args:
+        source: The file or folder.
+        target: Its new path. A file or an empty folder that is there is replaced.
+
+    Example:
+        >>> from pathlib import Path
+        >>> mdf.support.move(Path("roster.csv"), Path("people.csv"))
+        >>> Path("roster.csv").exists(), Path("people.csv").exists()
+        (False, True)
+    """
     if source.is_dir() and target.is_dir() and is_empty(target):
         delete(target)
     platforms.patiently(lambda: source.replace(target), target)

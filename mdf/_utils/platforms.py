@@ -1,4 +1,4 @@
-"""What Windows and macOS do in their own way: reaching the drive, privacy, names, and files in use."""
+"""Where Windows and macOS differ from Linux: syncing, private files, reserved names and files in use."""
 
 import ctypes
 import errno
@@ -26,7 +26,7 @@ class FileInUseError(MdfError, PermissionError):
 
 
 def patiently(action: Callable[[], Result], path: Path) -> Result:
-    """Do something to `path`. On Windows, outwait a virus scanner, indexer or reader that has it open."""
+    """Do something to `path`. On Windows, try again while another program, such as a scanner, has it open."""
     deadline, pause = time.monotonic() + PATIENCE_SECONDS, 0.005
     while True:
         try:
@@ -42,7 +42,17 @@ def patiently(action: Callable[[], Result], path: Path) -> Result:
 
 
 def delete(path: Path) -> None:
-    """Remove a file, or a folder with all that it holds, if it is there."""
+    """Remove a file, or a folder with all that it holds. On Windows, wait for a program that has it open.
+
+    Args:
+        path: The file or folder, which need not exist.
+
+    Example:
+        >>> from pathlib import Path
+        >>> mdf.support.delete(Path("other-study"))
+        >>> Path("other-study").exists()
+        False
+    """
 
     def remove() -> None:
         if not path.is_dir() or path.is_symlink():
@@ -58,7 +68,7 @@ def delete(path: Path) -> None:
 
 
 def flush_drive(descriptor: int) -> None:
-    """Put all that was synced to this file's drive beyond a power cut.
+    """Make all that was synced to this file's drive survive a power cut.
 
     On macOS, `fsync` leaves it in the drive's own cache. Elsewhere there is nothing left to do.
     """
@@ -91,7 +101,18 @@ def keep_to_owner(path: Path) -> None:
 
 
 def is_reserved(name: str) -> bool:
-    """Whether Windows takes a file or folder of this name, such as `aux` or `con.csv`, for a device."""
+    """Tell whether Windows would take a name for that of a device.
+
+    Args:
+        name: The name of a file or folder.
+
+    Returns:
+        True if no file on Windows can have that name.
+
+    Example:
+        >>> mdf.support.is_reserved("con.csv"), mdf.support.is_reserved("contacts.csv")
+        (True, False)
+    """
     return re.fullmatch(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?", name) is not None
 
 

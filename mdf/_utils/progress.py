@@ -23,7 +23,19 @@ def progress(description: str, total: float) -> Iterator[Callable[[float], None]
 
 
 def track(items: Collection[Item], description: str) -> Iterator[Item]:
-    """Iterate over `items` under a bar."""
+    """Iterate with a progress bar, which is shown only on a terminal.
+
+    Args:
+        items: What to iterate over.
+        description: The bar's label.
+
+    Yields:
+        Each item.
+
+    Example:
+        >>> list(mdf.support.track(["p01", "p02"], "Reading"))
+        ['p01', 'p02']
+    """
     with progress(description, len(items)) as advance:
         for item in items:
             yield item

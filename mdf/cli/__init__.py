@@ -3,29 +3,10 @@
 import typer
 
 import mdf
-from mdf.cli import (
-    bench,
-    convert,
-    demo,
-    download,
-    features,
-    graph,
-    info,
-    ingest,
-    models,
-    places,
-    publishing,
-    recipes,
-    report,
-    simulate,
-    sources,
-    tables,
-)
-from mdf.cli.launching import launch
+from mdf._utils.command_line import launch, new_app
+from mdf.cli import analysis, loading, programs, publishing, recipes, study, tasks
 
-app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+app = new_app(no_args_is_help=True, cls=programs.CommandsAndPrograms)
 
 
 def _show_version(asked: bool) -> None:
@@ -41,29 +22,31 @@ def _root(
     """From raw smartphone sensing uploads to a pseudonymised study, features and honest benchmarks."""
 
 
-app.command()(demo.demo)
-app.command()(simulate.simulate)
-app.command()(download.download)
-app.command()(ingest.ingest)
-app.command("import")(tables.import_table)
-app.command()(info.info)
-app.command()(sources.sources)
-app.command()(sources.remove)
-app.command()(sources.check)
-app.command()(tables.export)
-app.command()(places.places)
-app.command()(features.features)
-app.command()(features.context)
-app.command()(graph.graph)
-app.command()(report.report)
-app.command()(bench.bench)
-app.command()(models.train)
-app.command()(models.predict)
-app.command()(convert.convert)
+# `mdf --help` lists them in this order, which is that of a study's life.
+app.command()(recipes.demo)
+app.command()(recipes.simulate)
+app.command()(loading.download)
+app.command()(loading.ingest)
+app.command("import")(loading.import_table)
+app.command()(study.info)
+app.command()(study.sources)
+app.command()(study.remove)
+app.command()(study.check)
+app.command()(study.export)
+app.command()(analysis.places)
+app.command()(analysis.features)
+app.command()(analysis.context)
+app.command()(analysis.graph)
+app.command()(study.report)
+app.command()(tasks.bench)
+app.command()(tasks.train)
+app.command()(tasks.predict)
+app.command()(tasks.convert)
 app.command()(publishing.release)
 app.command()(publishing.audit)
 app.command()(publishing.withdraw)
 app.command()(recipes.run)
+programs.list_programs_in(app)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -1,4 +1,4 @@
-"""Arguments and output that several commands share."""
+"""The arguments that several commands share, and their ways of asking and printing."""
 
 import json
 import sys
@@ -12,6 +12,7 @@ from mdf._utils.errors import MdfError
 
 StudyArgument = Annotated[Path, Argument(metavar="STUDY", help="The study folder.")]
 StudyOption = Annotated[Path, Option("--study", metavar="DIR", help="The study folder; made if new.")]
+TableName = Annotated[str, Argument(metavar="TABLE", help="A table, such as location or app_events.")]
 Out = Annotated[Path, Option("--out", metavar="FILE", help="The file to write.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 ModelArgument = Annotated[Path, Argument(metavar="MODEL", help="A file that `mdf train` wrote.")]
@@ -33,7 +34,7 @@ Columns = Annotated[
 ]
 
 
-def pairs(option: str, values: list[str] | None) -> dict[str, str]:
+def parse_pairs(option: str, values: list[str] | None) -> dict[str, str]:
     """The NAME=VALUE pairs given to a repeatable option."""
     found: dict[str, str] = {}
     for text in values or []:
@@ -45,13 +46,13 @@ def pairs(option: str, values: list[str] | None) -> dict[str, str]:
     return found
 
 
-def asking(yes: bool) -> Callable[[str], bool] | None:
-    """How a command gets the user's agreement to a cost. With no terminal to ask at, it gets none."""
+def confirmation(yes: bool) -> Callable[[str], bool] | None:
+    """The function that asks the user to agree to a loss of rows, or None if there is no terminal."""
     if yes:
-        return lambda cost: True
+        return lambda warning: True
 
-    def ask(cost: str) -> bool:
-        print(cost, file=sys.stderr)
+    def ask(warning: str) -> bool:
+        print(warning, file=sys.stderr)
         return confirm("Go on?", err=True)
 
     return ask if sys.stdin and sys.stdin.isatty() else None

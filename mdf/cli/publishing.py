@@ -1,4 +1,4 @@
-"""`mdf release`, `mdf audit` and `mdf withdraw`."""
+"""The commands for sharing a study: `release`, `audit` and `withdraw`."""
 
 import sys
 from pathlib import Path

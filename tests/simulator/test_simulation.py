@@ -3,7 +3,7 @@ import typer
 from typer.testing import CliRunner
 
 from mdf._utils.errors import MdfError
-from mdf.cli.simulate import simulate as command
+from mdf.cli.recipes import simulate as command
 from mdf.simulator import simulate, simulation
 
 

@@ -9,9 +9,9 @@ import typer
 from apps.collector.inbox import Inbox
 from apps.predictor.credentials import Credentials
 from mdf import MdfError
+from mdf._utils.command_line import launch
 from mdf._utils.files import delete, is_within, move, replacing, sync_all, write_private
 from mdf._utils.platforms import command_line
-from mdf.cli.launching import launch
 from tests.imitations import USER, browse, imitate_macos, imitate_windows
 
 

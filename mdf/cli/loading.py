@@ -1,4 +1,4 @@
-"""`mdf import` and `mdf export`."""
+"""The commands that bring data into a study: `download`, `ingest` and `import`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -7,22 +7,70 @@ from typer import Argument, Option
 
 import mdf
 from mdf._utils.errors import MdfError
-from mdf._utils.names import counted
 from mdf.cli.options import (
     Columns,
     Json,
     Key,
-    Out,
     PhoneRegion,
-    StudyArgument,
+    Scheduler,
     StudyOption,
+    TableName,
+    Timezone,
     Yes,
-    asking,
-    pairs,
+    confirmation,
+    parse_pairs,
     show,
 )
+from mdf.readers import FORMATS
+from mdf.readers.data_sets import DATA_SETS
 
-TableName = Annotated[str, Argument(metavar="TABLE", help="A table, such as location or app_events.")]
+
+def download(
+    name: Annotated[str, Argument(metavar="NAME", help=f"One of: {', '.join(DATA_SETS)}.")],
+    folder: Annotated[Path | None, Argument(metavar="[DIR]", help="Default: your cache folder.")] = None,
+    mirror: Annotated[str | None, Option(metavar="URL", help="Another address that has the files.")] = None,
+) -> None:
+    """Fetch and verify a public data set, or learn where to get it."""
+    print(mdf.download(name, folder, mirror=mirror))
+
+
+def ingest(
+    study: StudyOption,
+    sources: Annotated[
+        list[Path] | None,
+        Argument(
+            metavar="SOURCE...",
+            help="Zips, folders or unpacked logs. With none, it only corrects and restores.",
+        ),
+    ] = None,
+    format: Annotated[str, Option(metavar="NAME", help=f"One of: {', '.join(FORMATS)}.")] = "contextkit",
+    roster: Annotated[Path | None, Option(metavar="CSV", help="Maps installs to participants.")] = None,
+    timezone: Timezone = None,
+    config: Annotated[
+        Path | None, Option(metavar="JSON", help="The app's configuration, if its log names are not MDF's.")
+    ] = None,
+    phone_region: PhoneRegion = None,
+    column: Columns = None,
+    key: Key = None,
+    scheduler: Scheduler = None,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Add raw uploads to a pseudonymised study, or correct its roster, zone or region."""
+    summary = mdf.ingest(
+        sources or [],
+        study,
+        format=format,
+        roster=roster,
+        timezone=timezone,
+        config=config,
+        phone_region=phone_region,
+        columns=parse_pairs("--column", column),
+        key=key,
+        scheduler=scheduler,
+        confirm=confirmation(yes),
+    )
+    show(summary, as_json)
 
 
 def import_table(
@@ -76,10 +124,10 @@ def import_table(
         table,
         file,
         study,
-        columns=pairs("--column", column),
+        columns=parse_pairs("--column", column),
         ignore=ignore or (),
-        privacy=pairs("--privacy", privacy),
-        types=pairs("--type", types),
+        privacy=parse_pairs("--privacy", privacy),
+        types=parse_pairs("--type", types),
         participant=participant,
         timezone=timezone,
         date_order=date_order,
@@ -88,11 +136,6 @@ def import_table(
         key=key,
         logging=logging,
         on_conflict="replace" if replace else "add" if add else None,
-        confirm=asking(yes),
+        confirm=confirmation(yes),
     )
     show(summary, as_json)
-
-
-def export(study: StudyArgument, table: TableName, out: Out) -> None:
-    """Write a table as .csv or .parquet; stays and places also as .gpkg."""
-    print(f"Wrote {counted(mdf.export(study, table, out), 'row')} to {out}.")

@@ -4,13 +4,42 @@ import glob
 import io
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import typer
 
 from mdf._utils import platforms
 from mdf._utils.arguments import on_command_line
 from mdf._utils.errors import MdfError
+
+
+def new_app(**settings: Any) -> typer.Typer:
+    """A command line with plain help text and plain tracebacks."""
+    return typer.Typer(
+        add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None, **settings
+    )
+
+
+def run_command(command: Callable[..., None], arguments: list[str] | None = None) -> None:
+    """Run a function as a command line, and exit. A user's mistake gives one message and no traceback.
+
+    Args:
+        command: A function whose parameters are annotated for Typer.
+        arguments: The words after the program's name. By default they are those of this process.
+
+    Example:
+        >>> def greet(name: str) -> None:
+        ...     print(f"Hello, {name}.")
+        >>> try:
+        ...     mdf.support.run_command(greet, ["p01"])
+        ... except SystemExit:
+        ...     pass
+        Hello, p01.
+    """
+    app = new_app()
+    app.command()(command)
+    launch(app, arguments)
 
 
 def launch(app: typer.Typer, arguments: list[str] | None = None, name: str | None = None) -> None:
