@@ -1,8 +1,12 @@
-"""The MDF paper's feed-forward network, which all three of its tasks use."""
+"""The feed-forward network of Campana and Delmastro (2021), which all three of the paper's tasks use."""
 
+import math
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -10,8 +14,10 @@ from mdf._utils.extras import import_keras
 
 keras: Any = import_keras()
 
+FILE = "network.keras"
 PREDICTION_BATCH = 4096
-LOSSES = {"softmax": "categorical_crossentropy", "sigmoid": "binary_crossentropy"}
+# By the activation of the output layer: for classes, for yes or no, and for numbers.
+LOSSES = {"softmax": "categorical_crossentropy", "sigmoid": "binary_crossentropy", "linear": "mse"}
 
 
 @dataclass(frozen=True)
@@ -26,11 +32,11 @@ class NetworkSettings:
     epochs: int
 
 
+@dataclass(frozen=True, eq=False)
 class Network:
     """Dense ReLU layers, each followed by batch normalisation and dropout, trained with Adamax."""
 
-    def __init__(self, model: Any) -> None:
-        self.model = model
+    model: Any  # a keras.Model
 
     @classmethod
     def fit(
@@ -40,40 +46,86 @@ class Network:
         settings: NetworkSettings,
         seed: int,
         *,
-        output: Literal["softmax", "sigmoid"],
+        output: Literal["softmax", "sigmoid", "linear"],
         weights: np.ndarray | None = None,
-    ) -> "Network":
-        """Train on features with no NaN. `targets` has a column of 0 or 1 per class, or per binary label."""
-        keras.utils.set_random_seed(seed)
-        layers = [keras.Input((features.shape[1],))]
-        for _ in range(settings.layers):
-            layers += [
-                keras.layers.Dense(settings.hidden_units, activation="relu"),
-                keras.layers.BatchNormalization(),
-                keras.layers.Dropout(settings.dropout_rate),
-            ]
-        model = keras.Sequential([*layers, keras.layers.Dense(targets.shape[1], activation=output)])
-        model.compile(keras.optimizers.Adamax(settings.learning_rate), LOSSES[output])
+        one_hot_width: int | None = None,
+    ) -> Self:
+        """Train on features with no NaN. Keras has one seed per process, so fit one network at a time.
+
+        `targets` has a column for each class, binary label or number. With `one_hot_width`, each row of
+        `features` lists the positions of the ones in a row that wide, and position 0 stands for none.
+        """
         features, targets = features.astype(np.float32), targets.astype(np.float32)
         weights = np.ones(len(features), np.float32) if weights is None else weights.astype(np.float32)
-        if keras.backend.backend() == "jax":
-            fit_on_jax(model, (features, targets, weights), settings, seed)
-        else:
-            model.fit(
-                features, targets, settings.batch_size, settings.epochs, verbose=0, sample_weight=weights
-            )
+        with _seeded(seed):
+            if one_hot_width is None:
+                model = _dense_model(features.shape[1], targets.shape[1], output, settings)
+            else:
+                model = _one_hot_model(features.shape[1], one_hot_width, targets.shape[1], output, settings)
+            model.compile(keras.optimizers.Adamax(settings.learning_rate), LOSSES[output])
+            if keras.backend.backend() == "jax":
+                fit_on_jax(model, (features, targets, weights), settings, seed)
+            else:
+                model.fit(
+                    features, targets, settings.batch_size, settings.epochs, verbose=0, sample_weight=weights
+                )
         return cls(model)
 
-    def predict(self, features: np.ndarray) -> np.ndarray:
-        """One row of probabilities per sample."""
-        return self.model.predict(features.astype(np.float32), batch_size=PREDICTION_BATCH, verbose=0)
+    def predict(self, features: np.ndarray, *, padded: bool = False) -> np.ndarray:
+        """A row of outputs for each row of features.
+
+        Each new shape is compiled anew. For many calls of many sizes, `padded` fills up the last batch.
+        """
+        features = features.astype(np.float32)
+        if not padded:
+            return self.model.predict(features, batch_size=PREDICTION_BATCH, verbose=0)
+        batch_count = math.ceil(len(features) / PREDICTION_BATCH)
+        batches = np.resize(features, (batch_count, PREDICTION_BATCH, features.shape[1]))
+        return np.concatenate([self.model.predict_on_batch(batch) for batch in batches])[: len(features)]
 
     def save(self, folder: Path) -> None:
-        self.model.save(folder / "network.keras")
+        self.model.save(folder / FILE)
 
     @classmethod
-    def load(cls, folder: Path) -> "Network":
-        return cls(keras.saving.load_model(folder / "network.keras", compile=False, safe_mode=True))
+    def load(cls, folder: Path) -> Self:
+        return cls(keras.saving.load_model(folder / FILE, compile=False, safe_mode=True))
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Seed Keras, which also seeds Python's and numpy's global generators, and then put those two back."""
+    of_python, of_numpy = random.getstate(), np.random.get_state()
+    keras.utils.set_random_seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(of_python)
+        np.random.set_state(of_numpy)
+
+
+def _dense_model(inputs: int, outputs: int, activation: str, settings: NetworkSettings) -> Any:
+    layers = [keras.Input((inputs,))]
+    for _ in range(settings.layers):
+        layers += [
+            keras.layers.Dense(settings.hidden_units, activation="relu"),
+            keras.layers.BatchNormalization(),
+            keras.layers.Dropout(settings.dropout_rate),
+        ]
+    return keras.Sequential([*layers, keras.layers.Dense(outputs, activation=activation)])
+
+
+def _one_hot_model(inputs: int, width: int, outputs: int, activation: str, settings: NetworkSettings) -> Any:
+    """The first layer adds up rows of weights. That equals a dense layer, and needs no one-hot matrix."""
+    positions = keras.Input((inputs,))
+    rows = keras.layers.Embedding(width, settings.hidden_units, "glorot_uniform")(positions)
+    is_set = keras.ops.expand_dims(keras.ops.minimum(positions, 1), -1)
+    hidden = keras.ops.relu(keras.ops.sum(rows * is_set, axis=1))
+    for layer in range(settings.layers):
+        if layer:
+            hidden = keras.layers.Dense(settings.hidden_units, activation="relu")(hidden)
+        hidden = keras.layers.BatchNormalization()(hidden)
+        hidden = keras.layers.Dropout(settings.dropout_rate)(hidden)
+    return keras.Model(positions, keras.layers.Dense(outputs, activation=activation)(hidden))
 
 
 def fit_on_jax(model: Any, data: tuple[np.ndarray, ...], settings: NetworkSettings, seed: int) -> None:
@@ -103,11 +155,11 @@ def fit_on_jax(model: Any, data: tuple[np.ndarray, ...], settings: NetworkSettin
         return jax.lax.scan(step, state, batches)[0]
 
     state = tuple([variable.value for variable in group] for group in groups)
-    columns, count, random = jax.device_put(data), len(data[0]), np.random.default_rng(seed)
-    shape = (-(-count // settings.batch_size), min(settings.batch_size, count))
+    columns, count, shuffler = jax.device_put(data), len(data[0]), np.random.default_rng(seed)
+    shape = (math.ceil(count / settings.batch_size), min(settings.batch_size, count))
     for _ in range(settings.epochs):
-        # Waiting for each epoch lets Ctrl-C through.
-        state = jax.block_until_ready(epoch(state, columns, np.resize(random.permutation(count), shape)))
+        batches = np.resize(shuffler.permutation(count), shape)
+        state = jax.block_until_ready(epoch(state, columns, batches))  # waiting lets Ctrl-C through
     for group, values in zip(groups, state, strict=True):
         for variable, value in zip(group, values, strict=True):
             variable.assign(value)

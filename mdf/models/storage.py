@@ -1,13 +1,14 @@
-"""A model's one file: a zip of JSON, text and arrays that runs no code, and whose damage is named."""
+"""Saving and loading models without pickle: their arrays and settings, and the zip file that holds them."""
 
 import hashlib
 import json
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, fields
 from pathlib import Path
 from types import UnionType
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, ClassVar, Self, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
 from polars.exceptions import PanicException
@@ -19,6 +20,7 @@ from mdf._utils.scratch import scratch_folder
 
 FORMAT_VERSION = 2  # format 1 had no checksums, and could hold participants' places
 DESCRIPTION = "model.json"
+SETTINGS = "settings.json"
 PLACES = "places.zip"  # in format 1 only
 MAX_BYTES = 4 * 2**30
 MAX_DESCRIPTION_BYTES = 64 * 2**20
@@ -37,6 +39,50 @@ class OtherFeaturesError(MdfError):
         super().__init__(
             f"{model} has the features of another version of mdf, or is damaged. Train it again."
         )
+
+
+def save_arrays(file: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    """Write named arrays as an .npz file."""
+    np.savez(file, allow_pickle=False, **arrays)
+
+
+def load_arrays(file: Path) -> dict[str, np.ndarray]:
+    """The arrays of an .npz file, in the order in which they were saved."""
+    with np.load(file, allow_pickle=False) as stored:
+        return dict(stored)
+
+
+def save_array(file: Path, array: np.ndarray) -> None:
+    """Write one array as an .npy file."""
+    np.save(file, array, allow_pickle=False)
+
+
+def load_array(file: Path) -> np.ndarray:
+    return np.load(file, allow_pickle=False)
+
+
+def save_settings(folder: Path, settings: Mapping[str, Any]) -> None:
+    """Write all of a model that is not an array, as JSON."""
+    (folder / SETTINGS).write_text(json.dumps(settings, indent=1), "utf-8")
+
+
+def load_settings(folder: Path) -> dict[str, Any]:
+    """What `save_settings` wrote. Pass each value through `typed`."""
+    return typed(json.loads((folder / SETTINGS).read_bytes()), dict)
+
+
+@dataclass(frozen=True, eq=False)
+class StoredArrays:
+    """Gives `save` and `load` to a frozen dataclass whose fields are all arrays."""
+
+    FILE: ClassVar[str] = "arrays.npz"
+
+    def save(self, folder: Path) -> None:
+        save_arrays(folder / self.FILE, {field.name: getattr(self, field.name) for field in fields(self)})
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(**load_arrays(folder / cls.FILE))
 
 
 def pack(folder: Path, description: dict[str, Any], target: Path) -> None:
@@ -111,16 +157,9 @@ def typed_fields(record: Record) -> Record:
 
 
 def expect(is_sound: Any) -> None:
-    """For a predictor's `check`."""
+    """Call the model damaged unless `is_sound`. For use in a predictor's `check`."""
     if not is_sound:
         raise DamageError("its weights do not fit together")
-
-
-def is_tree(is_split: np.ndarray, children: np.ndarray, tested: np.ndarray, columns: int) -> bool:
-    """Whether every split tests one of so many `columns`, and leads to later nodes, so that a walk ends."""
-    splits = np.flatnonzero(is_split)
-    is_later = (children[splits] > splits[:, None]) & (children[splits] < len(is_split))
-    return bool(is_later.all() and np.isin(tested[splits], np.arange(columns)).all())
 
 
 def _is_of(value: Any, kind: Any) -> bool:
@@ -149,3 +188,9 @@ def _extract_checked(archive: zipfile.ZipFile, description: dict[str, Any], fold
 
 def _digest(description: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(description, sort_keys=True).encode()).hexdigest()
+
+
+def is_tree(is_split: Any, children: Any, tested: Any, columns: int) -> bool:  # SHIM
+    splits = np.flatnonzero(is_split)  # SHIM
+    is_later = (children[splits] > splits[:, None]) & (children[splits] < len(is_split))  # SHIM
+    return bool(is_later.all() and np.isin(tested[splits], np.arange(columns)).all())  # SHIM

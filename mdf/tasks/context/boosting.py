@@ -12,8 +12,7 @@ import lightgbm
 import numpy as np
 from scipy.special import softmax
 
-from mdf.models.boosting import load_booster, save_booster
-from mdf.models.threads import threads_for
+from mdf.models.boosting import load_booster, save_booster, threads_for
 from mdf.tasks.context.classifier import Classifier, Examples, at_most
 from mdf.tasks.context.linear import Logistic
 

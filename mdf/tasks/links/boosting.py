@@ -7,9 +7,8 @@ from types import MappingProxyType
 import lightgbm
 import numpy as np
 
-from mdf.models.boosting import load_booster, save_booster
+from mdf.models.boosting import load_booster, save_booster, threads_for
 from mdf.models.storage import expect
-from mdf.models.threads import threads_for
 from mdf.tasks.links.features import describe
 from mdf.tasks.links.folds import Course
 from mdf.tasks.links.known import Known
