@@ -2,7 +2,12 @@
 
 import lazy_loader
 
+from mdf import study
+
 __version__ = "0.1.0"
+
+# Every entry point imports this module, so a study can rebuild its derived tables wherever it is opened.
+study.DERIVATIONS_DECLARED_IN = "mdf.derived:DERIVATIONS"
 
 # The public names are listed in __init__.pyi, and imported on first use.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from mdf._utils.errors import MdfError
 from mdf._utils.files import PathLike, is_within, write_private
-from mdf.study.study import Study
-from mdf.study.writer import Writer
+from mdf.study.reader import StudyReader
+from mdf.study.writing.writer import Writer
 
 FORMAT_VERSION = 1
 KEY_BYTES = 32
@@ -35,7 +35,7 @@ def settle_key(writer: Writer, file: PathLike | None = None) -> Path:
     return path
 
 
-def read_key(path: Path, study: Study) -> bytes:
+def read_key(path: Path, study: StudyReader) -> bytes:
     """The secret in a key file, which must be this study's."""
     if not path.exists():
         raise MdfError(

@@ -10,7 +10,7 @@ import re
 import polars as pl
 
 from mdf.privacy.pseudonyms import PHONE_NUMBER, Pseudonyms
-from mdf.study.manifest import Manifest, with_held
+from mdf.study.storage.manifest import Manifest, with_held
 from mdf.study.study import Study
 
 HASHES = ("sha1", "md5", "sha256", "sha512")  # AWARE's choices; the first is its default

@@ -1,6 +1,5 @@
 """Recognising the rows of people who withdrew, from digests of their codes and pseudonyms."""
 
-import hashlib
 import re
 from itertools import combinations_with_replacement
 
@@ -8,24 +7,10 @@ import polars as pl
 
 from mdf.schema import Privacy, Table
 from mdf.schema.online import OUTSIDER
-from mdf.study.manifest import Manifest
-from mdf.study.sources import EVER
+from mdf.study.reader import StudyReader
+from mdf.study.storage.manifest import ALWAYS
 
 WITHDRAWN = "concerns a withdrawn participant"
-_ALWAYS = (-EVER, EVER)
-
-
-def digest(manifest: Manifest, value: str) -> str:
-    return hashlib.sha256(f"{manifest.key_fingerprint}:{value}".encode()).hexdigest()[:24]
-
-
-def keep_out(manifest: Manifest, value: str) -> None:
-    """Refuse a code or pseudonym from now on."""
-    manifest.withdrawn[digest(manifest, value)] = [list(_ALWAYS)]
-
-
-def is_kept_out(manifest: Manifest, value: str) -> bool:
-    return bool(manifest.withdrawn) and list(_ALWAYS) in manifest.withdrawn.get(digest(manifest, value), [])
 
 
 def naming_columns(table: Table) -> list[str]:
@@ -36,36 +21,36 @@ def naming_columns(table: Table) -> list[str]:
 
 
 def names_withdrawn(
-    manifest: Manifest, table: Table, rows: pl.DataFrame, column: str, *, at_any_time: bool = False
+    study: StudyReader, table: Table, rows: pl.DataFrame, column: str, *, at_any_time: bool = False
 ) -> pl.Expr:
     """Whether `column` of these pseudonymised rows names someone who withdrew."""
     time = pl.col(table.time_column).dt.epoch("ms") if table.time_column in rows.columns else pl.lit(None)
     always, at_times = [], []
     for value in rows[column].unique().drop_nulls():
-        for span in manifest.withdrawn.get(digest(manifest, value.removeprefix(OUTSIDER)), []):
-            if at_any_time or tuple(span) == _ALWAYS:
+        for span in study.withdrawn_spans(value.removeprefix(OUTSIDER)):
+            if at_any_time or span == ALWAYS:
                 always.append(value)
             else:
                 at_times.append((pl.col(column) == value) & time.cast(pl.Int64).is_between(span[0], span[1]))
     return pl.any_horizontal(pl.col(column).is_in(always), *at_times).fill_null(False)
 
 
-def matches(manifest: Manifest, table: Table, rows: pl.DataFrame) -> dict[str, pl.Expr]:
+def matches(study: StudyReader, table: Table, rows: pl.DataFrame) -> dict[str, pl.Expr]:
     """`names_withdrawn` for each naming column that `rows` has."""
     return {
-        column: names_withdrawn(manifest, table, rows, column)
+        column: names_withdrawn(study, table, rows, column)
         for column in naming_columns(table)
         if column in rows.columns and rows.schema[column] == pl.String
     }
 
 
-def sort_out(manifest: Manifest, table: Table, rows: pl.DataFrame, record: list[str]) -> pl.DataFrame:
+def sort_out(study: StudyReader, table: Table, rows: pl.DataFrame, record: list[str]) -> pl.DataFrame:
     """`rows` with no sighting of a withdrawn person, and with `_withdrawn` on other rows that concern one.
 
     A scan that saw nothing else stays, as an empty one. The `record` columns tell the source's lines apart:
     a line that is one such sighting among a scan's other lines stays too, as `_withdrawn`.
     """
-    naming = matches(manifest, table, rows)
+    naming = matches(study, table, rows)
     sighted = naming.pop(table.item, None) if table.item else None
     rows = rows.with_columns(_withdrawn=pl.any_horizontal(pl.lit(False), *naming.values()))
     if not table.item or sighted is None or not rows.select(sighted.any()).item():
@@ -83,21 +68,21 @@ def sort_out(manifest: Manifest, table: Table, rows: pl.DataFrame, record: list[
     )
 
 
-def without_their_files(manifest: Manifest, ledger: pl.DataFrame) -> pl.DataFrame:
+def without_their_files(study: StudyReader, ledger: pl.DataFrame) -> pl.DataFrame:
     """Ledger entries in which no imported file is named after someone who withdrew."""
-    if not manifest.withdrawn:
+    if not study.has_withdrawals:
         return ledger
     imported = ledger.filter(pl.col("device").is_null())
     names = {*imported["archive"].drop_nulls(), *imported["file"].drop_nulls()}
-    unnamed = {name: new for name in names if (new := without_codes(manifest, name)) != name}
+    unnamed = {name: new for name in names if (new := without_codes(study, name)) != name}
     return ledger.with_columns(pl.col("archive", "file").replace(unnamed))
 
 
-def without_codes(manifest: Manifest, path: str) -> str:
+def without_codes(study: StudyReader, path: str) -> str:
     """A file's name or path, with no folder or word in it that is the code of someone who withdrew."""
 
     def is_code(text: str) -> bool:
-        return any(is_kept_out(manifest, form) for form in {text, text.lower(), text.upper(), text.title()})
+        return any(study.has_withdrawn(form) for form in {text, text.lower(), text.upper(), text.title()})
 
     *folders, _ = path.split("/")
     for depth, folder in enumerate(folders):
@@ -107,5 +92,14 @@ def without_codes(manifest: Manifest, path: str) -> str:
         text = path[first.start() : last.end()]
         # In a file's name, a number is as likely a year or a part.
         if "/" not in text and not text.isdigit() and is_code(text):
-            return f"{path[: first.start()]}withdrawn{without_codes(manifest, path[last.end() :])}"
+            return f"{path[: first.start()]}withdrawn{without_codes(study, path[last.end() :])}"
     return path
+
+
+def digest(manifest, value): return manifest.digest(value)  # type: ignore  # fmt: skip  # SHIM
+
+
+def is_kept_out(manifest, value): return manifest.has_withdrawn(value)  # type: ignore  # fmt: skip  # SHIM
+
+
+def keep_out(manifest, value): manifest.withdrawn[manifest.digest(value)] = [list(ALWAYS)]  # type: ignore  # fmt: skip  # SHIM

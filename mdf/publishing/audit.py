@@ -19,7 +19,7 @@ from mdf.publishing.scanning import UNREADABLE, Finding, findings, scan
 from mdf.publishing.shapes import printable
 from mdf.publishing.uniqueness import KNOWN, uniqueness
 from mdf.study.commands import reads_study
-from mdf.study.manifest import part_path
+from mdf.study.storage.manifest import part_path
 from mdf.study.study import Study, StudyLike, open_study
 from mdf.tasks.bench import bench
 
@@ -87,7 +87,7 @@ def audit(folder: StudyLike, *, study: StudyLike | None = None, seed: int = 0) -
     working = None if study is None else open_study(study)
     if working and (working.manifest.release or not audited.manifest.release):
         raise MdfError("To compare scores, audit the release, and name its working study with --study.")
-    is_shifted = audited.manifest.release.get("policy", {}).get("shift_times", False)
+    is_shifted = audited.release_record.get("policy", {}).get("shift_times", False)
     parts = _parts(audited)
     sound = {name for name, is_sound in parts.items() if is_sound}
     found = scan(audited.path, sound, dates=is_shifted, hidden=bool(audited.manifest.release))
@@ -124,12 +124,10 @@ def _parts(study: Study) -> dict[str, bool]:
 
 def _is_allowed(audited: Study, finding: Finding) -> bool:
     name, _, column = finding.where.partition(".")
-    if finding.kind != "coordinates" or column not in audited.manifest.release.get("columns", {}).get(
-        name, ()
-    ):
+    if finding.kind != "coordinates" or column not in audited.release_record.get("columns", {}).get(name, ()):
         return False
     table = audited.schema(name)
-    return read_policy(audited.manifest.release["policy"]).as_given(table, table[column])
+    return read_policy(audited.release_record["policy"]).as_given(table, table[column])
 
 
 def _changed_files(audited: Study) -> set[str]:

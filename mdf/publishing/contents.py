@@ -77,9 +77,9 @@ def _dated(study: Study, table: Table, policy: Policy, contents: Contents) -> li
     for name in (c.name for c in table.columns if c.kind == "time"):
         instants = rows.select(pl.col(name), pl.col("^participant$")).collect()
         clocks.append(instants[name].dt.epoch("ms"))
-        if study.manifest.timezone or (study.manifest.rows("timezones") and "participant" in table):
+        if study.timezone or (study.row_count("timezones") and "participant" in table):
             clocks.append(study.clock().local(instants, name).dt.epoch("ms"))
-    for names in up_to(VALUES_AT_ONCE, measures, lambda _: study.manifest.rows(table.name)):
+    for names in up_to(VALUES_AT_ONCE, measures, lambda _: study.row_count(table.name)):
         for values in rows.select(names).collect():
             samples = [Sample(values, times) for times in clocks or [None]]
             if any(one.holds_dates(span) or (span and one.holds_true_dates(span)) for one in samples):

@@ -13,7 +13,7 @@ import polars as pl
 from mdf._utils.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, WEEK_MS
 from mdf.publishing.shapes import MONTH_NAME
 from mdf.schema import TIME
-from mdf.study.manifest import Part
+from mdf.study.storage.manifest import Part
 from mdf.study.study import Study
 
 SAMPLE_ROWS = 2_000

@@ -19,7 +19,7 @@ from mdf.publishing.shapes import look_like_identifiers
 from mdf.schema import TABLES, TIME, Column, Privacy, Table
 from mdf.schema.online import OUTSIDER, is_outsider
 from mdf.schema.places import LABELS
-from mdf.study.manifest import NOBODY
+from mdf.study.storage.manifest import NOBODY
 from mdf.study.study import Study
 
 SHIFT_WEEKS = range(26, 521)

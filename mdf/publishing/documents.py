@@ -32,7 +32,7 @@ _CLOCK_CHANGES = {
 
 
 def write_documents(release: Study, policy: Policy, name: str) -> None:
-    listed = release.manifest.release["columns"]
+    listed = release.release_record["columns"]
     columns = {table: [release.schema(table)[column] for column in listed[table]] for table in release.tables}
     entries = [
         (table, c.name, c.kind, c.unit, str(c.privacy), c.description, ", ".join(c.codes.values()))
@@ -82,9 +82,7 @@ def _datasheet(release: Study, policy: Policy) -> str:
     ]
     splits = [f"- `splits/{path.name}`" for path in sorted(release.path.glob("splits/*.csv"))]
     changes = [f"- `{name} = {json.dumps(value)}`" for name, value in policy.changes.items()]
-    clock = (
-        "local clock times, marked as UTC," if release.manifest.timezone else "in UTC, with no local time,"
-    )
+    clock = "local clock times, marked as UTC," if release.timezone else "in UTC, with no local time,"
     moved = f"Times are {clock} and moved by one secret number of whole weeks."
     times = moved if policy.shift_times else "Times are true instants."
     bystanders = "for the whole study" if policy.trace_bystanders else "for one day"

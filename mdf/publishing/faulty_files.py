@@ -3,8 +3,8 @@
 from mdf.loading.restoring import set_aside
 from mdf.privacy.withdrawn import naming_columns
 from mdf.study.integrity import faulty_files, stray_files
-from mdf.study.manifest import DERIVED, NOBODY, part_path, table_of
-from mdf.study.writer import Writer
+from mdf.study.storage.manifest import DERIVED, NOBODY, part_path, table_of
+from mdf.study.writing.writer import Writer
 
 
 class FaultyFiles:

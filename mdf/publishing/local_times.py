@@ -17,7 +17,7 @@ from mdf.publishing.dates import all_parts, time_span
 from mdf.publishing.placing import SAMPLE_ROWS, Habits, Placed, is_number
 from mdf.publishing.timers import offsets_without_steps
 from mdf.schema import TABLES, Column, Table
-from mdf.study.steps import STEPS
+from mdf.study.derived.derivation import derivations
 from mdf.study.study import Study
 
 MOST_LOST = 0.01  # of all rows
@@ -29,7 +29,7 @@ class LocalTimes:
 
     def __init__(self, study: Study, tables: dict[str, list[Column]], hide: bool) -> None:
         self._study, self._tables, self._clock = study, tables, study.clock()
-        self.has_zone = bool(study.manifest.timezone or study.manifest.rows("timezones"))
+        self.has_zone = bool(study.timezone or study.row_count("timezones"))
         self.weeks: list[int] = []  # whose hour is emptied
         self.method: str | None = None  # None where there is nothing to hide
         self.lost: Counter[str] = Counter()  # rows, by table
@@ -63,14 +63,14 @@ class LocalTimes:
 
     def true(self, rows: pl.DataFrame, column: str) -> pl.Series:
         """What the participants' clocks showed."""
-        placed = self.has_zone and ("participant" in rows.columns or self._study.manifest.timezone)
+        placed = self.has_zone and ("participant" in rows.columns or self._study.timezone)
         return (self._clock.local(rows, column) if placed else rows[column]).dt.epoch("ms")
 
     def notes(self) -> list[str]:
         """What was done, for the researcher alone: this tells whether the study met a change."""
         changes, notes = self._changes, []
         if lost := self.lost.total():
-            share = lost / sum(map(self._study.manifest.rows, self._tables))
+            share = lost / sum(map(self._study.row_count, self._tables))
             tables = ", ".join(f"{name} {rows:,}" for name, rows in sorted((+self.lost).items()))
             notes.append(f"Left out {counted(lost, 'row')} ({share:.2%}) to hide clock changes: {tables}.")
         if self.method == ONE_OFFSET and changes.is_change.any():
@@ -95,7 +95,7 @@ class LocalTimes:
         cost.update({week: beside[week] // 2 for week in spring})
         candidates = sorted(beside.keys() - spring)
         secrets.SystemRandom().shuffle(candidates)
-        budget = MOST_LOST * sum(map(self._study.manifest.rows, self._tables))
+        budget = MOST_LOST * sum(map(self._study.row_count, self._tables))
         left = budget - repeats
         for week in [*spring, *candidates]:
             if cost[week] < left:
@@ -160,7 +160,11 @@ def _middle(study: Study) -> int:
 
 def _source_of(table: str) -> str:
     """The log from whose times a table's derived rows take theirs."""
-    steps = (step for step in STEPS.values() if table in step.outputs and step.inputs[0] not in step.outputs)
+    steps = (
+        step
+        for step in derivations().values()
+        if table in step.outputs and step.inputs[0] not in step.outputs
+    )
     return next((step.inputs[0] for step in steps), table)
 
 

@@ -21,7 +21,7 @@ from mdf.study.study import Study
 
 def telling_columns(release: Study, sound: Collection[str]) -> Counts:
     """True dates that are written as numbers, and rare free text. `sound` names the unaltered files."""
-    policy, found = read_policy(release.manifest.release["policy"]), Counter[tuple[str, str]]()
+    policy, found = read_policy(release.release_record["policy"]), Counter[tuple[str, str]]()
     by_table: dict[str, dict[str, Path]] = {}
     for name, path in files_in(release.path).items():
         if name.endswith(".parquet"):
@@ -49,9 +49,7 @@ def _readable(files: dict[str, Path], sound: Collection[str]) -> Iterator[pl.Laz
 
 def _as_found(release: Study, name: str, schema: pl.Schema) -> Table:
     """The measures in a table's files that are not mdf's own. A column that is not declared counts as one."""
-    declared = (
-        release.schema(name) if name in (*TABLES, *release.manifest.declared) else Table("stray", "", ())
-    )
+    declared = release.schema(name) if name in (*TABLES, *release.own_tables) else Table("stray", "", ())
     measures = [
         Column(column, "string" if dtype == pl.String else "float", Privacy.MEASURE)
         for column, dtype in schema.items()

@@ -17,11 +17,11 @@ from mdf._utils.files import PathLike, is_within, move, write_private
 from mdf._utils.platforms import delete
 from mdf._utils.scratch import clear_leftovers, scratch_folder
 from mdf.publishing.documents import CHECKSUMS
-from mdf.study.journal import STAGING
-from mdf.study.manifest import MANIFEST, Manifest
 from mdf.study.output import check_destination
+from mdf.study.storage.journal import STAGING
+from mdf.study.storage.manifest import MANIFEST, Manifest
 from mdf.study.study import Study
-from mdf.study.writer import Writer
+from mdf.study.writing.writer import Writer
 
 _REPEAT = re.compile(r" \(release \d+ to this folder\)$")
 

@@ -24,12 +24,13 @@ from mdf.publishing.records import mapping_path, recorded, remove_unfinished
 from mdf.publishing.shapes import printable
 from mdf.publishing.splits import write_splits
 from mdf.schema import TABLES, Column, Privacy, Table
-from mdf.study.journal import LOCK
+from mdf.study.derived.derivation import derivations
 from mdf.study.output import check_destination
-from mdf.study.steps import STEPS
+from mdf.study.storage.journal import LOCK
 from mdf.study.study import Study, StudyLike, open_study
 from mdf.study.styles import styles_of
-from mdf.study.writer import Writer, writing
+from mdf.study.writing.transaction import writing
+from mdf.study.writing.writer import Writer
 
 BATCH_VALUES = 20_000_000
 BATCH_ROWS = 500_000  # narrow tables hold text, which takes far more room than a number
@@ -103,7 +104,7 @@ def release(
 
 
 def _build(source: Study, rules: Policy, target: Path, secret: Path) -> Release:
-    for step in STEPS.values():
+    for step in derivations().values():
         source.table(step.outputs[0])  # rebuilds it if stale
     contents = choose_contents(source, rules)
     if not contents.tables.keys() - {"participants"}:
@@ -115,9 +116,9 @@ def _build(source: Study, rules: Policy, target: Path, secret: Path) -> Release:
         with writing(scratch, create=True) as writer:
             _write_tables(source, writer, disguise, contents.tables)
             is_wall_clock = rules.shift_times and disguise.times.has_zone
-            writer.manifest.timezone = "UTC" if is_wall_clock else source.manifest.timezone
+            writer.set_timezone("UTC" if is_wall_clock else source.timezone)
             writer.manifest.release = _account(writer, rules, contents, disguise)
-            writer.manifest.release["styles"] = _stated_styles(source, writer.tables, disguise)
+            writer.release_record["styles"] = _stated_styles(source, writer.tables, disguise)
         delete(scratch / LOCK)
         write_splits(Study(scratch))
         write_documents(Study(scratch), rules, target.name)
@@ -157,7 +158,7 @@ def _check(source: Study, policy: Policy, target: Path) -> None:
     if target.is_file() or (target.is_dir() and not is_empty(target)) or is_within(target, source.path):
         raise MdfError(f"{target} is not empty, or lies in the study. Name a new folder for the release.")
     check_destination(target, (target.suffix.lower(),))
-    tables = [source.schema(name) for name in {*TABLES, *source.manifest.declared}]
+    tables = [source.schema(name) for name in {*TABLES, *source.own_tables}]
     for name in policy.drop_tables:
         source.schema(name)
     loosenable = [
@@ -197,7 +198,7 @@ def _write_tables(source: Study, writer: Writer, disguise: Disguise, tables: dic
                     writer.replace(
                         name, released, owners, derived, withheld=withheld if name in TABLES else ()
                     )
-        advance(source.manifest.rows(name))
+        advance(source.row_count(name))
 
     for name in tables.keys() - TABLES.keys():
         own = source.schema(name)
@@ -205,7 +206,7 @@ def _write_tables(source: Study, writer: Writer, disguise: Disguise, tables: dic
             Table(name, own.description, tuple(tables[name]), own.period, partitioned=own.partitioned)
         )
     with (
-        progress("Releasing", sum(map(source.manifest.rows, tables))) as advance,
+        progress("Releasing", sum(map(source.row_count, tables))) as advance,
         ThreadPoolExecutor(min(pl.thread_pool_size(), 4)) as pool,
     ):
         list(pool.map(copy, sorted(tables, key=lambda name: -len(tables[name]))))
@@ -228,7 +229,7 @@ def _recount_places(writer: Writer, columns: list[str]) -> None:
 def _groups(source: Study, table: Table, disguise: Disguise) -> list[list[str]] | list[None]:
     if not (table.partitioned and "participant" in table):
         return [None]
-    rows = source.manifest.rows_by_owner(table.name)
+    rows = source.row_counts(table.name)
     # In the order of the new ids, so that the files' own times do not give the old order away.
     owners = sorted(rows, key=disguise.participants.__getitem__)
     return list(up_to(min(BATCH_VALUES // len(table.columns), BATCH_ROWS), owners, rows.__getitem__))

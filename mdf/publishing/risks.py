@@ -31,7 +31,7 @@ def _has_times(study: Study) -> bool:
 
 
 def remaining_risks(study: Study) -> list[str]:
-    policy, tables = study.manifest.release.get("policy"), set(study.tables)
+    policy, tables = study.release_record.get("policy"), set(study.tables)
     risks = ["The people in this data can still be recognised. Treat it as personal data."]
     if policy is None:
         risks.append("This is a working study, with true times and locations. Publish only a release.")
@@ -41,9 +41,9 @@ def remaining_risks(study: Study) -> list[str]:
             risks.append(
                 "This release does not hide clock changes, which give the dates away. Make it again."
             )
-        elif study.manifest.release["clock_changes"]:
+        elif study.release_record["clock_changes"]:
             risks.append("A value that drifts steadily, such as a counter, can show a change of the clocks.")
-        if not study.manifest.timezone and _has_times(study):
+        if not study.timezone and _has_times(study):
             risks.append("The study had no time zone, so its hours of sleep in UTC show its longitude.")
     else:
         risks.append("Dates are true, and the names of time zones show the region.")

@@ -16,8 +16,8 @@ from mdf._utils.files import is_clutter
 from mdf._utils.progress import track
 from mdf.publishing.documents import CHECKSUMS, files_in
 from mdf.publishing.shapes import printable, shape_of
-from mdf.study.manifest import MANIFEST
 from mdf.study.provenance import PROVENANCE
+from mdf.study.storage.manifest import MANIFEST
 
 UNREADABLE = "damaged, or content that could not be checked"
 MAX_TEXT_BYTES = 256 * 2**20

@@ -7,10 +7,9 @@ under a pseudonym. A researcher's own imports of both tables may do the same.
 import polars as pl
 
 from mdf.privacy.pseudonyms import Pseudonyms
-from mdf.privacy.withdrawn import keep_out
 from mdf.readers.copenhagen import ADDRESS_PREFIX
-from mdf.study.editing import pieces_of
-from mdf.study.writer import Writer
+from mdf.study.writing.editing import pieces_of
+from mdf.study.writing.writer import Writer
 
 SCANS = "bluetooth_scans"
 SIGHTING = ["participant", "time", "rssi"]
@@ -30,7 +29,7 @@ def erase_paired_sightings(writer: Writer, participant: str, pseudonyms: Pseudon
     keyed = _keyed_address(writer, participant, pseudonyms) if pseudonyms and participant.isdigit() else []
     addresses = keyed or _addresses_seen_just_then(writer, seen)
     if len(addresses) == 1:
-        keep_out(writer.manifest, addresses[0])
+        writer.keep_out(addresses[0])
     is_two_sided = keyed or seen.join(mirrored, on=SIGHTING, how="anti", nulls_equal=True).is_empty()
     if not (addresses and is_two_sided):
         return 0

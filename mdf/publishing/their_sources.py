@@ -7,12 +7,12 @@ from mdf.loading.erasure import remove_their_name
 from mdf.loading.handover import times_of_use
 from mdf.loading.ownership import Ownership
 from mdf.loading.register import Register
-from mdf.privacy.withdrawn import is_kept_out, without_their_files
-from mdf.study.editing import data_tables, rows_by_source
-from mdf.study.manifest import Manifest
+from mdf.privacy.withdrawn import without_their_files
 from mdf.study.provenance import UNKNOWN
-from mdf.study.sources import CONTEXTKIT, EVER, Gap, Source
-from mdf.study.writer import Writer
+from mdf.study.sources import CONTEXTKIT, Gap, Source
+from mdf.study.storage.manifest import EVER, Manifest
+from mdf.study.writing.editing import data_tables, rows_by_source
+from mdf.study.writing.writer import Writer
 
 
 def forget_sources(
@@ -32,7 +32,7 @@ def forget_sources(
     uploads = [source for source in register.uploads if source.device in installs]
     files = [source for source in register.others if source.number in numbers or _names(source, participant)]
     shared = [
-        source for source in uploads if not is_kept_out(manifest, source.device or "")
+        source for source in uploads if not manifest.has_withdrawn(source.device or "")
     ]  # it changed hands
     tables = (
         data_tables(writer)
@@ -41,7 +41,7 @@ def forget_sources(
     )
     still_giving = writer.sets.all_in(rows_by_source(writer, tables))
 
-    theirs = [source for source in uploads if is_kept_out(manifest, source.device or "")]
+    theirs = [source for source in uploads if manifest.has_withdrawn(source.device or "")]
     partly_theirs, used = (
         [],
         [time for one in installs for span in times_of_use(manifest, one) for time in span],
@@ -77,7 +77,7 @@ def forget_sources(
 
 
 def _is_theirs(manifest: Manifest, gap: Gap, participant: str) -> bool:
-    return gap.participant == participant or is_kept_out(manifest, gap.device or "")
+    return gap.participant == participant or manifest.has_withdrawn(gap.device or "")
 
 
 def _names(source: Source, participant: str) -> bool:
@@ -103,7 +103,7 @@ def _clear_ledger(writer: Writer, books: Bookkeeper, participant: str, installs:
     manifest = writer.manifest
     ownership = Ownership(writer.stored("roster").collect(), manifest.has_roster)
     books.edit(
-        pl.col("device").is_in([one for one in installs if is_kept_out(manifest, one)]), pl.DataFrame.clear
+        pl.col("device").is_in([one for one in installs if manifest.has_withdrawn(one)]), pl.DataFrame.clear
     )
     books.edit(
         pl.col("participant") == participant,
@@ -111,4 +111,4 @@ def _clear_ledger(writer: Writer, books: Bookkeeper, participant: str, installs:
             ownership.first_owner(entries["device"]).replace(participant, None)
         ),
     )
-    books.edit(pl.col("device").is_null(), lambda entries: without_their_files(manifest, entries))
+    books.edit(pl.col("device").is_null(), lambda entries: without_their_files(writer, entries))

@@ -18,18 +18,18 @@ from mdf.loading.register import Register
 from mdf.privacy.key import key_path, read_key
 from mdf.privacy.numbers import forget_unclaimed
 from mdf.privacy.pseudonyms import Pseudonyms
-from mdf.privacy.withdrawn import is_kept_out, keep_out
 from mdf.publishing.faulty_files import FaultyFiles
 from mdf.publishing.records import releases_holding, remove_unfinished
 from mdf.publishing.sightings import erase_paired_sightings
 from mdf.publishing.their_sources import forget_sources
 from mdf.schema import Privacy
 from mdf.schema.online import OUTSIDER
-from mdf.study.editing import data_tables, pieces_of, rows_by_source
-from mdf.study.manifest import DROPPED_LINES, UNLISTED, with_held
 from mdf.study.sources import UNNAMED
+from mdf.study.storage.manifest import DROPPED_LINES, UNLISTED, with_held
 from mdf.study.study import StudyLike
-from mdf.study.writer import Writer, writing
+from mdf.study.writing.editing import data_tables, pieces_of, rows_by_source
+from mdf.study.writing.transaction import writing
+from mdf.study.writing.writer import Writer
 
 
 @dataclass
@@ -98,7 +98,7 @@ def withdraw(
             result.participant = code = writer.manifest.former_codes.get(
                 result.participant, result.participant
             )
-            is_repeat, has_files = is_kept_out(writer.manifest, code), code in _owners(writer)
+            is_repeat, has_files = writer.has_withdrawn(code), code in _owners(writer)
             faulty = FaultyFiles(writer, code)
             if not (is_repeat or has_files):
                 _require_named(writer, code)
@@ -170,12 +170,12 @@ def _keep_out_codes(writer: Writer, participant: str) -> Pseudonyms | None:
         writer.stored("posts", [participant]).select(pl.col("post").unique().drop_nulls()).collect()["post"]
     )
     for value in (*codes, *posts):
-        keep_out(manifest, value)
+        writer.keep_out(value)
     with suppress(MdfError):
         pseudonyms = Pseudonyms(read_key(key_path(writer.path), writer))
         # Someone who has no data of their own is stored as an outsider in others' online ties.
         for alias in as_outsiders(pl.Series(codes), pseudonyms):
-            keep_out(manifest, alias.removeprefix(OUTSIDER))
+            writer.keep_out(alias.removeprefix(OUTSIDER))
         return pseudonyms
     return None
 
@@ -223,7 +223,7 @@ def _remove_own_rows(writer: Writer, participant: str) -> dict[str, int]:
     for table in map(writer.schema, [*data_tables(writer), "roster"]):
         for name in with_held(table.name) if "participant" in table else ():
             if table.partitioned:
-                removed[table.name] += writer.manifest.rows_by_owner(name).get(participant, 0)
+                removed[table.name] += writer.row_counts(name).get(participant, 0)
                 writer.clear(name, [participant])
             elif (rows := writer.traced(name).collect()).height:
                 others = rows.filter(pl.col("participant").ne_missing(participant))

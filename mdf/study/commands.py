@@ -11,13 +11,13 @@ import polars as pl
 
 from mdf._utils.errors import MdfError
 from mdf._utils.files import PathLike
-from mdf.study.journal import without_other_writers
-from mdf.study.manifest import MANIFEST
-from mdf.study.moving import moved_along
-from mdf.study.part_files import ChangedError, DamagedError
+from mdf.study.reader import StudyReader
 from mdf.study.sources import IMPORT
+from mdf.study.storage.journal import without_other_writers
+from mdf.study.storage.manifest import MANIFEST
+from mdf.study.storage.part_files import ChangedError, DamagedError
 from mdf.study.study import Study
-from mdf.study.writer import Writer
+from mdf.study.writing.transaction import moved_along
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -64,7 +64,7 @@ def reads_study(
     return decorate
 
 
-def refuse_source(out: PathLike, study: Study | PathLike) -> None:
+def refuse_source(out: PathLike, study: StudyReader | PathLike) -> None:
     """Raise MdfError if writing `out` would replace a file that the study was loaded from."""
     path, opened = Path(out), _as_study(study)
     if opened is None or not path.is_file():
@@ -94,6 +94,6 @@ def _untraced_names(study: Study) -> set[str]:
 
 def _as_study(given: object) -> Study | None:
     if isinstance(given, Study):
-        return None if isinstance(given, Writer) else given
+        return given
     is_folder = isinstance(given, str | os.PathLike) and (Path(given) / MANIFEST).is_file()
     return Study(given) if is_folder else None  # type: ignore[arg-type]

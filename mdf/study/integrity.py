@@ -7,9 +7,9 @@ from typing import Any
 
 from mdf._utils.files import is_clutter
 from mdf._utils.names import counted
-from mdf.study.journal import LOCK, STAGING, committed
-from mdf.study.manifest import MANIFEST, Manifest, Part, part_path
-from mdf.study.part_files import is_intact
+from mdf.study.storage.journal import LOCK, STAGING, committed
+from mdf.study.storage.manifest import MANIFEST, Manifest, Part, part_path
+from mdf.study.storage.part_files import is_intact
 from mdf.study.study import StudyLike, open_study
 
 THREADS = 4

@@ -9,7 +9,7 @@ from mdf._utils.errors import MdfError
 from mdf._utils.files import PathLike, replacing
 from mdf._utils.units import MINUTE_MS
 from mdf.study.clock import Clock
-from mdf.study.manifest import MANIFEST
+from mdf.study.storage.manifest import MANIFEST
 
 # A spreadsheet runs text that starts like this. One more apostrophe keeps it text, and import drops that one.
 FORMULA_START = r"'*\s*[=+\-@\t\r]"

@@ -12,7 +12,6 @@ from mdf.study.provenance import new_id, number_of
 
 CONTEXTKIT, IMPORT = "contextkit", "import"
 UNNAMED = "p-"  # starts the code of an install that is a participant of its own
-EVER = 2**62  # milliseconds; its negative and itself stand for no limit in time
 
 
 class Gap(NamedTuple):
@@ -105,3 +104,6 @@ def to_rows(sources: list[Source]) -> pl.DataFrame:
 def upload_id(path: str, install: str, digest: str) -> str:
     """The id of a ContextKit zip or unpacked log."""
     return new_id(path, install, digest)
+
+
+from mdf.study.storage.manifest import EVER as EVER  # noqa  # isort: skip  # SHIM

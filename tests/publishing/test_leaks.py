@@ -6,7 +6,7 @@ import pytest
 import mdf
 from mdf.publishing import disguise
 from mdf.publishing.shapes import look_like_identifiers
-from mdf.study.journal import NotWritableError
+from mdf.study.storage.journal import NotWritableError
 
 T = 1521889207000  # 24 March 2018
 
@@ -61,7 +61,7 @@ def test_nothing_comes_in_during_a_release(make_study, tmp_path, monkeypatch):
             mdf.withdraw(study.path, "a")
         return apply(*arguments)
 
-    monkeypatch.setattr("mdf.study.journal.LOCK_WAIT_SECONDS", 0)
+    monkeypatch.setattr("mdf.study.storage.journal.LOCK_WAIT_SECONDS", 0)
     monkeypatch.setattr(disguise.Disguise, "apply", meanwhile)
     assert released(study, "battery", tmp_path).height == 1
     assert list(json.loads((study.path / "manifest.json").read_text())["releases"].values()) == [["a"]]

@@ -10,8 +10,8 @@ from filelock import FileLock
 
 import mdf
 from mdf.publishing.records import releases_holding, remove_unfinished
-from mdf.study.journal import ReadOnlyError
-from mdf.study.writer import writing
+from mdf.study.storage.journal import ReadOnlyError
+from mdf.study.writing.transaction import writing
 
 KILLED = """
 import os, sys

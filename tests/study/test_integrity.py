@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 
 import mdf
-from mdf.study import journal, part_files
 from mdf.study.commands import reads_study
-from mdf.study.writer import writing
+from mdf.study.storage import journal, part_files
+from mdf.study.writing.transaction import writing
 
 T, DAY, MAC = 1709553600000, 86_400_000, "00:00:5e:00:53:01"
 FAULTS = {

@@ -14,7 +14,6 @@ import polars as pl
 import pytest
 
 import mdf
-from mdf.study import writer
 
 ROWS = {
     "battery": 10,
@@ -86,7 +85,7 @@ def test_a_read_only_study_is_read_with_no_migration(old, monkeypatch):
     def refuse(*_, **__):
         raise PermissionError
 
-    monkeypatch.setattr(writer, "writing", refuse)
+    monkeypatch.setattr("mdf.study.study.writing", refuse)
     assert (count(old, "stays"), version(old)) == (2, 1)
 
 

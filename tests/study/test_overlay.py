@@ -19,7 +19,7 @@ def test_a_read_only_study_still_gives_local_time(cause, make_study, decoded, mo
     }
     study = make_study(timezone=None, location=fix)
     before = decoded(study.path)
-    monkeypatch.setattr("mdf.study.journal.FileLock.acquire", refuse)
+    monkeypatch.setattr("mdf.study.storage.journal.FileLock.acquire", refuse)
     assert study.clock().local(study.table("location").collect()).to_list() == [datetime(2018, 1, 9, 12)]
     assert decoded(study.path) == before
     with pytest.raises(mdf.MdfError, match="is read-only"):

@@ -8,11 +8,11 @@ import pytest
 
 import mdf
 from mdf.schema import TABLES, Table
-from mdf.study.app_events import app_events
 from mdf.study.clock import Clock
+from mdf.study.derived.app_events import app_events
+from mdf.study.derived.derivation import SIGNS_OF_LIFE
 from mdf.study.logs import SAMPLED
-from mdf.study.steps import SIGNS_OF_LIFE
-from mdf.study.writer import writing
+from mdf.study.writing.transaction import writing
 
 AT = datetime(2018, 3, 27, 8, tzinfo=UTC)
 
@@ -96,7 +96,7 @@ def test_a_table_of_nobodys_rows_is_the_same_for_everyone(make_study):
 
 
 def test_rows_merge_alike_when_owners_go_in_groups(tmp_path, monkeypatch):
-    monkeypatch.setattr("mdf.study.writer.BATCH_ROWS", 2)
+    monkeypatch.setattr("mdf.study.writing.writer.BATCH_ROWS", 2)
 
     def add(people, seconds):
         rows = pl.DataFrame({"participant": list(people), "time": [1_522_137_600 + s for s in seconds]})

@@ -11,8 +11,8 @@ from polars.io.plugins import register_io_source
 
 from mdf._utils.batching import up_to
 from mdf._utils.errors import MdfError
-from mdf.study.journal import committed
-from mdf.study.manifest import Part, part_path
+from mdf.study.storage.journal import committed
+from mdf.study.storage.manifest import Part, part_path
 
 # A command reads in small pieces, and runs again if a commit comes between two. A user's own query cannot be
 # run again for them, so all but the largest are read in one piece.

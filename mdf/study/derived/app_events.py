@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from mdf._utils.units import MINUTE_MS
-from mdf.study.steps import STEP_ROWS
-from mdf.study.writer import Writer
+from mdf.study.derived.derivation import STEP_ROWS
+from mdf.study.writing.writer import Writer
 
 WINDOW_MS = 5 * MINUTE_MS
 JITTER_MS = 5_000  # lines on a 5-minute timer come a moment early as often as late

@@ -1,0 +1,1 @@
+"""Tables that mdf computes from other tables, and keeps up to date."""

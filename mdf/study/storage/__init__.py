@@ -1,0 +1,1 @@
+"""How a study lies on disk: its manifest, its Parquet files, and the journal that guards changes."""

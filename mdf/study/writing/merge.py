@@ -1,0 +1,112 @@
+"""Merging new rows into stored ones, keeping one copy of each."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from mdf.schema import TIME, Table
+from mdf.study.provenance import SOURCE, SourceSets
+
+
+class Merged(NamedTuple):
+    rows: pl.DataFrame  # the union, in stored order
+    is_changed: np.ndarray  # which of those rows are new, or have gained a source
+    gained: pl.Series  # which of the new rows the union gained
+
+
+def merge(
+    table: Table, stored: pl.DataFrame, new: pl.DataFrame, records: pl.Series, sets: SourceSets
+) -> Merged:
+    """Join `new` rows to `stored` ones. A row that both have is kept once, with the sources of both.
+
+    `records` tells which rows came in one line or file. Equal rows of one record are distinct things (two
+    cells of unknown id in one scan), so a row repeats another only if its record has no more of them.
+    """
+    rows = pl.concat([stored, new], rechunk=False) if stored.height else new
+    # Stored rows count as one record.
+    record = np.concatenate([np.full(stored.height, -1), records.to_numpy()])
+    order, same_key = _in_order(table, rows)
+    record = record[order]
+    clashes = np.flatnonzero(same_key[1:] & (record[1:] != record[:-1]))
+    is_kept, is_changed = np.ones(rows.height, bool), np.arange(rows.height) >= stored.height
+    if len(clashes):
+        # Only rows that share participant, time and device with another record need their values compared.
+        group = np.cumsum(~same_key)
+        at = np.isin(group, group[clashes], kind="table")
+        suspects = pl.DataFrame({"_row": order[at], "_group": group[at], "_record": record[at]})
+        repeats = _repeats(table, rows, suspects)
+        is_kept[repeats["_row"].to_numpy()] = False
+        sources = _with_sources_of_repeats(rows[SOURCE], repeats, sets)
+        is_changed |= (sources != rows[SOURCE]).to_numpy()
+        rows = rows.with_columns(sources)
+    order = order[is_kept[order]]
+    return Merged(_taken(rows, order), is_changed[order], pl.Series(is_kept[stored.height :]))
+
+
+def as_logged(table: Table) -> list[pl.Expr]:
+    """Expressions that blank the values which mdf worked out from another column."""
+    return [
+        pl.when(pl.col(column.resolved_from).is_null()).then(column.name).alias(column.name)
+        for column in table.columns
+        if column.resolved_from
+    ]
+
+
+def in_stored_order(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
+    return _taken(rows, _in_order(table, rows)[0])
+
+
+def _in_order(table: Table, rows: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """The stable order by participant, time and device, and where in it those are as in the row before."""
+    names = ("participant", table.time_column, "device")
+    keys = [_ranks(rows[name]) for name in names if name and name in table]
+    order = np.lexsort(keys[::-1]) if keys else np.arange(rows.height)
+    same_key = np.arange(rows.height) > 0
+    for key in (key[order] for key in keys):
+        same_key[1:] &= key[1:] == key[:-1]
+    return order, same_key
+
+
+def _ranks(column: pl.Series) -> np.ndarray:
+    """Integers that sort as the values do, nulls first. Rows come nearly in order, which numpy exploits."""
+    if column.dtype == TIME:
+        return column.to_physical().fill_null(np.iinfo(np.int64).min).to_numpy()
+    runs = column.cast(pl.String).rle().struct.unnest()
+    if runs.height == 1:
+        return np.zeros(len(column), np.uint8)
+    codes = runs["value"].cast(pl.Enum(runs["value"].unique().drop_nulls().sort())).to_physical()
+    ranks = (codes.cast(pl.UInt32) + 1).fill_null(0).shrink_dtype()
+    return np.repeat(ranks.to_numpy(), runs["len"].to_numpy())
+
+
+def _taken(rows: pl.DataFrame, order: np.ndarray) -> pl.DataFrame:
+    is_unmoved = len(order) == rows.height and (order[1:] > order[:-1]).all()
+    return rows if is_unmoved else rows[order]
+
+
+def _repeats(table: Table, rows: pl.DataFrame, suspects: pl.DataFrame) -> pl.DataFrame:
+    """Each `_row` that repeats an earlier one, and that `_original`."""
+    values = rows[suspects["_row"]].with_columns(as_logged(table)).select(table.names)
+    return (
+        suspects.with_columns(_values=values.hash_rows())
+        .with_columns(_copy=pl.int_range(pl.len()).over("_group", "_record", "_values"))
+        .select("_row", _original=pl.col("_row").first().over("_group", "_values", "_copy"))
+        .filter(pl.col("_row") != pl.col("_original"))
+    )
+
+
+def _with_sources_of_repeats(sources: pl.Series, repeats: pl.DataFrame, sets: SourceSets) -> pl.Series:
+    result = sources.to_numpy().copy()
+    additions = repeats.select("_original", added=sources.gather(repeats["_row"]))
+    additions = additions.filter(pl.col("added") != sources.gather(repeats["_original"]))
+    while additions.height:  # a row that several sources repeat gains one of them in each round
+        is_due = additions["_original"].is_first_distinct()
+        due, additions = additions.filter(is_due), additions.filter(~is_due)
+        at = due["_original"].to_numpy()
+        pairs = due.select("added", present=result[at])
+        distinct = pairs.unique()
+        united = [sets.union(present, added) for added, present in distinct.rows()]
+        distinct = distinct.with_columns(united=pl.Series(united, dtype=pl.Int64))
+        result[at] = pairs.join(distinct, on=pairs.columns, maintain_order="left")["united"].to_numpy()
+    return pl.Series(SOURCE, result)
