@@ -1,10 +1,13 @@
 """Running a function over groups of participants, here or on a dask.distributed cluster."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from mdf._utils.arguments import spelt
+from mdf._utils.batching import batches_of
 from mdf._utils.errors import MdfError
 from mdf._utils.extras import require
 
@@ -24,7 +27,7 @@ def connected(scheduler: str | None) -> Iterator[None]:
         client = distributed.Client(scheduler, timeout=WAIT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise MdfError(
-            f"No Dask scheduler answers at {scheduler}. Start one, or drop --scheduler."
+            f"No Dask scheduler answers at {scheduler}. Start one, or drop {spelt('--scheduler', 'scheduler=')}."
         ) from error
     with client:
         try:
@@ -47,13 +50,8 @@ def workers() -> int:
 
 def shared_out(groups: list[list[str]]) -> list[list[str]]:
     """Groups of participants, cut smaller if there are too few to keep every worker busy."""
-    pieces = -(-workers() // max(len(groups), 1))
-    sizes = [-(-len(group) // pieces) for group in groups]
-    return [
-        g[start : start + size]
-        for g, size in zip(groups, sizes, strict=True)
-        for start in range(0, len(g), size)
-    ]
+    tasks_per_group = math.ceil(workers() / max(len(groups), 1))
+    return [batch for group in groups for batch in batches_of(group, math.ceil(len(group) / tasks_per_group))]
 
 
 def run_all(function: Callable[..., Result], calls: Sequence[tuple[Any, ...]]) -> list[Result]:

@@ -1,1 +1,1 @@
-"""`mdf run`: a TOML recipe of steps, of which only what changed is run again."""
+"""Running many steps in one go: a TOML recipe with `mdf run`, and a made-up study with `mdf demo`."""

@@ -13,15 +13,17 @@ from mdf._utils.names import counted
 from mdf.features.compute import feature_batches
 from mdf.features.pieces import write_pieces
 
+SUPPLIED_BY_THE_RUN = ("study", "data", "out", "scheduler", "confirm")
+
 
 @dataclass(frozen=True)
-class Job:
-    """One step's run. Its files are named `stem` plus a suffix; `earlier` has what previous steps wrote."""
+class StepJob:
+    """All that one step needs in order to run."""
 
     study: Path
-    stem: Path
+    stem: Path  # its files are named by adding a suffix to this
     settings: dict[str, Any]
-    earlier: dict[str, list[Path]]
+    earlier: dict[str, list[Path]]  # the files that earlier steps wrote, by their `do`
 
     def file(self, suffix: str) -> Path:
         return self.stem.with_name(self.stem.name + suffix)
@@ -32,52 +34,60 @@ Outcome = tuple[object, list[Path]]  # what to print, and the files written
 
 @dataclass(frozen=True)
 class Action:
-    function: str
-    perform: Callable[[Job], Outcome]
+    """What a step can `do`."""
+
+    function: str  # its name in `mdf`
+    perform: Callable[[StepJob], Outcome]
     files: tuple[str, ...] = ()  # the keys that name input files
     changes_study: bool = False
-    supplied: tuple[str, ...] = ()  # parameters that the run fills in, beside `study` and `out`
+    supplied: tuple[str, ...] = ()  # further parameters that a recipe cannot set
 
     @property
     def parameters(self) -> dict[str, inspect.Parameter]:
+        """The parameters that a recipe can set."""
         declared = inspect.signature(getattr(mdf, self.function)).parameters
-        return {
-            name: p
-            for name, p in declared.items()
-            if name not in ("study", "out", "scheduler", *self.supplied)
-        }
+        supplied = (*SUPPLIED_BY_THE_RUN, *self.supplied)
+        return {name: parameter for name, parameter in declared.items() if name not in supplied}
 
 
-def _features(job: Job) -> Outcome:
+def _features(job: StepJob) -> Outcome:
     out = job.file(".csv")
     rows, _ = write_pieces(feature_batches(job.study, **job.settings), out, mdf.open(job.study).clock())
     return f"{counted(rows, 'row')}.", [out]
 
 
-def _graph(job: Job) -> Outcome:
+def _graph(job: StepJob) -> Outcome:
     out = job.file(".graphml")
     return mdf.graph(job.study, out=out, **job.settings), [out]
 
 
-def _bench(job: Job) -> Outcome:
+def _bench(job: StepJob) -> Outcome:
     files = [job.file(suffix) for suffix in (".json", ".md", ".tex", ".png")]
     return mdf.bench(study=job.study, out=files, **job.settings), files
 
 
-def _train(job: Job) -> Outcome:
+def _train(job: StepJob) -> Outcome:
     out, notes = job.file(".mdf"), list[str]()
     model = mdf.train(study=job.study, out=out, say=notes.append, **job.settings)
     return "\n".join([f"Trained {model.name}.", *notes]), [out]
 
 
-def _report(job: Job) -> Outcome:
-    out, scores = job.file(".html"), [path for path in job.earlier.get("bench", []) if path.suffix == ".json"]
+def _report(job: StepJob) -> Outcome:
+    out = job.file(".html")
+    scores = [path for path in job.earlier.get("bench", []) if path.suffix == ".json"]
     return mdf.write_report(job.study, out, scores=scores, **job.settings), [out]
 
 
-def _audit(job: Job) -> Outcome:
-    release, out = job.earlier.get("release", [None])[-1], job.file(".json")
-    result = mdf.audit(release or job.study, study=release and job.study, **job.settings)
+def _release(job: StepJob) -> Outcome:
+    return mdf.release(job.study, job.stem, **job.settings), [job.stem]
+
+
+def _audit(job: StepJob) -> Outcome:
+    out = job.file(".json")
+    if releases := job.earlier.get("release"):
+        result = mdf.audit(releases[-1], study=job.study, **job.settings)
+    else:
+        result = mdf.audit(job.study, **job.settings)
     out.write_text(json.dumps(result.to_dict(), indent=1), "utf-8", newline="\n")
     if not result.passed:
         raise MdfError(str(result))
@@ -85,7 +95,9 @@ def _audit(job: Job) -> Outcome:
 
 
 def _on_study(function: str, *files: str) -> Action:
-    def perform(job: Job) -> Outcome:
+    """An action that adds to the study, and writes no file of results."""
+
+    def perform(job: StepJob) -> Outcome:
         return getattr(mdf, function)(study=job.study, **job.settings), []
 
     return Action(function, perform, files, changes_study=True)
@@ -95,16 +107,11 @@ ACTIONS = {
     "ingest": _on_study("ingest", "sources", "roster", "config", "key"),
     "import": _on_study("import_table", "source", "key"),
     "places": _on_study("find_places", "pois", "zones", "homes", "poi_tags"),
-    "features": Action("compute_features", _features, supplied=("custom", "timezone")),
-    "graph": Action("graph", _graph, supplied=("timezone",)),
+    "features": Action("compute_features", _features, supplied=("custom", "timezone", "columns")),
+    "graph": Action("graph", _graph, supplied=("timezone", "columns")),
     "bench": Action("bench", _bench, supplied=("predictions",)),
     "train": Action("train", _train, supplied=("say",)),
     "report": Action("write_report", _report, supplied=("scores",)),
-    "release": Action(
-        "release",
-        lambda job: (mdf.release(job.study, job.stem, **job.settings), [job.stem]),
-        ("policy", "mapping"),
-        changes_study=True,  # it finds places if there are none
-    ),
+    "release": Action("release", _release, ("policy", "mapping"), changes_study=True),  # it may find places
     "audit": Action("audit", _audit, supplied=("folder",)),
 }

@@ -1,24 +1,48 @@
-"""`mdf demo`: the whole path, on a made-up study."""
+"""`mdf demo`: every step of mdf, run on a made-up study."""
 
 from collections.abc import Callable
 from pathlib import Path
 
 import mdf
+from mdf._utils.arguments import checks_types
 from mdf._utils.errors import MdfError
 from mdf._utils.files import PathLike, delete, is_empty
 from mdf.study.output import write_frame
 from mdf.tasks.registry import TASKS
 
-MARKER = ".mdf-demo"
+MARKER = ".mdf-demo"  # a file that shows that a folder may be overwritten
 # To keep the demo short.
 OPTIONS = {"context": {"most_minutes": 10_000}, "apps": {"slot_minutes": 30, "steps": 150}}
 OUTPUTS = ("raw", "study")
 
 
+@checks_types
 def demo(folder: PathLike = "mdf-demo", *, say: Callable[[str], None] = print) -> Path:
-    """Simulate a study in `folder` and take it through each step. Returns the report.
+    """Simulate a small study, and take it through every step from ingest to the report.
 
-    An earlier demo in that folder is replaced.
+    Args:
+        folder: A new or empty folder for the uploads, the study and the results. An earlier demo in it is
+            replaced.
+        say: Is called with the command for each step, and then with its result.
+
+    Returns:
+        The path of the report, a web page.
+
+    Example:
+        >>> report = mdf.demo("demo")
+        == mdf simulate ...
+        == mdf ingest ...
+        == mdf places ...
+        == mdf features ...
+        links, protocol ...mrr...
+        context, protocol ...
+        pcars, protocol ...
+        apps, protocol ...
+        == mdf report ...
+        >>> "deepapp" in report.read_text("utf-8")
+        True
+        >>> len(mdf.open("demo/study").participants)
+        8
     """
     folder = _prepare(Path(folder))
     study, report = folder / "study", folder / "report.html"

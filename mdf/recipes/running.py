@@ -1,4 +1,4 @@
-"""Running a recipe, and keeping its record."""
+"""`mdf run`: running a recipe, and keeping a record of how each result was made."""
 
 import hashlib
 import json
@@ -13,24 +13,33 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from mdf._utils import cluster
+from mdf._utils.arguments import checks_types, spelt
 from mdf._utils.errors import MdfError
 from mdf._utils.extras import versions
 from mdf._utils.files import PathLike, checksum, delete, is_clutter, is_within, replacing
-from mdf.recipes.actions import Job
-from mdf.recipes.recipe import Recipe, Step, read_recipe
+from mdf.recipes.actions import StepJob
+from mdf.recipes.recipe import Recipe, RecipeStep, read_recipe
 from mdf.study.manifest import MANIFEST, Manifest
 
 RECORD = "record.json"
+SECRET_FILES = ("key", "mapping")  # the record holds no digest of these
+READS_RESULTS_OF = {"report": "bench", "audit": "release"}
 
 
 @dataclass(frozen=True)
-class Run:
-    """Each step's status (`ran`, `unchanged` or `skipped`), and the folder of results."""
+class RecipeRun:
+    """What `mdf.run` did.
+
+    Attributes:
+        out: The folder of results.
+        statuses: For each step's name, "ran", "unchanged" or "skipped".
+    """
 
     out: Path
     statuses: dict[str, str]
 
 
+@checks_types
 def run(
     recipe: PathLike,
     *,
@@ -40,100 +49,131 @@ def run(
     force: bool = False,
     scheduler: str | None = None,
     say: Callable[[str], None] = lambda text: None,
-) -> Run:
-    """Run a TOML recipe, or a built-in one by name. `settings` maps "step.key" to a value to use instead.
+) -> RecipeRun:
+    """Run the steps of a recipe, and skip those that have not changed since the last run.
 
-    A step runs again only if its settings, its files, the study, the library versions or its results have
-    changed, or with `force`. `say` is told what happens.
+    A step runs again if its settings, its files, the study, the libraries' versions or its results have
+    changed. `record.json`, among the results, says how each was made.
+
+    Args:
+        recipe: A TOML file, or one of "mdf-paper", "deepapp", "nightly" and "release".
+        study: The study folder, in place of the recipe's.
+        out: The folder for results, in place of the recipe's.
+        settings: Values in place of the recipe's, as in `{"features.segment": "week"}`.
+        force: Whether to run every step, changed or not.
+        scheduler: The address of a Dask scheduler over which to share the work.
+        say: Is called with each line of progress. Give `print` to see them.
+
+    Returns:
+        The folder of results as `out`, and each step's status in `statuses`.
+
+    Example:
+        >>> from pathlib import Path
+        >>> _ = Path("recipe.toml").write_text('step = [{ do = "features", sensors = "screen" }]')
+        >>> mdf.run("recipe.toml", study="study").statuses
+        {'features': 'ran'}
+        >>> mdf.run("recipe.toml", study="study").statuses
+        {'features': 'unchanged'}
     """
-    plan = read_recipe(recipe, study, out, settings or {})
-    if is_within(plan.out, plan.study):
-        raise MdfError(f"The results folder {plan.out} lies in the study. Name another with --out.")
-    plan.out.mkdir(parents=True, exist_ok=True)
+    checked = read_recipe(recipe, study, out, settings or {})
+    if is_within(checked.out, checked.study):
+        raise MdfError(
+            f"The results folder {checked.out} lies in the study. Name another with {spelt('--out', 'out=')}."
+        )
+    checked.out.mkdir(parents=True, exist_ok=True)
     try:
-        with FileLock(plan.out / ".lock", timeout=0), cluster.connected(scheduler):
-            return _run_steps(plan, force, say)
+        with FileLock(checked.out / ".lock", timeout=0), cluster.connected(scheduler):
+            return _run_steps(checked, force, say)
     except Timeout:
-        raise MdfError(f"Another run is writing to {plan.out}. Try again when it is done.") from None
+        raise MdfError(f"Another run is writing to {checked.out}. Try again when it is done.") from None
 
 
-def _run_steps(plan: Recipe, force: bool, say: Callable[[str], None]) -> Run:
-    steps = _recorded_steps(plan.out / RECORD)
-    steps = {step.name: steps[step.name] for step in plan.steps if step.name in steps}
+def _run_steps(recipe: Recipe, force: bool, say: Callable[[str], None]) -> RecipeRun:
+    recorded = _read_record(recipe.out / RECORD)
+    record = {step.name: recorded[step.name] for step in recipe.steps if step.name in recorded}
     libraries = versions() | {"python": platform.python_version()}
     earlier: dict[str, list[Path]] = {}
     statuses = {}
-    for step in plan.steps:
-        basis = _plain(
-            {"do": step.do, "settings": step.settings, "versions": libraries, **_inputs(plan, step, earlier)}
+    for step in recipe.steps:
+        inputs = _as_json(
+            {
+                "do": step.do,
+                "settings": step.settings,
+                "versions": libraries,
+                "files": {str(path): _digest(path) for path in _input_files(step, earlier)},
+                "study": _study_state(recipe.study, step),
+            }
         )
-        before = steps.pop(step.name, {})
-        if not force and _still_holds(plan, step, before, basis):
-            steps[step.name], statuses[step.name] = before, "unchanged"
+        last_time = record.pop(step.name, {})
+        if not force and _is_unchanged(recipe, last_time, inputs):
+            record[step.name], statuses[step.name] = last_time, "unchanged"
             say(f"== {step.name}: unchanged")
         else:
             say(f"== {step.name}")
-            _save(plan, steps)  # so that a failure leaves no record that the step is done
-            steps[step.name] = _perform(plan, step, basis, earlier, say)
-            statuses[step.name] = "skipped" if "skipped" in steps[step.name] else "ran"
+            _write_record(recipe, record)  # so that a failure leaves no record that the step is done
+            record[step.name] = _perform(recipe, step, inputs, earlier, say)
+            statuses[step.name] = "skipped" if "skipped" in record[step.name] else "ran"
             if statuses[step.name] == "skipped":
-                _remove_outdated(plan, before.get("outputs", {}))
-            _save(plan, steps)
-        if outputs := [plan.out / name for name in steps[step.name]["outputs"]]:
+                _remove_outdated(recipe, last_time.get("outputs", {}))
+            _write_record(recipe, record)
+        if outputs := [recipe.out / name for name in record[step.name]["outputs"]]:
             earlier.setdefault(step.do, []).extend(outputs)
-    return Run(plan.out, statuses)
+    return RecipeRun(recipe.out, statuses)
 
 
 def _perform(
-    plan: Recipe,
-    step: Step,
-    basis: dict[str, Any],
+    recipe: Recipe,
+    step: RecipeStep,
+    inputs: dict[str, Any],
     earlier: dict[str, list[Path]],
     say: Callable[[str], None],
 ) -> dict[str, Any]:
-    entry = basis | {"started": datetime.now(UTC).isoformat(timespec="seconds")}
+    """Run one step, and return its entry for the record."""
+    entry = inputs | {"started": datetime.now(UTC).isoformat(timespec="seconds")}
     started = time.perf_counter()
     try:
-        result, files = step.action.perform(Job(plan.study, plan.out / step.name, step.settings, earlier))
+        result, files = step.action.perform(
+            StepJob(recipe.study, recipe.out / step.name, step.settings, earlier)
+        )
     except MdfError as error:
         if not step.optional:
             raise MdfError(f"The step {step.name!r} failed. {error}") from error
         result, files, entry["skipped"] = f"Skipped: {error}", [], str(error)
     say(str(result))
     if step.action.changes_study:
-        entry["study"] = _plain(_study_state(plan.study, step))
+        entry["study"] = _as_json(_study_state(recipe.study, step))
     return entry | {
         "seconds": round(time.perf_counter() - started, 2),
         "outputs": {f.name: _digest(f) for f in files},
     }
 
 
-def _remove_outdated(plan: Recipe, outputs: dict[str, str]) -> None:
-    """Left in place, an earlier run's files would pass for this one's. Those that the user changed stay."""
-    for file in plan.out.iterdir():
+def _remove_outdated(recipe: Recipe, outputs: dict[str, str]) -> None:
+    """Delete an earlier run's results, which would pass for this one's, unless the user has edited them."""
+    for file in recipe.out.iterdir():
         if file.name in outputs and file.is_file() and checksum(file) == outputs[file.name]:
             delete(file)
 
 
-def _still_holds(plan: Recipe, step: Step, before: dict[str, Any], basis: dict[str, Any]) -> bool:
-    if "skipped" in before or any(before.get(key) != value for key, value in basis.items()):
+def _is_unchanged(recipe: Recipe, entry: dict[str, Any], inputs: dict[str, Any]) -> bool:
+    """Whether a step's entry in the record has these inputs, and its results are still as it wrote them."""
+    if "skipped" in entry or any(entry.get(key) != value for key, value in inputs.items()):
         return False
-    return all(_digest(plan.out / name) == digest for name, digest in before["outputs"].items())
+    return all(_digest(recipe.out / name) == digest for name, digest in entry["outputs"].items())
 
 
-def _inputs(plan: Recipe, step: Step, earlier: dict[str, list[Path]]) -> dict[str, Any]:
-    named = [step.settings.get(key) for key in step.action.files if key not in ("key", "mapping")]
-    files = [
-        path
-        for value in named
-        for path in (value if isinstance(value, list) else [value])
-        if isinstance(path, Path)
-    ]
-    files += earlier.get({"report": "bench", "audit": "release"}.get(step.do, ""), [])
-    return {"files": {str(path): _digest(path) for path in files}, "study": _study_state(plan.study, step)}
+def _input_files(step: RecipeStep, earlier: dict[str, list[Path]]) -> list[Path]:
+    files = []
+    for key in step.action.files:
+        if key not in SECRET_FILES:
+            value = step.settings.get(key)
+            files += [
+                path for path in (value if isinstance(value, list) else [value]) if isinstance(path, Path)
+            ]
+    return files + earlier.get(READS_RESULTS_OF.get(step.do, ""), [])
 
 
-def _study_state(folder: Path, step: Step) -> dict[str, Any]:
+def _study_state(folder: Path, step: RecipeStep) -> dict[str, Any]:
     """What of the study a step depends on. Derived tables follow from their sources and settings."""
     if not (folder / MANIFEST).exists():
         return {}
@@ -157,30 +197,30 @@ def _digest(path: Path) -> str | None:
         return checksum(path)
     if not path.is_dir():
         return None
-    files = (
-        (file, file.stat())
-        for file in sorted(path.rglob("[!.]*"))
-        if file.is_file() and not is_clutter(file.name)
-    )
-    return hashlib.sha256(ascii([(str(f), s.st_size, s.st_mtime_ns) for f, s in files]).encode()).hexdigest()
+    listing = []
+    for file in sorted(path.rglob("[!.]*")):
+        if file.is_file() and not is_clutter(file.name):
+            status = file.stat()
+            listing.append((str(file), status.st_size, status.st_mtime_ns))
+    return hashlib.sha256(ascii(listing).encode()).hexdigest()
 
 
-def _plain(value: Any) -> Any:
+def _as_json(value: Any) -> Any:
     return json.loads(json.dumps(value, default=str))
 
 
-def _recorded_steps(path: Path) -> dict[str, Any]:
+def _read_record(path: Path) -> dict[str, Any]:
     try:
         steps = dict(json.loads(path.read_bytes())["steps"]) if path.exists() else {}
-        return {name: _plain(entry | {"outputs": {**entry["outputs"]}}) for name, entry in steps.items()}
+        return {name: _as_json(entry | {"outputs": {**entry["outputs"]}}) for name, entry in steps.items()}
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise MdfError(
-            f"{path} is not the record of a run. Delete it, or name another folder with --out."
+            f"{path} is not the record of a run. Delete it, or name another folder with {spelt('--out', 'out=')}."
         ) from error
 
 
-def _save(plan: Recipe, steps: dict[str, Any]) -> None:
-    with replacing(plan.out / RECORD) as scratch:
+def _write_record(recipe: Recipe, steps: dict[str, Any]) -> None:
+    with replacing(recipe.out / RECORD) as scratch:
         scratch.write_text(
-            json.dumps({"recipe": str(plan.source), "steps": steps}, indent=1), "utf-8", newline="\n"
+            json.dumps({"recipe": str(recipe.source), "steps": steps}, indent=1), "utf-8", newline="\n"
         )

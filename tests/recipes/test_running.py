@@ -1,6 +1,7 @@
 import hashlib
 import json
 import shutil
+from datetime import date
 
 import polars as pl
 import pytest
@@ -79,10 +80,15 @@ def test_the_record_says_how_each_result_was_made(recipe, cli, tmp_path):
         ("seed", "sed", "'sed'. Did you mean 'seed'?"),
         ('"features"', '"feature"', "Did you mean 'features'?"),
         ('task = "pcars"', "", "needs the key 'task'"),
-        ('"Europe/Rome"', "1", "timezone takes text"),
+        ('"Europe/Rome"', "1", "timezone cannot be 1. It takes text in quotes."),
         ('task = "pcars"', 'name = "../x"', "cannot name a step"),
-        ('["frequent"]', "[1]", "models takes text in quotes"),
-        ('sources = ["uploads"]', 'sources = "a"\ncolumns = { time = 1 }', "columns takes a table"),
+        ('["frequent"]', "[1]", "models cannot be [1]. It takes text in quotes or a list of texts."),
+        ('sources = ["uploads"]', 'sources = "a"\ncolumns = { time = 1 }', "It takes a table, such as"),
+        ("= 7", "= true", "seed cannot be True. It takes a whole number."),
+        ("optional = true", 'optional = "yes"', "It takes true or false."),
+        ("optional = true", "optinal = true", "Did you mean 'optional'?"),
+        ("optional = true", 'radius = "50"', "The step 'places' has a mistake. The key radius cannot"),
+        ("sensors =", "data =", "no key of the step 'features' called 'data'"),
         ("= 7", "7", "line 2"),
     ],
 )
@@ -112,6 +118,22 @@ def test_a_release_that_found_the_places_itself_is_not_made_twice(make_study, tm
     (tmp_path / "recipe.toml").write_text('[[step]]\ndo = "release"')
     study = make_study(location=fixes).path
     assert [ran(tmp_path / "recipe.toml", study=study) for _ in range(2)] == [["release"], []]
+
+
+def test_each_kind_of_value_reaches_its_function_as_it_was_written(tmp_path):
+    (tmp_path / "recipe.toml").write_text(
+        """step = [
+            { do = "import", table = "labels", source = "a.csv", ignore = "note", on_conflict = "add" },
+            { do = "places", pois = "p.csv", homes = "h.csv", radius = 80, forget = ["zones"] },
+            { do = "features", segment = ["day", "1h"], logging = { wifi = "timer" }, min_coverage = 0.5 },
+            { do = "graph", kind = "physical", start = 2024-03-01, end = "2024-04-01", top_apps = 3 },
+            { do = "train", task = "links", options = { ablation = true } },
+            { do = "release", policy = { seed = 1 } },
+        ]"""
+    )
+    steps = {step.do: step.settings for step in read_recipe(tmp_path / "recipe.toml", None, None, {}).steps}
+    assert steps["import"]["source"] == tmp_path / "a.csv" and repr(steps["places"]["radius"]) == "80"
+    assert steps["graph"]["start"] == date(2024, 3, 1) and steps["release"] == {"policy": {"seed": 1}}
 
 
 def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
