@@ -8,6 +8,7 @@ STUDY holds the app uses for the comparison, under its default protocol. Default
 import argparse
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import measure
@@ -15,7 +16,7 @@ import numpy as np
 import polars as pl
 
 import mdf
-from mdf.tasks.pcars.data import Options
+from mdf.tasks.pcars.data.inputs import Options
 from mdf.tasks.pcars.task import TASK
 
 ROWS, USERS, APPS = 96_203, 957, 4_082
@@ -47,23 +48,22 @@ def frappe_like(seed: int = 0) -> pl.DataFrame:
 
 def compare(study: Path) -> None:
     """Training alone is timed, on the same uses, after the imports and mdf's compiled kernels are ready."""
-    from mdf.tasks.pcars.network import PaperNetwork
-    from mdf.tasks.pcars.ranker import Ranker
+    from mdf.tasks.pcars.models.network import SampleNetwork
+    from mdf.tasks.pcars.models.ranker import Ranker
 
-    trial, seconds = TASK.prepare(mdf.open(study), None, 0, Options()), {}
-    for name, kind in (("lightgbm", Ranker), ("network", PaperNetwork)):
+    experiment, seconds = TASK.prepare(mdf.open(study), None, 0, Options()), {}
+    for name, kind in (("lightgbm", Ranker), ("network", SampleNetwork)):
 
         class Timed(kind):
-            @classmethod
-            def fit(cls, train, *settings, name=name, kind=kind):
+            def fit(self, data, name=name, kind=kind):
                 if kind is Ranker:
-                    kind.fit(train[:100], *settings)
+                    kind().fit(replace(data, uses=data.uses[:100]))
                 started = time.perf_counter()
-                model = kind.fit(train, *settings)
+                super().fit(data)
                 seconds[name] = time.perf_counter() - started
-                return model
+                return self
 
-        mrr = trial.evaluate(Timed).estimate.metrics["mrr"]
+        mrr = experiment.evaluate(Timed).estimate.metrics["mrr"]
         print(f"{name:9} trains in {seconds[name]:6.1f} s, MRR {mrr:.3f}", flush=True)
     print(f"lightgbm trains {seconds['network'] / seconds['lightgbm']:.1f} times faster (target: 5)")
 

@@ -1,1 +1,6 @@
-"""Pervasive context-aware recommendation: which app will someone open now?"""
+"""Context-aware app recommendation (P-CARS): which app will someone open now?"""
+
+import lazy_loader
+
+# The public names are listed in __init__.pyi, and imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -54,5 +54,5 @@ def export(predictor: Any, random: np.random.Generator) -> Plan:
     }
     choices = [of_apps, of_categories, *[of_values] * len(vocabulary.contexts)]
     samples = np.column_stack([random.choice(codes, SAMPLES) for codes in choices])
-    expected = model.chances(np.insert(samples, 2, 0, axis=1))[:, None]
+    expected = model.probabilities(np.insert(samples, 2, 0, axis=1))[:, None]
     return Plan(graph, definition, {"codes": samples}, {"score": expected})

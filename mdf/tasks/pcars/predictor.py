@@ -19,10 +19,10 @@ from mdf.readers.matching import listed
 from mdf.schema import TABLES
 from mdf.study.study import Study
 from mdf.tasks.app_studies import clock_of, key_of
-from mdf.tasks.pcars.data import EVENTS, as_text, as_value, samples_in, uses_in, with_categories
-from mdf.tasks.pcars.recommender import Recommender, Uses, blocks
-from mdf.tasks.pcars.situations import KEYS, SOURCES, situations
-from mdf.tasks.pcars.vocabulary import Vocabulary
+from mdf.tasks.pcars.data.inputs import Recommender, Uses, cached_batches, score_batches
+from mdf.tasks.pcars.data.rows import EVENTS, as_text, as_value, samples_in, uses_in, with_categories
+from mdf.tasks.pcars.data.situations import KEYS, SOURCES, situations
+from mdf.tasks.pcars.data.vocabulary import Vocabulary
 from mdf.tasks.task import Predictions
 
 
@@ -38,7 +38,7 @@ class PredictOptions:
 
 
 @dataclass(frozen=True, eq=False)
-class AppPredictor:
+class AppRecommender:
     """A model with all that turns names and readings into its inputs."""
 
     model: Recommender
@@ -47,6 +47,11 @@ class AppPredictor:
     sources: list[str]  # of context, for a model of timed uses
     popularity: list[int]  # by app; settles ties
     study_key: str | None  # a participant's code names the same person in this study only
+
+    @property
+    def reads_places(self) -> bool:
+        """Whether the model takes the participant's place."""
+        return False
 
     def save(self, folder: Path) -> dict[str, Any]:
         refuse_coordinates(self.vocabulary.coordinates)
@@ -59,7 +64,8 @@ class AppPredictor:
         expect(len(self.popularity) == len(known.app_categories) == apps and min(self.popularity) >= 0)
         expect(-1 <= min(known.app_categories) <= max(known.app_categories) < len(known.categories))
         expect(set(self.sources) <= SOURCES.keys() and known.timed == (self.table == EVENTS))
-        self.model.check(len(known.participants), apps, len(known.contexts))
+        if hasattr(self.model, "check"):
+            self.model.check(len(known.participants), apps, len(known.contexts))
         # Someone from training, with a use behind them.
         uses = {"app": known.apps[:1]} | ({"time": [datetime(2024, 1, 1, tzinfo=UTC)]} if known.timed else {})
         readings = {EVENTS if known.timed else "app_samples": pl.DataFrame(uses)}
@@ -174,14 +180,11 @@ class AppPredictor:
         popularity = np.pad(self.popularity, (0, uses.app_count - len(self.popularity)))
         by_popularity = np.argsort(-popularity, kind="stable")
         apps, scores = [], []
-        for history, theirs in uses.by_participant(asked):
-            for block in self.model.scores(history, theirs):
-                values = np.broadcast_to(block.values, (block.uses, len(block.apps)))
-                for rows in blocks(np.arange(block.uses), uses.app_count):
-                    every = np.zeros((len(rows), uses.app_count))
-                    every[:, block.apps] = values[rows]
-                    apps.append(by_popularity[_highest(every.take(by_popularity, axis=1), top)])
-                    scores.append(np.take_along_axis(every, apps[-1], 1))
+        for count, answer in score_batches(self.model, uses, asked):
+            for rows in cached_batches(count, uses.app_count):
+                every = np.broadcast_to(answer, (count, uses.app_count))[rows]
+                apps.append(by_popularity[_highest(every.take(by_popularity, axis=1), top)])
+                scores.append(np.take_along_axis(every, apps[-1], 1).astype(np.float64))
         return np.concatenate(apps), np.concatenate(scores)
 
 

@@ -1,6 +1,6 @@
-"""The recommendation task's protocols, and scoring a model under them."""
+"""How the uses are split into training and test, and how a recommender is scored on them."""
 
-from dataclasses import asdict, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,30 +10,50 @@ from mdf._utils.errors import MdfError
 from mdf.study.study import Study
 from mdf.tasks.intervals import independent_units, pooled
 from mdf.tasks.metrics import auroc, mean_ranks, ranking_metrics
-from mdf.tasks.pcars.data import EVENTS, Options, read_rows, table_of
-from mdf.tasks.pcars.recommender import Recommender, Scores, Uses
-from mdf.tasks.pcars.samples import Classifier, lists_once, with_negatives
-from mdf.tasks.pcars.tally import Tally
-from mdf.tasks.pcars.vocabulary import Vocabulary
+from mdf.tasks.pcars.data.inputs import (
+    Options,
+    Recommender,
+    Samples,
+    TrainingSet,
+    Uses,
+    score_batches,
+    with_negatives,
+    without_context,
+)
+from mdf.tasks.pcars.data.rows import EVENTS, read_rows, table_of, uses_in
+from mdf.tasks.pcars.data.vocabulary import Vocabulary
+from mdf.tasks.pcars.models.baselines import Popular
+from mdf.tasks.pcars.models.counts import UseCounts
 from mdf.tasks.splits import Split, future_split, random_splits
-from mdf.tasks.task import Evaluation, Experiment
+from mdf.tasks.task import Evaluation, Experiment, ModelFactory
 
-LEAKS = {
+PROTOCOLS = {  # each with a note on what it leaks
     "future": "Each participant's last third of active days is tested. A model is fitted on everyone's "
     "training days, whatever their dates.",
     "holdout": "Leak: a random fifth of the uses is tested, so models train on the same and later days.",
     "paper": "Leak: a random fifth of the samples is tested, and a repeated use lies on both sides. "
     "Negatives are mostly apps that the participant never opens, so AUROC says little about ranking.",
 }
-RANKED = "Every app in the study is ranked for each test use, and ties count at their mean rank."
-DISTINCT = (
+RANKING_NOTE = "Every app in the study is ranked for each test use, and ties count at their mean rank."
+SUMMARY_NOTE = (
     "Leak: only {:,} of {:,} rows are repeats, so a model could rule out the apps that the participant's "
     "training rows have in the very same context. None of mdf's models does."
 )
-VARIANTS = "For tree and network, auroc is the paper's CARS, and auroc_base its BASE, which has no context."
+PAPER_NOTE = "For tree and network, auroc is the paper's CARS, and auroc_base its BASE, which has no context."
+UNTIMED_FOLDS = 5  # they stand in for days in the intervals of a table with no times
+
+
+@dataclass(frozen=True, eq=False)
+class _Unsplit:
+    """A study's uses before they are split: as named `rows`, and in the same order as a training set."""
+
+    rows: pl.DataFrame
+    data: TrainingSet
+    shown: list[str]  # the columns that name a row in the predictions
 
 
 def prepare(study: Study, protocol: str | None, seed: int, options: Options) -> Experiment:
+    """Read a study's uses and split them. The default protocol is `future`, or `holdout` with no times."""
     timed = table_of(study, options.table) == EVENTS
     protocol = protocol or ("future" if timed else "holdout")
     if protocol == "future" and not timed:
@@ -45,118 +65,129 @@ def prepare(study: Study, protocol: str | None, seed: int, options: Options) -> 
     vocabulary = Vocabulary.of(rows)
     rows, uses = vocabulary.encode(rows if timed or protocol == "paper" else rows.filter("used"))
     notes.append(f"Context: {', '.join(vocabulary.columns) or 'none'}.")
-    if not timed and protocol == "holdout":
-        counts = Tally.of(uses).count
-        notes += [DISTINCT.format(len(uses) - len(counts), len(uses))] if lists_once(counts) else []
+    if not timed and protocol == "holdout" and (counts := UseCounts.of(uses)).is_summary:
+        notes.append(SUMMARY_NOTE.format(counts.repeats, len(uses)))
+
     if protocol == "future":
         day = study.clock().local(rows).dt.date()
-    else:  # for intervals only
-        day = rows["_local"].dt.date() if timed else pl.int_range(rows.height, eager=True) % 5
-    rows = rows.with_columns(_day=day)
-    shown = ["participant", *(["time"] if timed else vocabulary.columns), "app"]
+    else:  # days serve the intervals only, so the study needs no time zone
+        day = rows["_local"].dt.date() if timed else pl.int_range(rows.height, eager=True) % UNTIMED_FOLDS
+    whole = _Unsplit(
+        rows.with_columns(_day=day),
+        TrainingSet(uses, seed, options, vocabulary.apps, vocabulary.values),
+        ["participant", *(["time"] if timed else vocabulary.columns), "app"],
+    )
     if protocol == "paper":
-        trial = _telling(rows, uses, vocabulary, shown, seed, options)
+        experiment = _classification(whole)
     elif protocol == "future":
-        split = future_split(rows.select("participant", day="_day"))
-        trial = _ranking(protocol, rows, uses, split, shown, seed, options)
+        experiment = _ranking(protocol, whole, future_split(whole.rows.select("participant", day="_day")))
     else:
-        trial = _ranking(protocol, rows, uses, random_splits(len(uses), 1, seed)[0], shown, seed, options)
-    sizes = {"participants": len(vocabulary.participants), "apps": uses.app_count} | trial.sizes
-    return replace(trial, sizes=sizes, notes=[LEAKS[protocol], *trial.notes, *notes])
+        experiment = _ranking(protocol, whole, random_splits(len(uses), 1, seed)[0])
+    sizes = {"participants": len(vocabulary.participants), "apps": uses.app_count} | experiment.sizes
+    return replace(experiment, sizes=sizes, notes=[PROTOCOLS[protocol], *experiment.notes, *notes])
 
 
-def fitted(kind: Any, train: Uses, seed: int, options: Options) -> Recommender:
-    return kind.fit(train, seed, options.search) if issubclass(kind, Classifier) else kind.fit(train, seed)
+def held_out(study: Study, seed: int) -> tuple[str, pl.DataFrame]:
+    """What the default protocol tests: each participant's first test day or, with no times, the samples."""
+    if table_of(study, "") != EVENTS:
+        experiment = prepare(study, None, seed, Options())
+        return experiment.protocol, experiment.evaluate(Popular).predictions.drop("rank")
+    uses = uses_in(study)
+    days = uses.select("participant", day=study.clock().local(uses).dt.date()).unique()
+    tested = days[future_split(days).test]
+    return "future", tested.group_by("participant").agg(first_test_day=pl.min("day")).sort("participant")
 
 
-def ranks_of_used(
-    model: Recommender, uses: Uses, test: np.ndarray, apps: np.ndarray | None = None
-) -> np.ndarray:
-    """For each of the `test` rows, where the model ranks the app that was used, or `apps`, among all apps."""
-    ranks, wanted = [], uses.app[test] if apps is None else apps
-    for history, asked in uses.by_participant(test):
-        for block in model.scores(history, asked):
-            chosen = _scores_of(wanted[: block.uses], block)
-            ranks.append(mean_ranks(block.values, chosen, uses.app_count - len(block.apps)))
-            wanted = wanted[block.uses :]
-    return np.concatenate(ranks)
+def _ranking(protocol: str, whole: _Unsplit, split: Split) -> Experiment:
+    """Rank every app for each test use."""
+    uses, tested = whole.data.uses, whole.rows[split.test]
+    intervals_over, units = _interval_units(tested, uses.timed)
+    ordered, asked = (uses, split.test) if uses.timed else _test_rows_last(uses, split)
 
-
-def _ranking(
-    protocol: str, rows: pl.DataFrame, uses: Uses, split: Split, shown: list[str], seed: int, options: Options
-) -> Experiment:
-    tested = rows[split.test]
-    over, units = _units(tested, uses.timed)
-    posed, asked = (uses, split.test) if uses.timed else _posed(uses, split)
-
-    def evaluate(kind: Any) -> Evaluation:
-        model = fitted(kind, uses[split.train], seed, options)
-        ranks = ranks_of_used(model, posed, asked)
+    def evaluate(make_model: ModelFactory) -> Evaluation:
+        model = make_model().fit(replace(whole.data, uses=uses[split.train]))
+        ranks = _ranks(model, ordered, asked, ordered.app[asked])
         estimate = pooled(lambda kept: ranking_metrics(ranks[kept]), units)
-        return Evaluation(estimate, tested.select(shown).with_columns(rank=ranks), _details(model))
+        predictions = tested.select(whole.shown).with_columns(rank=ranks)
+        return Evaluation(estimate, predictions, getattr(model, "details", {}))
 
     sizes = {"training_uses": len(split.train), "test_uses": len(split.test)}
-    return Experiment(protocol, evaluate, over, sizes, [RANKED])
+    return Experiment(protocol, evaluate, intervals_over, sizes, [RANKING_NOTE])
 
 
-def _telling(
-    rows: pl.DataFrame, uses: Uses, vocabulary: Vocabulary, shown: list[str], seed: int, options: Options
-) -> Experiment:
-    """Section 5.3 of the paper. A model that ranks scores a sample by the rank of its app."""
-    if "used" in rows.columns and not rows["used"].all():
-        origin, samples, is_use = np.arange(len(uses)), uses, rows["used"].to_numpy()
+def _classification(whole: _Unsplit) -> Experiment:
+    """Tell uses from negative samples, as in section 5.3 of the paper.
+
+    A model with a method `score_samples` is fitted twice, with and without context. Any other model scores a
+    sample by the rank of its app.
+    """
+    uses, seed = whole.data.uses, whole.data.seed
+    if "used" in whole.rows.columns and not whole.rows["used"].all():  # the table has its own negatives
+        samples, is_use, source_rows = uses, whole.rows["used"].to_numpy(), np.arange(len(uses))
     else:
-        origin, samples, is_use = with_negatives(uses, seed)
+        (samples, is_use), source_rows = with_negatives(uses, seed)
     if is_use.all():
         raise MdfError("Every app was used in every context, so no negative can be drawn. Use `holdout`.")
     [split] = random_splits(len(samples), 1, seed)
-    learnt = split.train[is_use[split.train]]
-    if not len(learnt):
+    training_uses = split.train[is_use[split.train]]
+    if not len(training_uses):
         raise MdfError("No use is left to train on. Add data to the study.")
-    truth, apps = is_use[split.test], samples.app[split.test]
-    tested = rows[origin[split.test]].with_columns(app=pl.Series(vocabulary.apps)[apps], used=truth)
-    over, units = _units(tested, uses.timed)
-    posed, asked = (uses, origin[split.test]) if uses.timed else _posed(samples, Split(learnt, split.test))
 
-    def evaluate(kind: Any) -> Evaluation:
-        scores = {}
-        if issubclass(kind, Classifier):
-            for name, seen in (("auroc_base", samples.without_context()), ("auroc", samples)):
-                model = kind.fit_samples(seen[split.train], is_use[split.train], seed, options.search)
-                scores[name] = model.chances(model.fields(seen[split.test])).astype(float)
+    truth, apps = is_use[split.test], samples.app[split.test]
+    tested = whole.rows[source_rows[split.test]]
+    tested = tested.with_columns(app=pl.Series(whole.data.app_names)[apps], used=truth)
+    intervals_over, units = _interval_units(tested, uses.timed)
+    if uses.timed:
+        ordered, asked = uses, source_rows[split.test]
+    else:
+        ordered, asked = _test_rows_last(samples, Split(training_uses, split.test))
+
+    def fitted(make_model: ModelFactory, rows: Uses) -> Any:
+        with_labels = Samples(rows[split.train], is_use[split.train])
+        return make_model().fit(replace(whole.data, uses=rows[training_uses], samples=with_labels))
+
+    def evaluate(make_model: ModelFactory) -> Evaluation:
+        model = fitted(make_model, samples)
+        if hasattr(model, "score_samples"):
+            bare = without_context(samples)
+            scores = {
+                "auroc": model.score_samples(samples[split.test]).astype(float),
+                "auroc_base": fitted(make_model, bare).score_samples(bare[split.test]).astype(float),
+            }
         else:
-            model = kind.fit(samples[learnt], seed)
-            scores["auroc"] = -ranks_of_used(model, posed, asked, apps)
+            scores = {"auroc": -_ranks(model, ordered, asked, apps)}
         estimate = pooled(
-            lambda kept: {n: auroc(truth[kept], scores[n][kept]) for n in sorted(scores)}, units
+            lambda kept: {name: auroc(truth[kept], scores[name][kept]) for name in scores}, units
         )
-        found = {"score": scores["auroc"], "score_base": scores.get("auroc_base", pl.lit(None, pl.Float64))}
-        return Evaluation(estimate, tested.select(*shown, "used").with_columns(**found), _details(model))
+        predictions = tested.select(*whole.shown, "used").with_columns(
+            score=scores["auroc"], score_base=scores.get("auroc_base", pl.lit(None, pl.Float64))
+        )
+        return Evaluation(estimate, predictions, getattr(model, "details", {}))
 
     sizes = {"training_samples": len(split.train), "test_samples": len(split.test)}
-    return Experiment("paper", evaluate, over, sizes, [VARIANTS])
+    return Experiment("paper", evaluate, intervals_over, sizes, [PAPER_NOTE])
 
 
-def _posed(samples: Uses, split: Split) -> tuple[Uses, np.ndarray]:
-    """Rows with no times, the test rows put after the training rows, and where those now lie."""
+def _ranks(model: Recommender, uses: Uses, asked: np.ndarray, apps: np.ndarray) -> np.ndarray:
+    """For each of the rows `asked`, where the model ranks that row's entry of `apps` among all apps."""
+    ranks = []
+    for count, scores in score_batches(model, uses, asked):
+        wanted, apps = apps[:count], apps[count:]
+        own_scores = scores[wanted] if scores.ndim == 1 else scores[np.arange(count), wanted]
+        if np.isnan(own_scores).any():  # which no other score exceeds, so it would rank first
+            raise MdfError(f"{type(model).__name__}.predict returned NaN. Give every app a number.")
+        ranks.append(mean_ranks(scores, own_scores))
+    return np.concatenate(ranks)
+
+
+def _test_rows_last(samples: Uses, split: Split) -> tuple[Uses, np.ndarray]:
+    """Order rows with no times so that each participant's test rows come last, and say where those are."""
     rows = np.concatenate(split)
     order = np.argsort(samples.participant[rows], kind="stable")
-    is_asked = order >= len(split.train)
-    return replace(samples[rows[order]], time=is_asked.astype(np.int64)), np.flatnonzero(is_asked)
+    is_test = order >= len(split.train)
+    return replace(samples[rows[order]], time=is_test.astype(np.int64)), np.flatnonzero(is_test)
 
 
-def _units(tested: pl.DataFrame, timed: bool) -> tuple[str, np.ndarray]:
-    over, units = independent_units(tested.select("participant", day="_day"))
-    return ("folds" if over == "days" and not timed else over), units
-
-
-def _details(model: Any) -> dict[str, Any]:
-    return {"settings": asdict(model.settings)} if isinstance(model, Classifier) else {}
-
-
-def _scores_of(used: np.ndarray, block: Scores) -> np.ndarray:
-    if not len(block.apps):
-        return np.zeros(len(used))
-    column = block.apps.searchsorted(used).clip(max=len(block.apps) - 1)
-    values = np.broadcast_to(block.values, (len(used), len(block.apps)))
-    return np.where(block.apps[column] == used, values[np.arange(len(used)), column], 0)
+def _interval_units(tested: pl.DataFrame, timed: bool) -> tuple[str, np.ndarray]:
+    name, units = independent_units(tested.select("participant", day="_day"))
+    return ("folds" if name == "days" and not timed else name), units

@@ -1,22 +1,21 @@
 """The declaration of the pcars task."""
 
-from mdf.tasks.pcars.data import Options
+from mdf.tasks.pcars.data.inputs import Options
 from mdf.tasks.pcars.export import export
-from mdf.tasks.pcars.held_out import held_out
 from mdf.tasks.pcars.models import MODELS
 from mdf.tasks.pcars.predictor import PredictOptions
-from mdf.tasks.pcars.protocols import LEAKS, prepare
-from mdf.tasks.pcars.training import fit, load
+from mdf.tasks.pcars.protocols import PROTOCOLS, held_out, prepare
+from mdf.tasks.pcars.training import load, train
 from mdf.tasks.task import Task
 
 TASK = Task(
     prepare=prepare,
-    protocols=tuple(LEAKS),
+    protocols=tuple(PROTOCOLS),
     models=MODELS,
     slow=("fm", "tree", "network"),
     options=Options,
     held_out=held_out,
-    train=fit,
+    train=train,
     load=load,
     trainable=("lightgbm", *(name for name in MODELS if name != "lightgbm")),
     train_options=Options,

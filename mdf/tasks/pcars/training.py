@@ -1,4 +1,4 @@
-"""`mdf train pcars`."""
+"""Training a recommender on a whole study, and opening a saved one."""
 
 import pkgutil
 from pathlib import Path
@@ -10,39 +10,46 @@ from mdf.features.app_history import APP_FEATURES
 from mdf.models.coordinates import coordinate_columns, left_out, spells_coordinates
 from mdf.models.storage import OtherFeaturesError, typed, typed_fields
 from mdf.tasks.app_studies import key_of
-from mdf.tasks.pcars.data import EVENTS, read_rows, table_of
+from mdf.tasks.pcars.data.inputs import TrainingSet
+from mdf.tasks.pcars.data.rows import EVENTS, read_rows, table_of
+from mdf.tasks.pcars.data.situations import sources_of
+from mdf.tasks.pcars.data.vocabulary import NOT_CONTEXT, Vocabulary
 from mdf.tasks.pcars.models import MODELS
-from mdf.tasks.pcars.predictor import AppPredictor
-from mdf.tasks.pcars.protocols import fitted
-from mdf.tasks.pcars.situations import sources_of
-from mdf.tasks.pcars.vocabulary import FIXED, Vocabulary
+from mdf.tasks.pcars.predictor import AppRecommender
 from mdf.tasks.task import TrainingRun
 
 
-def fit(training: TrainingRun) -> AppPredictor:
-    study, options = training.study, training.options
+def train(run: TrainingRun) -> AppRecommender:
+    """Fit a model on all uses. Context columns that hold coordinates are left out."""
+    study, options = run.study, run.options
     table = table_of(study, options.table)
     rows, _ = read_rows(study, options)
-    rows = rows if table == EVENTS else rows.filter("used").with_columns(_asked=False)
-    context = [name for name in rows.columns if name not in FIXED]
-    named = coordinate_columns(study.schema(table))
-    if located := [name for name in context if name in named or spells_coordinates(rows[name])]:
-        training.say(left_out(located))
-        rows = rows.drop(located)
+    if table != EVENTS:
+        rows = rows.filter("used").with_columns(_asked=False)
+    context = [name for name in rows.columns if name not in NOT_CONTEXT]
+    declared = coordinate_columns(study.schema(table))
+    if coordinates := [name for name in context if name in declared or spells_coordinates(rows[name])]:
+        run.say(left_out(coordinates))
+        rows = rows.drop(coordinates)
+
     vocabulary = Vocabulary.of(rows)
     _, uses = vocabulary.encode(rows)
-    model = fitted(pkgutil.resolve_name(MODELS[training.model]), uses, training.seed, options)
+    make_model = pkgutil.resolve_name(MODELS[run.model])
+    model = make_model().fit(TrainingSet(uses, run.seed, options, vocabulary.apps, vocabulary.values))
     sources = sources_of(study) if table == EVENTS and options.context else []
     popularity = np.bincount(uses.app).tolist()
-    return AppPredictor(model, vocabulary, table, sources, popularity, key_of(study))
+    return AppRecommender(model, vocabulary, table, sources, popularity, key_of(study))
 
 
-def load(folder: Path, model: str, definition: dict[str, Any]) -> AppPredictor:
+def load(folder: Path, model: str, definition: dict[str, Any]) -> AppRecommender:
+    """Read back what `AppRecommender.save` wrote and returned."""
     if definition["history_features"] != list(APP_FEATURES):
         raise OtherFeaturesError
-    kinds = {"table": str, "sources": list[str], "popularity": list[int], "study_key": str | None}
-    return AppPredictor(
-        pkgutil.resolve_name(MODELS[model]).load(folder),
-        typed_fields(Vocabulary(**definition["vocabulary"])),
-        *(typed(definition[name], kind) for name, kind in kinds.items()),
+    return AppRecommender(
+        model=pkgutil.resolve_name(MODELS[model]).load(folder),
+        vocabulary=typed_fields(Vocabulary(**definition["vocabulary"])),
+        table=typed(definition["table"], str),
+        sources=typed(definition["sources"], list[str]),
+        popularity=typed(definition["popularity"], list[int]),
+        study_key=typed(definition["study_key"], str | None),
     )

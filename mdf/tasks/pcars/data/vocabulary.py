@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from mdf.models.coordinates import coordinate_names, spells_coordinates
-from mdf.tasks.pcars.recommender import Uses
-from mdf.tasks.pcars.situations import WHEREABOUTS, state
+from mdf.tasks.pcars.data.inputs import Uses
+from mdf.tasks.pcars.data.situations import WHEREABOUTS, state
 
-FIXED = ("participant", "time", "app", "used", "count", "category", "device")
+NOT_CONTEXT = ("participant", "time", "app", "used", "count", "category", "device")
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,9 @@ class Vocabulary:
 
     @classmethod
     def of(cls, rows: pl.DataFrame) -> "Vocabulary":
-        """Beside the `FIXED` columns, text is a context and numbers are readings, unless all are null."""
+        """Of the other columns, text is a context and numbers are readings, unless all are null."""
         timed = "time" in rows.columns
-        names = [s.name for s in rows if s.name not in FIXED and s.name[0] != "_" and s.count()]
+        names = [s.name for s in rows if s.name not in NOT_CONTEXT and s.name[0] != "_" and s.count()]
         whereabouts = [name for name in names if timed and name in WHEREABOUTS]
         contexts = [name for name in names if rows[name].dtype == pl.String and name not in whereabouts]
         readings = [name for name in names if rows[name].dtype != pl.String]

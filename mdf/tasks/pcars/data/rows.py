@@ -1,33 +1,19 @@
 """A study's app uses and their context, as named rows."""
 
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 import polars as pl
 
 from mdf._utils.errors import MdfError, unknown
-from mdf._utils.options import NameList
 from mdf.features.app_categories import categorise, task_events
 from mdf.study.study import Study
 from mdf.tasks.app_studies import clock_of
-from mdf.tasks.pcars.situations import PAPER_CONTEXT, situations, sources_of
-from mdf.tasks.pcars.vocabulary import FIXED
+from mdf.tasks.pcars.data.inputs import Options
+from mdf.tasks.pcars.data.situations import PAPER_CONTEXT, situations, sources_of
+from mdf.tasks.pcars.data.vocabulary import NOT_CONTEXT
 
 EVENTS, SAMPLES = "app_events", "app_samples"
 MOST_LEVELS = 24  # numbers with more distinct values than this are readings, not codes
-MOST_TRIALS = 10_000
-
-
-@dataclass(frozen=True)
-class Options:
-    table: str = ""  # default: app_events or, if there are none, app_samples
-    context: bool = True  # false gives the paper's BASE variants
-    leave_out: NameList = ()  # context columns, with * as a wildcard
-    search: int = 0  # points of the paper's table 4 that the tree and the network try
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.search <= MOST_TRIALS:
-            raise MdfError(f"The option search takes a number of trials from 0 to {MOST_TRIALS}.")
 
 
 def table_of(study: Study, asked: str) -> str:
@@ -58,9 +44,9 @@ def read_rows(study: Study, options: Options, *, paper: bool = False) -> tuple[p
             )
     else:
         rows = samples_in(study, table)
-        rows = rows.with_columns(as_value(s) for s in rows if s.name not in FIXED and _holds_codes(s))
+        rows = rows.with_columns(as_value(s) for s in rows if s.name not in NOT_CONTEXT and _holds_codes(s))
     rows = with_categories(rows, study)
-    context = [name for name in rows.columns if name not in FIXED and name[0] != "_"]
+    context = [name for name in rows.columns if name not in NOT_CONTEXT and name[0] != "_"]
     for pattern in options.leave_out:
         if not (matching := [name for name in context if fnmatchcase(name, pattern.lower())]):
             raise unknown("context column", pattern, context)

@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import rankdata
 
 import mdf
-from mdf.tasks.pcars import recommender
+from mdf.tasks.pcars.data import inputs
 
 
 def ranks(result, model):
@@ -33,7 +33,7 @@ def test_ranks_by_hand(app_study):
 @pytest.mark.parametrize("protocol", ["future", "holdout"])
 @pytest.mark.parametrize("cells", [1, 100, 2**18])
 def test_baselines_equal_a_plain_replay(app_study, monkeypatch, protocol, cells):
-    monkeypatch.setattr(recommender, "BLOCK_CELLS", cells)
+    monkeypatch.setattr(inputs, "BATCH_CELLS", cells)
     uses = [*random_uses(0), ("newcomer", 5, "app01"), ("newcomer", 6, "app01")]
     result = mdf.bench("pcars", app_study(uses), protocol=protocol, models="popular,frequent,recent")
     hours = (pl.col("time").dt.day() - 4).cast(int) * 24 + pl.col("time").dt.hour()

@@ -9,10 +9,10 @@ import polars as pl
 import pytest
 
 import mdf
-from mdf.tasks.pcars.data import Options, read_rows
-from mdf.tasks.pcars.samples import with_negatives
+from mdf.tasks.pcars.data.inputs import Options, with_negatives
+from mdf.tasks.pcars.data.rows import read_rows
+from mdf.tasks.pcars.data.vocabulary import Vocabulary
 from mdf.tasks.pcars.task import TASK
-from mdf.tasks.pcars.vocabulary import Vocabulary
 
 START, MINUTE = datetime(2024, 3, 4, tzinfo=UTC), timedelta(minutes=1)
 APP_AT, LATITUDE = {"home": "com.whatsapp", "work": "mail"}, {"home": 45.0, "work": 45.1}
@@ -51,10 +51,10 @@ def sample_study(tmp_path):
 @pytest.fixture
 def small_network(monkeypatch):
     pytest.importorskip("jax")
-    from mdf.tasks.pcars.network import PaperNetwork
+    from mdf.tasks.pcars.models.network import SampleNetwork
 
-    quick = replace(PaperNetwork.DEFAULTS, hidden_units=32, learning_rate=0.02, dropout_rate=0.1)
-    monkeypatch.setattr(PaperNetwork, "DEFAULTS", quick)
+    quick = replace(SampleNetwork.DEFAULTS, hidden_units=32, learning_rate=0.02, dropout_rate=0.1)
+    monkeypatch.setattr(SampleNetwork, "DEFAULTS", quick)
 
 
 def first(predictions):
@@ -180,7 +180,7 @@ def test_negatives_are_as_many_unused_and_evenly_drawn(sample_study):
     rows = read_rows(mdf.open(sample_study), Options(leave_out=("city",)))[0].with_columns(_asked=False)
     uses = Vocabulary.of(rows).encode(rows)[1]
     uses = uses[np.repeat(np.arange(len(uses)), 20)]
-    _, drawn, is_use = with_negatives(uses, 0)
+    (drawn, is_use), _ = with_negatives(uses, 0)
     cells = pl.DataFrame({"who": drawn.participant, "when": drawn.context[:, 0], "app": drawn.app})
     assert is_use.sum() == (~is_use).sum() == len(uses)
     assert cells.filter(~is_use).join(cells.filter(is_use).unique(), on=cells.columns).is_empty()

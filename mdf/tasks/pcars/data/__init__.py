@@ -1,0 +1,1 @@
+"""From a study to the numbers that a recommender is given."""
