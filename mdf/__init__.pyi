@@ -6,6 +6,7 @@ from . import models as models
 from . import places as places
 from . import report as report
 from . import simulator as simulator
+from . import support as support
 from . import tasks as tasks
 from ._utils.errors import MdfError as MdfError
 from .features.compute import compute_features as compute_features

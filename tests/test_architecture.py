@@ -12,8 +12,8 @@ import mdf
 ROOT = Path(__file__).parents[1]
 # A package may import only from those before it.
 STAGES = """
-    _utils simulator schema study privacy readers loading places features graphs models deepapp conversion
-    tasks report publishing recipes cli __main__
+    _utils simulator schema study privacy readers loading inputs places derived features graphs models
+    deepapp conversion tasks report publishing recipes support programs cli __main__
 """.split()  # noqa: SIM905
 FILES = {
     ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): file
@@ -57,8 +57,7 @@ def imports():
 def test_imports_point_from_later_stages_to_earlier_ones(imports):
     def stage(module):
         package, _, rest = module.partition(".")
-        # The programs rest on all of mdf, and only the command line starts them.
-        return STAGES.index("cli" if package == "apps" else rest.partition(".")[0])
+        return STAGES.index("programs" if package == "apps" else rest.partition(".")[0])
 
     within = [(module, module_of(name)) for module, name in imports if "mdf" not in (module, module_of(name))]
     assert within

@@ -45,7 +45,7 @@ def test_parameters_and_results_are_documented(value):
     assert [gap for function in functions for gap in gaps_in_docstring(function)] == []
 
 
-@pytest.mark.parametrize("function", filter(inspect.isfunction, PUBLIC), ids=PUBLIC.get)
+@pytest.mark.parametrize("function", list(filter(inspect.isfunction, PUBLIC)), ids=PUBLIC.get)
 def test_every_function_has_an_example(function):
     assert ">>>" in function.__doc__
 

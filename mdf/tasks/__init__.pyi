@@ -1,3 +1,10 @@
+from . import apps as apps
+from . import context as context
+from . import links as links
+from . import pcars as pcars
+from .registry import TASKS as TASKS
+from .registry import task_named as task_named
 from .result import Benchmark as Benchmark
 from .task import Predictions as Predictions
+from .task import Task as Task
 from .training import TrainedModel as TrainedModel

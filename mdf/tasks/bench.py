@@ -1,4 +1,4 @@
-"""`mdf bench`: several models on one task, under the same splits."""
+"""Benchmarking several models on one task, under the same splits."""
 
 import os
 import pkgutil
@@ -6,8 +6,9 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from mdf._utils.arguments import checks_types
 from mdf._utils.errors import MdfError
-from mdf._utils.extras import MissingExtraError, loading_lightgbm
+from mdf._utils.extras import MissingExtraError
 from mdf._utils.files import PathLike
 from mdf._utils.names import names_in
 from mdf._utils.options import checked_seed, known, parse_options
@@ -20,7 +21,7 @@ from mdf.tasks.result import Benchmark, output_suffix
 from mdf.tasks.task import Task
 
 
-@loading_lightgbm()
+@checks_types
 @reads_study(outputs=("out", "predictions"))
 def bench(
     task: str,
@@ -33,11 +34,26 @@ def bench(
     predictions: PathLike | None = None,
     out: PathLike | Iterable[PathLike] = (),
 ) -> Benchmark:
-    """Train and score `models` (default: the task's quick set; "all" adds the rest) on a study.
+    """Train and score several models on one task, with the same splits and candidates for all.
 
-    The default `protocol` is the one that leaks least among those that the data allow. `options` are the
-    task's own. `predictions` names a .csv or .parquet file for the test predictions, and `out` any
-    files for `Benchmark.write`.
+    Args:
+        task: "links", "context", "pcars" or "apps".
+        study: A study, or its folder.
+        protocol: How the data is split. The default leaks least among those that the data allow.
+        models: Their names, as a list or with commas. The default is the task's quick set, and "all" runs
+            every model.
+        seed: From 0 to 2**31 - 1. It fixes the splits, the negatives and the models.
+        options: The task's own options, by name.
+        predictions: A .csv or .parquet file for the test predictions.
+        out: One or more files for tables (.md, .tex), the plot (.png, .svg, .pdf) or everything (.json).
+
+    Returns:
+        The scores with their 95% intervals, the test predictions, and notes on what leaks.
+
+    Example:
+        >>> result = mdf.bench("pcars", "study", models=["popular", "recent"])
+        >>> result.protocol, result.scores.columns
+        ('future', ['model', 'metric', 'value', 'low', 'high'])
     """
     task = known("task", task, TASKS)
     declared = task_named(task)

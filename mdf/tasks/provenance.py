@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mdf._utils.errors import MdfError
-from mdf.privacy.withdrawn import is_kept_out
 from mdf.study.journal import NotWritableError
-from mdf.study.manifest import Manifest
+from mdf.study.reader import StudyReader
+from mdf.study.study import Study
 from mdf.study.writer import writing
 
 ATTEMPTS = 3  # each waits its turn for the study's lock
@@ -25,12 +25,12 @@ class Provenance:
         withdrawn: list[str] = []
         for attempts_left in reversed(range(ATTEMPTS)):
             try:
-                if (manifest := Manifest.read(self.study)).release:  # from which nobody can be withdrawn
+                if (study := Study(self.study)).is_release:  # from which nobody can be withdrawn
                     return
-                withdrawn = self._withdrawn(manifest)
+                withdrawn = self._withdrawn(study)
                 with writing(self.study) as writer:
-                    if not (withdrawn := self._withdrawn(writer.manifest)):
-                        writer.manifest.models[str(model.resolve())] = self.participants
+                    if not (withdrawn := self._withdrawn(writer)):
+                        writer.record_model(model, self.participants)
                 break
             except (MdfError, OSError) as error:
                 is_busy = isinstance(error, NotWritableError) and not isinstance(error, PermissionError)
@@ -48,5 +48,5 @@ class Provenance:
                 "Train it again."
             )
 
-    def _withdrawn(self, manifest: Manifest) -> list[str]:
-        return [code for code in self.participants if is_kept_out(manifest, code)]
+    def _withdrawn(self, study: StudyReader) -> list[str]:
+        return [code for code in self.participants if study.has_withdrawn(code)]

@@ -3,6 +3,9 @@
 import pkgutil
 from typing import TYPE_CHECKING
 
+from mdf._utils.arguments import checks_types
+from mdf._utils.errors import unknown
+
 if TYPE_CHECKING:
     from mdf.tasks.task import Task
 
@@ -15,6 +18,20 @@ TASKS = {
 }
 
 
+@checks_types
 def task_named(name: str) -> "Task":
-    """The declaration of one of `TASKS`."""
+    """Look a task up, to see its protocols, models and options.
+
+    Args:
+        name: One of `TASKS`.
+
+    Returns:
+        The task's declaration.
+
+    Example:
+        >>> mdf.tasks.task_named("pcars").protocols
+        ('future', 'holdout', 'paper')
+    """
+    if name not in TASKS:
+        raise unknown("task", name, TASKS)
     return pkgutil.resolve_name(TASKS[name])

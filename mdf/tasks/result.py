@@ -1,4 +1,4 @@
-"""What `mdf.bench` returns."""
+"""The result of a benchmark, and writing it to a file."""
 
 import json
 import math
@@ -54,7 +54,11 @@ class Benchmark:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """The object that `--json` prints. An undefined score is None."""
+        """The whole result in plain values, as `mdf bench --json` prints it.
+
+        Returns:
+            A dict that `json.dumps` takes. An undefined score is None.
+        """
         results = [
             {"model": model, "seconds": self.seconds[model]} | asdict(outcome.estimate) | outcome.details
             for model, outcome in self.evaluations.items()
@@ -64,18 +68,37 @@ class Benchmark:
         return _plain(facts | {"options": asdict(self.options), "notes": self.notes})
 
     def markdown(self) -> str:
+        """The scores, the notes and each model's details.
+
+        Returns:
+            Markdown text.
+        """
         return tables.as_markdown(self.to_dict())
 
     def latex(self) -> str:
+        """The scores, for a paper.
+
+        Returns:
+            LaTeX for the package booktabs.
+        """
         return tables.as_latex(self.to_dict())
 
     def figure(self) -> "Figure":
+        """A panel for each metric, with the models' intervals.
+
+        Returns:
+            A matplotlib figure.
+        """
         from mdf.tasks.plots import benchmark_figure
 
         return benchmark_figure(self.to_dict())
 
     def write(self, path: PathLike) -> None:
-        """Write tables (.md, .tex), the plot (.png, .svg, .pdf) or everything (.json), by the suffix."""
+        """Write the result to a file.
+
+        Args:
+            path: Its suffix chooses tables (.md, .tex), the plot (.png, .svg, .pdf) or everything (.json).
+        """
         suffix = output_suffix(path)
         with replacing(path) as scratch:
             if suffix in PLOTS:

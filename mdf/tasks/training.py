@@ -1,4 +1,4 @@
-"""`mdf train` and `mdf predict`."""
+"""Training a model on a whole study, saving and loading it, and predicting with it."""
 
 import warnings
 import zipfile
@@ -8,8 +8,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from mdf._utils.arguments import checks_types
 from mdf._utils.errors import MdfError
-from mdf._utils.extras import loading_lightgbm, versions
+from mdf._utils.extras import versions
 from mdf._utils.files import PathLike, delete, replacing
 from mdf._utils.options import checked_seed, known, parse_options
 from mdf._utils.scratch import scratch_folder
@@ -19,25 +20,37 @@ from mdf.study.output import check_destination, write_frame
 from mdf.study.study import StudyLike, open_study
 from mdf.tasks.provenance import Provenance
 from mdf.tasks.registry import TASKS, task_named
-from mdf.tasks.task import Predictions, Predictor, TrainingRun
+from mdf.tasks.task import Predictions, TrainingRun
 
 
 @dataclass(frozen=True, eq=False)
 class TrainedModel:
-    """A trained model. `predictor` is the task's own object, which also serves single live moments."""
+    """What `mdf.train` and `mdf.load_model` return.
+
+    Attributes:
+        task: The name of its task.
+        name: The name of the model, such as "lightgbm".
+        predictor: The task's own object, which also answers for single live moments.
+        facts: The seed, the options and the versions of the libraries that it was trained with.
+        notes: Warnings about the file that it was loaded from.
+    """
 
     task: str
     name: str
-    predictor: Predictor
-    facts: dict[str, Any]  # seed, options and library versions
+    predictor: Any  # a `Predictor`, whose class and live calls depend on the task
+    facts: dict[str, Any]
     provenance: Provenance | None = None  # of a model that was just trained; it is never saved
-    notes: tuple[str, ...] = ()  # on the file that it was loaded from
+    notes: tuple[str, ...] = ()
 
+    @checks_types
     def save(self, path: PathLike, *, say: Callable[[str], None] = warnings.warn) -> None:
-        """Write the model to the file `path`, with no one's coordinates, whole or not at all.
+        """Write the model to one file, whole or not at all, with no one's coordinates.
 
         A model that was just trained is recorded in its study, so that a withdrawal names the file.
-        `say` is told if that cannot be done.
+
+        Args:
+            path: The file to write.
+            say: Is told if the model cannot be recorded in its study.
         """
         with scratch_folder() as folder, replacing(path) as target:
             definition = self.predictor.save(folder)
@@ -47,7 +60,7 @@ class TrainedModel:
                 self.provenance.record(Path(path), say)
 
 
-@loading_lightgbm()
+@checks_types
 @reads_study()
 def train(
     task: str,
@@ -59,10 +72,25 @@ def train(
     options: Mapping[str, Any] | None = None,
     say: Callable[[str], None] = warnings.warn,
 ) -> TrainedModel:
-    """Fit one `model` (default: the task's best) on all of a study, and save it to the file `out`.
+    """Fit one model on the whole of a study. Use `mdf.bench` to learn how well it will do.
 
-    A long training keeps checkpoints in `<out>.checkpoint`, and the same call resumes from them.
-    `say` is told of columns that were left out, and if the model cannot be recorded in the study.
+    Args:
+        task: "links", "context", "pcars" or "apps".
+        study: A study, or its folder.
+        out: A file to save the model in. A long training keeps checkpoints in `<out>.checkpoint`, and the
+            same call resumes from them.
+        model: The model's name. The default is the task's best.
+        seed: From 0 to 2**31 - 1. The same seed and data give the same model.
+        options: The task's own options, by name.
+        say: Is told of columns that were left out, and if the model cannot be recorded in the study.
+
+    Returns:
+        The trained model.
+
+    Example:
+        >>> model = mdf.train("pcars", "study", "apps.mdf", model="frequent")
+        >>> model.task, model.name
+        ('pcars', 'frequent')
     """
     task = known("task", task, TASKS)
     declared = task_named(task)
@@ -83,9 +111,22 @@ def train(
     return trained
 
 
+@checks_types
 def load_model(path: PathLike) -> TrainedModel:
-    """Open a file that `train` wrote, of this format or an older one."""
-    with unpacked(path) as (folder, stored), loading_lightgbm():
+    """Open a saved model. This runs no code from the file.
+
+    Args:
+        path: A file that this or an earlier version of mdf wrote.
+
+    Returns:
+        The trained model.
+
+    Example:
+        >>> _ = mdf.train("links", "study", "links.mdf", model="rai", seed=7)
+        >>> mdf.load_model("links.mdf").facts["seed"]
+        7
+    """
+    with unpacked(path) as (folder, stored):
         declared = task_named(stored["task"])
         name = known("model", stored["model"], declared.trainable)
         predictor = declared.load(folder, name, stored["definition"])
@@ -101,7 +142,7 @@ def load_model(path: PathLike) -> TrainedModel:
     return TrainedModel(stored["task"], name, predictor, facts, notes=(note,) if has_places else ())
 
 
-@loading_lightgbm()
+@checks_types
 @reads_study()
 def predict(
     model: TrainedModel | PathLike,
@@ -110,7 +151,22 @@ def predict(
     *,
     options: Mapping[str, Any] | None = None,
 ) -> Predictions:
-    """Apply a model to a study, which need not be the one that it learnt from. `out` is .csv or .parquet."""
+    """Apply a model to a study, which need not be the one that it learnt from.
+
+    Args:
+        model: A trained model, or its file.
+        study: A study, or its folder.
+        out: A .csv or .parquet file to write the predictions to.
+        options: The task's own options for predicting, by name.
+
+    Returns:
+        The predictions as a polars frame in `rows`, and `notes` on missing sensors and the like.
+
+    Example:
+        >>> model = mdf.train("links", "study", model="contact-count")
+        >>> mdf.predict(model, "other-study", options={"top": 3}).rows.height
+        3
+    """
     if out is not None:
         check_destination(out)
     loaded = model if isinstance(model, TrainedModel) else load_model(model)

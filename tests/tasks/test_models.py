@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mdf
-from mdf._utils.extras import import_keras, loading_lightgbm
+from mdf._utils.extras import import_keras
 from mdf.models.search import search
 
 
@@ -62,15 +62,11 @@ def test_training_replaces_a_model_but_no_other_file(study, tmp_path):
     assert key.read_text() == "the only copy"
 
 
-def test_a_missing_extra_or_system_library_is_named(monkeypatch):
+def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setenv("KERAS_BACKEND", "jax")
     monkeypatch.setitem(sys.modules, "jax", None)
-    with pytest.raises(mdf.MdfError, match=r"pip install '\.\[keras\]'"):
+    with pytest.raises(mdf.MdfError, match=r"pip install 'mdf-sensing\[keras\]'"):
         import_keras()
-    with pytest.raises(mdf.MdfError, match="apt install libgomp1"), loading_lightgbm():
-        raise OSError("libgomp.so.1: cannot open shared object file: No such file or directory")
-    with pytest.raises(OSError, match="disk full"), loading_lightgbm():
-        raise OSError("disk full")
 
 
 def test_search_keeps_the_defaults_unless_beaten():
