@@ -1,6 +1,7 @@
-"""The look that every plot shares, and its way into a page."""
+"""The style that every plot shares, helpers for drawing, and turning a figure into SVG for a web page."""
 
 import io
+import math
 import re
 import warnings
 from collections.abc import Callable, Sequence
@@ -69,6 +70,7 @@ def literal(text: str) -> str:
 
 
 def words(name: str) -> str:
+    """A column's or category's name as a label."""
     return literal(name.replace("_", " "))
 
 
@@ -106,7 +108,7 @@ def shares(counts: np.ndarray) -> np.ndarray:
 def stacked_bars(counts: np.ndarray, rows: Sequence[str], colours: dict[str, str]) -> Figure:
     """One bar per row, split by the shares of its columns."""
     columns = 4 if len(colours) <= 4 else 3
-    figure = Figure(figsize=(HALF, 0.75 + 0.3 * len(rows) + 0.2 * -(-len(colours) // columns)))
+    figure = Figure(figsize=(HALF, 0.75 + 0.3 * len(rows) + 0.2 * math.ceil(len(colours) / columns)))
     axes: Axes = figure.subplots()
     left = np.zeros(len(rows))
     for part, colour in zip(shares(counts).T, colours.values(), strict=True):
@@ -128,4 +130,5 @@ def as_svg(figure: Figure) -> str:
         # savefig would draw it twice.
         FigureCanvasSVG(figure).print_svg(text, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     opening, _, rest = text.getvalue().partition("<svg")[2].partition(">")
-    return f"<svg {re.findall(r'viewBox=.[^a-z]+', opening)[0].strip()}>{rest}"
+    view_box = re.findall(r"viewBox=.[^a-z]+", opening)[0].strip()  # with no fixed size, it fits the page
+    return f"<svg {view_box}>{rest}"

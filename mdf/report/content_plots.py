@@ -1,10 +1,11 @@
-"""Plots of what was recorded. Figure numbers are those of Campana and Delmastro (2021)."""
+"""Plots of what was recorded: contexts, apps and online activity."""
 
 import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
+from mdf._utils.arguments import checks_types
 from mdf._utils.drawing import (
     COLOURS,
     FAINT,
@@ -19,14 +20,38 @@ from mdf._utils.drawing import (
     words,
 )
 from mdf.features.context_columns import COLUMNS, PARTS_OF_DAY
-from mdf.report.contents import UNKNOWN, NothingToShow, by_label, commonest, per_person, require
-from mdf.report.facts import Facts, Subject, facts_of
+from mdf.report.facts import (
+    UNKNOWN,
+    Facts,
+    NothingToShow,
+    StudyOrFacts,
+    by_label,
+    commonest,
+    facts_of,
+    per_person,
+    require_rows,
+)
 from mdf.schema.places import LABELS
 
 
+@checks_types
 @styled
-def plot_labels_by_hour(study: Subject) -> Figure:
-    """Each label's share of the labelled minutes, by local hour, on weekdays and weekends (figure 5)."""
+def plot_labels_by_hour(study: StudyOrFacts) -> Figure:
+    """Plot each label's share of the labelled minutes by local hour, on weekdays and at weekends.
+
+    It follows Campana and Delmastro (2021), figure 5.
+
+    Args:
+        study: The study, its folder, or its `Facts`.
+
+    Returns:
+        A matplotlib figure.
+
+    Example:
+        >>> figure = mdf.report.plots.plot_labels_by_hour("study")
+        >>> [axes.get_title("left") for axes in figure.axes]
+        ['Weekdays', 'Weekends']
+    """
     facts = facts_of(study)
     if not facts.has_labels:
         raise NothingToShow(
@@ -50,11 +75,26 @@ def plot_labels_by_hour(study: Subject) -> Figure:
     return figure
 
 
+@checks_types
 @styled
-def plot_display(study: Subject) -> Figure:
-    """The screen's states by context (figure 6), as shares of time and not as counts of changes."""
+def plot_display(study: StudyOrFacts) -> Figure:
+    """Plot the screen's states in each context, as shares of time.
+
+    It follows Campana and Delmastro (2021), figure 6, which counts changes of state.
+
+    Args:
+        study: The study, its folder, or its `Facts`.
+
+    Returns:
+        A matplotlib figure.
+
+    Example:
+        >>> figure = mdf.report.plots.plot_display("study")
+        >>> figure.axes[0].get_xlim() == (0, 1)
+        True
+    """
     facts = facts_of(study)
-    require(facts.study, "display", "screen states")
+    require_rows(facts.study, "display", "screen states")
     return _states(
         facts,
         "display_state",
@@ -62,17 +102,45 @@ def plot_display(study: Subject) -> Figure:
     )
 
 
+@checks_types
 @styled
-def plot_ringer(study: Subject) -> Figure:
-    """The ringer's modes by context, as shares of time (figure 7)."""
+def plot_ringer(study: StudyOrFacts) -> Figure:
+    """Plot the ringer's modes in each context, as shares of time.
+
+    It follows Campana and Delmastro (2021), figure 7.
+
+    Args:
+        study: The study, its folder, or its `Facts`.
+
+    Returns:
+        A matplotlib figure.
+
+    Example:
+        >>> figure = mdf.report.plots.plot_ringer("study")
+        >>> figure.savefig("ringer.png")
+    """
     facts = facts_of(study)
-    require(facts.study, "audio", "audio settings")
+    require_rows(facts.study, "audio", "audio settings")
     return _states(facts, "ringer_mode", palette(COLUMNS["ringer_mode"].categories[::-1]))
 
 
+@checks_types
 @styled
-def plot_app_categories(study: Subject) -> Figure:
-    """App uses by category (figure 8). Launchers, system packages and unknown apps are grey."""
+def plot_app_categories(study: StudyOrFacts) -> Figure:
+    """Plot the number of app uses by category. Launchers, system packages and unknown apps are grey.
+
+    It follows Campana and Delmastro (2021), figure 8.
+
+    Args:
+        study: The study, its folder, or its `Facts`.
+
+    Returns:
+        A matplotlib figure.
+
+    Example:
+        >>> figure = mdf.report.plots.plot_app_categories("study")
+        >>> figure.savefig("categories.svg")
+    """
     apps = facts_of(study).apps
     counts, categories = commonest(apps, "category", "uses", 14)
     totals = dict(counts.group_by("category").agg(pl.sum("uses")).rows())
@@ -89,9 +157,24 @@ def plot_app_categories(study: Subject) -> Figure:
     return figure
 
 
+@checks_types
 @styled
-def plot_apps_by_context(study: Subject) -> Figure:
-    """The commonest app categories' shares of the uses in each context (figure 9, which takes rare ones)."""
+def plot_apps_by_context(study: StudyOrFacts) -> Figure:
+    """Plot the commonest app categories' shares of the uses in each context.
+
+    It follows Campana and Delmastro (2021), figure 9, which takes rare ones.
+
+    Args:
+        study: The study, its folder, or its `Facts`.
+
+    Returns:
+        A matplotlib figure.
+
+    Example:
+        >>> figure = mdf.report.plots.plot_apps_by_context("study")
+        >>> figure.axes[0].get_xlim() == (0, 1)
+        True
+    """
     facts = facts_of(study)
     apps = facts.apps.filter(~pl.col("is_system"), pl.col("category") != UNKNOWN)
     if apps.is_empty():
@@ -103,15 +186,45 @@ def plot_apps_by_context(study: Subject) -> Figure:
     return stacked_bars(matrix(cells, contexts, categories), contexts, palette(categories))
 
 
+@checks_types
 @styled
-def plot_posts(study: Subject) -> Figure:
-    """The cumulative distribution of contents shared per participant, by kind (figure 11a)."""
+def plot_posts(study: StudyOrFacts) -> Figure:
+    """Plot the cumulative distribution of the contents that each participant shared, by kind.
+
+    It follows Campana and Delmastro (2021), figure 11a.
+
+    Args:
+        study: The study, its folder, or its `Facts`.
+
+    Returns:
+        A matplotlib figure.
+
+    Example:
+        >>> figure = mdf.report.plots.plot_posts("study")
+        >>> figure.axes[0].get_xlabel()
+        'Contents shared'
+    """
     return _cumulative(facts_of(study), "posts", "kind", "online posts", "Contents shared")
 
 
+@checks_types
 @styled
-def plot_pages(study: Subject) -> Figure:
-    """The cumulative distribution of pages followed per participant, by category (figure 11b)."""
+def plot_pages(study: StudyOrFacts) -> Figure:
+    """Plot the cumulative distribution of the pages that each participant follows, by category.
+
+    It follows Campana and Delmastro (2021), figure 11b.
+
+    Args:
+        study: The study, its folder, or its `Facts`.
+
+    Returns:
+        A matplotlib figure.
+
+    Example:
+        >>> figure = mdf.report.plots.plot_pages("study")
+        >>> figure.axes[0].get_xlabel()
+        'Pages followed'
+    """
     return _cumulative(facts_of(study), "page_likes", "category", "followed pages", "Pages followed")
 
 
@@ -133,7 +246,7 @@ def _states(facts: Facts, column: str, colours: dict[str, str]) -> Figure:
 
 
 def _cumulative(facts: Facts, table: str, kind: str, what: str, measure: str) -> Figure:
-    require(facts.study, table, what)
+    require_rows(facts.study, table, what)
     counts, kinds = commonest(per_person(facts.study, table, kind), "kind", "count", 6)
     cells = counts.group_by("participant", "kind").agg(pl.sum("count"))
     grid = np.nan_to_num(matrix(cells, cells["participant"].unique().to_list(), kinds))

@@ -1,5 +1,6 @@
 """Plots of how much was recorded."""
 
+import math
 from collections.abc import Sequence
 from datetime import date, timedelta
 
@@ -11,66 +12,122 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from mdf._utils.arguments import checks_types
 from mdf._utils.drawing import HALF, SHARE, WIDTH, literal, matrix, styled, words
 from mdf._utils.errors import unknown
 from mdf.features.data import PHONE
-from mdf.report.facts import Subject, facts_of
+from mdf.report.facts import StudyOrFacts, health_of
 from mdf.report.health import Health
 
 MOST_NAMED = 60  # participants whose codes fit beside a plot
 
 
+@checks_types
 @styled
-def plot_coverage(study: Subject, sensor: str = PHONE) -> Figure:
-    """Coverage by participant and day, of one sensor or of any. Days outside a person's data are blank."""
-    health = facts_of(study).measured()
+def plot_coverage(study: StudyOrFacts, sensor: str = PHONE) -> Figure:
+    """Plot coverage by participant and day. Days before and after a person's data are blank.
+
+    Args:
+        study: The study, its folder, or its `Facts`.
+        sensor: The table whose coverage to show. By default, any sensor's value counts.
+
+    Returns:
+        A matplotlib figure.
+
+    Example:
+        >>> figure = mdf.report.plots.plot_coverage("study", "location")
+        >>> [label.get_text() for label in figure.axes[0].get_yticklabels()]
+        ['p01', 'p02', 'p03', 'p04', 'p05']
+    """
+    health = health_of(study)
     if sensor not in (known := health.daily["sensor"].unique().to_list()):
         raise unknown("sensor", sensor, known)
     people, days = _people(health), _days(health)
     figure = Figure(figsize=(WIDTH, 0.7 + _height(people)))
     axes = figure.subplots()
-    image = _heat(axes, _grid(health, sensor, people, days))
+    image = _heat_map(axes, _grid(health, sensor, people, days))
     _name_people(axes.yaxis, people)
     _name_days(axes, days, 9)
-    _scale(figure, image)
+    _add_colour_bar(figure, image)
     return figure
 
 
+@checks_types
 @styled
-def plot_sensor_coverage(study: Subject) -> Figure:
-    """Coverage by sensor and participant, as the mean over each person's days."""
-    health = facts_of(study).measured()
+def plot_sensor_coverage(study: StudyOrFacts) -> Figure:
+    """Plot coverage by sensor and participant, as the mean over each person's days.
+
+    Args:
+        study: The study, its folder, or its `Facts`.
+
+    Returns:
+        A matplotlib figure.
+
+    Example:
+        >>> figure = mdf.report.plots.plot_sensor_coverage("study")
+        >>> [label.get_text() for label in figure.axes[0].get_xticklabels()]
+        ['p01', 'p02', 'p03', 'p04', 'p05']
+    """
+    health = health_of(study)
     people = _people(health)
     means = health.daily.group_by("participant", "sensor").agg(pl.mean("coverage"))
     figure = Figure(figsize=(WIDTH, 0.6 + max(0.18 * len(health.sensors), 0.7)))
     axes = figure.subplots()
-    image = _heat(axes, matrix(means, people, health.sensors).T)
+    image = _heat_map(axes, matrix(means, people, health.sensors).T)
     _name_people(axes.xaxis, people)
     axes.tick_params("x", rotation=90 if sum(len(person) + 2 for person in people) > 110 else 0)
     axes.set_yticks(range(len(health.sensors)), [words(name) for name in health.sensors])
-    _scale(figure, image)
+    _add_colour_bar(figure, image)
     return figure
 
 
+@checks_types
 @styled
-def plot_sensor_days(study: Subject) -> Figure:
-    """`plot_coverage` in small, for each sensor."""
-    health = facts_of(study).measured()
+def plot_sensor_days(study: StudyOrFacts) -> Figure:
+    """Plot coverage by participant and day, in a small panel for each sensor.
+
+    Args:
+        study: The study, its folder, or its `Facts`.
+
+    Returns:
+        A matplotlib figure.
+
+    Example:
+        >>> figure = mdf.report.plots.plot_sensor_days("study")
+        >>> "battery" in [axes.get_title("left") for axes in figure.axes]
+        True
+    """
+    health = health_of(study)
     people, days = _people(health), _days(health)
     columns = min(len(health.sensors), 6 if len(health.sensors) > 9 else 3)
-    rows = -(-len(health.sensors) // columns)
+    rows = math.ceil(len(health.sensors) / columns)
     figure = Figure(figsize=(WIDTH, rows * (0.35 + min(max(0.04 * len(people), 0.5), 1.5))))
     for number, sensor in enumerate(health.sensors, 1):
         axes = figure.add_subplot(rows, columns, number)
-        _heat(axes, _grid(health, sensor, people, days), ruled=False)
+        _heat_map(axes, _grid(health, sensor, people, days), ruled=False)
         axes.set(title=words(sensor), xticks=[], yticks=[])
     return figure
 
 
+@checks_types
 @styled
-def plot_days_per_person(study: Subject) -> Figure:
-    """How many participants have how many days with data (Campana and Delmastro, 2021, figure 4)."""
-    days = facts_of(study).measured().people["days"].to_numpy()
+def plot_days_per_person(study: StudyOrFacts) -> Figure:
+    """Plot how many participants have how many days with data.
+
+    It follows Campana and Delmastro (2021), figure 4.
+
+    Args:
+        study: The study, its folder, or its `Facts`.
+
+    Returns:
+        A matplotlib figure.
+
+    Example:
+        >>> figure = mdf.report.plots.plot_days_per_person("study")
+        >>> figure.axes[0].get_xlabel()
+        'Days with data'
+    """
+    days = health_of(study).people["days"].to_numpy()
     step = int(days.max()) // 20 + 1
     figure = Figure(figsize=(HALF, 2.4))
     axes = figure.subplots()
@@ -102,7 +159,7 @@ def _grid(health: Health, sensor: str, people: list[str], days: list[date]) -> n
     return matrix(health.daily.filter(sensor=sensor).select("participant", "date", "coverage"), people, days)
 
 
-def _heat(axes: Axes, grid: np.ndarray, ruled: bool = True) -> AxesImage:
+def _heat_map(axes: Axes, grid: np.ndarray, ruled: bool = True) -> AxesImage:
     image = axes.imshow(grid, SHARE, vmin=0, vmax=1, aspect="auto", interpolation="none")
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
@@ -122,12 +179,12 @@ def _name_people(axis: Axis, people: list[str]) -> None:
 
 
 def _name_days(axes: Axes, days: list[date], most: int) -> None:
-    shown = range(0, len(days), -(-len(days) // most))
+    shown = range(0, len(days), math.ceil(len(days) / most))
     year = " %Y" if days[-1] - days[0] > timedelta(days=300) else ""
     axes.set_xticks(shown, [f"{days[at].day} {days[at]:%b{year}}" for at in shown])
 
 
-def _scale(figure: Figure, image: AxesImage) -> None:
+def _add_colour_bar(figure: Figure, image: AxesImage) -> None:
     length = min(1.6 / figure.get_figheight(), 1)
     bar = figure.colorbar(image, shrink=length, aspect=12, pad=0.015, anchor=(0, 1), ticks=[0, 0.5, 1])
     bar.ax.yaxis.set_major_formatter(PercentFormatter(1))

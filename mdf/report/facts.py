@@ -1,23 +1,46 @@
-"""What a report knows of a study, each part worked out once."""
+"""What the report knows of a study: the counts behind its plots, each worked out once."""
 
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import TypeAlias
 
 import polars as pl
 
+from mdf._utils.arguments import checks_types
 from mdf._utils.errors import MdfError
-from mdf.report import contents
-from mdf.report.contents import NothingToShow
-from mdf.report.health import Health, assess
+from mdf.features.app_categories import categorise
+from mdf.features.context import context_batches
+from mdf.features.context_labels import with_label
+from mdf.report.health import Health, assess, has_rows
+from mdf.schema.places import LABELS
 from mdf.study.clock import Clock
-from mdf.study.study import StudyLike, open_study
+from mdf.study.study import Study, StudyLike, open_study
+
+MOST_LABELS = 8
+UNKNOWN = "unknown"
+
+
+class NothingToShow(MdfError):
+    """The study lacks what a plot needs. The message says how to add it."""
 
 
 class Facts:
-    """A study's summaries. Give one to several plots, and they share the work."""
+    """A study's summaries, each worked out on first use. Give one to several plots, and they share the work.
 
+    Args:
+        study: The study, or its folder.
+
+    Attributes:
+        health: Coverage by participant, day and sensor, or None if the study has no timed records from
+            phones. Its `exclusions(threshold)`, `silent_phones()` and `silent_sensors()` give polars frames.
+
+    Example:
+        >>> facts = mdf.report.plots.Facts("study")
+        >>> facts.health.exclusions(0.75)["participant"].to_list()
+        ['p01', 'p02', 'p03', 'p04', 'p05']
+    """
+
+    @checks_types
     def __init__(self, study: StudyLike) -> None:
         self.study = open_study(study)
 
@@ -43,25 +66,90 @@ class Facts:
 
     @cached_property
     def has_labels(self) -> bool:
-        return contents.has_rows(self.study, "labels")
+        return has_rows(self.study, "labels")
 
     @cached_property
     def minutes(self) -> pl.DataFrame:
-        return contents.minute_counts(self.study, self.clock.zone)
+        return minute_counts(self.study, self.clock.zone)
 
     @cached_property
     def apps(self) -> pl.DataFrame:
-        contents.require(self.study, "app_events", "app uses")
-        return contents.app_counts(self.study, self.clock)
-
-    def measured(self) -> Health:
-        if self.health is None:
-            raise NothingToShow("The study has no timed records from phones. Add some with `mdf ingest`.")
-        return self.health
+        require_rows(self.study, "app_events", "app uses")
+        return app_counts(self.study, self.clock)
 
 
-Subject: TypeAlias = StudyLike | Facts
+StudyOrFacts = StudyLike | Facts
 
 
-def facts_of(study: Subject) -> Facts:
+def facts_of(study: StudyOrFacts) -> Facts:
     return study if isinstance(study, Facts) else Facts(study)
+
+
+def health_of(study: StudyOrFacts) -> Health:
+    if (health := facts_of(study).health) is None:
+        raise NothingToShow("The study has no timed records from phones. Add some with `mdf ingest`.")
+    return health
+
+
+def require_rows(study: Study, table: str, what: str) -> None:
+    if not has_rows(study, table):
+        raise NothingToShow(f"The study has no {what}. Ingest some, or add them with `mdf import {table}`.")
+
+
+def minute_counts(study: Study, timezone: str | None) -> pl.DataFrame:
+    """Sensing `minutes` by `label`, `weekend`, `hour`, `part_of_day`, `display_state` and `ringer_mode`."""
+    keys = [pl.col("label", "part_of_day", "display_state", "ringer_mode").cast(pl.String), pl.col("weekend")]
+    batches = context_batches(study, sensors=["time", "display", "audio"], timezone=timezone)
+    counts = pl.concat(rows.group_by(*keys, pl.col("hour").cast(pl.Int8)).len("minutes") for rows in batches)
+    return counts.with_columns(pl.col("minutes").cast(pl.Int64))
+
+
+def app_counts(study: Study, clock: Clock) -> pl.DataFrame:
+    """App `uses` by `category`, `is_system`, `label` and the quarter of the day (0 to 3)."""
+    batches = []
+    for people in study.batches("app_events"):
+        events = study.table("app_events", people).select("participant", "time", "app").collect()
+        events = with_label(events, study.table("labels", people).collect())
+        events = events.with_columns(quarter=clock.local(events).dt.hour() // 6)
+        batches.append(events.group_by("app", "label", "quarter").len("uses"))
+    counts = pl.concat(batches)
+    return (
+        counts.join(categorise(counts["app"], study), on="app")
+        .group_by(pl.col("category").fill_null(UNKNOWN), "is_system", "label", "quarter")
+        .agg(pl.col("uses").cast(pl.Int64).sum())
+    )
+
+
+def commonest(counts: pl.DataFrame, name: str, weight: str, most: int) -> tuple[pl.DataFrame, list[str]]:
+    """`counts` with all but the `most` commonest values of `name` called `other`, and those in order."""
+    counts = counts.drop_nulls(name)
+    totals = counts.group_by(name).agg(pl.sum(weight)).sort(weight, name, descending=[True, False])
+    kept = [value for value in totals[name] if value != "other"][:most]
+    merged = counts.with_columns(
+        pl.when(pl.col(name).is_in(kept)).then(name).otherwise(pl.lit("other")).alias(name)
+    )
+    return merged, [*kept, "other"] if len(kept) < totals.height else kept
+
+
+def by_label(counts: pl.DataFrame, weight: str) -> tuple[pl.DataFrame, list[str]]:
+    """`counts` with rare labels merged, and the labels with the usual ones first."""
+    merged, labels = commonest(counts, "label", weight, MOST_LABELS)
+    return merged, sorted(labels, key=lambda label: LABELS.index(label) if label in LABELS else len(LABELS))
+
+
+def per_person(study: Study, table: str, kind: str) -> pl.DataFrame:
+    """`participant, kind, count` of an online table."""
+    rows = study.table(table).group_by("participant", kind=pl.col(kind).fill_null(UNKNOWN))
+    return rows.len("count").collect()
+
+
+def losses(study: Study) -> pl.DataFrame:
+    """What ingest set aside, by `table` and `reason`: its `lines`, and the `files` that it came from."""
+    return (
+        study.table("ledger")
+        .filter(outcome="set_aside")
+        .group_by("table", "reason")
+        .agg(pl.sum("lines"), files=pl.col("archive").n_unique())
+        .sort("lines", "files", "reason", "table", descending=[True, True, False, False])
+        .collect()
+    )

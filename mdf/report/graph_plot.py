@@ -10,20 +10,34 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
+from mdf._utils.arguments import checks_types
 from mdf._utils.drawing import COLOURS, FAINT, INK, WIDTH, legend, literal, palette, styled
-from mdf.report.contents import NothingToShow
-from mdf.report.facts import Subject, facts_of
+from mdf.report.facts import NothingToShow, StudyOrFacts, facts_of
 
-MOST_CLUSTERED, MOST_DRAWN = 20_000, 1500  # edges; the strongest are taken
+MOST_CLUSTERED, MOST_DRAWN = 20_000, 1500  # edges, of which the strongest are taken
 MOST_NAMED, MOST_ON_RING = 60, 24
 
 
+@checks_types
 @styled
-def plot_contact_graph(study: Subject) -> Figure:
-    """Who met whom (Campana and Delmastro, 2021, figure 10). Darker lines are stronger ties.
+def plot_contact_graph(study: StudyOrFacts) -> Figure:
+    """Plot who met whom. Darker lines are stronger ties.
 
     Each cluster is a Louvain community, placed with no regard to geography. Colours are the participants'
     groups or, where there are none, the communities.
+
+    It follows Campana and Delmastro (2021), figure 10.
+
+    Args:
+        study: The study, its folder, or its `Facts`.
+
+    Returns:
+        A matplotlib figure.
+
+    Example:
+        >>> figure = mdf.report.plots.plot_contact_graph("study")
+        >>> sorted(text.get_text() for text in figure.axes[0].texts)
+        ['p01', 'p02', 'p03', 'p04', 'p05']
     """
     import networkx as nx
 
@@ -52,18 +66,18 @@ def plot_contact_graph(study: Subject) -> Figure:
     clusters = [
         sorted(members, key=lambda person: groups.get(person, "")) for members in (*communities, alone)
     ]
-    at = _layout([members for members in clusters if members])
+    positions = _layout([members for members in clusters if members])
 
-    is_small = len(at) <= MOST_NAMED
-    figure = Figure(figsize=(WIDTH, 3 if len(at) <= 6 else 5.2))
+    is_small = len(positions) <= MOST_NAMED
+    figure = Figure(figsize=(WIDTH, 3 if len(positions) <= 6 else 5.2))
     axes = figure.subplots()
-    axes.add_collection(_lines(edges[:MOST_DRAWN][::-1], at))
-    fills = [colours.get(groups.get(person, ""), FAINT) for person in at]
-    xs, ys = zip(*at.values(), strict=True)
-    size = 130 if is_small else max(8000 / len(at), 16)
+    axes.add_collection(_lines(edges[:MOST_DRAWN][::-1], positions))
+    fills = [colours.get(groups.get(person, ""), FAINT) for person in positions]
+    xs, ys = zip(*positions.values(), strict=True)
+    size = 130 if is_small else max(8000 / len(positions), 16)
     axes.scatter(xs, ys, s=size, c=fills, edgecolors="white", linewidths=0.5, zorder=2)
-    for person in at if is_small else ():
-        axes.annotate(literal(person), at[person], (7, 5), textcoords="offset points", fontsize=8)
+    for person in positions if is_small else ():
+        axes.annotate(literal(person), positions[person], (7, 5), textcoords="offset points", fontsize=8)
     axes.set_axis_off()
     axes.margins(0.07)
     if shown := colours | ({"other": FAINT} if FAINT in fills else {}):
@@ -73,26 +87,28 @@ def plot_contact_graph(study: Subject) -> Figure:
 
 def _layout(clusters: list[list[str]]) -> dict[str, Any]:
     """Clusters side by side on a circle, each as a ring of its members or, if large, a filled disc."""
+    # Points are complex numbers here, so that multiplying turns them about the centre.
     radii = np.sqrt([len(members) for members in clusters])
     turns = 2 * np.pi * (np.cumsum(radii) - radii / 2) / radii.sum()
     distance = max(0.45 * radii.sum(), 1.9 * radii.max()) if len(clusters) > 1 else 0
-    at: dict[str, Any] = {}
+    positions: dict[str, Any] = {}
     for members, radius, turn in zip(clusters, radii, turns - turns[0] + np.pi, strict=True):
         order = np.arange(len(members))
         if len(members) <= MOST_ON_RING:
             offsets = np.exp(2j * np.pi * order / len(members))
         else:
+            # A sunflower's spiral, which fills a disc evenly.
             offsets = np.sqrt((order + 0.5) / len(members)) * np.exp(1j * np.pi * (3 - np.sqrt(5)) * order)
         points = distance * np.exp(1j * turn) + radius * offsets
-        at |= dict(zip(members, zip(points.real, points.imag, strict=True), strict=True))
-    return at
+        positions |= dict(zip(members, zip(points.real, points.imag, strict=True), strict=True))
+    return positions
 
 
-def _lines(edges: list[tuple[str, str, float]], at: dict[str, Any]) -> LineCollection:
+def _lines(edges: list[tuple[str, str, float]], positions: dict[str, Any]) -> LineCollection:
     weights = np.array([weight for _, _, weight in edges], dtype=float)
     strength = np.sqrt(weights / max(weights.max(initial=0), 1e-12))
     faintness = 1 if len(edges) < 300 else 0.25
     shades = to_rgba_array([INK] * len(edges), faintness * (0.06 + 0.55 * strength))
     return LineCollection(
-        [(at[a], at[b]) for a, b, _ in edges], colors=shades, linewidths=0.4 + 1.6 * strength
+        [(positions[a], positions[b]) for a, b, _ in edges], colors=shades, linewidths=0.4 + 1.6 * strength
     )

@@ -8,7 +8,6 @@ import polars as pl
 
 from mdf.features.coverage import coverage
 from mdf.features.data import LOGGED, PHONE
-from mdf.report.contents import has_rows
 from mdf.schema import SENSORS, TIME
 from mdf.study.clock import Clock
 from mdf.study.logs import SAMPLED
@@ -82,6 +81,11 @@ class Health:
         )
 
 
+def has_rows(study: Study, table: str) -> bool:
+    study.table(table, [])  # brings a derived table up to date
+    return table in study.tables
+
+
 def assess(study: Study, clock: Clock) -> Health | None:
     """A study's health; None if it has no timed records from phones."""
     tables = [name for name in dict.fromkeys([*PERIODIC, *LOGGED]) if has_rows(study, name)]
@@ -120,14 +124,18 @@ def _spans(study: Study, tables: list[str]) -> pl.DataFrame:
 
 
 def _people(study: Study, days: pl.DataFrame, spans: pl.DataFrame) -> pl.DataFrame:
-    """Coverage is over the time from first to last record, and any more that the roster says was due."""
+    """Each participant's totals.
+
+    Their coverage is of the time from their first record to their last, and of any more that the roster expects.
+    """
 
     def seconds(start: pl.Expr, end: pl.Expr) -> pl.Expr:
         return (end - start).dt.total_seconds(fractional=True).clip(0).fill_null(0)
 
     last = pl.col("last")
-    # The few phones that log on after a study do not make the others silent.
-    began, ended = spans["first"].sort()[0], spans["last"].sort()[math.ceil(ENDED * (spans.height - 1))]
+    began = spans["first"].sort()[0]
+    # The few phones that go on logging after a study must not make the others look silent.
+    ended = spans["last"].sort()[math.ceil(ENDED * (spans.height - 1))]
     due = seconds(pl.max_horizontal("start", "first"), pl.min_horizontal("end", last + timedelta(minutes=1)))
     covered = pl.min_horizontal(due, pl.col("coverage") * seconds(pl.col("start"), pl.col("end")))
     totals = days.group_by("participant").agg(
@@ -149,12 +157,12 @@ def _people(study: Study, days: pl.DataFrame, spans: pl.DataFrame) -> pl.DataFra
     everyone = pl.concat([spans.select("participant"), roster.select("participant")]).unique()
     for known in (spans, totals, roster):
         everyone = everyone.join(known, on="participant", how="left")
-    unmet = seconds(pl.col("start"), pl.col("first")) + seconds(last, pl.col("end"))
+    missed = seconds(pl.col("start"), pl.col("first")) + seconds(last, pl.col("end"))
     return everyone.sort("participant").select(
         "participant",
         first="first_day",
         last="last_day",
         days=pl.col("days").fill_null(0),
-        coverage=(pl.col("covered") / (pl.col("due") + unmet)).fill_null(0).round(9),
+        coverage=(pl.col("covered") / (pl.col("due") + missed)).fill_null(0).round(9),
         silent_days=(pl.col("end").fill_null(ended) - last).dt.total_days().clip(0),
     )

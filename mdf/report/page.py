@@ -13,15 +13,15 @@ from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
 import mdf
+from mdf._utils.arguments import checks_types
 from mdf._utils.drawing import as_svg
 from mdf._utils.errors import MdfError
 from mdf._utils.files import PathLike, replacing
 from mdf.features.coverage import logging_styles
 from mdf.report import plots
-from mdf.report.contents import NothingToShow, losses
-from mdf.report.facts import Facts
+from mdf.report.facts import Facts, NothingToShow, losses
 from mdf.report.health import SILENT_AFTER, Health
-from mdf.report.scores import Scores, score_table
+from mdf.report.scores import BenchResult, score_table
 from mdf.report.verdict import Verdict, judge, percent
 from mdf.study.commands import reads_study
 from mdf.study.info import BOOKKEEPING, info
@@ -33,7 +33,12 @@ THRESHOLDS = (0.25, 0.5, 0.75, 0.9)
 
 @dataclass(frozen=True)
 class Report:
-    """The page that was written. Printing it gives the verdict."""
+    """What `mdf.write_report` wrote. Printing it gives the verdict, and it can be used as a path.
+
+    Attributes:
+        path: The web page.
+        verdict: Its `level` ("good", "warning" or "bad"), its `headline` and its `findings`.
+    """
 
     path: Path
     verdict: Verdict
@@ -46,26 +51,44 @@ class Report:
 
 
 @dataclass(frozen=True)
-class Drawn:
+class DrawnPlot:
     """A plot, or why there is none."""
 
     svg: Markup | None = None
     missing: str = ""
 
 
+@checks_types
 @reads_study()
 def write_report(
-    study: StudyLike, out: PathLike, *, threshold: float = 0.5, scores: "Scores | Iterable[Scores]" = ()
+    study: StudyLike,
+    out: PathLike,
+    *,
+    threshold: float = 0.5,
+    scores: "BenchResult | Iterable[BenchResult]" = (),
 ) -> Report:
-    """Write a study's report to an HTML file that loads nothing else and shows no coordinates.
+    """Write one web page on a study's health and contents. It loads nothing else, and shows no coordinates.
 
-    `threshold` is the coverage, from 0 to 1, that makes a day valid and keeps a participant. `scores` are
-    results of `mdf.bench`, or files of what `mdf bench --json` printed.
+    Args:
+        study: The study, or its folder.
+        out: The file to write, whose name ends in .html.
+        threshold: The coverage, as a share from 0 to 1, that makes a day valid and keeps a participant.
+        scores: Results of `mdf.bench`, or files of what `mdf bench --json` printed, to show as tables.
+
+    Returns:
+        The page's `path` and its `verdict`. Printing it gives the verdict's findings.
+
+    Example:
+        >>> print(mdf.write_report("study", "report.html", threshold=0.25))
+        The study is mostly healthy, with some things to check.
+        - A sensor stopped while the phone went on: cells (p03).
+        ...
+        Wrote report.html.
     """
     path, facts = Path(out), Facts(study)
     if path.suffix.lower() not in (".html", ".htm"):
         raise MdfError(f"The report is a web page, so {path} needs a name that ends in .html.")
-    if not isinstance(threshold, int | float) or not 0 <= threshold <= 1:
+    if not 0 <= threshold <= 1:
         raise MdfError(f"The threshold is a share from 0 to 1, such as 0.5 for 50%, not {threshold!r}.")
     is_one = isinstance(scores, str | os.PathLike | Mapping) or not isinstance(scores, Iterable)
     given: Any = [scores] if is_one else scores
@@ -106,11 +129,11 @@ def _environment() -> Environment:
     return environment
 
 
-def _drawn(plot: Callable[[Facts], Figure], facts: Facts) -> Drawn:
+def _drawn(plot: Callable[[Facts], Figure], facts: Facts) -> DrawnPlot:
     try:
-        return Drawn(Markup(as_svg(plot(facts))))
+        return DrawnPlot(Markup(as_svg(plot(facts))))
     except NothingToShow as reason:
-        return Drawn(missing=str(reason))
+        return DrawnPlot(missing=str(reason))
 
 
 def _overview(facts: Facts) -> dict[str, Any]:
@@ -126,11 +149,11 @@ def _overview(facts: Facts) -> dict[str, Any]:
         "tables": [
             table
             | {
-                "name": n,
-                "holds": study.schema(n).description,
-                "logged": told(styles.filter(sensor=n)["style"]),
+                "name": name,
+                "holds": study.schema(name).description,
+                "logged": told(styles.filter(sensor=name)["style"]),
             }
-            for n, table in tables.items()
+            for name, table in tables.items()
         ],
         "rows": sum(table["rows"] for table in tables.values()),
         "lines": described["lines"],

@@ -14,13 +14,13 @@ from mdf._utils.files import PathLike
 if TYPE_CHECKING:
     from mdf.tasks.result import Benchmark
 
-Scores: TypeAlias = "Benchmark | Mapping[str, Any] | PathLike"
+BenchResult: TypeAlias = "Benchmark | Mapping[str, Any] | PathLike"
 MAX_BYTES = 2**26
 LOWER_IS_BETTER = ("loss", "error", "brier")
 
 
 @dataclass(frozen=True)
-class Score:
+class ScoreCell:
     value: float | None
     interval: tuple[float, float] | None
     is_best: bool
@@ -32,11 +32,11 @@ class ScoreTable:
     protocol: str
     seed: str
     metrics: list[str]
-    rows: list[tuple[str, list[Score]]]
+    rows: list[tuple[str, list[ScoreCell]]]
     notes: list[str]
 
 
-def score_table(scores: Scores) -> ScoreTable:
+def score_table(scores: BenchResult) -> ScoreTable:
     """Read what `mdf.bench` returned, or what `mdf bench --json` printed."""
     name = str(scores) if isinstance(scores, str | os.PathLike) else "An item of `scores`"
     try:
@@ -65,7 +65,7 @@ def _table(facts: Mapping[str, Any]) -> ScoreTable:
     return ScoreTable(str(facts["task"]), str(facts["protocol"]), str(facts["seed"]), metrics, rows, notes)
 
 
-def _column(results: list[Mapping[str, Any]], metric: str) -> list[Score]:
+def _column(results: list[Mapping[str, Any]], metric: str) -> list[ScoreCell]:
     values = [_finite(result["metrics"].get(metric)) for result in results]
     pick = min if any(word in metric for word in LOWER_IS_BETTER) else max
     best = pick((value for value in values if value is not None), default=None)
@@ -73,7 +73,7 @@ def _column(results: list[Mapping[str, Any]], metric: str) -> list[Score]:
     for result, value in zip(results, values, strict=True):
         low, high = map(_finite, result.get("intervals", {}).get(metric) or (None, None))
         interval = None if low is None or high is None else (low, high)
-        scores.append(Score(value, interval, len(results) > 1 and value is not None and value == best))
+        scores.append(ScoreCell(value, interval, len(results) > 1 and value is not None and value == best))
     return scores
 
 

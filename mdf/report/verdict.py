@@ -1,4 +1,4 @@
-"""The study's health in plain words."""
+"""The report's verdict: the study's health in plain words."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ GRAVE = 0.25  # of the participants, or of the lines
 
 
 @dataclass(frozen=True)
-class Finding:
+class HealthFinding:
     level: Level
     text: str
     section: str  # the id of the section with the details
@@ -29,20 +29,21 @@ class Finding:
 class Verdict:
     level: Level
     headline: str
-    findings: list[Finding]
+    findings: list[HealthFinding]
 
     def __str__(self) -> str:
         return "\n".join([self.headline, *(f"- {finding.text}" for finding in self.findings)])
 
 
 def judge(facts: Facts, threshold: float) -> Verdict:
-    """The worst finding sets the verdict."""
+    """List what is well and what is wrong. The worst finding sets the verdict."""
     findings = _of_health(facts.health, threshold) if facts.health else []
     findings += _of_ledger(facts)
     if facts.health and facts.lacks_zone:
+        # This goes into the page, which must not depend on whether Python or the command line wrote it.
         remedy = "Give `--timezone` to `mdf ingest`, or run `mdf places`."
         findings.append(
-            Finding("warning", f"With no time zone, days and hours are in UTC. {remedy}", "coverage")
+            HealthFinding("warning", f"With no time zone, days and hours are in UTC. {remedy}", "coverage")
         )
     findings.sort(key=lambda finding: ("bad", "warning", "good").index(finding.level))
     if not facts.health:
@@ -62,27 +63,27 @@ def percent(share: float) -> str:
     return f"{share:.0%}"
 
 
-def _of_health(health: Health, threshold: float) -> list[Finding]:
+def _of_health(health: Health, threshold: float) -> list[HealthFinding]:
     everyone, bar = health.people.height, f"{threshold * 100:g}% coverage"
     excluded = health.exclusions(threshold).filter("excluded")["participant"].to_list()
     text = f"Every participant reaches {bar}."
     if excluded:
         fall = "falls" if len(excluded) == 1 else "fall"
         share = f"{len(excluded):,} of {counted(everyone, 'participant')}"
-        text = f"{share} {fall} short of {bar}: {_some(excluded)}."
-    findings = [Finding(_level(len(excluded) / everyone), text, "exclusion")]
+        text = f"{share} {fall} short of {bar}: {_first_few(excluded)}."
+    findings = [HealthFinding(_level(len(excluded) / everyone), text, "exclusion")]
 
     phones = health.silent_phones()
     absent = phones.filter(pl.col("last").is_null())["participant"].to_list()
     early = phones.drop_nulls("last")["participant"].to_list()
     if absent:
-        text = f"{counted(len(absent), 'participant')} on the roster sent no data: {_some(absent)}."
-        findings.append(Finding(_level(len(absent) / everyone), text, "silences"))
+        text = f"{counted(len(absent), 'participant')} on the roster sent no data: {_first_few(absent)}."
+        findings.append(HealthFinding(_level(len(absent) / everyone), text, "silences"))
     if early:
         when = f"{SILENT_AFTER.days} days or more before the end"
-        text = f"{counted(len(early), 'phone')} fell silent {when}: {_some(early)}."
+        text = f"{counted(len(early), 'phone')} fell silent {when}: {_first_few(early)}."
         # Phones are handed back over some days, so it takes most of them to be grave.
-        findings.append(Finding("bad" if len(early) > everyone / 2 else "warning", text, "silences"))
+        findings.append(HealthFinding("bad" if len(early) > everyone / 2 else "warning", text, "silences"))
 
     sensors = health.silent_sensors()
     for problem, what in (
@@ -92,15 +93,15 @@ def _of_health(health: Health, threshold: float) -> list[Finding]:
     ):
         if (rows := sensors.filter(problem=problem)).height:
             owners = rows.group_by("sensor", maintain_order=True).agg("participant").rows()
-            names = _some([f"{sensor} ({_some(people, 3)})" for sensor, people in owners], 3)
+            names = _first_few([f"{sensor} ({_first_few(people, 3)})" for sensor, people in owners], 3)
             subject = "A sensor" if rows.height == 1 else "Sensors"
-            findings.append(Finding("warning", f"{subject} {what}: {names}.", "silences"))
+            findings.append(HealthFinding("warning", f"{subject} {what}: {names}.", "silences"))
     if phones.is_empty() and sensors.is_empty():
-        findings.append(Finding("good", "No phone or sensor has fallen silent.", "silences"))
+        findings.append(HealthFinding("good", "No phone or sensor has fallen silent.", "silences"))
     return findings
 
 
-def _of_ledger(facts: Facts) -> list[Finding]:
+def _of_ledger(facts: Facts) -> list[HealthFinding]:
     """Lines from outside an enrolment, on a sensor's status, or that were replaced are no loss."""
     on_purpose = [BEFORE_ENROLMENT, AFTER_LEAVING, REPLACED, RADIO_STATUS, FIX_STATUS, NO_NETWORK]
     is_loss = ~pl.col("reason").is_in(on_purpose)
@@ -111,16 +112,21 @@ def _of_ledger(facts: Facts) -> list[Finding]:
     if read := sum(facts.study.manifest.lines.values()):
         text = f"{lost:,} of {counted(read, 'line')} read could not be used ({percent(lost / read)})."
         level = _level(lost / read) if lost / read >= WORRYING_LOSS else "good"
-        findings.append(Finding(level, text if lost else "No line was lost to damage.", "ledger"))
+        findings.append(HealthFinding(level, text if lost else "No line was lost to damage.", "ledger"))
     if files:
-        findings.append(Finding("warning", f"All or part of {counted(files, 'file')} went unread.", "ledger"))
+        findings.append(
+            HealthFinding("warning", f"All or part of {counted(files, 'file')} went unread.", "ledger")
+        )
     return findings
 
 
 def _level(share: float) -> Level:
-    return "bad" if share > GRAVE else "warning" if share else "good"
+    if share > GRAVE:
+        return "bad"
+    return "warning" if share else "good"
 
 
-def _some(names: Sequence[str], most: int = 5) -> str:
+def _first_few(names: Sequence[str], most: int = 5) -> str:
+    """The first few names, and how many more there are."""
     shown = ", ".join("".join(c if c.isprintable() else "?" for c in name) for name in names[:most])
     return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -1,42 +1,55 @@
-"""Checks the request, builds the shared world and runs every participant's phone."""
+"""`mdf simulate`: builds a made-up world, and runs every participant's phone in it."""
 
-import os
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
-from numbers import Integral
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from mdf._utils.arguments import checks_types
 from mdf._utils.errors import MdfError, unknown
-from mdf._utils.files import is_empty
+from mdf._utils.files import PathLike, is_empty
 from mdf._utils.names import Names, names_in
 from mdf._utils.progress import progress
-from mdf.simulator.clock import TIMEZONE, make_clock
-from mdf.simulator.maps import write_pois, write_zones
-from mdf.simulator.people import Person, community_count, home_count, make_people
-from mdf.simulator.phone import run_phone
-from mdf.simulator.probes.outdoors import make_weather
-from mdf.simulator.probes.radios import make_airwaves
-from mdf.simulator.routines import plan_stays
-from mdf.simulator.social import find_encounters, make_exchanges, make_friendships, online_tables
+from mdf.simulator.contextkit.phone import run_phone
+from mdf.simulator.lives.calendar import TIMEZONE
+from mdf.simulator.lives.people import SimulatedPerson
+from mdf.simulator.lives.social import online_tables
+from mdf.simulator.lives.town import write_pois, write_zones
 from mdf.simulator.styles import STYLES, log_life, write_recipe
-from mdf.simulator.town import make_town
-from mdf.simulator.world import World
+from mdf.simulator.world import World, make_world
 
 MOST_PARTICIPANTS = 5_000
 MOST_DAYS = 730
 MOST_PARTICIPANT_DAYS = 200_000
-MOST_THREADS = 4  # each holds one participant
+MOST_THREADS = 4  # each holds one participant's logs in memory
 
 
 @dataclass(frozen=True)
 class Simulation:
-    """Where a simulated study was written, and how large it is."""
+    """Where a simulated study was written, and how large it is.
+
+    Attributes:
+        folder: The folder that holds all the rest.
+        uploads: The folder of ContextKit's zips, for `mdf.ingest`. With `logging`, there is none.
+        roster: The CSV file that maps installs to participants.
+        pois: The town's points of interest, as GeoJSON, for `mdf.find_places`.
+        zones: The town's labelled areas, as GeoJSON, for `mdf.find_places`.
+        osn: The folder of the online social network's tables, for `mdf.import_table`.
+        truth: The folder of tables that say what really happened.
+        timezone: The study's IANA time zone.
+        participants: How many people take part.
+        days: How many local days the study lasts.
+        upload_count: The number of zips.
+        lines: The number of lines in all the logs.
+        zipped_bytes: The size of the zips.
+        unpacked_bytes: The size of the logs.
+        recipes: For each logging style, the recipe with which `mdf.run` loads its logs.
+    """
 
     folder: Path
     uploads: Path
@@ -52,28 +65,41 @@ class Simulation:
     lines: int
     zipped_bytes: int
     unpacked_bytes: int
-    recipes: dict[str, Path] = field(default_factory=dict)  # by logging style, the recipe that loads its logs
+    recipes: dict[str, Path] = field(default_factory=dict)
 
 
+@checks_types
 def simulate(
-    folder: str | os.PathLike[str],
+    folder: PathLike,
     *,
     participants: int = 8,
     days: int = 10,
     seed: int = 0,
-    logging: Names = (),
+    logging: Names | None = (),
 ) -> Simulation:
-    """Write a made-up ContextKit study and its ground truth into a new or empty folder.
+    """Write the raw data of a made-up study, together with its ground truth.
 
-    The study starts on 21 March 2018 in Europe/Rome and lasts `days` local days; from the tenth on,
-    participants drop out. The same arguments give the same bytes. `roster.csv` is written last, so a
-    folder without it is unfinished.
+    The study starts on 21 March 2018 in Europe/Rome. From the tenth day on, participants drop out.
+    `roster.csv` is written last, so a folder without it is unfinished.
 
-    `logging` names styles: timer, change, bursts, movement, or all. In place of ContextKit's uploads, the
-    same lives are then logged in each of those, with the faults of real phones.
+    Args:
+        folder: A new or empty folder.
+        participants: How many people take part, up to 5,000.
+        days: How many local days the study lasts, up to 730.
+        seed: Fixes every random choice, so that the same arguments give the same bytes.
+        logging: Any of "timer", "change", "bursts" and "movement", or "all". In place of ContextKit's
+            uploads, the same lives are then logged in each of those styles, with the faults of real phones.
 
-        made = simulate("sim", participants=2, logging="timer,movement")
-        mdf.run(made.recipes["movement"])  # loads sim/movement/study
+    Returns:
+        The paths of all that was written, and its size.
+
+    Example:
+        >>> made = mdf.simulate("sim", participants=2, days=1)
+        >>> _ = mdf.ingest(made.uploads, "sim/study", roster=made.roster, timezone=made.timezone)
+        >>> mdf.open("sim/study").participants
+        ['p01', 'p02']
+        >>> list(mdf.simulate("styles", participants=2, days=1, logging="timer,movement").recipes)
+        ['timer', 'movement']
     """
     _check_size(participants, days, seed)
     styles = _styles_named(logging)
@@ -91,18 +117,18 @@ def simulate(
 
 def _check_size(participants: int, days: int, seed: int) -> None:
     for name, value, most in (("participants", participants, MOST_PARTICIPANTS), ("days", days, MOST_DAYS)):
-        if not isinstance(value, Integral) or not 1 <= value <= most:
+        if not 1 <= value <= most:
             raise MdfError(f"Cannot simulate {value!r} {name}. Give a whole number from 1 to {most:,}.")
     if participants * days > MOST_PARTICIPANT_DAYS:
         raise MdfError(
             f"Cannot simulate {participants:,} participants over {days} days. "
             f"Lower either, so that their product is at most {MOST_PARTICIPANT_DAYS:,}."
         )
-    if not isinstance(seed, Integral) or seed < 0:
+    if seed < 0:
         raise MdfError(f"Cannot use {seed!r} as the seed. Give a whole number, 0 or more.")
 
 
-def _styles_named(logging: Names) -> list[str]:
+def _styles_named(logging: Names | None) -> list[str]:
     names = [name.lower() for name in names_in(logging or ())]
     if strange := [name for name in names if name not in (*STYLES, "all")]:
         raise unknown("logging style", strange[0], [*STYLES, "all"])
@@ -116,19 +142,12 @@ def _write(folder: Path, participants: int, days: int, seed: int, styles: list[s
         part.mkdir(parents=True)
 
     rng = np.random.default_rng(seed)
-    clock = make_clock(days)
-    town = make_town(rng, home_count(participants), community_count(participants))
-    people = make_people(rng, participants, clock, town)
-    stays = plan_stays(rng, people, clock, town)
-    encounters = find_encounters(stays)
-    friendships = make_friendships(rng, encounters)
-    exchanges = make_exchanges(rng, people, friendships, clock)
-    airwaves, weather = make_airwaves(rng, town, people), make_weather(rng, clock)
-    world = World(clock, town, people, stays, encounters, exchanges, airwaves, weather)
-    write_pois(pois, town, rng)
-    write_zones(zones, town)
+    world = make_world(rng, participants, days)
+    people = world.people
+    write_pois(pois, world.town, rng)
+    write_zones(zones, world.town)
     rows: Counter[Path] = Counter()
-    for name, table in online_tables(rng, people, friendships, clock).items():
+    for name, table in online_tables(rng, people, world.friendships, world.calendar).items():
         table.write_csv(path := osn / f"{name}.csv")
         rows[path] = table.height
 
@@ -162,7 +181,7 @@ def _write(folder: Path, participants: int, days: int, seed: int, styles: list[s
 def _run_phones(
     rng: np.random.Generator, world: World, phone: Callable[..., dict[str, pl.DataFrame]]
 ) -> Iterator[dict[str, pl.DataFrame]]:
-    """Results in order. Each phone has its own random stream, so threads do not change the output."""
+    """Each phone's tables, in order. Each phone has its own random stream, so threads do not change the output."""
     threads = min(MOST_THREADS, pl.thread_pool_size())
     running: deque[Future[dict[str, pl.DataFrame]]] = deque()
     with ThreadPoolExecutor(threads) as pool:
@@ -173,7 +192,7 @@ def _run_phones(
         yield from (future.result() for future in running)
 
 
-def _roster(people: list[Person]) -> pl.DataFrame:
+def _roster(people: list[SimulatedPerson]) -> pl.DataFrame:
     rows = [
         (install.device, person.code, person.group, person.account)
         for person in people

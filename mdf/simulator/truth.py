@@ -1,41 +1,41 @@
-"""One participant's part of the tables in `truth/`."""
+"""The ground truth: one participant's part of the tables in `truth/`."""
 
 import numpy as np
 import polars as pl
 
-from mdf.simulator.clock import iso, iso_span
-from mdf.simulator.habits import Usage
-from mdf.simulator.people import Person
-from mdf.simulator.timeline import LABELS, Timeline, changes
-from mdf.simulator.town import Town, degrees
+from mdf.simulator.lives.calendar import iso, iso_span
+from mdf.simulator.lives.habits import PhoneUse
+from mdf.simulator.lives.itinerary import LABELS, Itinerary, changes
+from mdf.simulator.lives.people import SimulatedPerson
+from mdf.simulator.lives.town import Town, degrees
 from mdf.simulator.world import World
 
 
-def as_truth(person: Person, tables: dict[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
-    """Tables by the path of their file, with the participant first."""
-    return {f"truth/{name}.csv": owned(person, table) for name, table in tables.items()}
+def as_truth(person: SimulatedPerson, tables: dict[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
+    """NamedTables by the path of their file, with the participant first."""
+    return {f"truth/{name}.csv": with_participant(person, table) for name, table in tables.items()}
 
 
-def owned(person: Person, table: pl.DataFrame) -> pl.DataFrame:
+def with_participant(person: SimulatedPerson, table: pl.DataFrame) -> pl.DataFrame:
     return table.select(pl.lit(person.code).alias("participant"), pl.all())
 
 
-def life_tables(timeline: Timeline, world: World) -> dict[str, pl.DataFrame]:
+def life_tables(itinerary: Itinerary, world: World) -> dict[str, pl.DataFrame]:
     """What really happened, whether or not the phone was sensing."""
-    person, town = timeline.person, world.town
+    person, town = itinerary.person, world.town
     stays, encounters, _ = world.parts_of(person)
     label = pl.lit(pl.Series(LABELS)).gather(pl.col("value"))
     return {
         "stays": _located(stays, town),
         "homes": _located(_homes(stays, person, town), town),
-        "labels": spells(timeline.label, person).select(*iso_span(), label=label),
+        "labels": spells(itinerary.label, person).select(*iso_span(), label=label),
         "encounters": encounters.select(_other(world.codes), *iso_span()),
-        "sensing": spells(timeline.sensing, person).filter("value").select(iso_span()),
+        "sensing": spells(itinerary.sensing, person).filter("value").select(iso_span()),
     }
 
 
 def logging_tables(
-    person: Person, sightings: pl.DataFrame, usage: Usage, codes: pl.Series
+    person: SimulatedPerson, sightings: pl.DataFrame, usage: PhoneUse, codes: pl.Series
 ) -> dict[str, pl.DataFrame]:
     """What ContextKit saw, and what went wrong with it."""
     uses = pl.DataFrame({"time": usage.time, "app": usage.installed.gather(usage.app)})
@@ -71,19 +71,19 @@ def _located(spans: pl.DataFrame, town: Town) -> pl.DataFrame:
     return spans.select(*iso_span(), place=names, latitude=latitude.round(7), longitude=longitude.round(7))
 
 
-def _homes(stays: pl.DataFrame, person: Person, town: Town) -> pl.DataFrame:
+def _homes(stays: pl.DataFrame, person: SimulatedPerson, town: Town) -> pl.DataFrame:
     """Each home lasts from the first arrival there until the first at the next."""
     arrivals = stays.filter(pl.col("place").is_in(town.of_kind["home"]), pl.col("place").is_first_distinct())
     return arrivals.with_columns(end=pl.col("start").shift(-1, fill_value=person.end))
 
 
-def spells(values: np.ndarray, person: Person) -> pl.DataFrame:
+def spells(values: np.ndarray, person: SimulatedPerson) -> pl.DataFrame:
     """The `start` and `end` minute of each run of one `value`, from enrolment on."""
     start = person.start + np.flatnonzero(changes(values[person.start :]))
     return pl.DataFrame({"start": start, "end": np.r_[start[1:], person.end], "value": values[start]})
 
 
-def _faults(person: Person) -> pl.DataFrame:
+def _faults(person: SimulatedPerson) -> pl.DataFrame:
     faults = [("reinstall", install.device, install.start, install.end) for install in person.installs[1:]]
     if person.stopped_log:
         faults.append(("stopped_log", *person.stopped_log, person.end))

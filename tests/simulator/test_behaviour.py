@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from mdf.simulator.clock import make_clock
-from mdf.simulator.people import home_count, make_people
-from mdf.simulator.routines import plan_stays
-from mdf.simulator.social import find_encounters
-from mdf.simulator.town import make_town
+from mdf.simulator.lives.calendar import make_calendar
+from mdf.simulator.lives.people import home_count, make_people
+from mdf.simulator.lives.routines import plan_stays
+from mdf.simulator.lives.social import find_encounters
+from mdf.simulator.lives.town import make_town
 
 
 def during(events, spans):
@@ -30,10 +30,10 @@ def columns(raw_lines, file, **positions):
 
 
 def test_days_have_23_and_25_hours_at_the_clock_changes():
-    clock = make_clock(230)
-    lengths = np.bincount(clock.day)
+    calendar = make_calendar(230)
+    lengths = np.bincount(calendar.day)
     assert {day: length for day, length in enumerate(lengths) if length != 1440} == {4: 1380, 221: 1500}
-    assert {clock.hour[clock.at(day, 8.5)] for day in range(230)} == {8.5}
+    assert {calendar.hour[calendar.at(day, 8.5)] for day in range(230)} == {8.5}
 
 
 def test_fixes_lie_at_the_true_stays_but_for_jumps_and_stale_ones(raw_lines, true_table):
@@ -104,19 +104,21 @@ def test_reactions_are_to_earlier_posts_of_friends(simulated):
 
 @pytest.fixture(scope="module")
 def long_study():
-    rng, clock = np.random.default_rng(1), make_clock(60)
+    rng, calendar = np.random.default_rng(1), make_calendar(60)
     town = make_town(rng, home_count(31), 4)
-    people = make_people(rng, 31, clock, town)
-    return clock, people, plan_stays(rng, people, clock, town)
+    people = make_people(rng, 31, calendar, town)
+    return calendar, people, plan_stays(rng, people, calendar, town)
 
 
 def test_in_a_long_study_one_moves_house_and_many_drop_out(long_study):
-    clock, people, stays = long_study
+    calendar, people, stays = long_study
     (_, old), (day, new) = people[0].homes
     own = stays.filter(person=0)
-    assert own.filter(place=old)["end"].max() < own.filter(place=new)["start"].min() < clock.at(day + 3, 12)
-    assert people[0].end == len(clock.day)
-    assert sum(person.end < clock.at(30, 12) for person in people) > 15
+    assert (
+        own.filter(place=old)["end"].max() < own.filter(place=new)["start"].min() < calendar.at(day + 3, 12)
+    )
+    assert people[0].end == len(calendar.day)
+    assert sum(person.end < calendar.at(30, 12) for person in people) > 15
     assert stays.select((pl.col("start") > pl.col("end").shift()).over("person").all()).item()
     assert (stays["start"] < stays["end"]).all()
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from mdf._utils.units import SECOND_MS
-from mdf.simulator.clock import DAY, epoch_ms
+from mdf.simulator.lives.calendar import DAY, epoch_ms
 from mdf.simulator.styles.logger import Logger
 
 OFF, ON, LOCKED, UNLOCKED = range(4)  # of the screen
@@ -83,9 +83,9 @@ def activity(logger: Logger) -> pl.DataFrame:
 def ios_activity(logger: Logger) -> pl.DataFrame:
     """Flags, with a confidence that is often low. A car that stops at a light is stationary too."""
     driving = np.flatnonzero(
-        logger.timeline.sensing & (logger.life.minutes["activity"] == "in_vehicle").to_numpy()
+        logger.itinerary.sensing & (logger.life.minutes["activity"] == "in_vehicle").to_numpy()
     )
-    stops = epoch_ms(driving[logger.some(len(driving), 6)]) + 20 * SECOND_MS
+    stops = epoch_ms(driving[logger.pick_evenly(len(driving), 6)]) + 20 * SECOND_MS
     logger.plant("stopped_in_vehicle", stops)
     times = np.union1d(logger.on_change("activity"), np.r_[stops, stops + 30 * SECOND_MS])
     flags = {flag: pl.col("activity") == name for flag, name in IOS_FLAGS.items()}
@@ -100,8 +100,8 @@ def ios_activity(logger: Logger) -> pl.DataFrame:
 
 def bluetooth(logger: Logger, times: np.ndarray) -> pl.DataFrame:
     """A line per device, labelled with its scan's start. On some days the radio is off for two hours."""
-    days = np.arange(logger.timeline.day[-1] + 1)
-    off = epoch_ms(days[logger.some(len(days), 3)] * DAY + 13 * 60)
+    days = np.arange(logger.itinerary.day[-1] + 1)
+    off = epoch_ms(days[logger.pick_evenly(len(days), 3)] * DAY + 13 * 60)
     scanned = logger.without("bluetooth_off", times, off, off + 7_200 * SECOND_MS)
     disabled = pl.DataFrame({"time": np.setdiff1d(times, scanned)}).with_columns(
         bt_address=pl.lit("disabled"), bt_rssi=0, label=pl.lit("disabled")

@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 
 from mdf._utils.units import MINUTE_MS, SECOND_MS
-from mdf.simulator.clock import START_MS, epoch_ms, minute_of
+from mdf.simulator.lives.calendar import START_MS, epoch_ms, minute_of
+from mdf.simulator.lives.itinerary import TRAVELLING, changes
+from mdf.simulator.lives.town import degrees
 from mdf.simulator.styles.logger import Logger
-from mdf.simulator.timeline import TRAVELLING, changes
-from mdf.simulator.town import degrees
 
 GPS_ERROR, NETWORK_ERROR = 6, 25  # m, the standard deviation on each axis
 TOWER_ACCURACY, TOWER_OFFSET = 120, 2_500  # m
@@ -34,26 +34,26 @@ def _rows(times: np.ndarray, position: np.ndarray, accuracy: float, provider: st
 
 def _measured(logger: Logger, times: np.ndarray, error: float, provider: str) -> pl.DataFrame:
     """A receiver's error drifts over a minute or so. Its stated accuracy is the 68% radius."""
-    minute, drift = (times - START_MS) / MINUTE_MS, logger.rng.normal(0, error, (2, len(logger.timeline)))
+    minute, drift = (times - START_MS) / MINUTE_MS, logger.rng.normal(0, error, (2, len(logger.itinerary)))
     errors = np.array([np.interp(minute, np.arange(len(axis)), axis) for axis in drift])
     return _rows(times, logger.life.position_at(times) + errors, 1.5 * error, provider)
 
 
 def _after_arrival(logger: Logger, minutes: int) -> tuple[np.ndarray, np.ndarray]:
     """For journeys after which the phone goes on sensing for some `minutes`: the start, and the time then."""
-    timeline = logger.timeline
-    is_away = timeline.place == TRAVELLING
+    itinerary = logger.itinerary
+    is_away = itinerary.place == TRAVELLING
     edges = np.flatnonzero(changes(is_away))[1:]
     left, later = edges[:-1:2], edges[1::2] + minutes
-    left, later = left[later < len(timeline)], later[later < len(timeline)]
-    is_sensed = timeline.sensing[later] & (timeline.uptime[later] > later - left + 15)
+    left, later = left[later < len(itinerary)], later[later < len(itinerary)]
+    is_sensed = itinerary.sensing[later] & (itinerary.uptime[later] > later - left + 15)
     return epoch_ms(left[is_sensed]), epoch_ms(later[is_sensed]) + 30 * SECOND_MS
 
 
 def _replayed(logger: Logger, sound: pl.DataFrame) -> pl.DataFrame:
     """After some journeys, the last fix from before them comes again, under a new time."""
     left, later = _after_arrival(logger, 2)
-    chosen = logger.some(len(left), 3)
+    chosen = logger.pick_evenly(len(left), 3)
     cached = sound[np.searchsorted(sound["time"].to_numpy(), left[chosen]) - 1]
     logger.plant("replayed_fix", later[chosen])
     return cached.with_columns(time=later[chosen])
@@ -62,7 +62,7 @@ def _replayed(logger: Logger, sound: pl.DataFrame) -> pl.DataFrame:
 def _bounces(logger: Logger) -> pl.DataFrame:
     """During some stays, a fix at a far cell tower that claims to be usable. The next one is right again."""
     times = _after_arrival(logger, 20)[1]
-    times = times[logger.some(len(times), 3)]
+    times = times[logger.pick_evenly(len(times), 3)]
     logger.plant("tower_bounce", times)
     tower = logger.life.position_at(times) + TOWER_OFFSET / np.sqrt(2)
     back = _measured(logger, times + 20 * SECOND_MS, NETWORK_ERROR, "network")
@@ -71,8 +71,8 @@ def _bounces(logger: Logger) -> pl.DataFrame:
 
 def _invalid(logger: Logger, times: np.ndarray) -> pl.DataFrame:
     """Three fixes in a row at a wrong spot, which only their accuracy gives away."""
-    first = times[logger.some(len(times), max(len(times) // (logger.timeline.day[-1] + 1), 1))]
+    first = times[logger.pick_evenly(len(times), max(len(times) // (logger.itinerary.day[-1] + 1), 1))]
     times = (first[:, None] + np.array([1, 2, 3]) * 4 * SECOND_MS + 1).ravel()
-    times = times[np.isin(minute_of(times), np.flatnonzero(logger.timeline.sensing))]
+    times = times[np.isin(minute_of(times), np.flatnonzero(logger.itinerary.sensing))]
     logger.plant("invalid_fix", times)
     return _rows(times, logger.life.position_at(times) + 300, INVALID, "gps")

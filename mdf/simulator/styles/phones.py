@@ -7,20 +7,20 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from mdf.simulator.clock import TIMEZONE, iso
-from mdf.simulator.people import Person
+from mdf.simulator.lives.calendar import TIMEZONE, iso
+from mdf.simulator.lives.people import SimulatedPerson
 from mdf.simulator.styles import aware, plain
 from mdf.simulator.styles.fixes import fixes
 from mdf.simulator.styles.life import WEATHER, make_life
 from mdf.simulator.styles.logger import Logger
-from mdf.simulator.truth import as_truth, life_tables, owned
+from mdf.simulator.truth import as_truth, life_tables, with_participant
 from mdf.simulator.world import World
 
-Tables = dict[str, pl.DataFrame]
-Logs = tuple[Tables, Tables]  # plain tables, and AWARE's
+NamedTables = dict[str, pl.DataFrame]
+StyleLogs = tuple[NamedTables, NamedTables]  # plain tables, and AWARE's
 
 
-def _on_a_timer(logger: Logger) -> Logs:
+def _on_a_timer(logger: Logger) -> StyleLogs:
     """ContextKit's sensors, at its periods."""
     every = logger.on_timer
     return {
@@ -37,7 +37,7 @@ def _on_a_timer(logger: Logger) -> Logs:
     }, {}
 
 
-def _on_change(logger: Logger) -> Logs:
+def _on_change(logger: Logger) -> StyleLogs:
     """AWARE on Android, which logs states on change and keeps timers for fixes, scans and light."""
     every = logger.on_timer
     return {
@@ -60,7 +60,7 @@ def _on_change(logger: Logger) -> Logs:
     }
 
 
-def _in_bursts(logger: Logger) -> Logs:
+def _in_bursts(logger: Logger) -> StyleLogs:
     """Beiwe's duty cycle, for every sensor that is sampled."""
     every = logger.in_bursts
     return {
@@ -76,7 +76,7 @@ def _in_bursts(logger: Logger) -> Logs:
     }, {}
 
 
-def _on_movement(logger: Logger) -> Logs:
+def _on_movement(logger: Logger) -> StyleLogs:
     """AWARE on iOS, where nothing runs on a timer."""
     return {"multimedia": logger.life.photos}, {
         "locations": aware.locations(logger, fixes(logger, logger.on_movement())),
@@ -87,7 +87,7 @@ def _on_movement(logger: Logger) -> Logs:
     }
 
 
-def _events(logger: Logger) -> Tables:
+def _events(logger: Logger) -> NamedTables:
     """The plain tables that are logged as things happen, whatever the style."""
     return {
         "display": plain.display(logger),
@@ -100,7 +100,7 @@ def _events(logger: Logger) -> Tables:
     }
 
 
-STYLES: dict[str, Callable[[Logger], Logs]] = {
+STYLES: dict[str, Callable[[Logger], StyleLogs]] = {
     "timer": _on_a_timer,
     "change": _on_change,
     "bursts": _in_bursts,
@@ -108,24 +108,26 @@ STYLES: dict[str, Callable[[Logger], Logs]] = {
 }
 
 
-def log_life(rng: np.random.Generator, person: Person, world: World, styles: Collection[str]) -> Tables:
+def log_life(
+    rng: np.random.Generator, person: SimulatedPerson, world: World, styles: Collection[str]
+) -> NamedTables:
     """A participant's part of each file, by its path: their logs in these `styles`, and the truth."""
     life = make_life(rng, person, world)
-    files: Tables = {}
+    files: NamedTables = {}
     faults = []
     device = pl.lit(person.installs[0].device).alias("device_id")
     # Each style has its own random stream, so its logs do not depend on which others are asked for.
     for (style, phone), stream in zip(STYLES.items(), rng.spawn(len(STYLES)), strict=True):
         if style in styles:
             tables, aware_tables = phone(logger := Logger(stream, life))
-            files |= {f"{style}/{name}.csv": owned(person, rows) for name, rows in tables.items()}
+            files |= {f"{style}/{name}.csv": with_participant(person, rows) for name, rows in tables.items()}
             for name, rows in aware_tables.items():
                 keys = pl.col("time").alias("timestamp"), device
                 files[f"{style}/aware/{name}.csv"] = rows.select(*keys, pl.exclude("time"))
             faults.append(
                 logger.faults.select(pl.lit(style).alias("style"), "fault", iso("start"), iso("end"))
             )
-    truth = life_tables(life.timeline, world) | life.truth() | {"faults": pl.concat(faults)}
+    truth = life_tables(life.itinerary, world) | life.truth() | {"faults": pl.concat(faults)}
     return files | as_truth(person, truth)
 
 

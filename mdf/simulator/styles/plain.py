@@ -22,8 +22,8 @@ def app_events(logger: Logger) -> pl.DataFrame:
     uses = logger.life.app_uses
     middle = (pl.col("time") + pl.col("end")) // 2
     long = uses.filter(pl.col("end") - pl.col("time") > 10 * SECOND_MS)
-    cut = long.filter(logger.some(long.height, 20)).with_columns(end=middle)
-    late = long.filter(logger.some(long.height, 19)).with_columns(time=middle)
+    cut = long.filter(logger.pick_evenly(long.height, 20)).with_columns(end=middle)
+    late = long.filter(logger.pick_evenly(long.height, 19)).with_columns(time=middle)
     logger.plant("overlapping_use", pl.concat([cut, late])["time"])
     rows = pl.concat([uses, cut, late]).sort("time", "end")
     return rows.select("time", "app", duration=(pl.col("end") - pl.col("time")) / SECOND_MS)
@@ -54,7 +54,7 @@ def display(logger: Logger) -> pl.DataFrame:
 def hardware(logger: Logger) -> pl.DataFrame:
     """The phone's own address, by which other phones' scans become contacts."""
     return pl.DataFrame(
-        {"time": logger.on_timer(60)[:1], "bluetooth_address": logger.timeline.person.bluetooth}
+        {"time": logger.on_timer(60)[:1], "bluetooth_address": logger.itinerary.person.bluetooth}
     )
 
 

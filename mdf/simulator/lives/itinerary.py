@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from mdf.simulator.clock import DAY, Clock, epoch_ms
-from mdf.simulator.people import KEEN_DAYS, Person
-from mdf.simulator.town import Town
+from mdf.simulator.lives.calendar import DAY, Calendar, epoch_ms
+from mdf.simulator.lives.people import KEEN_DAYS, SimulatedPerson
+from mdf.simulator.lives.town import Town
 
 LABELS = ("home", "school", "workplace", "meeting", "free_time", "holiday")
 HOME, SCHOOL, WORKPLACE, MEETING, FREE_TIME, HOLIDAY = range(len(LABELS))
@@ -16,10 +16,10 @@ TRAVELLING = -1
 
 
 @dataclass(frozen=True)
-class Timeline:
+class Itinerary:
     """Arrays over the minutes from the study's start until the participant leaves."""
 
-    person: Person
+    person: SimulatedPerson
     hour: np.ndarray
     day: np.ndarray
     stay: np.ndarray  # the number of the current or last stay
@@ -45,7 +45,7 @@ class Timeline:
         return rng.random(self.stay[-1] + 1)[self.stay]
 
 
-def stamps(rng: np.random.Generator, minutes: np.ndarray) -> np.ndarray:
+def timestamps(rng: np.random.Generator, minutes: np.ndarray) -> np.ndarray:
     """Epoch milliseconds of a probe's lines: its own phase, and the jitter of its thread."""
     return epoch_ms(minutes) + rng.integers(3000) + rng.integers(0, 40, len(minutes))
 
@@ -60,14 +60,15 @@ def changes(values: np.ndarray) -> np.ndarray:
     return np.r_[True, values[1:] != values[:-1]]
 
 
-def make_timeline(
-    rng: np.random.Generator, person: Person, stays: pl.DataFrame, clock: Clock, town: Town
-) -> Timeline:
+def make_itinerary(
+    rng: np.random.Generator, person: SimulatedPerson, stays: pl.DataFrame, calendar: Calendar, town: Town
+) -> Itinerary:
     minute = np.arange(person.end)
-    hour, day = clock.hour[: person.end], clock.day[: person.end]
+    hour, day = calendar.hour[: person.end], calendar.day[: person.end]
     start, end, places = (stays[name].to_numpy() for name in ("start", "end", "place"))
     stay = (np.searchsorted(start, minute, side="right") - 1).clip(0)
     staying = minute < end[stay]
+    # Journeys are straight lines, from the end of one stay to the start of the next.
     corners = np.column_stack([start, end]).ravel()
     east, north = (np.interp(minute, corners, axis[places].repeat(2)) for axis in (town.east, town.north))
     speed = np.hypot(np.diff(east, append=east[-1]), np.diff(north, append=north[-1])) / 60
@@ -91,13 +92,13 @@ def make_timeline(
     sensing = _sensing(rng, person, day)
     place = np.where(staying, places[stay], TRAVELLING)
     uptime = minutes_since(changes(sensing))
-    return Timeline(
+    return Itinerary(
         person, hour, day, stay, place, east, north, speed, label, movement, asleep, sensing, uptime
     )
 
 
-def _sensing(rng: np.random.Generator, person: Person, day: np.ndarray) -> np.ndarray:
-    """Outages of an hour or more throughout, and whole days off once the novelty is gone."""
+def _sensing(rng: np.random.Generator, person: SimulatedPerson, day: np.ndarray) -> np.ndarray:
+    """Whether the phone senses in each minute. It has outages, and whole days off once its owner tires."""
     sensing = np.ones(person.end, dtype=bool)
     for start in rng.integers(0, person.end, rng.poisson(0.35 * person.end / DAY)):
         sensing[start : start + 60 + int(rng.exponential(130))] = False

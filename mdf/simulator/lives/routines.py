@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from mdf.simulator.clock import SATURDAY, SUNDAY, THURSDAY, Clock, weekday
-from mdf.simulator.people import Person
-from mdf.simulator.town import Town
+from mdf.simulator.lives.calendar import SATURDAY, SUNDAY, THURSDAY, Calendar, weekday
+from mdf.simulator.lives.people import SimulatedPerson
+from mdf.simulator.lives.town import Town
 
 WALKING_RANGE = 1200  # metres
 SHORTEST_STAY = 25  # minutes
@@ -26,14 +26,16 @@ class Visit(NamedTuple):
     seat: float = 0.0
 
 
-def plan_stays(rng: np.random.Generator, people: list[Person], clock: Clock, town: Town) -> pl.DataFrame:
+def plan_stays(
+    rng: np.random.Generator, people: list[SimulatedPerson], calendar: Calendar, town: Town
+) -> pl.DataFrame:
     """Everyone's stays in order, as `person` and the fields of `Visit`. The gaps are journeys."""
-    outings = _outings(rng, people, clock, town)
+    outings = _outings(rng, people, calendar, town)
     schema = {"start": pl.Int64, "end": pl.Int64, "place": pl.Int64, "party": pl.Int64, "seat": pl.Float64}
     frames = []
     for person in people:
-        plans = _own_plans(rng, person, clock, town) + outings[person.index]
-        stays = _follow(sorted(plans), person, clock, town)
+        plans = _own_plans(rng, person, calendar, town) + outings[person.index]
+        stays = _follow(sorted(plans), person, calendar, town)
         frames.append(pl.DataFrame(stays, schema, orient="row").with_columns(person=person.index))
     return pl.concat(frames, rechunk=True)
 
@@ -44,21 +46,27 @@ def travel_minutes(metres: float) -> int:
     return 8 + round(min(metres / 330, 20 + metres / 1600))
 
 
-def _own_plans(rng: np.random.Generator, person: Person, clock: Clock, town: Town) -> list[Visit]:
+def _own_plans(
+    rng: np.random.Generator, person: SimulatedPerson, calendar: Calendar, town: Town
+) -> list[Visit]:
     plans: list[Visit] = []
 
     def plan(day: int, start: float, end: float, place: int, party: int = ALONE) -> None:
         late, longer, shift = rng.normal(0, (0.12, 0.2, 0.7))
         plans.append(
             Visit(
-                clock.at(day, start + late), clock.at(day, end + longer), place, party, person.index + shift
+                calendar.at(day, start + late),
+                calendar.at(day, end + longer),
+                place,
+                party,
+                person.index + shift,
             )
         )
 
     gym_days = rng.choice(5, rng.integers(0, 3), replace=False)
     arrival = rng.uniform(8.4, 9.6)
     colleagues = 1 + person.community
-    last_day = int(clock.day[person.end - 1])
+    last_day = int(calendar.day[person.end - 1])
     away = False
     for day in range(last_day + 1):
         today = weekday(day)
@@ -73,8 +81,8 @@ def _own_plans(rng: np.random.Generator, person: Person, clock: Clock, town: Tow
             if today == SATURDAY:
                 plan(day, 12.5, 14, trattoria)
                 plan(day, 14.5, 18, museum)
-                morning = clock.at(day + 1, 10) if day < last_day else person.end
-                plans.append(Visit(clock.at(day, 18.8), morning, hotel))
+                morning = calendar.at(day + 1, 10) if day < last_day else person.end
+                plans.append(Visit(calendar.at(day, 18.8), morning, hotel))
             else:
                 plan(day, 10.5, 12.5, museum)
                 plan(day, 13, 15, trattoria)
@@ -103,7 +111,7 @@ def _own_plans(rng: np.random.Generator, person: Person, clock: Clock, town: Tow
 
 
 def _outings(
-    rng: np.random.Generator, people: list[Person], clock: Clock, town: Town
+    rng: np.random.Generator, people: list[SimulatedPerson], calendar: Calendar, town: Town
 ) -> dict[int, list[Visit]]:
     """Evenings out. Each host has a fixed circle: two from nearby seats and one from anywhere."""
     outings = defaultdict(list)
@@ -112,13 +120,13 @@ def _outings(
         circle = {host.index, int(rng.integers(len(people)))}
         circle |= set((host.index + rng.integers(-3, 4, 2)).clip(0, len(people) - 1).tolist())
         usual_day = rng.integers(7)
-        for day in range(int(clock.day[host.end - 1]) + 1):
+        for day in range(int(calendar.day[host.end - 1]) + 1):
             if rng.random() > (0.6 if weekday(day) == usual_day else 0.03):
                 continue
             party += 1
             place = host.venues[rng.choice(["restaurant", "pub", "cinema", "cafe"])]
             visit = Visit(
-                clock.at(day, rng.uniform(20, 20.7)), clock.at(day, rng.uniform(22, 23)), place, party
+                calendar.at(day, rng.uniform(20, 20.7)), calendar.at(day, rng.uniform(22, 23)), place, party
             )
             for guest in sorted(circle):
                 if guest == host.index or rng.random() < 0.75:
@@ -126,7 +134,7 @@ def _outings(
     return outings
 
 
-def _follow(plans: list[Visit], person: Person, clock: Clock, town: Town) -> list[Visit]:
+def _follow(plans: list[Visit], person: SimulatedPerson, calendar: Calendar, town: Town) -> list[Visit]:
     """Keep the plans that can be reached in time, and go home between them when it is worth it."""
 
     def journey(origin: int, destination: int) -> int:
@@ -135,7 +143,7 @@ def _follow(plans: list[Visit], person: Person, clock: Clock, town: Town) -> lis
     stays = [Visit(0, person.start + SHORTEST_STAY, person.home(0))]
     for plan in [*plans, None]:
         last = stays[-1]
-        home = person.home(int(clock.day[min(last.end, person.end - 1)]))
+        home = person.home(int(calendar.day[min(last.end, person.end - 1)]))
         at_home = town.places[last.place].kind == "home"
         back = last.end + journey(last.place, home)
         if plan is None:

@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 
-from mdf.simulator.java import join, spell
+from mdf.simulator.contextkit.lines import join, spell
 
 
 def test_doubles_turn_scientific_below_a_thousandth_and_from_ten_million():

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from mdf.simulator.clock import epoch_ms
-from mdf.simulator.timeline import HOLIDAY, HOME, MEETING, SCHOOL, TRAVELLING, WORKPLACE, Timeline
+from mdf.simulator.lives.calendar import epoch_ms
+from mdf.simulator.lives.itinerary import HOLIDAY, HOME, MEETING, SCHOOL, TRAVELLING, WORKPLACE, Itinerary
 
-# Popularity in each setting: morning at home, later at home, school, work, out, on a journey, on holiday.
+MORNING_AT_HOME, LATER_AT_HOME, AT_SCHOOL, AT_WORK, OUT, ON_A_JOURNEY, ON_HOLIDAY = range(7)
+# Each app's popularity in those seven settings.
 APPS = {
     "com.whatsapp": (6, 6, 8, 4, 8, 6, 6),
     "com.instagram.android": (2, 5, 6, 0.5, 4, 3, 5),
@@ -49,7 +50,9 @@ LONGEST_SESSION = 6  # minutes, with one app in each
 
 
 @dataclass(frozen=True)
-class Usage:
+class PhoneUse:
+    """One participant's uses of apps."""
+
     installed: pl.Series  # packages
     minute: np.ndarray  # of each use, ascending
     time: np.ndarray  # epoch ms
@@ -57,47 +60,47 @@ class Usage:
     screen: np.ndarray  # for every minute, whether the display is on
 
 
-def make_usage(rng: np.random.Generator, timeline: Timeline) -> Usage:
+def make_usage(rng: np.random.Generator, itinerary: Itinerary) -> PhoneUse:
     """Sessions whose first app follows the setting, and whose later apps often follow the one before."""
     owned = rng.random(len(APPS)) < 0.7
     owned[0] = True
-    installed = pl.Series([*np.array(list(APPS))[owned].tolist(), timeline.person.model.launcher])
+    installed = pl.Series([*np.array(list(APPS))[owned].tolist(), itinerary.person.model.launcher])
     popularity = np.vstack([np.array(list(APPS.values()))[owned], np.ones(len(SESSIONS_PER_HOUR))]).T
     taste = popularity * rng.lognormal(0, 0.7, len(installed)) * rng.lognormal(0, 0.4, popularity.shape)
     cumulative = taste.cumsum(axis=1) / taste.sum(axis=1, keepdims=True)
     successor = rng.choice(len(installed), len(installed), p=taste.sum(axis=0) / taste.sum())
 
-    setting = _settings(timeline)
-    available = timeline.sensing & ~timeline.asleep
+    setting = _settings(itinerary)
+    available = itinerary.sensing & ~itinerary.asleep
     rate = (
-        SESSIONS_PER_HOUR[setting] / 60 * rng.uniform(0.7, 1.3) * np.where(timeline.label == MEETING, 0.5, 1)
+        SESSIONS_PER_HOUR[setting] / 60 * rng.uniform(0.7, 1.3) * np.where(itinerary.label == MEETING, 0.5, 1)
     )
-    minute = np.flatnonzero(available & (rng.random(len(timeline)) < rate))
-    app_in = np.full(len(timeline), -1)
+    minute = np.flatnonzero(available & (rng.random(len(itinerary)) < rate))
+    app_in = np.full(len(itinerary), -1)  # the app of each minute, or -1
     for step in range(LONGEST_SESSION):
         app = (rng.random((len(minute), 1)) > cumulative[setting[minute], :-1]).sum(axis=1)
         if step:
             app = np.where(rng.random(len(minute)) < 0.5, successor[app_in[minute - 1]], app)
         app_in[minute] = app
-        minute = minute[(rng.random(len(minute)) < 0.6) & (minute + 1 < len(timeline))] + 1
+        minute = minute[(rng.random(len(minute)) < 0.6) & (minute + 1 < len(itinerary))] + 1
         minute = minute[available[minute]]
     minute = np.flatnonzero(app_in >= 0)
     time = epoch_ms(minute) + rng.integers(5_000, 40_000, len(minute))
-    return Usage(installed, minute, time, app_in[minute], app_in >= 0)
+    return PhoneUse(installed, minute, time, app_in[minute], app_in >= 0)
 
 
-def _settings(timeline: Timeline) -> np.ndarray:
-    label = timeline.label
+def _settings(itinerary: Itinerary) -> np.ndarray:
+    label = itinerary.label
     home, work = label == HOME, (label == WORKPLACE) | (label == MEETING)
     return np.select(
         [
-            timeline.place == TRAVELLING,
-            home & (timeline.hour < 10),
+            itinerary.place == TRAVELLING,
+            home & (itinerary.hour < 10),
             home,
             label == SCHOOL,
             work,
             label == HOLIDAY,
         ],
-        [5, 0, 1, 2, 3, 6],
-        4,
+        [ON_A_JOURNEY, MORNING_AT_HOME, LATER_AT_HOME, AT_SCHOOL, AT_WORK, ON_HOLIDAY],
+        OUT,
     )

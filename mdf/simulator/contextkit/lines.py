@@ -1,10 +1,34 @@
-"""Values spelled as Java prints them."""
+"""ContextKit's log lines, with their values spelt as Java prints them.
+
+A log is a frame with the `minute` of writing, the `line`, the number of `rows` that it holds, and its `fate`.
+"""
 
 import io
 import re
 
 import numpy as np
 import polars as pl
+
+# What a reader should do with a line.
+FATE = pl.Enum(["kept", "duplicate", "before_enrolment"])
+
+LinesByFile = dict[str, pl.DataFrame]
+
+
+def log(minutes: np.ndarray, times: np.ndarray, *fields: np.ndarray | pl.Series | str) -> pl.DataFrame:
+    """Lines of one row each."""
+    return pl.DataFrame({"minute": minutes, "line": join("\t", times, *fields)}).with_columns(
+        rows=pl.lit(1, pl.Int64), fate=pl.lit("kept", FATE)
+    )
+
+
+def scan(minutes: np.ndarray, times: np.ndarray, *sightings: tuple[np.ndarray, pl.Series]) -> pl.DataFrame:
+    """Lines that list items. Each sighting gives the minutes of some lines and an item for each."""
+    items = pl.concat(pl.DataFrame({"minute": minute, "item": item}) for minute, item in sightings)
+    listed = items.group_by("minute").agg("item", rows=pl.len().cast(pl.Int64))
+    lines = pl.DataFrame({"minute": minutes}).join(listed, on="minute", how="left", maintain_order="left")
+    text = lines["item"].list.join("\t").fill_null("")
+    return log(minutes, times, text).with_columns(rows=lines["rows"].fill_null(1))
 
 
 def spell(values: np.ndarray | pl.Series) -> pl.Series:
@@ -32,10 +56,3 @@ def join(separator: str, *parts: np.ndarray | pl.Series | str) -> pl.Series:
     """Each row's parts, spelled and joined. A plain string is the same in every row."""
     columns = [pl.lit(part if isinstance(part, str) else spell(part)) for part in parts]
     return pl.select(pl.concat_str(columns, separator=separator)).to_series()
-
-
-def macs(rng: np.random.Generator, count: int) -> pl.Series:
-    """Random unicast hardware addresses in lower case."""
-    octets = rng.integers(0, 256, (count, 6), dtype=np.uint8)
-    octets[:, 0] &= 0xFC
-    return pl.Series([row.tobytes().hex(":") for row in octets], dtype=pl.String)

@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 
 from mdf._utils.units import MINUTE_MS
-from mdf.simulator.clock import DAY, Clock, epoch_ms, iso
-from mdf.simulator.people import Person
-from mdf.simulator.routines import ALONE
+from mdf.simulator.lives.calendar import DAY, Calendar, epoch_ms, iso
+from mdf.simulator.lives.people import SimulatedPerson
+from mdf.simulator.lives.routines import ALONE
 
 RADIO_REACH = 1.6  # in seats
 PAGE_CATEGORIES = (
@@ -23,13 +23,13 @@ PAGE_CATEGORIES = (
 
 def find_encounters(stays: pl.DataFrame) -> pl.DataFrame:
     """`person, other, start, end` for every spell that two people spend near each other, both ways round."""
-    # Seats are bucketed so that a meeting of a thousand people makes no million pairs.
+    # Only neighbouring rows of seats are compared, or a meeting of a thousand would make a million pairs.
     seated = stays.filter(pl.col("party") != ALONE).with_columns(
-        day=pl.col("start") // DAY, bench=(pl.col("seat") // RADIO_REACH).cast(pl.Int64)
+        day=pl.col("start") // DAY, row_of_seats=(pl.col("seat") // RADIO_REACH).cast(pl.Int64)
     )
-    around = pl.concat(seated.with_columns(pl.col("bench") + step) for step in (-1, 0, 1))
+    around = pl.concat(seated.with_columns(pl.col("row_of_seats") + step) for step in (-1, 0, 1))
     return (
-        seated.join(around, on=["place", "party", "day", "bench"])
+        seated.join(around, on=["place", "party", "day", "row_of_seats"])
         .filter((pl.col("seat") - pl.col("seat_right")).abs() < RADIO_REACH)
         .select(
             "person",
@@ -49,22 +49,22 @@ def make_friendships(rng: np.random.Generator, encounters: pl.DataFrame) -> pl.D
     return pairs.filter(rng.random(len(pairs)) < 1 - 0.6 ** pairs["len"].to_numpy()).drop("len")
 
 
-def waking_times(rng: np.random.Generator, clock: Clock, ends: np.ndarray) -> np.ndarray:
+def waking_times(rng: np.random.Generator, calendar: Calendar, ends: np.ndarray) -> np.ndarray:
     """For each end minute, an epoch time in ms before it, from 08:00 to 22:00 local."""
-    waking = np.flatnonzero((clock.hour >= 8) & (clock.hour < 22))
+    waking = np.flatnonzero((calendar.hour >= 8) & (calendar.hour < 22))
     minute = waking[rng.integers(0, np.searchsorted(waking, ends))]
     return epoch_ms(minute) + rng.integers(0, MINUTE_MS, len(ends))
 
 
 def make_exchanges(
-    rng: np.random.Generator, people: list[Person], friendships: pl.DataFrame, clock: Clock
+    rng: np.random.Generator, people: list[SimulatedPerson], friendships: pl.DataFrame, calendar: Calendar
 ) -> pl.DataFrame:
     """Calls and messages between friends, once for each side: `person, other, time, call, incoming`."""
     ends = np.array([person.end for person in people])
     pairs = friendships.to_numpy()
     pairs = pairs.repeat(rng.poisson(0.5 * ends[pairs].min(axis=1) / DAY), axis=0)
     caller, callee = rng.permuted(pairs, axis=1).T
-    time = waking_times(rng, clock, ends[pairs].min(axis=1))
+    time = waking_times(rng, calendar, ends[pairs].min(axis=1))
     call = rng.random(len(pairs)) < 0.6
     return pl.concat(
         pl.DataFrame({"person": one, "other": other, "time": time, "call": call}).with_columns(
@@ -75,7 +75,7 @@ def make_exchanges(
 
 
 def online_tables(
-    rng: np.random.Generator, people: list[Person], friendships: pl.DataFrame, clock: Clock
+    rng: np.random.Generator, people: list[SimulatedPerson], friendships: pl.DataFrame, calendar: Calendar
 ) -> dict[str, pl.DataFrame]:
     """The four tables of `osn/`. As in a platform's export, `other` is an account, known or not."""
     count = len(people)
@@ -97,13 +97,13 @@ def online_tables(
     )
 
     # Outsiders post too, so that participants have posts to react to beyond the study.
-    all_ends = np.r_[ends, np.full(8 * count, len(clock.day))]
+    all_ends = np.r_[ends, np.full(8 * count, len(calendar.day))]
     rate = np.r_[rng.uniform(0.2, 1, count), np.full(8 * count, 0.1)]
     author = np.arange(len(accounts)).repeat(rng.poisson(rate * all_ends / DAY))
     posts = pl.DataFrame(
         {
             "other": author,
-            "time": waking_times(rng, clock, all_ends[author]),
+            "time": waking_times(rng, calendar, all_ends[author]),
             "post": [f"post{number}" for number in range(len(author))],
             "kind": rng.choice(["post", "photo", "video"], len(author), p=[0.5, 0.4, 0.1]),
         }

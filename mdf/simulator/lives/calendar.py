@@ -17,7 +17,7 @@ THURSDAY, SATURDAY, SUNDAY = 3, 5, 6
 
 
 @dataclass(frozen=True)
-class Clock:
+class Calendar:
     """Local time for every minute of the study."""
 
     days: int
@@ -30,12 +30,12 @@ class Clock:
         return self.noon[day] + round((hour - 12) * 60)
 
 
-def make_clock(days: int) -> Clock:
+def make_calendar(days: int) -> Calendar:
     local = pl.select(instant(pl.int_range(days * DAY + 60) * MINUTE_MS + START_MS)).to_series()
     day = (local.dt.date() - FIRST_DAY).dt.total_days().to_numpy()
     hour = local.dt.hour().to_numpy() + local.dt.minute().to_numpy() / 60
     inside = day < days
-    return Clock(days, day[inside], hour[inside], np.flatnonzero(inside & (hour == 12)).tolist())
+    return Calendar(days, day[inside], hour[inside], np.flatnonzero(inside & (hour == 12)).tolist())
 
 
 def weekday(day: int) -> int:
