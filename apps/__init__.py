@@ -1,1 +1,1 @@
-"""Small programs on mdf: the upload collector, the prediction server and the phone's preloader."""
+"""Three programs on mdf's public names: the upload collector, the prediction server and the preloader."""

@@ -1,23 +1,28 @@
-"""What the programs share: the secret, and how they start."""
+"""What the two servers share: their secret, their options, and how they start."""
 
 import hmac
 import logging
 import os
-from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 
 from mdf import MdfError
-from mdf._utils.command_line import launch
-from mdf._utils.extras import require
+from mdf.support import require
 
 Host = Annotated[str, typer.Option(help="The address to listen on. Put a TLS proxy in front of any other.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")]
 LOOPBACK = "127.0.0.1"
 
 
+def require_serve_extra() -> None:
+    """Say how to install the servers' libraries if any is missing, before anything is written."""
+    for module in ("fastapi", "uvicorn"):
+        require(module, "serve")
+
+
 def secret() -> str:
+    """The study's secret, from the environment variable MDF_TOKEN."""
     if not (token := os.environ.get("MDF_TOKEN", "").strip()):
         raise MdfError(
             "Set MDF_TOKEN to a secret, such as from: python -c 'import secrets; print(secrets.token_hex())'"
@@ -36,10 +41,3 @@ def serve(app: Any, host: str, port: int) -> None:
     require("uvicorn", "serve").run(
         app, host=host, port=port, access_log=False, ws="none", server_header=False
     )
-
-
-def run(command: Callable[..., None]) -> None:
-    """Run a command line, with one message for a user's mistake."""
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.command()(command)
-    launch(app)

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from mdf import MdfError
-from mdf.readers.contextkit.probes import PROBES, Probe
+from mdf.support import contextkit_probes
 
 TOKEN_PLACEHOLDER, WEATHER_PLACEHOLDER = "YOUR_MDF_TOKEN", "YOUR_OPENWEATHER_KEY"
 CELSIUS = 2  # with any other unit, the weather is logged in Kelvin or Fahrenheit
@@ -28,17 +28,16 @@ def configuration(url: str) -> dict[str, Any]:
         "zipperInterval": 10,  # minutes; the wait starts again whenever Android restarts the service
         "maxLogSizeMb": 1,  # less than this stays on the phone
         "probes": [
-            {"name": f"{probe.name}Probe", "logFile": probe.file} | _settings(probe)
-            for probe in sorted(PROBES, key=lambda probe: probe.name)
-            if probe.table_name != "labels"  # ContextLabeler's own file
+            {"name": f"{probe.name}Probe", "logFile": probe.file} | _settings(probe.name, probe.seconds)
+            for probe in contextkit_probes()
         ],
     }
 
 
-def _settings(probe: Probe) -> dict[str, Any]:
-    if not (seconds := probe.table.period):
+def _settings(probe: str, seconds: int | None) -> dict[str, Any]:
+    if not seconds:
         return {}
-    match probe.name:
+    match probe:
         case "ActivityRecognition":
             return {"updateInterval": seconds}
         case "RunningApplications":  # each line covers the time since the last

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mdf import MdfError
-from mdf._utils.files import delete, make_private_file, make_private_folder, sync_all, write_durably
-from mdf._utils.platforms import is_reserved
+from mdf.support import delete, is_reserved, make_private_file, make_private_folder, sync_all, write_durably
 
 PARTIAL = ".partial-"  # hidden, so ingest passes it over
 _AFTER_INSTALL = re.compile(r"_\d{9,}.*|\.zip$")
@@ -19,6 +18,8 @@ _AFTER_INSTALL = re.compile(r"_\d{9,}.*|\.zip$")
 
 @dataclass
 class Phone:
+    """What one install has uploaded. `size` is in bytes, and `last_report` in epoch seconds."""
+
     install: str
     uploads: int = 0
     size: int = 0
@@ -34,11 +35,12 @@ class Inbox:
         self._check_links()
 
     def store(self, name: str, content: bytes) -> tuple[Path, bool]:
-        """Put an upload on the drive, beyond a power cut. Returns its path, and whether it is new."""
+        """Store an upload so that it survives a power cut. Returns its path, and whether it is new."""
         stem = _safe_stem(name)
         with self._partial() as scratch:
             make_private_file(scratch)
             write_durably(scratch, content)
+            # If the name is taken by other content, try a digest of the content, and then a random suffix.
             for suffix in ("", f"-{hashlib.sha256(content).hexdigest()[:16]}", f"-{secrets.token_hex(16)}"):
                 path = self.folder / f"{stem}{suffix}.zip"
                 try:
@@ -58,7 +60,9 @@ class Inbox:
             for entry in (entry for entry in entries if entry.name.endswith(".zip") and entry.name[0] != "."):
                 with suppress(FileNotFoundError):  # the researcher may be moving uploads away
                     install, status = _AFTER_INSTALL.sub("", entry.name), entry.stat()
-                    phone = found.get(install) or found.setdefault(install, Phone(install))
+                    if install not in found:
+                        found[install] = Phone(install)
+                    phone = found[install]
                     phone.uploads += 1
                     phone.size += status.st_size
                     phone.last_report = max(phone.last_report, status.st_mtime)
@@ -86,6 +90,7 @@ class Inbox:
 
 
 def _safe_stem(name: str) -> str:
+    """The name that a phone gave, without its folders and suffix, made safe for every file system."""
     last = re.split(r"[/\\]", name)[-1]
     stem = re.sub(r"[^A-Za-z0-9_-]+", "-", last.removesuffix(".zip")).strip("-")[:120] or "upload"
     return f"upload-{stem}" if is_reserved(stem) else stem

@@ -10,7 +10,7 @@ from pathlib import Path
 
 QUIET_SECONDS = 1.0  # phones send several zips at once
 RETRY_SECONDS = 60.0
-# A run looks over the whole inbox and locks the study, so with many phones it must not follow on the last.
+# A run looks over the whole inbox and locks the study, so the longer it took, the longer the next one waits.
 REST_PER_SECOND_RUN, LONGEST_REST = 4, 600.0
 log = logging.getLogger("collector")
 
@@ -50,7 +50,7 @@ class BackgroundIngest:
             self._stopping.wait(min((time.monotonic() - began) * REST_PER_SECOND_RUN, LONGEST_REST))
 
     def _run(self) -> tuple[bool, str]:
-        """Whether it failed, and what it said."""
+        """Run one ingest. Returns whether it failed, and what it printed."""
         environment = {name: value for name, value in os.environ.items() if not name.endswith("_TOKEN")}
         try:
             self._process = subprocess.Popen(
@@ -64,7 +64,7 @@ class BackgroundIngest:
             )
         except OSError as error:  # such as a passing lack of memory, which must not end the thread
             return True, f"It could not start: {error}"
-        said = self._process.communicate()[0].strip()
+        output = self._process.communicate()[0].strip()
         if code := self._process.returncode:
-            return True, f"It failed with status {code}, and will be tried again. Uploads are kept.\n{said}"
-        return False, said
+            return True, f"It failed with status {code}, and will be tried again. Uploads are kept.\n{output}"
+        return False, output

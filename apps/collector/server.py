@@ -1,4 +1,4 @@
-"""The collector's routes."""
+"""The collector's web server: it takes the phones' uploads, and shows a status page."""
 
 import logging
 from collections.abc import AsyncIterator
@@ -9,12 +9,13 @@ from fastapi import Depends, FastAPI, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBasic, HTTPBasicCredentials, HTTPBearer
+from python_multipart import MultipartParser
+from python_multipart.multipart import parse_options_header
 
-from mdf._utils.files import NO_SPACE
+from mdf.support import NO_SPACE
 
 from ..bodies import read_body
 from ..serving import matches
-from .form import FormError, read_upload
 from .inbox import Inbox
 from .ingesting import BackgroundIngest
 from .status import HEADERS, status_page
@@ -25,9 +26,19 @@ Basic = Annotated[HTTPBasicCredentials | None, Depends(HTTPBasic(auto_error=Fals
 Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
+PART = b"log"  # the name of the form's part that holds the zip
+MAX_PARTS = 16
+
+
+class FormError(ValueError):
+    """The request is not an upload; the message is safe to send back."""
+
+
 def create_app(
     inbox: Inbox, token: str, admin_token: str | None, max_bytes: int, ingest: BackgroundIngest | None
 ) -> FastAPI:
+    """The routes. There is a status page only with an `admin_token`."""
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         if ingest:
@@ -62,7 +73,8 @@ def create_app(
 
         @app.get("/status")
         def status(basic: Basic, bearer: Bearer) -> HTMLResponse:
-            if not matches(basic.password if basic else bearer.credentials if bearer else "", admin_token):
+            given = bearer.credentials if bearer else ""
+            if not matches(basic.password if basic else given, admin_token):
                 raise HTTPException(
                     401, "Give MDF_ADMIN_TOKEN as the password.", {"WWW-Authenticate": "Basic"}
                 )
@@ -71,3 +83,44 @@ def create_app(
             )
 
     return app
+
+
+def read_upload(content_type: str, body: bytes) -> tuple[str, bytes]:
+    """The file name and content of the part named `log`. The form must be whole."""
+    boundary = parse_options_header(content_type)[1].get(b"boundary")
+    if not boundary:
+        raise FormError("Send multipart/form-data with a boundary.")
+    headers: list[bytearray] = []
+    contents: list[bytearray] = []
+    ended = []
+
+    def begin() -> None:
+        if len(contents) == MAX_PARTS:
+            raise FormError("The form has too many parts.")
+        headers.append(bytearray())
+        contents.append(bytearray())
+
+    try:
+        MultipartParser(
+            boundary,
+            {
+                "on_part_begin": begin,
+                "on_header_value": lambda data, start, end: headers[-1].extend(data[start:end]),
+                "on_header_end": lambda: headers[-1].extend(b"\n"),
+                "on_part_data": lambda data, start, end: contents[-1].extend(data[start:end]),
+                "on_end": lambda: ended.append(True),
+            },
+        ).write(body)
+    except ValueError as error:
+        raise FormError("The form is malformed.") from error
+    uploads = [
+        (options.get(b"filename", b"").decode(errors="replace"), bytes(content))
+        for values, content in zip(headers, contents, strict=True)
+        for _, options in map(parse_options_header, bytes(values).splitlines())
+        if options.get(b"name") == PART
+    ]
+    if not ended:
+        raise FormError("The form was cut short.")
+    if len(uploads) != 1:
+        raise FormError("Send exactly one part named `log`.")
+    return uploads[0]

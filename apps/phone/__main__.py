@@ -10,8 +10,8 @@ from typer import Argument, Option
 import mdf
 from mdf import MdfError
 from mdf.cli.options import Json, StudyArgument, print_json
+from mdf.support import run_command
 
-from ..serving import run
 from .costs import Cost, Costs, read_costs
 from .memory import POLICIES, Memory
 from .report import as_text, summary
@@ -64,4 +64,4 @@ def main(
 
 
 if __name__ == "__main__":
-    run(main)
+    run_command(main)

@@ -13,8 +13,9 @@ import mdf
 from mdf import MdfError
 from mdf._utils.extras import require
 from mdf._utils.files import checksum
+from mdf.support import run_command
 
-from ..serving import LOOPBACK, Host, Port, run, secret, serve
+from ..serving import LOOPBACK, Host, Port, secret, serve
 from .credentials import Credentials
 
 TASKS = ("apps", "context", "pcars")
@@ -140,4 +141,4 @@ def _forget(participant: str, state: Path, credentials: Credentials) -> None:
 
 
 if __name__ == "__main__":
-    run(main)
+    run_command(main)

@@ -1,4 +1,4 @@
-"""Who may call. A credential signs a participant's code with the secret and with a salt of their own.
+"""Participants' credentials. Each signs a participant's code with the secret and with a salt of their own.
 
 The collector's phones all hold MDF_TOKEN, so the secret alone must not be enough to make a credential.
 """
@@ -12,7 +12,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from mdf import MdfError
-from mdf._utils.files import delete, make_private_folder, move, sync_folder, write_private
+from mdf.support import delete, make_private_folder, move, sync_all, write_private
 
 from ..serving import matches
 
@@ -25,8 +25,8 @@ class Credentials:
 
     def __init__(self, state: Path, secret: str) -> None:
         self.folder, self._secret = state / "participants", secret.encode(errors="surrogateescape")
-        self._checked: dict[str, tuple[str, str, int]] = {}  # by credential: the owner, file and its time
-        self.departures = 0  # while this stands still, nobody has `left`
+        self._checked: dict[str, tuple[str, str, int]] = {}  # credential -> (owner, salt's file, its mtime)
+        self.departures = 0  # counts the calls of `left`, so that a request can tell that one came meanwhile
         make_private_folder(state)
         make_private_folder(self.folder)
 
@@ -67,16 +67,18 @@ class Credentials:
         if not (_is_code(participant) and (path := self._path(participant)).exists()):
             raise MdfError(f"{participant} has no credential in {self.folder.parent}, and so no state.")
         move(path, path.with_suffix(LEAVING))
-        sync_folder(self.folder)
+        sync_all([self.folder])
 
     def holders(self) -> list[str]:
         """Everyone who has a valid credential."""
         return self._listed("")
 
     def leaving(self) -> list[str]:
+        """Everyone whose credential is revoked, and whose state may not be erased yet."""
         return self._listed(LEAVING)
 
     def left(self, participant: str) -> None:
+        """Note that the state of someone who was `leaving` is erased."""
         self.departures += 1
         self._checked = {given: known for given, known in self._checked.items() if known[0] != participant}
         delete(self._path(participant).with_suffix(LEAVING))

@@ -1,4 +1,8 @@
-"""The agents on disk: each person's snapshot and their events since, and the general agents these met."""
+"""The agents' state on disk, in SQLite.
+
+It holds a snapshot of each person's agent, their events since then, and the general agents that were current
+at those events. Replaying the events gives the state before a kill.
+"""
 
 import io
 import json
@@ -15,7 +19,7 @@ from filelock import FileLock, Timeout
 from pydantic_core import to_json
 
 from mdf import MdfError
-from mdf._utils.files import sync_folder
+from mdf.support import sync_all
 
 FORMAT_VERSION = 1
 FILE = "agents.sqlite"
@@ -42,7 +46,7 @@ class Store:
         except Timeout:
             raise InUseError(f"Another server is using {folder}. Stop it, or name another --state.") from None
         self.path.touch(mode=0o600)  # SQLite gives its journal the same mode
-        sync_folder(folder)
+        sync_all([folder])
         with self.reading():
             self._db = sqlite3.connect(self.path)
             if self._db.execute("pragma user_version").fetchone()[0] > FORMAT_VERSION:
@@ -87,20 +91,20 @@ class Store:
         self._latest += 1
         self._numbers[participant].append(self._latest)
         row = self._latest, participant, period, to_json(event).decode()
-        self._later("insert into events values (?, ?, ?, ?)", *row)
+        self._enqueue("insert into events values (?, ?, ?, ?)", *row)
 
     def add_general(self, period: int, arrays: Arrays) -> None:
-        self._later("delete from generals where period not in (select period from events)")
-        self._later("insert into generals values (?, ?)", period, _packed(arrays))
+        self._enqueue("delete from generals where period not in (select period from events)")
+        self._enqueue("insert into generals values (?, ?)", period, _packed(arrays))
 
     def put_person(self, participant: str, arrays: Arrays) -> None:
         """A snapshot, which takes the place of their events so far."""
-        self._later("insert or replace into people values (?, ?)", participant, _packed(arrays))
+        self._enqueue("insert or replace into people values (?, ?)", participant, _packed(arrays))
         self._drop_events(participant)
 
     def erase(self, participant: str) -> None:
         """Leave nothing of someone in the files."""
-        self._later("delete from people where participant = ?", participant)
+        self._enqueue("delete from people where participant = ?", participant)
         self._drop_events(participant)
         self.commit()
         # Deleted rows linger in free pages and in the journal.
@@ -120,12 +124,12 @@ class Store:
         self._db.close()
         self._lock.release()
 
-    def _later(self, statement: str, *values: object) -> None:
+    def _enqueue(self, statement: str, *values: object) -> None:
         self._queue.append((statement, values))
 
     def _drop_events(self, participant: str) -> None:
         numbers = json.dumps(self._numbers.pop(participant, []))
-        self._later("delete from events where number in (select value from json_each(?))", numbers)
+        self._enqueue("delete from events where number in (select value from json_each(?))", numbers)
 
     @contextmanager
     def reading(self) -> Iterator[None]:

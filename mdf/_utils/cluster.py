@@ -26,9 +26,8 @@ def connected(scheduler: str | None) -> Iterator[None]:
     try:
         client = distributed.Client(scheduler, timeout=WAIT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise MdfError(
-            f"No Dask scheduler answers at {scheduler}. Start one, or drop {spelt('--scheduler', 'scheduler=')}."
-        ) from error
+        option = spelt("--scheduler", "scheduler=")
+        raise MdfError(f"No Dask scheduler answers at {scheduler}. Start one, or drop {option}.") from error
     with client:
         try:
             client.wait_for_workers(1, timeout=WAIT_SECONDS)

@@ -3,8 +3,6 @@
 import importlib
 import json
 import os
-import re
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import PackageNotFoundError, version
@@ -68,24 +66,6 @@ def import_keras() -> ModuleType:
             require("jax", "keras").devices()  # starts its backend, which is when it reads the variable
     with environment_while_loading(KERAS_BACKEND=backend):
         return require("keras", "keras")
-
-
-@contextmanager
-def loading_lightgbm() -> Iterator[None]:
-    """Wraps `import lightgbm`. It turns a missing OpenMP library into advice, and lets idle threads sleep."""
-    # By default they spin while they wait for each other, which is many times slower on a busy machine.
-    try:
-        with environment_while_loading(OMP_WAIT_POLICY=os.environ.get("OMP_WAIT_POLICY", "passive")):
-            yield
-            if sys.platform == "darwin":  # its OpenMP reads the variable at the first call, so make one
-                importlib.import_module("threadpoolctl").threadpool_info()
-    except OSError as error:
-        if not re.search(r"libg?omp\.[\w.]*(so|dylib)", str(error)):
-            raise
-        raise MissingExtraError(
-            "LightGBM needs the system's OpenMP library, which is missing. Install it: "
-            "`apt install libgomp1`, `dnf install libgomp` or `brew install libomp`."
-        ) from error
 
 
 def _configured_backend() -> str | None:

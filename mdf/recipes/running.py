@@ -19,7 +19,8 @@ from mdf._utils.extras import versions
 from mdf._utils.files import PathLike, checksum, delete, is_clutter, is_within, replacing
 from mdf.recipes.actions import StepJob
 from mdf.recipes.recipe import Recipe, RecipeStep, read_recipe
-from mdf.study.manifest import MANIFEST, Manifest
+from mdf.study.storage.manifest import MANIFEST
+from mdf.study.study import Study
 
 RECORD = "record.json"
 SECRET_FILES = ("key", "mapping")  # the record holds no digest of these
@@ -177,17 +178,17 @@ def _study_state(folder: Path, step: RecipeStep) -> dict[str, Any]:
     """What of the study a step depends on. Derived tables follow from their sources and settings."""
     if not (folder / MANIFEST).exists():
         return {}
-    manifest = Manifest.read(folder)
-    state: dict[str, Any] = {"path": folder, "key": manifest.key_fingerprint}
+    study = Study(folder)
+    state: dict[str, Any] = {"path": folder, "key": study.key_fingerprint}
     if step.do in ("ingest", "import"):
         # Other steps add to the study, so these only ask whether it is still the one that they loaded.
-        return state | {"created": manifest.identity}
-    state |= {"places": manifest.derived.get("places", {}).get("settings")}
-    tables = ("pois", "zones", "known_homes") if step.do == "places" else manifest.parts.keys() - {"uploads"}
-    fingerprints = {table: manifest.fingerprint(table, derived=False) for table in sorted(tables)}
+        return state | {"created": study.identity}
+    tables = ("known_homes", "pois", "zones") if step.do == "places" else study.tables
+    fingerprints = {table: study.fingerprint(table, derived=False) for table in tables if table != "uploads"}
     return state | {
-        "timezone": manifest.timezone,
-        "tables": {t: mark for t, mark in fingerprints.items() if mark},
+        "places": study.settings_of("places") or None,
+        "timezone": study.timezone,
+        "tables": {table: fingerprint for table, fingerprint in fingerprints.items() if fingerprint},
     }
 
 
@@ -215,7 +216,8 @@ def _read_record(path: Path) -> dict[str, Any]:
         return {name: _as_json(entry | {"outputs": {**entry["outputs"]}}) for name, entry in steps.items()}
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise MdfError(
-            f"{path} is not the record of a run. Delete it, or name another folder with {spelt('--out', 'out=')}."
+            f"{path} is not the record of a run. "
+            f"Delete it, or name another folder with {spelt('--out', 'out=')}."
         ) from error
 
 

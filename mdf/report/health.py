@@ -82,8 +82,9 @@ class Health:
 
 
 def has_rows(study: Study, table: str) -> bool:
-    study.table(table, [])  # brings a derived table up to date
-    return table in study.tables
+    """Whether a table has rows, once it has been brought up to date."""
+    study.table(table, [])
+    return study.has_rows(table)
 
 
 def assess(study: Study, clock: Clock) -> Health | None:
@@ -104,7 +105,7 @@ def assess(study: Study, clock: Clock) -> Health | None:
         share = pl.when(sensor=PHONE).then(any_sensor).otherwise("coverage")
         daily = daily.with_columns(coverage=(share > 0).cast(pl.Float64))
     sensors = [name for name in tables if name in WATCHED]
-    if "running_apps" in sensors and not study.manifest.listed("app_events", derived=False):
+    if "running_apps" in sensors and not study.has_rows("app_events", derived=False):
         sensors = [name for name in sensors if name != "app_events"]  # they only repeat it
     people = _people(study, daily.filter(sensor=PHONE), spans)
     daily = daily.select("participant", "date", "sensor", "coverage")
@@ -114,10 +115,10 @@ def assess(study: Study, clock: Clock) -> Health | None:
 def _spans(study: Study, tables: list[str]) -> pl.DataFrame:
     """Each participant's `first` and `last` record."""
     parts = [
-        (owner, part.first, part.last)
+        (participant, first, last)
         for table in tables
-        for owner, parts in study.manifest.parts[table].items()
-        for part in parts.values()
+        for participant in study.participants_in(table)
+        for first, last in study.time_spans(table, participant)
     ]
     spans = pl.DataFrame(parts, schema=["participant", "first", "last"], orient="row")
     return spans.group_by("participant").agg(pl.min("first").cast(TIME), pl.max("last").cast(TIME))
@@ -126,7 +127,7 @@ def _spans(study: Study, tables: list[str]) -> pl.DataFrame:
 def _people(study: Study, days: pl.DataFrame, spans: pl.DataFrame) -> pl.DataFrame:
     """Each participant's totals.
 
-    Their coverage is of the time from their first record to their last, and of any more that the roster expects.
+    Coverage is of the time from their first record to their last, and of any more that the roster expects.
     """
 
     def seconds(start: pl.Expr, end: pl.Expr) -> pl.Expr:

@@ -109,7 +109,7 @@ def _of_ledger(facts: Facts) -> list[HealthFinding]:
     unread = pl.col("archive").filter(pl.col("line").is_null())
     lost, files = losses.select(pl.sum("lines"), unread.n_unique()).collect().row(0)
     findings = []
-    if read := sum(facts.study.manifest.lines.values()):
+    if read := sum(facts.study.line_counts.values()):
         text = f"{lost:,} of {counted(read, 'line')} read could not be used ({percent(lost / read)})."
         level = _level(lost / read) if lost / read >= WORRYING_LOSS else "good"
         findings.append(HealthFinding(level, text if lost else "No line was lost to damage.", "ledger"))

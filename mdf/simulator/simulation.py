@@ -181,7 +181,7 @@ def _write(folder: Path, participants: int, days: int, seed: int, styles: list[s
 def _run_phones(
     rng: np.random.Generator, world: World, phone: Callable[..., dict[str, pl.DataFrame]]
 ) -> Iterator[dict[str, pl.DataFrame]]:
-    """Each phone's tables, in order. Each phone has its own random stream, so threads do not change the output."""
+    """Each phone's tables, in order. A phone has its own random stream, so threads change nothing."""
     threads = min(MOST_THREADS, pl.thread_pool_size())
     running: deque[Future[dict[str, pl.DataFrame]]] = deque()
     with ThreadPoolExecutor(threads) as pool:

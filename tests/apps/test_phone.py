@@ -18,9 +18,9 @@ from apps.phone.memory import POLICIES, Memory
 from apps.phone.running import run_phone
 from apps.phone.sensing import sense
 from apps.phone.sources import from_server
-from apps.serving import run
 from mdf._utils.errors import MdfError
 from mdf.study.writer import writing
+from mdf.support import run_command
 
 START, HOUR = datetime(2024, 3, 4, tzinfo=UTC), 3_600_000
 PLAIN = Costs(Cost(), {})
@@ -68,7 +68,7 @@ def phone(capsys, monkeypatch):
     def call(*arguments):
         monkeypatch.setattr(sys, "argv", ["phone", *map(str, arguments)])
         with pytest.raises(SystemExit) as stop:
-            run(main)
+            run_command(main)
         return stop.value.code or capsys.readouterr().out
 
     return call

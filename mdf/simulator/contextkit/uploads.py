@@ -78,7 +78,7 @@ def write_upload(folder: Path, device: str, lines: pl.DataFrame, resend: bool) -
 def _zipped(members: dict[str, memoryview], modified: datetime) -> bytes:
     """A flat archive of members with ASCII names, under 4 GB in all (PKWARE's APPNOTE, section 4.3).
 
-    It is written by hand because `zipfile` cannot deflate with isal unless it is patched for the whole process.
+    `zipfile` could deflate with isal only if it were patched for the whole process.
     """
     # Both are bit fields, as in MS-DOS.
     time = modified.hour << 11 | modified.minute << 5 | modified.second // 2

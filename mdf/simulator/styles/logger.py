@@ -48,7 +48,7 @@ class Logger:
         return epoch_ms(np.flatnonzero(self.itinerary.sensing[:-1] & ~self.itinerary.sensing[1:]) + 1) - 1
 
     def pick_evenly(self, count: int, every: int) -> np.ndarray:
-        """A mask that picks one in `every` of `count` things, evenly, so that short studies have faults too."""
+        """A mask of one in `every` of `count` things. It is even, so that short studies have faults too."""
         return np.arange(count) % every == self.rng.integers(min(every, max(count, 1)))
 
     def plant(
