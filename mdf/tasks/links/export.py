@@ -10,6 +10,7 @@ from mdf.conversion.tracing import trace
 
 
 def export(predictor: Any, random: np.random.Generator) -> Plan:
+    """The network, with unknown terms filled with 0 as `LinkNetwork.predict` fills them."""
     graph, names, network = Graph(), predictor.model.features, predictor.model.network
     terms = graph.filled(graph.input("features", (None, len(names))), 0)
     graph.outputs["score"] = trace(graph, network.model, [terms])

@@ -1,72 +1,83 @@
 """The options of `mdf bench links`, `mdf train links` and `mdf predict`."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any, Literal
 
-from mdf._utils.errors import MdfError
-from mdf._utils.options import NameList, known
+from pydantic import BeforeValidator, Field
 
-MOST_SPLITS = 100
-GRAPHS = ("physical", "combined")
-# The settings of all models, so that a misspelt one is refused whichever models run.
-COUNTS = (
-    *("trees", "leaves", "leaf_size", "dimensions", "walk_length", "walks", "window"),
-    *("layers", "hidden_units", "batch_size", "epochs"),
-)
-RATES = ("p", "q", "learning_rate", "dropout_rate")
+from mdf._utils.options import ANY_CASE, NameList, parse_options
+
+Count = Annotated[int, Field(gt=0, lt=10**6)]
+Positive = Annotated[float, Field(gt=0, lt=10**6)]
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    """The settings of all the models, so that a misspelt one is refused whichever models run."""
+
+    # lightgbm
+    trees: Count | None = None
+    leaves: Annotated[int, Field(gt=1, lt=10**6)] | None = None
+    leaf_size: Count | None = None
+    # deepwalk and node2vec
+    dimensions: Count | None = None
+    walk_length: Count | None = None
+    walks: Count | None = None
+    window: Count | None = None
+    p: Positive | None = None
+    q: Positive | None = None
+    # network
+    layers: Count | None = None
+    hidden_units: Count | None = None
+    learning_rate: Positive | None = None
+    dropout_rate: Annotated[float, Field(ge=0, lt=1)] | None = None
+    batch_size: Count | None = None
+    epochs: Count | None = None
+
+
+def checked_settings(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The `given` settings as numbers, if each is known and in range."""
+    settings = parse_options("links setting", ModelSettings, given)
+    return {name: value for name, value in asdict(settings).items() if value is not None}
+
+
+def _as_assignments(given: Any) -> Any:
+    return [f"{name}={value}" for name, value in given.items()] if isinstance(given, Mapping) else given
 
 
 @dataclass(frozen=True)
 class Options:
-    links: str = "auto"  # what is predicted: contacts, edges, calls or friendships
+    """The options of `mdf train links`. docs/links.md explains each."""
+
+    links: Annotated[Literal["auto", "contacts", "edges", "calls", "friendships"], ANY_CASE] = "auto"
     leave_out: NameList = ()  # layers
-    graph: str = "physical"  # or combined: the weights that node2vec walks on
-    alpha: float = 0.5  # of equation 3
-    search: int = 0  # points of a model's grid to try
-    settings: NameList = ()  # such as epochs=50, for the models that have that setting
+    graph: Annotated[Literal["physical", "combined"], ANY_CASE] = "physical"  # that node2vec walks on
+    alpha: Annotated[float, Field(ge=0, le=1)] = 0.5  # of equation 3
+    search: Annotated[int, Field(ge=0)] = 0  # points of a model's grid to try
+    settings: Annotated[NameList, BeforeValidator(_as_assignments)] = ()  # such as epochs=50, or a dict
 
     def __post_init__(self) -> None:
-        if not 0 <= self.alpha <= 1:
-            raise MdfError(f"The option alpha must be from 0 to 1, not {self.alpha}.")
-        if self.search < 0:
-            raise MdfError(f"The option search counts the settings to try, and cannot be {self.search}.")
-        object.__setattr__(self, "graph", known("graph", self.graph, GRAPHS))
-        self.named_settings()
+        self.named_settings()  # so that a mistake shows before any model runs
 
-    def named_settings(self) -> dict[str, float]:
-        named = {}
-        for spelling, _, text in (entry.partition("=") for entry in self.settings):
-            name = known("links setting", spelling.replace("-", "_"), [*COUNTS, *RATES])
-            try:
-                value = int(text) if name in COUNTS else float(text)
-            except ValueError:
-                value = -1
-            if not (0 <= value < 1 if name == "dropout_rate" else (name == "leaves") < value < 10**6):
-                raise MdfError(
-                    f"The setting {name} cannot be {text!r}. Write it as in settings=epochs=50,p=0.5."
-                )
-            named[name] = value
-        return named
+    def named_settings(self) -> dict[str, Any]:
+        """The option `settings` by name. Each applies to the models that have it."""
+        assignments = (entry.partition("=") for entry in self.settings)
+        return checked_settings({name.strip(): value for name, _, value in assignments})
 
 
 @dataclass(frozen=True)
 class BenchOptions(Options):
-    splits: int = 5  # under `holdout` and `paper`
-    test_days: int = 0  # under `next-day`; 0 stands for 40% of the days
+    """The further options of `mdf bench links`."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not 1 <= self.splits <= MOST_SPLITS:
-            raise MdfError(f"The option splits must be from 1 to {MOST_SPLITS}, not {self.splits}.")
-        if self.test_days < 0:
-            raise MdfError(f"The option test_days cannot be {self.test_days}. Give a number of days.")
+    splits: Annotated[int, Field(ge=1, le=100)] = 5  # under `holdout` and `paper`
+    test_days: Annotated[int, Field(ge=0)] = 0  # under `next-day`; 0 stands for 40% of the days
 
 
 @dataclass(frozen=True)
 class PredictOptions:
-    day: str = ""  # YYYY-MM-DD; by default the day after the last contact
-    top: int = 0  # 0 keeps every pair
-    new_only: bool = False
+    """The options of `mdf predict` with a links model."""
 
-    def __post_init__(self) -> None:
-        if self.top < 0:
-            raise MdfError(f"The option top counts the pairs to keep, and cannot be {self.top}.")
+    day: str = ""  # YYYY-MM-DD; by default the day after the last contact
+    top: Annotated[int, Field(ge=0)] = 0  # how many pairs to keep; 0 keeps all
+    new_only: bool = False

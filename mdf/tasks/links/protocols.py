@@ -1,25 +1,26 @@
-"""The link task's protocols, and scoring a model under them."""
+"""The protocols of `mdf bench links`: which splits are made, and how a model is run and scored on them."""
 
-from dataclasses import asdict, dataclass
-from functools import cached_property, partial
+from dataclasses import asdict, dataclass, is_dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from mdf._utils.arguments import spelt
 from mdf._utils.errors import MdfError
 from mdf.study.study import Study
 from mdf.tasks.intervals import averaged
-from mdf.tasks.links.folds import HIDDEN_SHARE, Diary, Fold, holdout, paper
-from mdf.tasks.links.known import MOST_PEOPLE, Known
-from mdf.tasks.links.model import LinkModel, chosen_settings
+from mdf.tasks.links.data.graph import MOST_PEOPLE, ObservedGraph, StudyLinks
+from mdf.tasks.links.data.pairs import pair_count
+from mdf.tasks.links.data.sources import read_links
 from mdf.tasks.links.options import BenchOptions
-from mdf.tasks.links.pairs import pair_count
-from mdf.tasks.links.sources import read_links
+from mdf.tasks.links.splits import HIDDEN_SHARE, LinkSplit, RollingSplit, holdout_split, paper_split
 from mdf.tasks.metrics import Metrics, auroc, average_precision
-from mdf.tasks.task import Evaluation, Experiment
+from mdf.tasks.task import Evaluation, Experiment, ModelFactory
 
-LEAKS = {
+# Each protocol, with the note that says what its scores mean.
+PROTOCOLS = {
     "next-day": "Every pair is scored for each test day from earlier days alone. The new_ scores cover the "
     "pairs that had never met.",
     "holdout": "Hidden edges are told from as many non-edges, and none of their own contacts is visible. "
@@ -33,96 +34,143 @@ MOST_PAIR_DAYS = 30_000_000
 REFIT_GROWTH = 1.25  # a model is fitted again once its history has grown by this factor
 
 
+@dataclass(frozen=True, eq=False)
+class LinkEvaluator:
+    """The splits of one protocol. `predict` runs a model on them, and `score` judges anyone's answers."""
+
+    protocol: str
+    links: StudyLinks
+    splits: list[LinkSplit]
+    names: pl.Series  # each split's `day`, or its number as `split`
+    refits: list[bool]  # whether a split gets a new model, or keeps that of the split before
+
+    def evaluate(self, make_model: ModelFactory) -> Evaluation:
+        answers, models = self.predict(make_model)
+        return self.score(answers, _details(models))
+
+    def predict(self, make_model: ModelFactory) -> tuple[list[np.ndarray], list[Any]]:
+        """The scores of each split's test pairs, and the models that were fitted on the way."""
+        answers, models = [], []
+        for split, refit in zip(self.splits, self.refits, strict=True):
+            if refit:
+                models.append(make_model().fit(split.training))
+            queries = split.test().queries()
+            scores = np.asarray(models[-1].predict(queries), np.float32)
+            if scores.shape != (len(queries),):
+                raise MdfError(
+                    f"A links model gives one score for each of the {len(queries):,} pairs, and "
+                    f"{type(models[-1]).__name__} gave an array of shape {scores.shape}."
+                )
+            answers.append(scores)
+        return answers, models
+
+    def score(self, answers: list[np.ndarray], details: dict[str, Any]) -> Evaluation:
+        by_split, first = [], 0
+        for scores in answers:
+            rows = self.test_rows.slice(first, len(scores))
+            first += len(scores)
+            linked = rows["linked"].to_numpy()
+            metrics = _metrics("", linked, scores)
+            if "met_before" in rows:
+                is_new = ~rows["met_before"].to_numpy()
+                metrics |= _metrics("new_", linked[is_new], scores[is_new])
+            by_split.append(metrics)
+        return Evaluation(
+            averaged(by_split), self.test_rows.with_columns(score=np.concatenate(answers)), details
+        )
+
+    @cached_property
+    def test_rows(self) -> pl.DataFrame:
+        """The test pairs of each split in turn. All models share them, as there can be millions."""
+        frames = []
+        for name, split in zip(self.names, self.splits, strict=True):
+            test = split.test()
+            rows = self.links.named(test.pairs).select(pl.lit(name).alias(self.names.name), pl.all())
+            if self.protocol == "next-day":
+                rows = rows.with_columns(met_before=np.isin(test.pairs, test.queries().graph.edges))
+            frames.append(rows.with_columns(linked=test.linked))
+        return pl.concat(frames, rechunk=True)
+
+
 def prepare(study: Study, protocol: str | None, seed: int, options: BenchOptions) -> Experiment:
-    whole, notes = read_links(study, options)
-    if protocol is None:
-        protocol = "next-day" if len(whole.days) >= LEAST_DAYS else "holdout"
-    sizes = {"participants": whole.size, "edges": len(whole.edges)}
-    notes += whole.layers.notes(is_forecast=protocol == "next-day")
-    if protocol == "next-day":
-        days = _test_days(whole, options.test_days)
-        folds = list(map(Diary(whole, seed).fold, days))
-        problem = _Problem(whole, folds, pl.Series("day", days, pl.Int32).cast(pl.Date), _refits(whole, days))
-        sizes |= {"days": len(whole.days), "test_days": len(days), "pairs": pair_count(whole.size)}
+    """Read the study's links, and fix the splits on which every model is scored."""
+    links, notes = read_links(study, options)
+    evaluator, graph = _evaluator(links, protocol, seed, options), links.graph
+    is_forecast = evaluator.protocol == "next-day"
+    notes = [PROTOCOLS[evaluator.protocol], *notes, *links.layers.notes(is_forecast)]
+    sizes = {"participants": graph.size, "edges": len(graph.edges)}
+    if is_forecast:
+        sizes |= {
+            "days": len(graph.days),
+            "test_days": len(evaluator.splits),
+            "pairs": pair_count(graph.size),
+        }
     else:
-        split = holdout if protocol == "holdout" else paper
-        folds = [split(whole, (seed, number)) for number in range(options.splits)]
-        problem = _Problem(whole, folds, pl.Series("split", range(len(folds))), [True] * len(folds))
-        sizes["hidden_edges"] = hidden = int(folds[0].test().linked.sum())
-        if hidden < round(HIDDEN_SHARE * len(whole.edges)):
+        sizes["hidden_edges"] = int(evaluator.splits[0].test().linked.sum())
+        if sizes["hidden_edges"] < round(HIDDEN_SHARE * len(graph.edges)):
             notes.append("Under a fifth of the edges are hidden, since hiding more would split the graph.")
-        if whole.size > MOST_PEOPLE:
+        if graph.size > MOST_PEOPLE:
             notes.append(f"With over {MOST_PEOPLE:,} participants, lightgbm has no path or time features.")
-    over = "days" if protocol == "next-day" else "seeds"
     return Experiment(
-        protocol, partial(problem.evaluate, seed, options), over, sizes, [LEAKS[protocol], *notes]
+        evaluator.protocol, evaluator.evaluate, "days" if is_forecast else "seeds", sizes, notes
     )
 
 
-def _test_days(whole: Known, asked: int) -> list[int]:
-    if len(whole.days) < LEAST_DAYS:
-        found = f"the study has {len(whole.days)}" if whole.is_dated else "these links have no times"
+def held_out(study: Study, seed: int) -> tuple[str, pl.DataFrame]:
+    """The default protocol, and its test days or, with too few days, its hidden edges and non-edges."""
+    options = BenchOptions()
+    evaluator = _evaluator(read_links(study, options)[0], None, seed, options)
+    if evaluator.protocol == "next-day":
+        return evaluator.protocol, evaluator.names.to_frame("test_day")
+    return evaluator.protocol, evaluator.test_rows
+
+
+def _evaluator(links: StudyLinks, protocol: str | None, seed: int, options: BenchOptions) -> LinkEvaluator:
+    protocol = protocol or ("next-day" if len(links.graph.days) >= LEAST_DAYS else "holdout")
+    if protocol == "next-day":
+        days, rolling = _test_days(links.graph, options.test_days), RollingSplit(links, seed, options)
+        dates = pl.Series("day", days, pl.Int32).cast(pl.Date)
+        return LinkEvaluator(
+            protocol, links, list(map(rolling.split, days)), dates, _refits(links.graph, days)
+        )
+    make_split = holdout_split if protocol == "holdout" else paper_split
+    splits = [make_split(links, (seed, number), options) for number in range(options.splits)]
+    return LinkEvaluator(
+        protocol, links, splits, pl.Series("split", range(len(splits))), [True] * len(splits)
+    )
+
+
+def _test_days(graph: ObservedGraph, asked: int) -> list[int]:
+    day_count = len(graph.days)
+    if day_count < LEAST_DAYS:
+        found = f"the study has {day_count}" if graph.is_dated else "these links have no times"
         raise MdfError(
             f"The protocol `next-day` needs {LEAST_DAYS} days with contacts, and {found}. Use `holdout`."
         )
-    if whole.size > MOST_PEOPLE:
+    if graph.size > MOST_PEOPLE:
         raise MdfError(
             f"The protocol `next-day` scores all pairs of up to {MOST_PEOPLE:,} participants, and the study "
-            f"has {whole.size:,}. Use `holdout`."
+            f"has {graph.size:,}. Use `holdout`."
         )
-    count = asked or round(TEST_SHARE * len(whole.days))
-    most = min(len(whole.days) - LEAST_DAYS + 1, MOST_PAIR_DAYS // pair_count(whole.size))
+    count = asked or round(TEST_SHARE * day_count)
+    most = min(day_count - LEAST_DAYS + 1, MOST_PAIR_DAYS // pair_count(graph.size))
     if count > most:
         raise MdfError(
-            f"Cannot test {count:,} of {len(whole.days):,} days: two must be left to learn from, and at most "
-            f"{MOST_PAIR_DAYS:,} pairs are scored over all days. Give --option test_days={most} or fewer."
+            f"Cannot test {count:,} of {day_count:,} days: two must be left to learn from, and at most "
+            f"{MOST_PAIR_DAYS:,} pairs are scored over all days. "
+            f"Give {spelt('--option', 'the option')} test_days={most} or fewer."
         )
-    return whole.days[-count:].tolist()
+    return graph.days[-count:].tolist()
 
 
-def _refits(whole: Known, days: list[int]) -> list[bool]:
+def _refits(graph: ObservedGraph, test_days: list[int]) -> list[bool]:
+    """For each test day, whether its history has grown enough since the last fit to deserve a new one."""
     refits, fitted_on = [], 0
-    for history in np.searchsorted(whole.days, days).tolist():
-        refits.append(history >= REFIT_GROWTH * fitted_on)
-        fitted_on = history if refits[-1] else fitted_on
+    for earlier_days in np.searchsorted(graph.days, test_days).tolist():
+        refits.append(earlier_days >= REFIT_GROWTH * fitted_on)
+        if refits[-1]:
+            fitted_on = earlier_days
     return refits
-
-
-@dataclass(frozen=True, eq=False)
-class _Problem:
-    whole: Known
-    folds: list[Fold]
-    names: pl.Series  # each fold's day or number
-    refits: list[bool]
-
-    def evaluate(self, seed: int, options: BenchOptions, kind: type[LinkModel]) -> Evaluation:
-        scores, runs, models = [], [], []
-        for fold, refit in zip(self.folds, self.refits, strict=True):
-            if refit:
-                model = kind(chosen_settings(kind, fold.course, seed, options), seed, options)
-                model.fit(fold.course)
-                models.append(model)
-            test = fold.test()
-            known = test.known()
-            scores.append(model.score(known, test.pairs).astype(np.float32))
-            runs.append(_metrics("", test.linked, scores[-1]))
-            if known.coming is not None:
-                is_new = ~np.isin(test.pairs, known.edges)
-                runs[-1] |= _metrics("new_", test.linked[is_new], scores[-1][is_new])
-        predictions = self._tested.with_columns(score=np.concatenate(scores))
-        return Evaluation(averaged(runs), predictions, _details(models))
-
-    @cached_property
-    def _tested(self) -> pl.DataFrame:
-        """Held once for all models, as there can be millions of rows."""
-        pieces = []
-        for name, fold in zip(self.names, self.folds, strict=True):
-            test = fold.test()
-            rows = self.whole.named(test.pairs).select(pl.lit(name).alias(self.names.name), pl.all())
-            if self.names.name == "day":
-                rows = rows.with_columns(met_before=np.isin(test.pairs, test.known().edges))
-            pieces.append(rows.with_columns(linked=test.linked))
-        return pl.concat(pieces, rechunk=True)
 
 
 def _metrics(prefix: str, linked: np.ndarray, scores: np.ndarray) -> Metrics:
@@ -132,13 +180,14 @@ def _metrics(prefix: str, linked: np.ndarray, scores: np.ndarray) -> Metrics:
     }
 
 
-def _details(models: list[LinkModel]) -> dict[str, Any]:
-    """The settings of each fit, and the mean importances, largest first."""
+def _details(models: list[Any]) -> dict[str, Any]:
+    """What models with the optional attributes `settings` (a dataclass) and `importances` (a dict) report."""
     details: dict[str, Any] = {}
-    if asdict(models[0].settings):
-        details["settings"] = [asdict(model.settings) for model in models]
-    shares = [model.importances() for model in models]
-    means = {name: sum(each.get(name, 0) for each in shares) / len(shares) for name in shares[-1]}
+    settings = [asdict(model.settings) for model in models if is_dataclass(getattr(model, "settings", None))]
+    if any(settings):
+        details["settings"] = settings
+    importances = [getattr(model, "importances", {}) for model in models]
+    means = {name: sum(each.get(name, 0) for each in importances) / len(models) for name in importances[-1]}
     if means:
         details["importances"] = dict(sorted(means.items(), key=lambda entry: -entry[1]))
     return details

@@ -10,27 +10,29 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 import mdf
 from mdf._utils.errors import MdfError
-from mdf.tasks.links import features, folds, pairs, protocols
-from mdf.tasks.links.options import Options
-from mdf.tasks.links.sources import read_links
+from mdf.tasks.links import protocols, splits
+from mdf.tasks.links.data import pairs
+from mdf.tasks.links.data.sources import read_links
+from mdf.tasks.links.data.types import Queries
+from mdf.tasks.links.models.copresence import copresence
+from mdf.tasks.links.models.features import pair_features
+from mdf.tasks.links.options import BenchOptions, Options
 from mdf.tasks.links.task import TASK
-from mdf.tasks.links.terms import visible_terms
-from mdf.tasks.links.together import together
 
 SMALL = {"settings": "trees=30,walks=3,walk_length=15,window=3,dimensions=8,epochs=3"}
 
 
-def known_of(study):
+def links_of(study):
     return read_links(study, Options())[0]
 
 
 def test_pairs_are_numbered_without_gaps_and_drawn_outside_those_taken():
     lower, higher = np.array([(a, b) for b in range(30) for a in range(b)]).T
-    assert pairs.numbered(higher, lower).tolist() == list(range(435))
+    assert pairs.pair_numbers(higher, lower).tolist() == list(range(435))
     far = np.array([0, 999_998, 5]), np.array([999_999, 999_999, 6])
-    assert np.array_equal(pairs.ends(pairs.numbered(*far)), far)
+    assert np.array_equal(pairs.ends(pairs.pair_numbers(*far)), far)
     taken = np.array([0, 1, 4, 9])
-    assert pairs.drawn_outside(taken, 5, 99, np.random.default_rng(0)).tolist() == [2, 3, 5, 6, 7, 8]
+    assert pairs.sample_outside(taken, 5, 99, np.random.default_rng(0)).tolist() == [2, 3, 5, 6, 7, 8]
 
 
 def test_next_day_by_hand(contact_study, metrics):
@@ -101,19 +103,19 @@ def test_a_hidden_pairs_own_contacts_change_no_prediction(contact_study, teams):
     assert_frame_equal(before, after, check_exact=True)
 
 
-def test_a_lesson_looks_as_if_its_positives_had_never_met(contact_study, teams):
-    whole = known_of(contact_study(teams))
-    fold = folds.holdout(whole, (0, 0))
-    test, lessons = fold.test(), fold.course.lessons()
-    assert len(lessons) == 10
-    for lesson in lessons:
-        assert not np.isin(lesson.pairs, test.pairs).any()
-        assert np.array_equal(np.isin(lesson.pairs, whole.edges), lesson.linked)
-        assert not lesson.known().total(np.union1d(lesson.pairs, test.pairs)).any()
-    gone = set(whole.named(np.union1d(lessons[0].pairs, test.pairs)).select("other", "participant").rows())
-    never_met = known_of(contact_study([row for row in teams if row[:2] not in gone]))
-    for name, values in features.describe(never_met, lessons[0].pairs):
-        assert lessons[0].described(features.describe)[name] == pytest.approx(values), name
+def test_a_training_batch_looks_as_if_its_positives_had_never_met(contact_study, teams):
+    whole = links_of(contact_study(teams))
+    split = splits.holdout_split(whole, (0, 0), Options())
+    test, batches = split.test(), split.training.batches()
+    assert len(batches) == 10
+    for batch in batches:
+        assert not np.isin(batch.pairs, test.pairs).any()
+        assert np.array_equal(np.isin(batch.pairs, whole.graph.edges), batch.linked)
+        assert not batch.queries().graph.total(np.union1d(batch.pairs, test.pairs)).any()
+    gone = set(whole.named(np.union1d(batches[0].pairs, test.pairs)).select("other", "participant").rows())
+    never_met = links_of(contact_study([row for row in teams if row[:2] not in gone]))
+    for name, values in pair_features(Queries(never_met.graph, batches[0].pairs)):
+        assert batches[0].features(pair_features)[name] == pytest.approx(values), name
 
 
 def test_holdout_hides_a_fifth_once_each_and_keeps_the_rest_connected(edge_study):
@@ -132,13 +134,13 @@ def test_holdout_hides_a_fifth_once_each_and_keeps_the_rest_connected(edge_study
 
 
 def test_paper_draws_its_non_edges_as_written(edge_study):
-    whole = known_of(edge_study(nx.gnm_random_graph(30, 150, seed=0).edges))
-    fold = folds.paper(whole, (0, 0))
-    taught, test = fold.course.published, fold.test()
-    assert (len(taught.pairs), taught.linked.sum(), len(test.pairs), test.linked.sum()) == (240, 120, 60, 30)
-    assert np.isin(test.pairs[test.linked], taught.pairs[~taught.linked]).any()
-    assert not np.isin(test.pairs[~test.linked], np.union1d(whole.edges, taught.pairs)).any()
-    assert np.array_equal(visible_terms(test.known(), test.pairs)["physical"] > 0, test.linked)
+    whole = links_of(edge_study(nx.gnm_random_graph(30, 150, seed=0).edges))
+    split = splits.paper_split(whole, (0, 0), Options())
+    train, test = split.training.paper_pairs, split.test()
+    assert (len(train.pairs), train.linked.sum(), len(test.pairs), test.linked.sum()) == (240, 120, 60, 30)
+    assert np.isin(test.pairs[test.linked], train.pairs[~train.linked]).any()
+    assert not np.isin(test.pairs[~test.linked], np.union1d(whole.graph.edges, train.pairs)).any()
+    assert np.array_equal(test.queries().graph.terms(test.pairs)["physical"] > 0, test.linked)
 
 
 def test_on_a_random_graph_only_the_papers_leak_beats_chance(edge_study, metrics):
@@ -189,7 +191,7 @@ def test_layers_by_hand(contact_study):
         },
         page_likes={"participant": ["a", "a", "b", "c"], "page": ["1", "2", "2", "3"]},
     )
-    found = dict(known_of(study).layers.features(np.arange(4), None))  # ab, ac, bc, ad
+    found = links_of(study).graph.layer_features(np.arange(4))  # ab, ac, bc, ad
     expected = {
         "same_group": [1, 0, 0, np.nan],
         "friends": [0, 1, 1, np.nan],
@@ -205,8 +207,8 @@ def test_calls_stand_in_for_contacts_and_are_then_no_layer(make_study):
         calls={"participant": ["a", "a", "b"], "other": ["b", None, "c"], "time": times},
         sms={"participant": ["c"], "other": ["a"], "time": times[1:2]},
     )
-    known = known_of(study)
-    assert (known.layers.relation, known.layers.names, known.edges.tolist()) == ("calls", [], [0, 1, 2])
+    links = links_of(study)
+    assert (links.layers.relation, links.layers.names, links.graph.edges.tolist()) == ("calls", [], [0, 1, 2])
     assert mdf.bench("links", study).sizes["test_days"] == 1
 
 
@@ -233,6 +235,9 @@ def test_a_graph_too_large_for_all_pairs_is_held_out_but_not_forecast(edge_study
         (nx.cycle_graph(9), {"options": {"leave_out": "friendship"}}, "Did you mean 'friendships'"),
         (nx.cycle_graph(9), {"options": {"settings": "epoch=3"}}, "Did you mean 'epochs'"),
         (nx.cycle_graph(9), {"options": {"settings": "leaves=1"}}, "leaves cannot be"),
+        (nx.cycle_graph(9), {"options": {"settings": {"dropout_rate": 1}}}, "dropout_rate cannot be"),
+        (nx.cycle_graph(9), {"options": {"settings": "epochs"}}, "epochs cannot be"),
+        (nx.cycle_graph(9), {"options": {"alpha": 2}}, "alpha cannot be 2"),
     ],
 )
 def test_what_cannot_be_done_is_explained(edge_study, graph, arguments, message):
@@ -244,7 +249,7 @@ def test_what_cannot_be_done_is_explained(edge_study, graph, arguments, message)
 def test_shared_moments_by_hand(people):
     # 0 meets 1 (logged twice) and 2; later, 2 meets 3.
     moment, lower, higher = np.array([[5, 5, 5, 6], [0, 0, 0, 2], [1, 2, 1, 3]])
-    active, company = (matrix[:4, :4] for matrix in together(moment, lower, higher, people))
+    active, company = (matrix[:4, :4] for matrix in copresence(moment, lower, higher, people))
     assert 6 * active == pytest.approx(np.array([[2, 2, 2, 0], [2, 2, 2, 0], [2, 2, 5, 3], [0, 0, 3, 3]]))
     assert 2 * company == pytest.approx(np.array([[4, 0, 0, 0], [0, 1, 1, 0], [0, 1, 3, 0], [0, 0, 0, 2]]))
 
@@ -257,6 +262,50 @@ def test_each_day_sees_the_calls_and_apps_before_it(contact_study):
         calls={"participant": list("aba"), "other": ["b", None, "b"]} | times,
         app_events={"participant": list("abb"), "app": ["mail", "maps", "mail"]} | times,
     )
-    known = known_of(study)
-    terms = [known.layers.affinity(known.edges, known.days[0] + later).row(0) for later in (2, 1)]
+    links = links_of(study)
+    terms = [links.layers.affinity(links.graph.edges, links.graph.days[0] + later).row(0) for later in (2, 1)]
     assert terms == [(2 / 3, 1 / 2), (1 / 2, 0)]
+
+
+class Recorder:
+    """A model that has only `fit` and `predict`, and notes all that public names lead to."""
+
+    def __init__(self, seen):
+        self.seen = seen
+
+    def fit(self, training):
+        inner, validation = training.validation()
+        for batch in (*training.batches(), *inner.batches(), validation):
+            self.seen.append(batch.pairs[batch.linked])
+            self.predict(batch.queries())
+        return self
+
+    def predict(self, queries):
+        graph = queries.graph
+        for records in (graph.amounts, graph.meetings, graph.ticks(graph.days)):
+            self.seen.append(records.pair if records.pair.base is None else records.pair.base)
+        self.seen += [graph.edges, queries.pairs[graph.terms(queries.pairs)["physical"].to_numpy() > 0]]
+        return [0.5] * len(queries)
+
+
+@pytest.mark.parametrize("protocol", ["next-day", "holdout"])
+def test_a_strangers_model_is_scored_and_is_shown_no_test_link(contact_study, teams, protocol):
+    study, seen = contact_study(teams), []
+    experiment = protocols.prepare(study, protocol, 0, BenchOptions(splits=1, test_days=1))
+    evaluation = experiment.evaluate(lambda: Recorder(seen))
+    assert evaluation.estimate.metrics["auroc"] == 0.5 and not evaluation.details
+    answers = evaluation.predictions.filter("linked")
+    if protocol == "next-day":
+        answers = answers.filter(~pl.col("met_before"))
+    shown = links_of(study).named(np.concatenate(seen))
+    assert answers.height and shown.height
+    assert answers.join(shown, on=["participant", "other"]).is_empty()
+
+
+def test_answers_of_the_wrong_shape_are_refused(contact_study, teams):
+    class TwoColumns(Recorder):
+        def predict(self, queries):
+            return np.zeros((len(queries), 2))
+
+    with pytest.raises(MdfError, match="one score for each of the 276 pairs"):
+        protocols.prepare(contact_study(teams), None, 0, BenchOptions()).evaluate(lambda: TwoColumns([]))

@@ -18,8 +18,8 @@ def test_a_model_survives_its_file_and_holds_no_code_of_anyone(contact_study, te
     trained = mdf.train("links", study, tmp_path / "model", model=name, options=SMALL)
     assert_frame_equal(mdf.predict(tmp_path / "model", study).rows, mdf.predict(trained, study).rows)
     with zipfile.ZipFile(tmp_path / "model") as archive:
-        assert set(archive.namelist()) <= {"model.json", "trees.txt", "network.keras"}
-        assert b"p01" not in archive.read("model.json")
+        assert set(archive.namelist()) <= {"model.json", "settings.json", "trees.txt", "network.keras"}
+        assert b"p01" not in archive.read("model.json") + archive.read("settings.json")
 
 
 def test_the_commands_rank_every_pair_for_the_coming_day(cli, contact_study, teams, tmp_path):

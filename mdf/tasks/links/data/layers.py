@@ -1,4 +1,4 @@
-"""What a study knows of a pair beside the relation that is predicted."""
+"""The other layers of a study's social graph, such as groups, friendships and calls, as features of pairs."""
 
 from collections.abc import Collection, Iterator
 from datetime import datetime
@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
+from mdf._utils.batching import batch_slices
 from mdf._utils.errors import MdfError
 from mdf._utils.options import known
 from mdf.graphs.adjacency import from_pairs
@@ -16,7 +17,7 @@ from mdf.graphs.sources import IS_TIE, PAIR, View
 from mdf.graphs.terms import Terms
 from mdf.study.clock import Clock
 from mdf.study.study import Study
-from mdf.tasks.links.pairs import ends
+from mdf.tasks.links.data.pairs import ends
 
 LAYER_TABLES = {
     "groups": "participants",
@@ -26,13 +27,17 @@ LAYER_TABLES = {
     "calls": "calls",
     "apps": "app_events",
 }
+# The layers that give a term of the paper's equation 3, and the name of that term.
 TERM_OF = {"reactions": "interactions", "calls": "calls", "friendships": "friendship", "apps": "preferences"}
 UNDATED = ("groups", "friendships", "pages")
-PAIRS_AT_ONCE = 20_000
+PAIRS_PER_BATCH = 20_000  # each pair brings the pages of two people
 
 
 class Layers:
-    """The layers that are present and wanted. The predicted `relation` is never one of them."""
+    """The layers that are present and wanted. The predicted `relation` is never one of them.
+
+    Methods that take `before` use only what happened before that day, or everything if it is None.
+    """
 
     def __init__(
         self, study: Study, relation: str, people: pl.Series, clock: Clock, leave_out: Collection[str]
@@ -47,6 +52,7 @@ class Layers:
         self._terms_before = lru_cache(4)(self._open_terms)
 
     def notes(self, is_forecast: bool) -> list[str]:
+        """A note on which layers are used, and why the others are not."""
         absent = [name for name in self._others if name not in self.names]
         lists = {"Other layers": self.names, "Left out as asked": self.left_out, "Not in the study": absent}
         if is_forecast:
@@ -54,6 +60,7 @@ class Layers:
         return [" ".join(f"{title}: {', '.join(names)}." for title, names in lists.items() if names)]
 
     def require_affinity(self) -> None:
+        """Refuse the combined graph if there is nothing to combine the physical one with."""
         if not TERM_OF.keys() & {*self.names}:
             raise MdfError(
                 f"The combined graph needs one of the layers {', '.join(TERM_OF)}, and {self.study.path} "
@@ -61,20 +68,23 @@ class Layers:
             )
 
     def affinity(self, pairs: np.ndarray, before: int | None) -> pl.DataFrame:
-        """The terms of equation 3's affinity that have data before that day, or at any time."""
+        """The terms of equation 3's affinity that have data."""
         return self.terms(pairs, before, [TERM_OF[name] for name in self.names if name in TERM_OF])
 
     def terms(self, pairs: np.ndarray, before: int | None, terms: list[str]) -> pl.DataFrame:
+        """A column for each of these `terms` that has data."""
         if not terms:
             return pl.DataFrame()
-        named = pl.DataFrame({end: self.people.gather(at) for end, at in zip(PAIR, ends(pairs), strict=True)})
+        lower, higher = ends(pairs)
+        named = pl.DataFrame({"participant": self.people.gather(lower), "other": self.people.gather(higher)})
         return self._terms_before(before).of(named, terms).drop(PAIR)
 
     def features(self, pairs: np.ndarray, before: int | None) -> Iterator[tuple[str, np.ndarray]]:
-        """NaN stands for unknown."""
+        """The name and values of each feature that the layers give. NaN stands for unknown."""
         lower, higher = ends(pairs)
         if "groups" in self.names:
-            yield "same_group", 1 - np.sign(np.abs(self._groups[lower] - self._groups[higher]))
+            difference = self._groups[lower] - self._groups[higher]
+            yield "same_group", np.where(np.isnan(difference), np.nan, difference == 0)
         if "friendships" in self.names:
             friends, listed = self._friendships
             yield "friends", np.where(listed[lower, higher] > 0, friends[lower, higher], np.nan)
@@ -96,13 +106,16 @@ class Layers:
         return self.clock.utc(midnights, "wall").sort()[0]
 
     def _numbered(self, table: str, *columns: str) -> pl.DataFrame:
-        """The rows about `people`, with their positions in these columns."""
-        rows = self.study.table(table).filter(IS_TIE if len(columns) > 1 else pl.lit(True))
+        """The rows about `people`, with their positions in place of the codes in these columns."""
+        rows = self.study.table(table)
+        if "other" in columns:
+            rows = rows.filter(IS_TIE)
         position = pl.col(*columns).cast(pl.Enum(self.people), strict=False).to_physical().cast(pl.Int64)
         return rows.with_columns(position).drop_nulls(columns).collect()
 
     @cached_property
     def _groups(self) -> np.ndarray:
+        """The number of each person's group, or NaN."""
         rows = self._numbered("participants", "participant").drop_nulls("group")
         groups = np.full(len(self.people), np.nan)
         groups[rows["participant"].to_numpy()] = rows["group"].rank("dense").to_numpy()
@@ -112,19 +125,21 @@ class Layers:
     def _friendships(self) -> tuple[csr_array, csr_array]:
         """How many rows call each pair friends, and how many list it at all."""
         rows = self._numbered("friendships", *PAIR)
-        at, friends = rows.select(PAIR).to_numpy().T, rows["friends"].fill_null(True).to_numpy()
-        return from_pairs(len(self.people), at[0], at[1], friends), from_pairs(len(self.people), at[0], at[1])
+        first, second = rows.select(PAIR).to_numpy().T
+        friends, size = rows["friends"].fill_null(True).to_numpy(), len(self.people)
+        return from_pairs(size, first, second, friends), from_pairs(size, first, second)
 
     @cached_property
     def _pages(self) -> csr_array:
+        """A row per person and a column per page, with 1 where they follow it."""
         rows = self._numbered("page_likes", "participant").unique(["participant", "page"])
-        at = rows["participant"].to_numpy(), rows["page"].rank("dense").to_numpy()
-        return csr_array((np.ones(rows.height), at), shape=(len(self.people), rows.height + 1))
+        cells = rows["participant"].to_numpy(), rows["page"].rank("dense").to_numpy()
+        return csr_array((np.ones(rows.height), cells), shape=(len(self.people), rows.height + 1))
 
     def _shared_pages(self, lower: np.ndarray, higher: np.ndarray) -> np.ndarray:
         """The Jaccard index, where both follow some page."""
-        pieces = (slice(start, start + PAIRS_AT_ONCE) for start in range(0, len(lower) + 1, PAIRS_AT_ONCE))
-        both = (self._pages[lower[piece]].multiply(self._pages[higher[piece]]) for piece in pieces)
+        batches = batch_slices(len(lower), PAIRS_PER_BATCH)
+        both = (self._pages[lower[batch]].multiply(self._pages[higher[batch]]) for batch in batches)
         shared = np.concatenate([pages.sum(axis=1) for pages in both])
         followed = np.diff(self._pages.indptr)
         followed = np.where(followed > 0, followed, np.nan)

@@ -4,14 +4,13 @@ import numpy as np
 import polars as pl
 
 from mdf._utils.errors import MdfError
-from mdf._utils.options import known
 from mdf.graphs.sources import IS_TIE, UNORDERED
 from mdf.study.clock import Clock
 from mdf.study.study import Study
-from mdf.tasks.links.known import MEETING_SECONDS, TICK_SECONDS, Known, Records
-from mdf.tasks.links.layers import Layers
+from mdf.tasks.links.data.graph import MEETING_SECONDS, TICK_SECONDS, PairRecords, StudyLinks
+from mdf.tasks.links.data.layers import Layers
+from mdf.tasks.links.data.pairs import pair_numbers
 from mdf.tasks.links.options import Options
-from mdf.tasks.links.pairs import numbered
 
 # What can be predicted, and the tables that hold it. By default it is the first that a study has.
 RELATIONS = {
@@ -22,24 +21,16 @@ RELATIONS = {
 }
 
 
-def read_links(study: Study, options: Options) -> tuple[Known, list[str]]:
-    """The relation asked for, or with "auto" the first that the study has; and notes on it."""
-    asked = known("kind of links", options.links, ["auto", *RELATIONS])
-    wanted = list(RELATIONS) if asked == "auto" else [asked]
-    relation = next((name for name in wanted if _has_pairs(study, name)), None)
-    if relation is None:
-        kinds = " or ".join(filter(None, [", ".join(wanted[:-1]), wanted[-1]]))
-        raise MdfError(
-            f"{study.path} has no {kinds} between participants. Contacts need each phone's "
-            "Bluetooth address, from its hardware log or the roster. Or add a graph with `mdf import edges`."
-        )
+def read_links(study: Study, options: Options) -> tuple[StudyLinks, list[str]]:
+    """The relation that the option `links` asks for, and notes on it."""
+    relation = _chosen_relation(study, options.links)
     notes = ["Links are calls and messages between participants."] if relation == "calls" else []
-    clock = study.clock()
-    if relation in ("contacts", "calls"):
+    clock, is_dated = study.clock(), relation in ("contacts", "calls")
+    if is_dated:
         rows = _events(study, RELATIONS[relation])
         if clock.zone is None:
-            placed = () if clock.intervals is None else clock.intervals["participant"]
-            if {*rows["participant"].unique()} - {*placed}:
+            with_own_zone = () if clock.intervals is None else clock.intervals["participant"]
+            if set(rows["participant"].unique()) - set(with_own_zone):
                 notes.append("The study has no time zone, so days run from midnight UTC.")
             clock = Clock("UTC", clock.intervals)
         rows = rows.with_columns(day=clock.local(rows).dt.date().to_physical())
@@ -47,27 +38,45 @@ def read_links(study: Study, options: Options) -> tuple[Known, list[str]]:
         rows = _ties(study, relation)
 
     people = pl.concat([rows["participant"].unique(), rows["other"].unique()]).unique().sort()
-    position = (rows[end].cast(pl.Enum(people)).to_physical().to_numpy() for end in UNORDERED)
-    rows = rows.drop(*UNORDERED).with_columns(pair=numbered(*position))
+    positions = (rows[end].cast(pl.Enum(people)).to_physical().to_numpy() for end in UNORDERED)
+    rows = rows.drop(*UNORDERED).with_columns(pair=pair_numbers(*positions))
     layers = Layers(study, relation, people, clock, options.leave_out)
     if options.graph == "combined":
         layers.require_affinity()
-    if "time" in rows:
-        return _dated(people, layers, rows), notes
-    linked = rows.filter("linked").sort("pair")
-    if linked.is_empty():
+    links = _dated(people, layers, rows) if is_dated else _undated(people, layers, rows)
+    if not len(links.amounts.pair):
         raise MdfError(f"No pair in the table {relation!r} of {study.path} is linked. Check its labels.")
-    strangers = None
-    if linked.height < rows.height:
-        strangers = np.sort(rows.filter(~pl.col("linked"))["pair"].to_numpy())
-        notes.append(f"Non-edges are drawn from the {len(strangers):,} pairs that are listed as such.")
-    pair, amount = linked["pair"].to_numpy(), linked["amount"].to_numpy()
-    return Known(people, layers, Records(pair, np.zeros_like(pair), amount), strangers=strangers), notes
+    if links.listed_non_edges is not None:
+        count = len(links.listed_non_edges)
+        notes.append(f"Non-edges are drawn from the {count:,} pairs that are listed as such.")
+    return links, notes
 
 
-def _dated(people: pl.Series, layers: Layers, rows: pl.DataFrame) -> Known:
-    def records(frame: pl.DataFrame, value: str) -> Records:
-        return Records(*(frame[name].to_numpy() for name in ("pair", "day", value)))
+def _chosen_relation(study: Study, asked: str) -> str:
+    wanted = list(RELATIONS) if asked == "auto" else [asked]
+    for relation in wanted:
+        if _has_pairs(study, relation):
+            return relation
+    kinds = f"{', '.join(wanted[:-1])} or {wanted[-1]}" if asked == "auto" else asked
+    raise MdfError(
+        f"{study.path} has no {kinds} between participants. Contacts need each phone's "
+        "Bluetooth address, from its hardware log or the roster. Or add a graph with `mdf import edges`."
+    )
+
+
+def _undated(people: pl.Series, layers: Layers, rows: pl.DataFrame) -> StudyLinks:
+    linked, unlinked = rows.filter("linked").sort("pair"), rows.filter(~pl.col("linked"))
+    pairs = linked["pair"].to_numpy()
+    amounts = PairRecords(pairs, np.zeros_like(pairs), linked["amount"].to_numpy())
+    non_edges = np.sort(unlinked["pair"].to_numpy()) if unlinked.height else None
+    return StudyLinks(people, layers, amounts, listed_non_edges=non_edges)
+
+
+def _dated(people: pl.Series, layers: Layers, rows: pl.DataFrame) -> StudyLinks:
+    """Totals by day keep a long history quick to sum up."""
+
+    def records(frame: pl.DataFrame, value: str) -> PairRecords:
+        return PairRecords(*(frame[name].to_numpy() for name in ("pair", "day", value)))
 
     second = pl.col("time").dt.epoch("s")
     daily = (
@@ -77,7 +86,7 @@ def _dated(people: pl.Series, layers: Layers, rows: pl.DataFrame) -> Known:
     )
     ticks = rows.select("pair", "day", tick=second // TICK_SECONDS).sort("day", "tick", "pair")
     amounts, meetings = records(daily, "amount"), records(daily, "meetings")
-    return Known(people, layers, amounts, meetings, records(ticks, "tick"), is_dated=True)
+    return StudyLinks(people, layers, amounts, meetings, records(ticks, "tick"), is_dated=True)
 
 
 def _has_pairs(study: Study, relation: str) -> bool:
@@ -87,7 +96,7 @@ def _has_pairs(study: Study, relation: str) -> bool:
 
 def _events(study: Study, tables: tuple[str, ...]) -> pl.DataFrame:
     """Counts per pair and tick, from whichever side they were logged."""
-    pieces = [
+    batches = [
         pl.concat(study.table(name, batch).select("participant", "other", "time") for name in tables)
         .filter(IS_TIE)
         .with_columns(pl.col("time").dt.truncate(f"{TICK_SECONDS}s"), **UNORDERED)
@@ -96,7 +105,7 @@ def _events(study: Study, tables: tuple[str, ...]) -> pl.DataFrame:
         .collect()
         for batch in study.batches(*tables)
     ]
-    return pl.concat(pieces).group_by("time", *UNORDERED).agg(pl.col("amount").sum())
+    return pl.concat(batches).group_by("time", *UNORDERED).agg(pl.col("amount").sum())
 
 
 def _ties(study: Study, table: str) -> pl.DataFrame:
