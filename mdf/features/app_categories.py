@@ -53,7 +53,7 @@ def task_events(study: StudyLike, participants: Collection[str] | None = None) -
     if apps.is_empty():
         return events
     chosen = derived.filter(~pl.col("app").is_in(apps.filter("is_system")["app"].implode()))
-    if not opened.manifest.listed("app_events", derived=False):
+    if not opened.has_rows("app_events", derived=False):
         return chosen
     imported = opened.stored("app_events", participants, derived=False)
     return pl.concat([imported, chosen]).sort("participant", "time", maintain_order=True)

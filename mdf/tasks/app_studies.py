@@ -1,8 +1,5 @@
 """What the two app tasks ask of a study."""
 
-import hashlib
-import json
-
 from mdf.study.clock import Clock
 from mdf.study.study import Study
 
@@ -20,6 +17,4 @@ def key_of(study: Study) -> str:
 
     A release has no key, and deals its codes anew, so it is known by the checksums of its files.
     """
-    if study.manifest.key_fingerprint:
-        return study.manifest.key_fingerprint
-    return hashlib.sha256(json.dumps(study.manifest.parts, sort_keys=True).encode()).hexdigest()[:16]
+    return study.key_fingerprint or study.fingerprint()

@@ -11,8 +11,8 @@ import polars as pl
 
 from mdf._utils.errors import MdfError, unknown
 from mdf.features.app_history import APP_FEATURES
-from mdf.features.context_sources import Frames, open_source, read_moments
-from mdf.features.source import ONLY_PARTICIPANT
+from mdf.features.context.latest import KEYS
+from mdf.inputs import ONLY_PARTICIPANT, FrameInput, open_input
 from mdf.models.coordinates import refuse_coordinates
 from mdf.models.storage import expect
 from mdf.readers.matching import listed
@@ -21,7 +21,7 @@ from mdf.study.study import Study
 from mdf.tasks.app_studies import clock_of, key_of
 from mdf.tasks.pcars.data.inputs import Recommender, Uses, cached_batches, score_batches
 from mdf.tasks.pcars.data.rows import EVENTS, as_text, as_value, samples_in, uses_in, with_categories
-from mdf.tasks.pcars.data.situations import KEYS, SOURCES, situations
+from mdf.tasks.pcars.data.situations import SOURCES, situations
 from mdf.tasks.pcars.data.vocabulary import Vocabulary
 from mdf.tasks.task import Predictions
 
@@ -114,18 +114,19 @@ class AppRecommender:
         for name in context or ():
             if name not in self.vocabulary.columns:
                 raise unknown("context column", name, self.vocabulary.columns)
-        given, clock = open_source(readings or {}, timezone)
+        given = open_input(readings or {}, timezone=timezone)
+        clock = given.clock
         people = sorted({*given.participants, participant or ONLY_PARTICIPANT} - {ONLY_PARTICIPANT})
         if len(people) > 1:
             raise MdfError(f"A live moment is one person's, and this names several: {listed(people)}.")
         people = people or [ONLY_PARTICIPANT]
         tables = [name for name in given.tables if "participant" in TABLES[name]]
         owner = pl.lit(people[0])
-        frames = Frames(
+        frames = FrameInput(
             {n: given.table(n, given.participants).with_columns(participant=owner).collect() for n in tables}
         )
         if self.vocabulary.timed:
-            if clock.zone is None:
+            if timezone is None:
                 raise MdfError("This model reads the time of day. Give a timezone, such as Europe/Rome.")
             rows = frames.table(EVENTS, people).select(*KEYS, "app").collect()
             rows = _asking(rows, people, at or datetime.now(UTC), clock.zone)
@@ -201,8 +202,8 @@ def _highest(values: np.ndarray, count: int) -> np.ndarray:
 def _asking(uses: pl.DataFrame, people: list[str], at: datetime | str, zone: str | None) -> pl.DataFrame:
     """The uses before an instant, and then a question for each of `people`."""
     try:
-        moments = read_moments(
-            pl.DataFrame({"participant": people, "time": [at] * len(people)}), zone, people
+        moments = FrameInput({}, zone).read_moments(
+            pl.DataFrame({"participant": people, "time": [at] * len(people)})
         )
     except MdfError as error:
         raise MdfError(f"Cannot tell the instant {at!r}. Write it like 2024-03-04T09:30:00+01:00.") from error

@@ -38,7 +38,7 @@ def read_rows(study: Study, options: Options, *, paper: bool = False) -> tuple[p
         )
         if paper and options.context and not rows[PAPER_CONTEXT[0]].count():
             notes.append("No use has a label, so the context is part of day and day type. See `mdf places`.")
-        if not paper and study.manifest.listed("labels", derived=True):
+        if not paper and study.has_rows("labels", derived=True):
             notes.append(
                 "Labels inferred with hindsight are no input. The last location fix stands in for them."
             )

@@ -5,15 +5,14 @@ from datetime import timedelta
 
 import polars as pl
 
-from mdf.features.context import COLUMNS, SENSORS, context_at
-from mdf.features.context_labels import with_label
-from mdf.features.context_sources import Frames
-from mdf.features.latest import with_latest
+from mdf.features.context.columns import COLUMNS, SENSORS
+from mdf.features.context.latest import KEYS, with_latest
+from mdf.features.context.lookup import ContextLookup, in_given_order, participant_batches, with_label
+from mdf.inputs import Input, StudyInput
 from mdf.schema.sensors import ACTIVITIES
 from mdf.study.clock import Clock
 from mdf.study.study import Study
 
-KEYS = ["participant", "time"]
 PAPER_CONTEXT = ("label", "part_of_day", "day_type")
 WHEREABOUTS = ("place", "network", "state")
 PLACE_METRES = 250
@@ -26,12 +25,12 @@ SOURCES = {
 _STATE = ("label", "activity", "wifi_connected", "plugged", "headset_on")
 
 
-def sources_of(readings: Study | Frames) -> list[str]:
-    return [name for name, table in SOURCES.items() if table in readings.tables]
+def sources_of(study: Study) -> list[str]:
+    return [name for name, table in SOURCES.items() if table in study.tables]
 
 
 def situations(
-    readings: Study | Frames,
+    readings: Study | Input,
     clock: Clock,
     moments: pl.DataFrame,
     sources: Collection[str],
@@ -41,6 +40,7 @@ def situations(
 
     Labels that mdf inferred know how long a stay went on, so they are left out unless `hindsight` is allowed.
     """
+    source = StudyInput(readings) if isinstance(readings, Study) else readings
     moments = moments.select(KEYS)
     local = pl.col("_local")
     rows = moments.with_columns(_local=clock.local(moments))
@@ -49,17 +49,15 @@ def situations(
         day_type=pl.when(local.dt.weekday() > 5).then(pl.lit("weekend")).otherwise(pl.lit("weekday")),
     )
     if sensors := [name for name in sources if name in SENSORS]:
-        source = readings.frames if isinstance(readings, Frames) else readings
-        sensed = context_at(source, moments, strictly_before=True, sensors=sensors).drop(KEYS)
+        sensed = ContextLookup.of(source, sensors, strictly_before=True).at(moments).drop(KEYS)
         rows = rows.hstack(_as_categories_and_readings(sensed))
     if own := [name for name in sources if name in OWN_SOURCES]:
-        pieces, left = [], moments.with_row_index("_row")
-        for people in [*readings.batches(*(OWN_SOURCES[name] for name in own)), []]:
-            is_theirs = left["participant"].is_in(people) | (not people)
-            theirs, left = left.filter(is_theirs), left.filter(~is_theirs)
-            found = (_own_context(name, readings, people, theirs, hindsight) for name in own)
-            pieces.append(theirs.select("_row", *found))
-        rows = rows.hstack(pl.concat(pieces).sort("_row").drop("_row"))
+        batches = participant_batches(source, [OWN_SOURCES[name] for name in own], moments)
+        found = [
+            theirs.select("_row", *(_own_context(name, source, people, theirs, hindsight) for name in own))
+            for people, theirs in batches
+        ]
+        rows = rows.hstack(in_given_order(found))
     return rows.drop(KEYS)
 
 
@@ -83,7 +81,7 @@ def _as_categories_and_readings(sensed: pl.DataFrame) -> pl.DataFrame:
 
 
 def _own_context(
-    name: str, readings: Study | Frames, people: list[str], moments: pl.DataFrame, hindsight: bool
+    name: str, readings: Input, people: list[str], moments: pl.DataFrame, hindsight: bool
 ) -> pl.Series:
     rows = readings.table(OWN_SOURCES[name], people)
     if name == "label":

@@ -8,8 +8,9 @@ from polars.testing import assert_frame_equal
 import mdf
 from mdf._utils.errors import MdfError
 from mdf.features import context
-from mdf.features.context import COLUMNS, SENSORS, as_numbers, context_at, context_now
-from mdf.features.context_export import write_context_table
+from mdf.features.context import COLUMNS, SENSORS, as_numbers, context_at, context_now, lookup
+from mdf.features.context import minutes as minutes_module
+from mdf.features.context.minutes import write_context_table
 from mdf.places.model import PlaceModel
 
 NOON = datetime(2018, 3, 24, 12, tzinfo=UTC)  # a Saturday
@@ -136,14 +137,33 @@ def test_pandas_and_dicts_with_wall_clock_times():
     assert found["battery_level"].to_list() == [None, 0.5]
 
 
+def test_own_names_numeric_ids_and_an_aware_index():
+    pd = pytest.importorskip("pandas")
+    index = pd.DatetimeIndex(["2018-03-24 13:00"] * 2, tz="Europe/Rome")
+    data = {"battery": pd.DataFrame({"user": [10, 9], "charge": [0.5, 0.25]}, index)}
+    columns = {"participant": "user", "level": "charge"}
+    shown = ["participant", "hour", "battery_level"]
+
+    table = mdf.context_table(data, columns=columns)
+    assert table.filter(time=NOON).select(shown).rows() == [(9, 13, 0.25), (10, 13, 0.5)]
+    assert set(mdf.context_table(data, columns=columns, participants=[10])["participant"]) == {10}
+    moments = pd.DataFrame({"user": [10, 9]}, index)
+    assert context_at(data, moments, columns=columns).select(shown).rows() == [(10, 13, 0.5), (9, 13, 0.25)]
+    live = context_now({"battery": data["battery"].head(1)}, NOON, columns=columns)
+    assert (live["hour"], live["battery_level"]) == (13, 0.5)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda: looked_up({"batery": rows(0)}, 0), "Did you mean 'battery'"),
         (lambda: looked_up({}, 0, sensors=["wify"]), "Did you mean 'wifi'"),
         (lambda: looked_up({}, 0, sensors=["place"]), "PlaceModel"),
+        (lambda: looked_up({}, 0, places=rows(0)), "takes a PlaceModel"),
+        (lambda: looked_up({}, 0, sensors=3), "argument sensors"),
+        (lambda: context_at(rows(0), rows(0)), "frames by table"),
         (lambda: looked_up({}, 0, tolerances={"wifi": 5}), "timedelta"),
-        (lambda: context_at({}, rows(0)), "time zone"),
+        (lambda: context_at({}, pl.DataFrame({"time": ["2018-03-24 13:00"]})), "time zone"),
         (lambda: context_at({}, rows(0, 1, who=["ann", None]), timezone="UTC"), "no participant"),
         (lambda: mdf.context_table({}, participants=["ann"], timezone="UTC"), "no participant 'ann'"),
         (lambda: context_now({"battery": rows(0, 0, who=["a", "b"], level=1.0)}, timezone="UTC"), "2 partic"),
@@ -189,15 +209,15 @@ def test_later_data_and_the_order_of_rows_change_nothing(simulated, person):
     assert_frame_equal(again.filter(known), table.filter(known))
 
 
-def test_pieces_of_time_join_up(simulated, person, monkeypatch):
+def test_batches_of_time_join_up(simulated, person, monkeypatch):
     _, places, _, table = person
-    monkeypatch.setattr(context, "SPAN", "2d")
-    monkeypatch.setattr(context, "PIECE", 2000)
-    pieces = list(
+    monkeypatch.setattr(lookup, "SPAN", "2d")
+    monkeypatch.setattr(minutes_module, "BATCH_MINUTES", 2000)
+    batches = list(
         context.context_batches(simulated.study, participants=table["participant"][0], places=places)
     )
-    assert len(pieces) > 3
-    assert_frame_equal(pl.concat(pieces), table)
+    assert len(batches) > 3
+    assert_frame_equal(pl.concat(batches), table)
     moments = table.sample(50, shuffle=True, seed=0)
     assert_frame_equal(context_at(simulated.study, moments, places=places), moments.drop("label"))
 
@@ -216,6 +236,6 @@ def test_the_table_as_a_file(make_study, tmp_path):
 
 
 def test_the_manual_lists_every_column_beside_its_sensor():
-    lines = (Path(__file__).parents[2] / "docs" / "context-table.md").read_text("utf-8").splitlines()
+    lines = (Path(__file__).parents[3] / "docs" / "context-table.md").read_text("utf-8").splitlines()
     for name, column in COLUMNS.items():
         assert any(line.startswith(f"| `{column.sensor}` |") and f"`{name}`" in line for line in lines), name
