@@ -1,1 +1,1 @@
-"""Keys and pseudonyms."""
+"""Keeping identities out of a study: its key, pseudonyms, and recognising those who withdrew."""

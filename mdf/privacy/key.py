@@ -6,6 +6,7 @@ import os
 import secrets
 from pathlib import Path
 
+from mdf._utils.arguments import spelt
 from mdf._utils.errors import MdfError
 from mdf._utils.files import PathLike, is_within, write_private
 from mdf.study.reader import StudyReader
@@ -16,12 +17,13 @@ KEY_BYTES = 32
 
 
 def key_path(study: Path, file: PathLike | None = None) -> Path:
+    """Where a study's key is: `file` if given, else `MDF_KEY`, else `<study>.key` beside the study."""
     folder = study.resolve()
     return Path(file or os.environ.get("MDF_KEY") or folder.with_name(f"{folder.name}.key"))
 
 
 def settle_key(writer: Writer, file: PathLike | None = None) -> Path:
-    """The study's key file: `file`, `MDF_KEY` or `<study>.key`. A new study's is made if absent."""
+    """Return the study's key file. A new study is bound to it, and gets a new key if there is none."""
     path, manifest = key_path(writer.path, file).absolute(), writer.manifest
     if is_within(path, writer.path):
         raise MdfError(f"The key {path} would travel with the study. Keep it outside {writer.path}.")
@@ -37,13 +39,15 @@ def settle_key(writer: Writer, file: PathLike | None = None) -> Path:
 
 def read_key(path: Path, study: StudyReader) -> bytes:
     """The secret in a key file, which must be this study's."""
+    option = spelt("--key", "the argument key")
     if not path.exists():
         raise MdfError(
             f"The key of {study.path} is not at {path}. Without it, new data cannot be joined to the old. "
-            "Put it back, or name it with --key or MDF_KEY."
+            f"Put it back, or name it with {option} or MDF_KEY."
         )
-    if _fingerprint(key := _read(path)) != study.manifest.key_fingerprint:
-        raise MdfError(f"{path} is not the key of {study.path}. Name the right one with --key or MDF_KEY.")
+    key = _read(path)
+    if _fingerprint(key) != study.key_fingerprint:
+        raise MdfError(f"{path} is not the key of {study.path}. Name the right one with {option} or MDF_KEY.")
     return key
 
 

@@ -11,7 +11,7 @@ import polars as pl
 
 from mdf.privacy.pseudonyms import PHONE_NUMBER, Pseudonyms
 from mdf.study.storage.manifest import Manifest, with_held
-from mdf.study.study import Study
+from mdf.study.writing.writer import Writer
 
 HASHES = ("sha1", "md5", "sha256", "sha512")  # AWARE's choices; the first is its default
 INTERNATIONAL, NATIONAL = "international", "national"
@@ -52,6 +52,7 @@ def depends_on_region(kind: str, before: str | None, after: str | None) -> bool:
 
 
 def _spellings(text: str, region: str | None) -> set[str]:
+    """The ways in which a phone might show a number."""
     import phonenumbers
     from phonenumbers import PhoneNumberFormat, format_number
 
@@ -60,10 +61,8 @@ def _spellings(text: str, region: str | None) -> set[str]:
         number = phonenumbers.parse(text, region)
     except phonenumbers.NumberParseException:
         return spellings
-    full, national = (
-        format_number(number, PhoneNumberFormat.E164),
-        format_number(number, PhoneNumberFormat.NATIONAL),
-    )
+    full = format_number(number, PhoneNumberFormat.E164)
+    national = format_number(number, PhoneNumberFormat.NATIONAL)
     spellings |= {full, full[1:], f"00{full[1:]}", format_number(number, PhoneNumberFormat.INTERNATIONAL)}
     return spellings | {
         national,
@@ -72,12 +71,12 @@ def _spellings(text: str, region: str | None) -> set[str]:
     }
 
 
-def forget_unclaimed(study: Study) -> None:
+def forget_unclaimed(writer: Writer) -> None:
     """Drop the numbers that neither the roster nor a hardware log has any more."""
-    if numbers := study.manifest.numbers:
+    if numbers := writer.manifest.numbers:
         tables = (
-            study.stored(name).select("number").unique()
+            writer.stored(name).select("number").unique()
             for name in (*with_held("roster"), *with_held("hardware"))
         )
         claimed = set(pl.concat(tables).collect()["number"])
-        study.manifest.numbers = {number: known for number, known in numbers.items() if number in claimed}
+        writer.manifest.numbers = {number: known for number, known in numbers.items() if number in claimed}

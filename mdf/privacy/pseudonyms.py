@@ -22,6 +22,7 @@ _SHORT_MAC = r"^([0-9a-f]{1,2}[:.-]){5}[0-9a-f]{1,2}$"  # iOS leaves out each by
 
 
 def keyed(key: bytes, text: str) -> str:
+    """The pseudonym of a text under a key."""
     return hmac.digest(key, text.encode(), "sha256")[:LENGTH].translate(LETTERS).decode()
 
 
@@ -70,6 +71,7 @@ class Pseudonyms:
         return keyed(self.key, f"{kind}:{text}")
 
     def _phone(self, text: str) -> str:
+        """One spelling for all the ways to write a phone number."""
         import phonenumbers
 
         if not re.fullmatch(PHONE_NUMBER, text):

@@ -10,7 +10,7 @@ from mdf.schema.online import OUTSIDER
 from mdf.study.reader import StudyReader
 from mdf.study.storage.manifest import ALWAYS
 
-WITHDRAWN = "concerns a withdrawn participant"
+WITHDRAWN = "concerns a withdrawn participant"  # the reason that the ledger gives
 
 
 def naming_columns(table: Table) -> list[str]:

@@ -5,45 +5,53 @@ from collections import Counter
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from isal import isal_zlib
-
+from mdf._utils.arguments import checks_types, spelt
 from mdf._utils.errors import MdfError
-from mdf._utils.files import is_clutter
 from mdf._utils.names import counted
 from mdf._utils.progress import track
-from mdf.publishing.documents import CHECKSUMS, checksums
-from mdf.publishing.own_columns import telling_columns
+from mdf.publishing.checksums import changed_files
+from mdf.publishing.leaks.identifiers import redacted
+from mdf.publishing.leaks.own_columns import leaks_in_own_columns
+from mdf.publishing.leaks.risks import remaining_risks
+from mdf.publishing.leaks.scanning import UNREADABLE, Leak, as_leaks, scan
+from mdf.publishing.leaks.uniqueness import KNOWN, uniqueness
 from mdf.publishing.policy import read_policy
-from mdf.publishing.risks import remaining_risks
-from mdf.publishing.scanning import UNREADABLE, Finding, findings, scan
-from mdf.publishing.shapes import printable
-from mdf.publishing.uniqueness import KNOWN, uniqueness
 from mdf.study.commands import reads_study
-from mdf.study.storage.manifest import part_path
+from mdf.study.integrity import verify_parts
 from mdf.study.study import Study, StudyLike, open_study
 from mdf.tasks.bench import bench
+from mdf.tasks.registry import TASKS, task_named
 
-MODEL = "lightgbm"  # the one model that every task has
 FILES_SHOWN = 20
-METRICS = {"links": "average_precision", "context": "balanced_accuracy", "pcars": "mrr", "apps": "f1"}
 
 
 @dataclass(frozen=True, repr=False)
 class Audit:
-    """`passed` says only that no direct identifier was found. Printing gives the whole report."""
+    """What `mdf.audit` found. Printing it gives the whole report.
 
-    findings: list[Finding]
-    changed_files: int  # of a release, against its checksums
+    Attributes:
+        findings: The identifiers, dates and free text, each with `where`, `kind`, `count` and `allowed`.
+        changed_files: How many files of a release differ from its checksums.
+        uniqueness: For apps, place-times and the graph, the share of people whom such knowledge singles out.
+        scores: For each task, its `model` and `metric`, and the score `before` and `after` the release.
+        risks: The risks that remain, in sentences.
+        changed: The names of all files that are not as mdf wrote them.
+    """
+
+    findings: list[Leak]
+    changed_files: int
     uniqueness: dict[str, dict[str, float]]
-    scores: list[dict[str, Any]]  # task, model, metric, before, after, note
+    scores: list[dict[str, Any]]
     risks: list[str]
-    changed: list[str]  # the names of those files, and of a study's files that are not as mdf wrote them
+    changed: list[str]
 
     @property
     def passed(self) -> bool:
+        """Whether no direct identifier was found. People may be recognised all the same."""
         return all(finding.allowed for finding in self.findings)
 
     def to_dict(self) -> dict[str, Any]:
+        """The report as plain values, for JSON."""
         return {"passed": self.passed} | asdict(self)
 
     def __repr__(self) -> str:
@@ -70,59 +78,62 @@ class Audit:
                 known = ", ".join(f"{n}: {shares[str(n)]:.0%}" for n in KNOWN)
             lines.append(f"  {kind.replace('_', '-')} (of {shares['participants']:,} people): {known}")
         if self.scores:
-            lines += ["", f"Scores of {MODEL}, before and after release:", *map(_score_line, self.scores)]
+            models = ", ".join(dict.fromkeys(row["model"] for row in self.scores))
+            lines += ["", f"Scores of {models}, before and after release:", *map(_score_line, self.scores)]
         risks = (textwrap.fill(risk, 100, initial_indent="- ", subsequent_indent="  ") for risk in self.risks)
         return "\n".join([*lines, "", "Remaining risks:", *risks])
 
 
+@checks_types
 @reads_study("folder")
 def audit(folder: StudyLike, *, study: StudyLike | None = None, seed: int = 0) -> Audit:
-    """Scan a release or working study for direct identifiers, and measure how unique its participants are.
+    """Search a release or a working study for direct identifiers, and measure how unique its people are.
 
-    Given the working `study` of a release, it also benchmarks each task on both. `seed` fixes the draws.
+    Args:
+        folder: The release or study to audit, as a folder or an open study.
+        study: The working study that the release was made from. Each task is then scored on both.
+        seed: Fixes the random draws and the models.
 
-    `mdf.audit("public").passed` is false if an identifier, a true date or rare free text was found.
+    Returns:
+        The report. Its `passed` is false if an identifier, a true date or rare free text was found.
+
+    Example:
+        >>> report = mdf.audit("study")  # a working study holds coordinates
+        >>> report.passed, "coordinates" in {finding.kind for finding in report.findings}
+        (False, True)
     """
     audited = open_study(folder)
     working = None if study is None else open_study(study)
-    if working and (working.manifest.release or not audited.manifest.release):
-        raise MdfError("To compare scores, audit the release, and name its working study with --study.")
+    if working and (working.is_release or not audited.is_release):
+        option = spelt("--study", "the argument study")
+        raise MdfError(f"To compare scores, audit the release, and name its working study with {option}.")
+    is_intact = verify_parts(audited)
+    intact = {name for name in is_intact if is_intact[name]}
+    faulty = is_intact.keys() - intact
+    leaks = _find_leaks(audited, intact, faulty)
+    changed = changed_files(audited.path) if audited.is_release else set()
+    scores, shares = [], {}
+    if not faulty:  # an altered study may not read, and its leaks must still be told
+        if working:
+            scores = [_compare(task, working, audited, seed) for task in track(list(TASKS), "Scoring")]
+        shares = uniqueness(audited, seed)
+    names = redacted(sorted(changed | faulty))
+    return Audit(leaks, len(changed), shares, scores, remaining_risks(audited), names)
+
+
+def _find_leaks(audited: Study, intact: set[str], faulty: set[str]) -> list[Leak]:
     is_shifted = audited.release_record.get("policy", {}).get("shift_times", False)
-    parts = _parts(audited)
-    sound = {name for name, is_sound in parts.items() if is_sound}
-    found = scan(audited.path, sound, dates=is_shifted, hidden=bool(audited.manifest.release))
-    found += findings(Counter((name, UNREADABLE) for name in parts if not (audited.path / name).is_file()))
-    if audited.manifest.release:
-        known = {finding.where for finding in found}
-        found += [new for new in findings(telling_columns(audited, sound)) if new.where not in known]
-    found = [replace(finding, allowed=_is_allowed(audited, finding)) for finding in found]
-    changed = _changed_files(audited)
-    is_sound = all(parts.values())  # an altered study may not read, and its findings must still be told
-    scores = (
-        [_compare(task, working, audited, seed) for task in track(METRICS, "Scoring")]
-        if working and is_sound
-        else []
-    )
-    shares = uniqueness(audited, seed) if is_sound else {}
-    names = printable(sorted(changed | (parts.keys() - sound)))
-    return Audit(found, len(changed), shares, scores, remaining_risks(audited), names)
+    leaks = scan(audited.path, intact, dates=is_shifted, traces_count=audited.is_release)
+    missing = [name for name in faulty if not (audited.path / name).is_file()]
+    leaks += as_leaks(Counter((name, UNREADABLE) for name in missing))
+    if audited.is_release:
+        known = {leak.where for leak in leaks}
+        leaks += [new for new in as_leaks(leaks_in_own_columns(audited, intact)) if new.where not in known]
+    return [replace(leak, allowed=_is_allowed(audited, leak)) for leak in leaks]
 
 
-def _parts(study: Study) -> dict[str, bool]:
-    """The files that the manifest lists, and whether each is as it was written."""
-    listed = {
-        part_path(table, owner, name): part.checksum
-        for table, owners in study.manifest.parts.items()
-        for owner, parts in owners.items()
-        for name, part in parts.items()
-    }
-    return {
-        name: (study.path / name).is_file() and isal_zlib.crc32((study.path / name).read_bytes()) == checksum
-        for name, checksum in listed.items()
-    }
-
-
-def _is_allowed(audited: Study, finding: Finding) -> bool:
+def _is_allowed(audited: Study, finding: Leak) -> bool:
+    """Whether these are coordinates that the release's policy lets through."""
     name, _, column = finding.where.partition(".")
     if finding.kind != "coordinates" or column not in audited.release_record.get("columns", {}).get(name, ()):
         return False
@@ -130,28 +141,17 @@ def _is_allowed(audited: Study, finding: Finding) -> bool:
     return read_policy(audited.release_record["policy"]).as_given(table, table[column])
 
 
-def _changed_files(audited: Study) -> set[str]:
-    if not audited.manifest.release:
-        return set()
-    listing = audited.path / CHECKSUMS
-    lines = listing.read_text("utf-8-sig", "replace").splitlines() if listing.exists() else []
-    listed = {(line[66:], line[:64]) for line in lines if not is_clutter(line[66:].rpartition("/")[2])}
-    return {file for file, _ in listed ^ set(checksums(audited.path).items())}
-
-
-def _compare(task: str, working: Study, released: Study, seed: int) -> dict[str, Any]:
-    row: dict[str, Any] = {
-        "task": task,
-        "model": MODEL,
-        "metric": METRICS[task],
-        "before": None,
-        "after": None,
-        "note": None,
-    }
+def _compare(name: str, working: Study, released: Study, seed: int) -> dict[str, Any]:
+    """Score one task on both studies. If either lacks its data, the `note` says so."""
+    task = task_named(name)
+    row: dict[str, Any] = {"task": name, "model": task.audited_model, "metric": task.metric}
+    row |= dict.fromkeys(("before", "after", "note"))
     try:
         for moment, study in (("before", working), ("after", released)):
-            metrics = bench(task, study, models=[MODEL], seed=seed).to_dict()["results"][0]["metrics"]
-            row["metric"] = row["metric"] if row["metric"] in metrics else "auroc"
+            scored = bench(name, study, models=[task.audited_model], seed=seed)
+            metrics = scored.to_dict()["results"][0]["metrics"]
+            if row["metric"] not in metrics:  # the data allowed only a protocol with other metrics
+                row["metric"] = "auroc"
             row[moment] = metrics[row["metric"]]
     except MdfError as error:
         row["note"] = str(error)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
+from mdf._utils.arguments import checks_types
 from mdf._utils.files import PathLike, replacing
 from mdf.places.layers import to_geodataframe
 from mdf.study.commands import reads_study
@@ -11,11 +12,26 @@ from mdf.study.output import check_destination, write_frame
 from mdf.study.study import StudyLike, open_study
 
 
+@checks_types
 @reads_study()
 def export(study: StudyLike, table: str, out: PathLike) -> int:
-    """Write a study's table to a .csv or .parquet file, as `write_frame` does. Returns the number of rows.
+    """Write one of a study's tables to a file, whole or not at all.
 
-    A table with positions, such as stays or places, can also go to a .gpkg file, as points with times in UTC.
+    In CSV, times are ISO 8601 with each participant's offset from UTC, and text that a spreadsheet would run
+    as a formula gains a leading apostrophe.
+
+    Args:
+        study: The study's folder, or an open study.
+        table: The table's name.
+        out: A .csv or .parquet file. A table with positions, such as stays or places, can also go to a
+            .gpkg file, as points with times in UTC.
+
+    Returns:
+        The number of rows written.
+
+    Example:
+        >>> mdf.export("study", "battery", "battery.csv") == mdf.open("study").row_count("battery")
+        True
     """
     opened, suffix = open_study(study), Path(out).suffix.lower()
     if suffix == ".gpkg":

@@ -1,49 +1,66 @@
-"""What a release may hold. The defaults are the strictest; a TOML file loosens them, on the record."""
+"""What a release may hold. The defaults are the strictest, and a release records any that were loosened."""
 
 import tomllib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from mdf._utils.errors import MdfError, unknown
+from pydantic import BeforeValidator, Field
+
+from mdf._utils.errors import MdfError
 from mdf._utils.files import PathLike
+from mdf._utils.options import parse_options
 from mdf._utils.units import MINUTE_MS, SECOND_MS
 from mdf.schema import TABLES, Column, Privacy, Table
 
 RESOLUTIONS_MS = {"minute": MINUTE_MS, "second": SECOND_MS, "exact": 1}
 COORDINATES = ("latitude", "longitude")
 RENAMED = ("label", "group")  # names of places or groups, released under opaque ones
-NEVER = ("ledger", "uploads", "roster", "hardware", "known_homes")
-_KINDS = {
-    bool: "true or false",
-    int: "a whole number",
-    str: "text in quotes",
-    tuple: "a list of texts in quotes",
-}
+NEVER = ("ledger", "uploads", "roster", "hardware", "known_homes")  # tables that no policy releases
+
+
+def _strictly(kind: type, in_words: str) -> BeforeValidator:
+    """Refuse any other type, so that neither the text "false" nor the number 1 can loosen a policy."""
+
+    def check(given: Any) -> Any:
+        value = tuple(given) if isinstance(given, list) else given
+        items = value if isinstance(value, tuple) else ()
+        if type(value) is not kind or not all(isinstance(item, str) for item in items):
+            raise ValueError(f"It takes {in_words}")
+        return value
+
+    return BeforeValidator(check)
+
+
+Switch = Annotated[bool, _strictly(bool, "true or false")]
+Texts = Annotated[tuple[str, ...], _strictly(tuple, "a list of texts in quotes")]
+HeadCount = Annotated[int, Field(ge=1), _strictly(int, "a whole number")]
 
 
 @dataclass(frozen=True)
-class Policy:
-    coordinates: bool = False  # fixes, and the positions of stays, places and homes
-    location_details: bool = False  # altitude, weather, sunrise, zone and group names, POI counts
-    time_resolution: str = "minute"
-    shift_times: bool = True
-    min_app_participants: int = 3  # an app that fewer people have becomes its category
-    trace_bystanders: bool = False  # one pseudonym per device for the whole study, not per day
-    keep_labels: tuple[str, ...] = ()  # labels released under their own names
-    keep_columns: tuple[
-        str, ...
-    ] = ()  # "table.column", with * for any text, that would be left out or emptied
-    drop_tables: tuple[str, ...] = ()
+class ReleasePolicy:
+    """The settings of a release. docs/release.md explains each."""
+
+    coordinates: Switch = False  # fixes, and the positions of stays, places and homes
+    location_details: Switch = False  # altitude, weather, sunrise, zone and group names, POI counts
+    time_resolution: Literal["minute", "second", "exact"] = "minute"
+    shift_times: Switch = True
+    min_app_participants: HeadCount = 3  # an app that fewer people have becomes its category
+    trace_bystanders: Switch = False  # one pseudonym per device for the whole study, not per day
+    keep_labels: Texts = ()  # labels released under their own names
+    keep_columns: Texts = ()  # "table.column", with * for any text, that would be left out or emptied
+    drop_tables: Texts = ()
 
     @property
     def changes(self) -> dict[str, Any]:
         """The settings that differ from the defaults."""
-        return {name: value for name, value in asdict(self).items() if value != getattr(Policy(), name)}
+        defaults = asdict(ReleasePolicy())
+        return {name: value for name, value in asdict(self).items() if value != defaults[name]}
 
     def keeps(self, table: Table, column: Column) -> bool:
+        """Whether `keep_columns` names this column."""
         return any(fnmatchcase(f"{table.name}.{column.name}", pattern) for pattern in self.keep_columns)
 
     def as_given(self, table: Table, column: Column) -> bool:
@@ -82,34 +99,27 @@ def is_own_text(table: Table, column: Column) -> bool:
     return table.name not in TABLES and column.privacy is Privacy.MEASURE and column.kind == "string"
 
 
-def read_policy(given: Policy | Mapping[str, Any] | PathLike | None) -> Policy:
-    """A policy from its settings, or from a TOML file of them."""
-    source = "The policy"
-    if given is None or isinstance(given, Policy):
-        given = asdict(given or Policy())
-    elif not isinstance(given, Mapping):
-        source = str(given)
-        try:
-            given = tomllib.loads(Path(given).read_text("utf-8-sig"))
-        except (FileNotFoundError, IsADirectoryError):
-            raise MdfError(f"The policy {source} does not exist, or is a folder. Name a TOML file.") from None
-        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-            raise MdfError(
-                f"{source} is not TOML in UTF-8: {error}. Write lines like `shift_times = false`."
-            ) from None
-    kinds: dict[str, type] = {field.name: type(field.default) for field in fields(Policy)}
-    settings: dict[str, Any] = {
-        name: tuple(value) if isinstance(value, list) else value for name, value in given.items()
-    }
-    for name, value in settings.items():
-        if name not in kinds:
-            raise MdfError(f"{source}: {unknown('policy setting', name, kinds)}")
-        items = value if isinstance(value, tuple) else ()
-        if type(value) is not kinds[name] or not all(type(item) is str for item in items):
-            raise MdfError(f"{source}: {name} takes {_KINDS[kinds[name]]}, not {value!r}.")
-    policy = Policy(**settings)
-    if policy.time_resolution not in RESOLUTIONS_MS:
-        raise MdfError(f"{source}: {unknown('time_resolution', policy.time_resolution, RESOLUTIONS_MS)}")
-    if policy.min_app_participants < 1:
-        raise MdfError(f"{source}: min_app_participants must be at least 1, which keeps every app.")
-    return policy
+def read_policy(given: ReleasePolicy | Mapping[str, Any] | PathLike | None) -> ReleasePolicy:
+    """A checked policy from its settings, or from a TOML file of them. None gives the defaults."""
+    if given is None:
+        return ReleasePolicy()
+    if isinstance(given, ReleasePolicy):
+        given = asdict(given)
+    if isinstance(given, Mapping):
+        return parse_options("policy setting", ReleasePolicy, given)
+    settings = _read_toml(Path(given))
+    try:
+        return parse_options("policy setting", ReleasePolicy, settings)
+    except MdfError as error:
+        raise MdfError(f"{given}: {error}") from None
+
+
+def _read_toml(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text("utf-8-sig"))
+    except (FileNotFoundError, IsADirectoryError):
+        raise MdfError(f"The policy {file} does not exist, or is a folder. Name a TOML file.") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise MdfError(
+            f"{file} is not TOML in UTF-8: {error}. Write lines like `shift_times = false`."
+        ) from None

@@ -32,18 +32,22 @@ def measure(
     valid: tuple[float, float] | None = None,
     unknown: tuple[float, ...] = (),
 ) -> Column:
+    """A column that says nothing of who or where. Values outside `valid`, or in `unknown`, become null."""
     return Column(name, kind, Privacy.MEASURE, description, unit, valid=valid, unknown=unknown)
 
 
 def coded(name: str, description: str, codes: dict[int, str], unknown: tuple[float, ...] = ()) -> Column:
+    """A measure that Android logs as a number, and mdf stores as the word in `codes`."""
     return Column(name, "string", Privacy.MEASURE, description, codes=codes, unknown=unknown)
 
 
 def identifier(name: str, kind: IdentifierKind, description: str) -> Column:
+    """A column that is stored only as a keyed pseudonym."""
     return Column(name, "string", Privacy.IDENTIFIER, description, identifier=kind)
 
 
 def other(description: str, *, required: bool = False, resolved_from: str | None = None) -> Column:
+    """The column `other`, which holds the code of a second participant."""
     return Column(
         "other", "string", Privacy.PARTICIPANT, description, required=required, resolved_from=resolved_from
     )

@@ -1,8 +1,8 @@
-"""How a table is declared."""
+"""`Table` and `Column`, with which every table of a study is declared."""
 
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, Literal
@@ -56,6 +56,7 @@ class Column:
 
     @property
     def dtype(self) -> pl.DataType:
+        """Its type in polars."""
         return DTYPES[self.kind]
 
 
@@ -86,6 +87,7 @@ class Table:
 
     @property
     def names(self) -> list[str]:
+        """The names of the columns, in order."""
         return [column.name for column in self.columns]
 
     @cached_property
@@ -95,6 +97,7 @@ class Table:
 
     @property
     def polars_schema(self) -> pl.Schema:
+        """The names and polars types of the columns."""
         return pl.Schema({column.name: column.dtype for column in self.columns}, check_dtypes=False)
 
     @cached_property
@@ -102,6 +105,7 @@ class Table:
         return {column.name: column for column in self.columns}
 
     def empty(self) -> pl.DataFrame:
+        """A frame with these columns and no rows."""
         return self.polars_schema.to_frame()
 
     def conform(self, frame: pl.DataFrame) -> pl.DataFrame:
@@ -119,10 +123,13 @@ class Table:
         return pl.DataFrame([conformed(column) for column in self.columns])
 
     def to_json(self) -> dict[str, Any]:
+        """The form in which a study stores the declaration of a table of its own."""
         return asdict(self)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Table":
+        """The reverse of `to_json`."""
+
         def column(fields: dict[str, Any]) -> Column:
             restored: dict[str, Any] = {
                 "privacy": Privacy(fields["privacy"]),
@@ -133,4 +140,5 @@ class Table:
             return Column(**fields | restored)
 
         columns = tuple(map(column, stored["columns"]))
-        return replace(cls(**stored | dict[str, Any](columns=columns)), identity=tuple(stored["identity"]))
+        as_tuples: dict[str, Any] = {"columns": columns, "identity": tuple(stored["identity"])}
+        return cls(**stored | as_tuples)

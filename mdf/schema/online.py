@@ -1,10 +1,10 @@
-"""The tables of online social data, and of ready-made graphs."""
+"""The tables of who meets and knows whom: contacts, online social data and ready-made graphs."""
 
 from dataclasses import replace
 
 import polars as pl
 
-from mdf.schema.columns import EVENT_TIME, NOT_NEGATIVE, PARTICIPANT, identifier, measure, other
+from mdf.schema.columns import EVENT_TIME, NOT_NEGATIVE, PARTICIPANT, events, identifier, measure, other
 from mdf.schema.declaration import Column, Privacy, Table
 
 OUTSIDER = "outsider-"  # in `other`, starts the pseudonym of someone who is not in the study
@@ -21,6 +21,13 @@ def _kind(*words: str) -> Column:
     return measure("kind", "string", "One of " + ", ".join(f"`{word}`" for word in words))
 
 
+CONTACTS = events(
+    "contacts",
+    "Sightings of another participant: imported, or derived from Bluetooth and Wi-Fi Direct scans",
+    other("The participant who was seen", required=True),
+    measure("source", "string", "`bluetooth`, `wifi_p2p`, or as imported"),
+    measure("rssi", "int", "Signal strength", "dBm", (-150, 20)),
+)
 ONLINE = (
     Table(
         "friendships",

@@ -1,4 +1,4 @@
-"""The tables in which a study keeps its own books."""
+"""The tables in which a study accounts for its sources and participants."""
 
 from dataclasses import replace
 

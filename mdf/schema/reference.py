@@ -21,6 +21,7 @@ A column written `axis_*` stands for 14 statistics: {", ".join(f"`{name}`" for n
 
 
 def reference() -> str:
+    """The page, in Markdown."""
     return "\n".join([INTRODUCTION, *(_section(TABLES[name]) for name in sorted(TABLES))])
 
 

@@ -7,6 +7,7 @@ from importlib.resources import files
 
 import polars as pl
 
+from mdf._utils.arguments import spelt
 from mdf._utils.errors import MdfError, suggestion
 from mdf.schema import TIME
 
@@ -31,13 +32,10 @@ def country_of(zone: str) -> str | None:
 
 def instant(wall: pl.Expr, zone: str) -> pl.Expr:
     """The UTC instant of a wall-clock time: the first if it comes twice, the jump's end if it is skipped."""
+    hour = wall.dt.truncate("1h")
+    candidates = (wall, hour.dt.offset_by("1h"), hour.dt.offset_by("2h"))
     placed = [
-        moved.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
-        for moved in (
-            wall,
-            wall.dt.truncate("1h").dt.offset_by("1h"),
-            wall.dt.truncate("1h").dt.offset_by("2h"),
-        )
+        time.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null") for time in candidates
     ]
     return pl.coalesce(placed).dt.convert_time_zone("UTC").cast(TIME)
 
@@ -72,20 +70,22 @@ class Clock:
         if zones.has_nulls():
             others_have = self.intervals is not None and self.intervals.height
             who = f" for {frame['participant'][zones.is_null().arg_true()[0]]!r}" if others_have else ""
+            how = spelt("--timezone on ingest or import", "the argument timezone")
             raise MdfError(
-                f"This needs local time, and there is no time zone{who}. Give one (--timezone on ingest or "
-                "import), or location fixes to infer it from."
+                f"This needs local time, and there is no time zone{who}. Give one ({how}), or location fixes "
+                "to infer it from."
             )
         distinct = zones.unique().to_list()
         if len(distinct) == 1:
             return frame.select(convert(pl.col(column), distinct[0])).to_series()
         rows = frame.select(column, _zone=zones).with_row_index("_row")
-        pieces = [rows.filter(_zone=zone).select("_row", convert(pl.col(column), zone)) for zone in distinct]
-        return pl.concat(pieces).sort("_row")[column]
+        by_zone = [rows.filter(_zone=zone).select("_row", convert(pl.col(column), zone)) for zone in distinct]
+        return pl.concat(by_zone).sort("_row")[column]
 
     def _zones(self, intervals: pl.DataFrame, frame: pl.DataFrame, column: str) -> pl.Series:
+        """The zone that each row's participant was in. Their first zone also holds before its start."""
         starts = intervals.select("participant", "zone", at=pl.col("start").dt.epoch("ms")).sort("at")
-        if getattr(frame.schema[column], "time_zone", None) is None:
+        if getattr(frame.schema[column], "time_zone", None) is None:  # so the starts must be wall-clock too
             wall = [
                 rows.with_columns(at=Clock(zone).local(rows, "start").dt.epoch("ms"))
                 for (zone,), rows in intervals.group_by("zone")

@@ -1,4 +1,4 @@
-"""Making a command that reads a study see one commit, and overwrite none of its sources."""
+"""Two guards for commands that read a study: they see one commit, and overwrite none of its sources."""
 
 import inspect
 import os
@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator
 from functools import wraps
 from pathlib import Path
 from typing import ParamSpec, TypeVar
-
-import polars as pl
 
 from mdf._utils.errors import MdfError
 from mdf._utils.files import PathLike
@@ -17,6 +15,7 @@ from mdf.study.storage.journal import without_other_writers
 from mdf.study.storage.manifest import MANIFEST
 from mdf.study.storage.part_files import ChangedError, DamagedError
 from mdf.study.study import Study
+from mdf.study.writing.migration import imports_of_format_1
 from mdf.study.writing.transaction import moved_along
 
 Arguments = ParamSpec("Arguments")
@@ -71,7 +70,8 @@ def refuse_source(out: PathLike, study: StudyReader | PathLike) -> None:
         return
     # Two names can be one file: through a link, or in another letter case.
     files = [Path(place) for file in _source_files(opened) for place in {file, moved_along(opened, file)}]
-    if any(file.is_file() and path.samefile(file) for file in files) or path.name in _untraced_names(opened):
+    is_source = any(file.is_file() and path.samefile(file) for file in files)
+    if is_source or path.name in _untraced_names(opened):
         raise MdfError(f"{out} is a file that {opened.path} was loaded from. Write to another name.")
 
 
@@ -84,12 +84,10 @@ def _source_files(study: Study) -> list[str]:
 
 
 def _untraced_names(study: Study) -> set[str]:
-    """Of the files that it imported, format 1 recorded the name alone."""
+    """The names of the files imported under study format 1, which did not record their paths."""
     if study.manifest.format_version > 1 and IMPORT not in study.manifest.untraced:
         return set()
-    is_untraced = pl.col("source").is_null() & pl.col("device").is_null() & (pl.col("outcome") == "kept")
-    names = study.stored("ledger").filter(is_untraced).select("archive").unique().collect()["archive"]
-    return {name.rpartition("/")[2] for name in names}
+    return {name.rpartition("/")[2] for name in imports_of_format_1(study)}
 
 
 def _as_study(given: object) -> Study | None:

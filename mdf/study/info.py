@@ -1,9 +1,11 @@
-"""What a study holds, from its manifest alone."""
+"""`mdf info`: what a study holds. To be quick, it reads the manifest alone and imports no heavy library."""
 
+import os
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mdf._utils.arguments import WrongTypeError
 from mdf.study.derived.derivation import derivations, is_out_of_date
 from mdf.study.storage.manifest import NOBODY, Manifest
 
@@ -12,8 +14,26 @@ if TYPE_CHECKING:
 
 
 def info(study: "StudyLike") -> dict[str, Any]:
-    """Participants, settings, the ledger's totals, and each table's rows and time span (ISO 8601, UTC)."""
-    folder = Path(getattr(study, "path", study))  # type: ignore[arg-type]
+    """Summarise a study or a release without reading its tables.
+
+    Args:
+        study: The study's folder, or an open study.
+
+    Returns:
+        Plain values: the `participants`, the `timezone` and `phone_region`, the ledger's totals in `lines`,
+        and the derived tables that are `out_of_date`. Under `tables`, each has its number of `rows` and
+        `participants`, and its `first` and `last` time in ISO 8601 (UTC).
+
+    Example:
+        >>> battery = mdf.info("study")["tables"]["battery"]
+        >>> list(battery), battery["participants"]
+        (['rows', 'participants', 'first', 'last'], 5)
+    """
+    # `checks_types` would need the class Study, and importing that takes most of a second.
+    folder = getattr(study, "path", study)
+    if not isinstance(folder, str | os.PathLike):
+        raise WrongTypeError(f"The argument study takes a Study or a path, not this {type(study).__name__}.")
+    folder = Path(folder)
     manifest = Manifest.read(folder)
     derived = {table for derivation in derivations().values() for table in derivation.outputs}
     return {

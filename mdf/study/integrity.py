@@ -5,11 +5,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from mdf._utils.arguments import checks_types
 from mdf._utils.files import is_clutter
 from mdf._utils.names import counted
+from mdf.study.reader import StudyReader
 from mdf.study.storage.journal import LOCK, STAGING, committed
-from mdf.study.storage.manifest import MANIFEST, Manifest, Part, part_path
-from mdf.study.storage.part_files import is_intact
+from mdf.study.storage.manifest import MANIFEST, Manifest, Part, part_path, table_of
+from mdf.study.storage.part_files import is_intact, restoring_command
 from mdf.study.study import StudyLike, open_study
 
 THREADS = 4
@@ -30,9 +32,11 @@ class Check:
 
     @property
     def passed(self) -> bool:
+        """Whether no file is faulty."""
         return not (self.missing or self.damaged or self.stray)
 
     def to_dict(self) -> dict[str, Any]:
+        """The result as plain values, for JSON."""
         return asdict(self) | {"passed": self.passed}
 
     def __str__(self) -> str:
@@ -41,13 +45,14 @@ class Check:
         if self.missing or self.damaged:
             lines.append(
                 "Put the missing and damaged files back from a backup, or restore them from their sources "
-                f"with: mdf ingest --study {self.study}"
+                f"with: {restoring_command(self.study)}"
             )
         if self.stray:
             lines.append("mdf does not read stray files, but other tools may. Move them out of the study.")
         return "\n".join(lines or [f"{self.study} is whole: {counted(self.files, 'file')} checked."])
 
 
+@checks_types
 def check(study: StudyLike) -> Check:
     """Compare every file of a study with the checksum in its manifest. It changes nothing and needs no key.
 
@@ -58,8 +63,9 @@ def check(study: StudyLike) -> Check:
         The `missing`, `damaged` and `stray` files, and whether the study `passed`.
 
     Example:
-        >>> mdf.check("study").damaged
-        ['battery/ann/2024-03.parquet']
+        >>> result = mdf.check("study")
+        >>> result.passed, result.damaged
+        (True, [])
     """
     folder = open_study(study).path
     for _ in range(ATTEMPTS):
@@ -76,6 +82,16 @@ def check(study: StudyLike) -> Check:
     missing = sorted(relative for relative in faulty if not (folder / relative).exists())
     files = sum(1 for _ in manifest.files())
     return Check(str(folder), files, missing, sorted(faulty - set(missing)), stray)
+
+
+def verify_parts(study: StudyReader) -> dict[str, bool]:
+    """The path of each file of a table within the study, and whether that file is as mdf wrote it."""
+    listed = [
+        (part_path(table, owner, name), part)
+        for table, owner, name, part in study.manifest.files()
+        if table == table_of(table)  # not held rows
+    ]
+    return {relative: is_intact(study.path / relative, part) for relative, part in listed}
 
 
 def faulty_files(folder: Path, files: list[Listed]) -> list[Listed]:

@@ -21,10 +21,12 @@ def new_id(*facts: object) -> str:
 
 
 def number_of(source_id: str) -> int:
+    """A source's id as the integer that rows carry."""
     return int(source_id, 16)
 
 
 def id_of(number: int) -> str:
+    """The reverse of `number_of`."""
     return f"{number:0{ID_DIGITS}x}"
 
 
@@ -42,6 +44,7 @@ class SourceSets:
         self._shared = shared
 
     def members(self, number: int) -> list[int]:
+        """The sources that a number stands for, which may be one alone."""
         listed = self._shared.get(id_of(number))
         return [number_of(member) for member in listed] if listed else [number]
 
@@ -54,9 +57,11 @@ class SourceSets:
         return number_of(set_id)
 
     def union(self, first: int, second: int) -> int:
+        """The number that stands for the sources of both."""
         return self.number(list(dict.fromkeys([*self.members(first), *self.members(second)])))
 
     def all_in(self, numbers: Iterable[int]) -> set[int]:
+        """All the sources that any of these numbers stands for."""
         return {member for number in set(numbers) for member in self.members(number)}
 
     def any_of(self, rows: pl.DataFrame, is_chosen: Callable[[int], bool]) -> pl.Series:

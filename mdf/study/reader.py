@@ -9,18 +9,18 @@ from typing import Any
 import polars as pl
 
 from mdf._utils.arguments import checks_types
-from mdf._utils.batching import up_to
+from mdf._utils.batching import LARGE_BATCH_ROWS, up_to
 from mdf._utils.errors import MdfError, unknown
 from mdf.schema import TABLES, Table
 from mdf.study.clock import Clock
 from mdf.study.provenance import PROVENANCE, SOURCE
 from mdf.study.storage.manifest import MANIFEST, NOBODY, Manifest, part_path, table_of
-from mdf.study.storage.part_files import ChangedError, File, scan_one_commit
-from mdf.study.storage.parts import Place
+from mdf.study.storage.part_files import ChangedError, PartFile, scan_one_commit
+from mdf.study.storage.parts import PartKey
 
-BATCH_ROWS = 2_000_000
+BATCH_ROWS = LARGE_BATCH_ROWS  # SHIM
 
-Selection = Callable[[Manifest], list[Place]]  # picks some of a table's parts
+Selection = Callable[[Manifest], list[PartKey]]  # picks some of a table's parts
 
 
 class StudyReader:
@@ -95,6 +95,24 @@ class StudyReader:
     def key_fingerprint(self) -> str | None:
         """A digest that identifies the study's key without revealing it. A release has none."""
         return self.manifest.key_fingerprint
+
+    @property
+    def key_id(self) -> str:
+        """A text that is equal for studies in which a code or pseudonym names the same person or thing.
+
+        A release has no key and gives out new codes, so it is known by the checksums of its files.
+        """
+        return self.key_fingerprint or self.fingerprint()
+
+    @property
+    def releases(self) -> dict[str, list[str]]:
+        """The folders of the releases made from this study, each with the participants that it holds."""
+        return dict(self.manifest.releases)
+
+    @property
+    def models(self) -> dict[str, list[str]]:
+        """The files of the models trained on this study, each with the participants it learnt from."""
+        return dict(self.manifest.models)
 
     @property
     def has_withdrawals(self) -> bool:
@@ -185,13 +203,13 @@ class StudyReader:
         """
         self._make_current(name)
 
-        def within(manifest: Manifest) -> list[Place]:
+        def within(manifest: Manifest) -> list[PartKey]:
             parts, listed = manifest.owners(name), manifest.listed(name, participants)
             return [(owner, part) for owner, part in listed if parts[owner][part].reaches(first, last)]
 
         return self._scan(name, within)
 
-    def batches(self, *tables: str, rows: int = BATCH_ROWS) -> Iterator[list[str]]:
+    def batches(self, *tables: str, rows: int = LARGE_BATCH_ROWS) -> Iterator[list[str]]:
         """Split the participants into batches, to work through large tables in bounded memory.
 
         Args:
@@ -362,14 +380,14 @@ class StudyReader:
     def _scan(self, name: str, select: Selection, schema: pl.Schema | None = None) -> pl.LazyFrame:
         """Rows that come from one commit, however long after this call they are collected."""
 
-        def files() -> list[File]:
+        def files() -> list[PartFile]:
             parts, found = self.manifest.owners(name), []
             for owner, part in select(self._manifest):
                 relative = part_path(name, owner, part)
-                found.append(File(relative, self._file(relative), parts[owner][part]))
+                found.append(PartFile(relative, self._file(relative), parts[owner][part]))
             return found
 
-        def newer_files() -> list[File]:
+        def newer_files() -> list[PartFile]:
             self._follow_last_commit()
             self._make_current(name)
             return files()

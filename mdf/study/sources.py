@@ -14,7 +14,7 @@ CONTEXTKIT, IMPORT = "contextkit", "import"
 UNNAMED = "p-"  # starts the code of an install that is a participant of its own
 
 
-class Gap(NamedTuple):
+class ExcludedSpan(NamedTuple):
     """Times (epoch ms, both included) at which a source has lines that were not stored, for want of consent.
 
     Such lines are never kept in the study, so a correction that admits them has to read the source again.
@@ -29,7 +29,7 @@ class Gap(NamedTuple):
 
 @dataclass(slots=True)
 class Source:
-    """One ContextKit upload, one file of another format, or one import."""
+    """One upload from a phone, one file of another format, or one import."""
 
     id: str  # empty until a new upload is first opened
     format: str
@@ -57,7 +57,7 @@ class Source:
     local_columns: list[str] = field(default_factory=list)  # times that the study's zone placed, all of them
     needs_zone: bool = False  # the zone shaped its rows in a way that they do not show
     numbers: str = ""  # its phone numbers: none, all "international", or some "national"
-    gaps: list[Gap] = field(default_factory=list)
+    gaps: list[ExcludedSpan] = field(default_factory=list)
     withdrawn_span: list[int] = field(default_factory=list)  # its times, if it names someone who withdrew
     is_untraced: bool = False  # format 1 read it, and did not record which rows it gave
     was_read_by_format_1: bool = False  # a file of its name was, in a format that is now read otherwise
@@ -65,14 +65,20 @@ class Source:
     is_excused: bool = False  # the user agreed to go on without that, until the file is back
 
     @property
+    def is_upload(self) -> bool:
+        """Whether it is a file of one install's logs. Other sources name no install."""
+        return bool(self.install)
+
+    @property
     def number(self) -> int:
+        """The form of its id that rows carry."""
         return number_of(self.id)
 
     @property
     def name(self) -> str:
         """For messages. An unpacked log is named with its folder."""
         file = PureWindowsPath(self.path or "").name  # which splits at both kinds of slash
-        is_log = self.format == CONTEXTKIT and not file.lower().endswith(".zip")
+        is_log = self.is_upload and not file.lower().endswith(".zip")
         return f"{self.archive}/{file}" if is_log else self.archive
 
 
@@ -80,15 +86,18 @@ _DETAILS = [spec.name for spec in fields(Source) if spec.name not in UPLOADS]
 
 
 def from_rows(rows: pl.DataFrame) -> list[Source]:
+    """The sources that rows of the `uploads` table describe."""
     sources = []
     for row in rows.drop_nulls("id").iter_rows(named=True):
         details = json.loads(row.pop("details") or "{}")
-        gaps = [Gap(*gap) for gap in details.pop("gaps", ())]
+        gaps = [ExcludedSpan(*gap) for gap in details.pop("gaps", ())]
         sources.append(Source(**row, **details, gaps=gaps))
     return sources
 
 
 def to_rows(sources: list[Source]) -> pl.DataFrame:
+    """The `uploads` table for these sources."""
+
     def details(source: Source) -> str:
         return json.dumps(
             {name: value for name in _DETAILS if (value := getattr(source, name))}, sort_keys=True
@@ -102,8 +111,10 @@ def to_rows(sources: list[Source]) -> pl.DataFrame:
 
 
 def upload_id(path: str, install: str, digest: str) -> str:
-    """The id of a ContextKit zip or unpacked log."""
+    """The id of an uploaded zip or unpacked log."""
     return new_id(path, install, digest)
 
 
 from mdf.study.storage.manifest import EVER as EVER  # noqa  # isort: skip  # SHIM
+
+Gap = ExcludedSpan  # SHIM

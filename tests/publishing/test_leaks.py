@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 
 import mdf
-from mdf.publishing import disguise
-from mdf.publishing.shapes import look_like_identifiers
+from mdf.publishing.building import masking
+from mdf.publishing.leaks.identifiers import look_like_identifiers
 from mdf.study.storage.journal import NotWritableError
 
 T = 1521889207000  # 24 March 2018
@@ -54,7 +54,7 @@ def test_time_zones_can_be_dropped(make_study, tmp_path):
 
 def test_nothing_comes_in_during_a_release(make_study, tmp_path, monkeypatch):
     study = make_study(battery={"participant": ["a"], "time": T, "level": 0.5})
-    apply = disguise.Disguise.apply
+    apply = masking.Masking.apply
 
     def meanwhile(*arguments):
         with pytest.raises(NotWritableError):
@@ -62,7 +62,7 @@ def test_nothing_comes_in_during_a_release(make_study, tmp_path, monkeypatch):
         return apply(*arguments)
 
     monkeypatch.setattr("mdf.study.storage.journal.LOCK_WAIT_SECONDS", 0)
-    monkeypatch.setattr(disguise.Disguise, "apply", meanwhile)
+    monkeypatch.setattr(masking.Masking, "apply", meanwhile)
     assert released(study, "battery", tmp_path).height == 1
     assert list(json.loads((study.path / "manifest.json").read_text())["releases"].values()) == [["a"]]
 

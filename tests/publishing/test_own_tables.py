@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import mdf
-from mdf.publishing.shapes import look_like_identifiers
+from mdf.publishing.leaks.identifiers import look_like_identifiers
 
 TIMES = [datetime(2024, 2, 12, 10, tzinfo=UTC) + timedelta(days=day) for day in range(40)] * 3
 PEOPLE = np.repeat(["ann", "bob", "cem"], 40).tolist()

@@ -12,7 +12,7 @@ NOON = datetime(2018, 3, 14, 12, tzinfo=UTC)
 
 
 def test_offsets_follow_each_participant(make_study, tmp_path, monkeypatch):
-    monkeypatch.setattr(output, "CHUNK_CELLS", 12)
+    monkeypatch.setattr(output, "CSV_BATCH_CELLS", 12)
     later = NOON + timedelta(days=1)
     study = make_study(
         None,

@@ -96,7 +96,7 @@ def test_a_table_of_nobodys_rows_is_the_same_for_everyone(make_study):
 
 
 def test_rows_merge_alike_when_owners_go_in_groups(tmp_path, monkeypatch):
-    monkeypatch.setattr("mdf.study.writing.writer.BATCH_ROWS", 2)
+    monkeypatch.setattr("mdf.study.writing.writer.LARGE_BATCH_ROWS", 2)
 
     def add(people, seconds):
         rows = pl.DataFrame({"participant": list(people), "time": [1_522_137_600 + s for s in seconds]})

@@ -12,7 +12,6 @@ from typing import Literal, NamedTuple
 import mdf.study
 from mdf.study.storage.manifest import Manifest
 
-STEP_ROWS = 100_000  # in a batch of the derivations that end an ingest: more would set its peak memory
 # The tables that tell whether a phone was logging. Calls and messages are also copied from its history.
 SIGNS_OF_LIFE = (
     *("activity", "audio", "battery", "location", "bluetooth_scans", "wifi_scans", "wifi_p2p_scans", "cells"),

@@ -1,10 +1,10 @@
-"""Resolving addresses and numbers to participants, through the hardware logs and the roster."""
+"""Deriving who was seen or called, by matching addresses and numbers to the hardware logs and the roster."""
 
 from typing import Any
 
 import polars as pl
 
-from mdf.study.derived.derivation import STEP_ROWS
+from mdf._utils.batching import SMALL_BATCH_ROWS
 from mdf.study.reader import StudyReader
 from mdf.study.writing.writer import Writer
 
@@ -62,11 +62,12 @@ def owners(rows: pl.DataFrame, column: str, claims: pl.DataFrame) -> pl.Series:
 
 
 def build_contacts(writer: Writer, settings: dict[str, Any]) -> None:
+    """Derive `contacts` from the scans that saw another participant's phone."""
     known = claims(writer, ADDRESSES)
     if known.is_empty():
         return
     is_known = pl.col("address").is_in(known["identifier"].implode())
-    for participants in writer.batches(*SCANS, rows=STEP_ROWS):
+    for participants in writer.batches(*SCANS, rows=SMALL_BATCH_ROWS):
         scans = [
             writer.table(table, participants).filter(is_known).with_columns(source=pl.lit(source))
             for table, source in SCANS.items()
@@ -79,9 +80,10 @@ def build_contacts(writer: Writer, settings: dict[str, Any]) -> None:
 
 
 def build_callers(writer: Writer, settings: dict[str, Any]) -> None:
+    """Fill in `other` in the calls and messages whose number is another participant's."""
     known = claims(writer, ["number"])
     for table in ("calls", "sms"):
-        for participants in writer.batches(table, rows=STEP_ROWS):
+        for participants in writer.batches(table, rows=SMALL_BATCH_ROWS):
             rows = writer.traced(table, participants).collect()
             owner = pl.lit(owners(rows, "number", known))
             other = (

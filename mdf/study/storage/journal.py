@@ -39,7 +39,7 @@ def locked(folder: Path, wait: float | None = None) -> Iterator[None]:
         try:
             yield
         finally:
-            _settle(folder)
+            _finish_or_discard(folder)
         return
     lock = FileLock(folder / LOCK)
     try:
@@ -53,11 +53,11 @@ def locked(folder: Path, wait: float | None = None) -> Iterator[None]:
             raise ReadOnlyError(f"{folder} is read-only. Work on a copy.") from error
         raise
     try:
-        _settle(folder)
+        _finish_or_discard(folder)
         yield
     finally:
         try:
-            _settle(folder)
+            _finish_or_discard(folder)
         finally:
             lock.release()
 
@@ -74,6 +74,7 @@ def without_other_writers(folder: Path) -> Iterator[None]:
 
 
 def is_pending(folder: Path) -> bool:
+    """Whether a change has been committed, and its files are not all in place yet."""
     return (folder / STAGING / JOURNAL).exists()
 
 
@@ -85,6 +86,8 @@ def finish_interrupted(folder: Path) -> None:
 
 
 class Commit(NamedTuple):
+    """A study's state after one change."""
+
     manifest: Manifest
     staged: dict[str, Path]  # by their path in the study, files that may not have been moved there yet
 
@@ -114,10 +117,11 @@ def commit(folder: Path, manifest: Manifest, moves: dict[str, str], removals: li
     write_durably(staging / "plan", json.dumps(plan).encode())
     move(staging / "plan", staging / JOURNAL)
     sync_folder(staging)
-    _settle(folder)
+    _finish_or_discard(folder)
 
 
-def _settle(folder: Path) -> None:
+def _finish_or_discard(folder: Path) -> None:
+    """Carry out the journal if there is one, and then remove the staging folder."""
     staging = folder / STAGING
     if is_pending(folder):
         plan = _read_plan(folder)

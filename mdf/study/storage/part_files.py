@@ -1,7 +1,7 @@
 """Reading a study's Parquet files, checked against the manifest, while other commands may replace them."""
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,18 +9,18 @@ import polars as pl
 from isal import isal_zlib
 from polars.io.plugins import register_io_source
 
-from mdf._utils.batching import up_to
+from mdf._utils.arguments import spelt
+from mdf._utils.batching import SMALL_BATCH_BYTES, up_to
 from mdf._utils.errors import MdfError
 from mdf.study.storage.journal import committed
 from mdf.study.storage.manifest import Part, part_path
 
-# A command reads in small pieces, and runs again if a commit comes between two. A user's own query cannot be
-# run again for them, so all but the largest are read in one piece.
+# A command reads in batches, and runs again if a commit comes between two. A user's own query cannot be run
+# again for them, so all but the largest are read in one batch.
 COMMAND_CELLS, QUERY_CELLS = 32_000_000, 256_000_000
-BYTES_AT_ONCE = 2**18
 ATTEMPTS = 20  # to read some files between two commits
 
-Stamp = tuple[int, int, int, int]
+Stamp = tuple[int, int, int, int]  # a file's inode, size and two times, which change when it is replaced
 
 
 class DamagedError(MdfError):
@@ -32,10 +32,16 @@ class DamagedError(MdfError):
     def __str__(self) -> str:
         study, relative = self.args
         fault = "damaged" if (study / relative).exists() else "missing"
+        check = spelt(f"mdf check {study}", f"mdf.check({str(study)!r})")
         return (
             f"{study / relative} is {fault}. Put it back from a backup, or restore it from its sources with "
-            f"`mdf ingest --study {study}`. `mdf check {study}` lists all such files."
+            f"`{restoring_command(study)}`. `{check}` lists all such files."
         )
+
+
+def restoring_command(study: Path | str) -> str:
+    """What the user runs to rebuild a study's damaged files from its sources."""
+    return spelt(f"mdf ingest --study {study}", f"mdf.ingest([], {str(study)!r})")
 
 
 class ChangedError(MdfError):
@@ -45,7 +51,9 @@ class ChangedError(MdfError):
         return f"Another command changed {self.args[0]} while it was being read. Run this again."
 
 
-class File(NamedTuple):
+class PartFile(NamedTuple):
+    """A part, and where it is to be read from."""
+
     relative: str  # its path within the study
     path: Path
     part: Part
@@ -58,6 +66,7 @@ def is_intact(path: Path, part: Part) -> bool:
 
 
 def scan_files(files: list[Path], schema: pl.Schema) -> pl.LazyFrame:
+    """The rows of some Parquet files, with exactly the columns of `schema`, and with no check."""
     if not files:
         return schema.to_frame().lazy()
     return pl.scan_parquet(
@@ -71,7 +80,11 @@ def scan_files(files: list[Path], schema: pl.Schema) -> pl.LazyFrame:
 
 
 def scan_one_commit(
-    study: Path, files: list[File], newer_files: Callable[[], list[File]], schema: pl.Schema, is_command: bool
+    study: Path,
+    files: list[PartFile],
+    newer_files: Callable[[], list[PartFile]],
+    schema: pl.Schema,
+    is_command: bool,
 ) -> pl.LazyFrame:
     """The rows of `files` or, if a commit has replaced some by the time they are read, of `newer_files`."""
     if not files:
@@ -90,12 +103,14 @@ def scan_one_commit(
         for _attempt in range(ATTEMPTS):
             left = most
             try:
-                groups = up_to(cells // len(columns or schema), current, lambda file: file.part.rows)
-                for group in list(groups) or [[]]:
-                    yield _checked(study, group, lambda paths, left=left: query(paths, left))  # type: ignore[misc]
+                batches = up_to(cells // len(columns or schema), current, lambda file: file.part.rows)
+                for batch in list(batches) or [[]]:
+                    yield _checked(study, batch, partial(query, left=left))
                     has_begun = True
-                    if left is not None and (left := left - sum(file.part.rows for file in group)) <= 0:
-                        break
+                    if left is not None:
+                        left -= sum(file.part.rows for file in batch)
+                        if left <= 0:
+                            break
                 return
             except ChangedError:
                 if has_begun:
@@ -106,7 +121,7 @@ def scan_one_commit(
     return register_io_source(read, schema=schema, is_pure=True)
 
 
-def _checked(study: Path, files: list[File], query: Callable[[list[Path]], pl.DataFrame]) -> pl.DataFrame:
+def _checked(study: Path, files: list[PartFile], query: Callable[[list[Path]], pl.DataFrame]) -> pl.DataFrame:
     """The result of `query` on files that were the listed ones both before and after it ran."""
     for _ in range(ATTEMPTS):
         paths = [file.path if is_intact(file.path, file.part) else _elsewhere(study, file) for file in files]
@@ -125,15 +140,16 @@ def _checked(study: Path, files: list[File], query: Callable[[list[Path]], pl.Da
     raise ChangedError(study)
 
 
-def _elsewhere(study: Path, file: File) -> Path:
+def _elsewhere(study: Path, file: PartFile) -> Path:
     """Where a file is that is not in its place: it may be on its way there. Otherwise, say what happened."""
     staged = committed(study).staged
     for path in (staged.get(file.relative), file.path):
         if path and is_intact(path, file.part):
             return path
     manifest = committed(study).manifest
-    if any(part == file.part and part_path(*place) == file.relative for *place, part in manifest.files()):
-        raise DamagedError(study, file.relative)
+    for table, owner, name, part in manifest.files():
+        if part == file.part and part_path(table, owner, name) == file.relative:
+            raise DamagedError(study, file.relative)
     raise ChangedError(study)
 
 
@@ -147,7 +163,8 @@ def _stamp(path: Path) -> Stamp | None:
 
 @lru_cache(maxsize=2**16)
 def _checksum(path: Path, stamp: Stamp) -> int | None:
-    checksum, buffer = 0, memoryview(bytearray(min(stamp[1] + 1, BYTES_AT_ONCE)))
+    """A file's CRC-32. The stamp is an argument so that a replaced file is not found in the cache."""
+    checksum, buffer = 0, memoryview(bytearray(min(stamp[1] + 1, SMALL_BATCH_BYTES)))
     try:
         with path.open("rb", buffering=0) as file:
             while size := file.readinto(buffer):

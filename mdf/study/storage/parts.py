@@ -1,8 +1,8 @@
-"""Cutting a table's rows into its files."""
+"""Cutting a table's rows into its Parquet files, or "parts": one for each participant and month."""
 
 from collections.abc import Iterator
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,45 +13,55 @@ from mdf.schema import Table
 from mdf.study.provenance import LINE
 from mdf.study.storage.manifest import DERIVED, NOBODY, Part
 
-UNDATED = "all"
+UNDATED = "all"  # the name of the part whose rows have no month
 ROW_GROUP = 2**17
 WIDE = 50  # columns
 
-Place = tuple[str, str]  # owner, part name
-Run = tuple[Place, int, int]  # and its rows' start and length
+PartKey = tuple[str, str]  # a part's owner and name
 
 
-def runs(table: Table, rows: pl.DataFrame, derived: bool = False) -> Iterator[Run]:
-    """The runs of consecutive rows that belong in one file."""
+class RowRange(NamedTuple):
+    """The consecutive rows of a frame that go into one part."""
+
+    key: PartKey
+    start: int
+    length: int
+
+
+def row_ranges(table: Table, rows: pl.DataFrame, derived: bool = False) -> Iterator[RowRange]:
+    """Cut rows that are in stored order into the ranges that belong in one part each."""
     owners, days = _owners_and_days(table, rows, derived)
-    moved = np.arange(rows.height) == 0
+    is_start = np.arange(rows.height) == 0
     if owners is not None:
-        moved[1:] |= owners[1:].ne_missing(owners[:-1]).to_numpy()
+        is_start[1:] |= owners[1:].ne_missing(owners[:-1]).to_numpy()
     if days is not None:
-        moved[1:] |= days[1:] != days[:-1]
-    starts = np.flatnonzero(moved)
+        is_start[1:] |= days[1:] != days[:-1]
+    starts = np.flatnonzero(is_start)
     lengths = np.diff(starts, append=rows.height).tolist()
     start = 0
-    places = zip(_places(owners, days, starts, derived), lengths, strict=True)
-    for place, daily in groupby(places, lambda run: run[0]):
-        length = sum(run[1] for run in daily)
-        yield place, start, length
+    # Months are slow to compute, so this is done for the first row of each day alone.
+    daily = zip(_keys_at(owners, days, starts, derived), lengths, strict=True)
+    for key, days_of_part in groupby(daily, lambda day: day[0]):
+        length = sum(rows_of_day for _, rows_of_day in days_of_part)
+        yield RowRange(key, start, length)
         start += length
 
 
-def places_of(table: Table, rows: pl.DataFrame) -> tuple[list[Place], pl.Series]:
-    """The places of rows in any order, sorted, and the list of row numbers in each."""
+def parts_of_rows(table: Table, rows: pl.DataFrame) -> tuple[list[PartKey], pl.Series]:
+    """The parts in which rows of any order belong, sorted, and the list of row numbers for each."""
     owners, days = _owners_and_days(table, rows, False)
-    keys = pl.DataFrame({"row": np.arange(rows.height, dtype=np.uint32)}).with_columns(
+    numbered = pl.DataFrame({"row": np.arange(rows.height, dtype=np.uint32)}).with_columns(
         owner=pl.lit(0) if owners is None else owners,
         month=pl.lit(0) if days is None else pl.Series(_months(days).view(np.int64)),
     )
-    groups = keys.group_by("owner", "month").agg("row")["row"]
-    places = _places(owners, days, groups.list.first().to_numpy(), False)
-    return sorted(places), groups.gather(sorted(range(len(places)), key=places.__getitem__))
+    groups = numbered.group_by("owner", "month").agg("row")["row"]
+    keys = _keys_at(owners, days, groups.list.first().to_numpy(), False)
+    return sorted(keys), groups.gather(sorted(range(len(keys)), key=keys.__getitem__))
 
 
-def encoded(table: Table, rows: pl.DataFrame, files: list[Run]) -> Iterator[tuple[Place, Part, memoryview]]:
+def encode_parts(
+    table: Table, rows: pl.DataFrame, files: list[RowRange]
+) -> Iterator[tuple[PartKey, Part, memoryview]]:
     """Each run as a Parquet file. pyarrow's cost per file is a third of polars'."""
     if not files:
         return
@@ -62,7 +72,7 @@ def encoded(table: Table, rows: pl.DataFrame, files: list[Run]) -> Iterator[tupl
     times = rows[table.time_column].to_physical() if table.time_column else None
     repeating = [name for name, dtype in rows.schema.items() if dtype in (pl.String, pl.Int64)]
     is_wide = rows.width > WIDE  # sensor statistics are near-random floats, which hardly compress
-    for place, start, length in files:
+    for key, start, length in files:
         sink = pa.BufferOutputStream()
         parquet.write_table(
             whole.slice(start, length),
@@ -77,7 +87,7 @@ def encoded(table: Table, rows: pl.DataFrame, files: list[Run]) -> Iterator[tupl
         content = memoryview(sink.getvalue())
         own = None if times is None else times.slice(start, length)
         span: tuple[Any, Any] = (None, None) if own is None else (own.min(), own.max())
-        yield place, Part(length, *span, isal_zlib.crc32(content)), content
+        yield key, Part(length, *span, isal_zlib.crc32(content)), content
 
 
 def _months(days: np.ndarray) -> np.ndarray:
@@ -87,16 +97,26 @@ def _months(days: np.ndarray) -> np.ndarray:
 def _owners_and_days(
     table: Table, rows: pl.DataFrame, derived: bool
 ) -> tuple[pl.Series | None, np.ndarray | None]:
+    """Each row's participant and day since 1970, or None for either if the table is not filed by it."""
     owners = rows["participant"] if table.partitioned and "participant" in table else None
     if derived or not (table.partitioned and table.time_column):
         return owners, None
     days = rows[table.time_column].to_physical() // DAY_MS
-    return owners, (days.fill_null(np.iinfo(np.int64).min) if days.has_nulls() else days).to_numpy()  # NaT
+    if days.has_nulls():
+        days = days.fill_null(np.iinfo(np.int64).min)  # numpy reads this as "NaT"
+    return owners, days.to_numpy()
 
 
-def _places(owners: pl.Series | None, days: np.ndarray | None, at: np.ndarray, derived: bool) -> list[Place]:
+def _keys_at(
+    owners: pl.Series | None, days: np.ndarray | None, at: np.ndarray, derived: bool
+) -> list[PartKey]:
+    """The parts of the rows whose numbers are in `at`."""
     who = [None] * len(at) if owners is None else owners.gather(at).to_list()
     when = [DERIVED if derived else UNDATED] * len(at)
     if days is not None:
         when = np.datetime_as_string(_months(days[at])).tolist()
     return [(owner or NOBODY, UNDATED if m == "NaT" else m) for owner, m in zip(who, when, strict=True)]
+
+
+Place = PartKey  # SHIM
+places_of = parts_of_rows  # SHIM

@@ -48,7 +48,7 @@ class Branch(Writer):
         return self._staged_file(self._inherited[relative]) if is_inherited else super()._file(relative)
 
     def _make_current(self, table: str) -> None:
-        """The main writer did, and sees the whole study."""
+        """The main writer has done this already, since only it sees the whole study."""
 
 
 def on_cluster(
@@ -58,7 +58,7 @@ def on_cluster(
     calls = [(_snapshot(writer, people), function, arguments) for people, arguments in jobs]
     results = []
     for (people, _), (end, result) in zip(jobs, cluster.run_all(_work, calls), strict=True):
-        writer.adopt(people, _of(end.manifest, people), end.staged)
+        writer.adopt(people, _parts_owned_by(end.manifest, people), end.staged)
         writer.manifest.shared |= end.manifest.shared
         writer.manifest.numbers |= end.manifest.numbers
         results.append(result)
@@ -66,12 +66,12 @@ def on_cluster(
 
 
 def _snapshot(writer: Writer, people: Collection[str]) -> Snapshot:
-    parts = _of(writer.manifest, [*people, NOBODY])
+    parts = _parts_owned_by(writer.manifest, [*people, NOBODY])
     manifest = replace(writer.manifest, parts=parts, held={}, models={}, releases={})
     return Snapshot(writer.path, manifest, writer.staged_for(manifest))
 
 
-def _of(manifest: Manifest, people: Collection[str]) -> Parts:
+def _parts_owned_by(manifest: Manifest, people: Collection[str]) -> Parts:
     own = {table: {p: owners[p] for p in people if p in owners} for table, owners in manifest.parts.items()}
     return {table: owners for table, owners in own.items() if owners}
 
@@ -79,7 +79,7 @@ def _of(manifest: Manifest, people: Collection[str]) -> Parts:
 def _work(
     start: Snapshot, function: Callable[..., Result], arguments: tuple[Any, ...]
 ) -> tuple[Snapshot, Result]:
-    start.path.stat()
+    start.path.stat()  # fails on a worker that cannot see the study's folder
     branch = Branch(start)
     result = function(branch, *arguments)
     return Snapshot(start.path, branch.manifest, branch.staged_for(branch.manifest)), result

@@ -10,6 +10,8 @@ from mdf.study.provenance import SOURCE, SourceSets
 
 
 class Merged(NamedTuple):
+    """The result of `merge`."""
+
     rows: pl.DataFrame  # the union, in stored order
     is_changed: np.ndarray  # which of those rows are new, or have gained a source
     gained: pl.Series  # which of the new rows the union gained
@@ -54,11 +56,12 @@ def as_logged(table: Table) -> list[pl.Expr]:
 
 
 def in_stored_order(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
+    """Sort rows by participant, time and device. Ties keep their order."""
     return _taken(rows, _in_order(table, rows)[0])
 
 
 def _in_order(table: Table, rows: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """The stable order by participant, time and device, and where in it those are as in the row before."""
+    """The stable order by participant, time and device, and which rows in it tie with the row before."""
     names = ("participant", table.time_column, "device")
     keys = [_ranks(rows[name]) for name in names if name and name in table]
     order = np.lexsort(keys[::-1]) if keys else np.arange(rows.height)
@@ -97,6 +100,7 @@ def _repeats(table: Table, rows: pl.DataFrame, suspects: pl.DataFrame) -> pl.Dat
 
 
 def _with_sources_of_repeats(sources: pl.Series, repeats: pl.DataFrame, sets: SourceSets) -> pl.Series:
+    """Each row's source number, widened to stand for the sources of its repeats as well."""
     result = sources.to_numpy().copy()
     additions = repeats.select("_original", added=sources.gather(repeats["_row"]))
     additions = additions.filter(pl.col("added") != sources.gather(repeats["_original"]))

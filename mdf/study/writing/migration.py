@@ -11,13 +11,14 @@ from mdf.schema import TIME
 from mdf.schema.records import UPLOADS
 from mdf.study.clock import Clock, country_of
 from mdf.study.reader import StudyReader
-from mdf.study.sources import CONTEXTKIT, IMPORT, Gap, Source, to_rows, upload_id
+from mdf.study.sources import CONTEXTKIT, IMPORT, ExcludedSpan, Source, to_rows, upload_id
 from mdf.study.storage.manifest import EVER, FORMAT_VERSION, NOBODY, part_path
 from mdf.study.storage.part_files import DamagedError, scan_files
 from mdf.study.writing.writer import Writer
 
 
 def migrate(writer: Writer) -> None:
+    """Stage all that brings the study to the present format."""
     if writer.manifest.format_version == 1:
         _from_format_1(writer)
     writer.manifest.format_version = FORMAT_VERSION
@@ -80,15 +81,21 @@ def sources_of_format_1(study: StudyReader) -> list[Source]:
         if (source.archive, device) in with_gaps:
             source.gaps = _outside(device, roster.filter(device=device).sort("start"))
         if last_early_call:
-            source.gaps.append(Gap(device, None, True, last_early_call, last_early_call))
+            source.gaps.append(ExcludedSpan(device, None, True, last_early_call, last_early_call))
         sources[source.id] = source
     return list(sources.values())
 
 
-def _outside(device: str, tenures: pl.DataFrame) -> list[Gap]:
+def imports_of_format_1(study: StudyReader) -> set[str]:
+    """The names of the files that were imported under format 1, which the ledger alone remembers."""
+    is_untraced = pl.col("source").is_null() & pl.col("device").is_null() & (pl.col("outcome") == "kept")
+    return set(study.stored("ledger").filter(is_untraced).select("archive").unique().collect()["archive"])
+
+
+def _outside(device: str, tenures: pl.DataFrame) -> list[ExcludedSpan]:
     """Format 1 did not record the times that it set aside, so they may be any outside the roster's."""
     if tenures.is_empty():
         return []
     ends, starts = [-EVER, *tenures["end"].fill_null(EVER)], [*tenures["start"].fill_null(-EVER), EVER]
     between = zip(ends, starts, strict=True)
-    return [Gap(device, None, False, end, start - 1) for end, start in between if end < start]
+    return [ExcludedSpan(device, None, False, end, start - 1) for end, start in between if end < start]

@@ -28,7 +28,7 @@ def writing(
     folder = study.path if isinstance(study, StudyReader) else Path(study).absolute()
     is_new, is_abandoned = not folder.exists(), False
     if create and not (folder / MANIFEST).exists():
-        _prepare(folder)
+        _make_folder(folder)
     elif _is_release(folder):
         raise journal.NotWritableError(f"{folder} is a release, and is frozen. Work on its working study.")
     try:
@@ -42,7 +42,7 @@ def writing(
                 if isinstance(study, StudyReader):
                     study._follow_own_commit()
             except Exception:
-                if is_new and not journal.is_pending(folder) and not Writer(folder).manifest.parts:
+                if is_new and not journal.is_pending(folder) and not Writer(folder).tables:
                     for path in [*folder.iterdir(), *writer.made_with_it]:
                         if path.name != journal.LOCK:
                             delete(path)
@@ -66,8 +66,8 @@ def _is_release(folder: Path) -> bool:
     return bool(journal.committed(folder).manifest.release)
 
 
-def _prepare(folder: PathLike) -> None:
-    path = Path(folder)
+def _make_folder(path: Path) -> None:
+    """Make a new study's folder, unless something else is there."""
     is_study = any((path / name).exists() for name in (MANIFEST, journal.LOCK))
     if not is_study and (path.is_file() or any(not is_clutter(p.name) for p in path.glob("[!.]*"))):
         raise MdfError(f"{path} exists and is not a study. Name a new or empty folder.")

@@ -11,14 +11,14 @@ from typing import Any
 
 import polars as pl
 
-from mdf._utils.batching import up_to
+from mdf._utils.batching import LARGE_BATCH_ROWS, up_to
 from mdf._utils.errors import MdfError
 from mdf._utils.files import delete, write_durably
 from mdf._utils.platforms import is_reserved
 from mdf.schema import TABLES, Table
 from mdf.study.derived.derivation import derivations, derivations_behind, input_fingerprints, is_stale
 from mdf.study.provenance import PROVENANCE, SOURCE, UNKNOWN, SourceSets, provenance_of
-from mdf.study.reader import BATCH_ROWS, Selection, StudyReader
+from mdf.study.reader import Selection, StudyReader
 from mdf.study.storage import journal
 from mdf.study.storage.manifest import (
     ALWAYS,
@@ -32,10 +32,10 @@ from mdf.study.storage.manifest import (
     part_path,
 )
 from mdf.study.storage.part_files import DamagedError, is_intact, scan_files
-from mdf.study.storage.parts import Place, Run, encoded, places_of, runs
+from mdf.study.storage.parts import PartKey, RowRange, encode_parts, parts_of_rows, row_ranges
 from mdf.study.writing.merge import in_stored_order, merge
 
-LARGE_BYTES = 2**20
+LARGE_FILE_BYTES = 2**20
 
 
 class Writer(StudyReader):
@@ -57,6 +57,7 @@ class Writer(StudyReader):
 
     @property
     def sets(self) -> SourceSets:
+        """The numbers that stand for several sources of one row."""
         return SourceSets(self.manifest.shared)
 
     def declare(self, table: Table) -> None:
@@ -83,6 +84,18 @@ class Writer(StudyReader):
         """Remember who a saved model learnt from, so that a withdrawal can name it."""
         self.manifest.models[str(file.resolve())] = participants
 
+    def record_release(self, name: str, participants: Collection[str]) -> None:
+        """Remember who a release holds, so that a withdrawal can name it."""
+        self.manifest.releases[name] = sorted(participants)
+
+    def mark_as_release(self, record: dict[str, Any]) -> None:
+        """Freeze this study as a release, with the `record` of how it was made."""
+        self.manifest.release = record
+
+    def participants_with_files(self) -> set[str]:
+        """Those who own any file, be it of held rows or of the ledger."""
+        return {owner for _, owner, _, _ in self.manifest.files()}
+
     def parts_of(self, name: str, participant: str) -> dict[str, Part]:
         """A participant's files in a table, by their names. `name` may have the prefix of held rows."""
         return self.manifest.owners(name).get(participant, {})
@@ -108,44 +121,45 @@ class Writer(StudyReader):
         rows = table.conform(rows).hstack(provenance_of(rows))
         if records is None:
             records = pl.int_range(rows.height, eager=True)
-        present = self.manifest.owners(name)
-        touched = places_of(table, rows)[0] if present else []
-        sizes = {
-            (one, part): present[one][part].rows for one, part in touched if part in present.get(one, ())
-        }
-        by_owner = Counter(dict.fromkeys((one for one, _ in touched), 0))
-        for (one, _), size in sizes.items():
-            by_owner[one] += size
-        groups = list(up_to(BATCH_ROWS, by_owner, by_owner.__getitem__))
-        if len(groups) <= 1:
-            return self._merge_into(name, list(sizes), rows, records)
-        # A few rows of everyone would otherwise load everyone's month.
+        touched = parts_of_rows(table, rows)[0] if self.manifest.owners(name) else []
+        stored_parts, stored_rows = [], Counter[str]()
+        for owner, part in touched:
+            stored = self.parts_of(name, owner).get(part)
+            stored_rows[owner] += stored.rows if stored else 0
+            if stored:
+                stored_parts.append((owner, part))
+        batches = list(up_to(LARGE_BATCH_ROWS, stored_rows, stored_rows.__getitem__))
+        if len(batches) <= 1:
+            return self._merge_into(name, stored_parts, rows, records)
+        # Without batches, a few new rows for each participant would load everyone's month at once.
         gained = pl.repeat(False, rows.height, eager=True)
-        for owners in map(set, groups):
+        for owners in map(set, batches):
             theirs = rows["participant"].fill_null(NOBODY).is_in(owners).arg_true()
-            places = [place for place in sizes if place[0] in owners]
-            gained.scatter(theirs, self._merge_into(name, places, rows[theirs], records[theirs]))
+            their_parts = [(owner, part) for owner, part in stored_parts if owner in owners]
+            gained.scatter(theirs, self._merge_into(name, their_parts, rows[theirs], records[theirs]))
         return gained
 
     def _merge_into(
-        self, name: str, places: list[Place], rows: pl.DataFrame, records: pl.Series
+        self, name: str, keys: list[PartKey], rows: pl.DataFrame, records: pl.Series
     ) -> pl.Series:
         """`append`, given the stored parts in which `rows` fall."""
         table = self.schema(name)
-        stored = self.traced_parts(name, places).collect() if places else rows.clear()
+        stored = self.traced_parts(name, keys).collect() if keys else rows.clear()
         merged = merge(table, stored, rows, records, self.sets)
         if merged.is_changed.any():
-            files = runs(table, merged.rows)
-            changed = [run for run in files if merged.is_changed[run[1] : run[1] + run[2]].any()]
+            files = row_ranges(table, merged.rows)
+            changed = [
+                file for file in files if merged.is_changed[file.start : file.start + file.length].any()
+            ]
             self._stage(name, merged.rows, changed)
         return merged.gained
 
     def extend(self, name: str, rows: pl.DataFrame, order: list[str]) -> None:
-        """Add `rows` to one of the study's books, with no look for repeats, and sort them by `order`."""
+        """Add `rows` to a table such as the ledger without looking for repeats, and sort it by `order`."""
         rows, owner = self.schema(name).conform(rows), pl.col("participant").fill_null(NOBODY)
         sizes = self.manifest.rows_by_owner(name)
         everyone = sorted(rows.select(owner.unique()).to_series())
-        for owners in up_to(BATCH_ROWS, everyone, lambda one: sizes.get(one, 0)):
+        for owners in up_to(LARGE_BATCH_ROWS, everyone, lambda one: sizes.get(one, 0)):
             stored = self.stored(name, owners, derived=False).collect()
             self.replace(name, pl.concat([stored, rows.filter(owner.is_in(owners))]).sort(order), owners)
 
@@ -165,7 +179,7 @@ class Writer(StudyReader):
         table = self.schema(name)
         rows = in_stored_order(table, table.conform(rows).hstack(provenance_of(rows)))
         self.clear(name, participants, derived)
-        self._stage(name, rows.drop(withheld), list(runs(table, rows, derived)))
+        self._stage(name, rows.drop(withheld), list(row_ranges(table, rows, derived)))
 
     def clear(
         self, name: str, participants: Collection[str] | None = None, derived: bool | None = None
@@ -175,6 +189,7 @@ class Writer(StudyReader):
             self.remove_part(name, owner, part)
 
     def remove_part(self, name: str, owner: str, part: str) -> None:
+        """Take one file out of the study. It is deleted with the next commit."""
         with self._changing:
             parts, relative = self.manifest.holding(name), part_path(name, owner, part)
             self._staged.pop(relative, None)
@@ -265,18 +280,18 @@ class Writer(StudyReader):
 
     def _restores_a_file(self) -> bool:
         """Whether a staged file takes the place of a damaged one, which the manifest does not show."""
-        listed = ((part_path(*place), part) for *place, part in self.manifest.files())
+        listed = ((part_path(table, owner, name), part) for table, owner, name, part in self.manifest.files())
         return any(path in self._staged and not is_intact(self.path / path, part) for path, part in listed)
 
     def trace_part(self, name: str, owner: str, part: str) -> None:
         """Write a file again with the provenance columns, which format 1 did not have."""
         rows = self.traced_parts(name, [(owner, part)]).collect()
-        self._stage(name, rows, [((owner, part), 0, rows.height)])
+        self._stage(name, rows, [RowRange((owner, part), 0, rows.height)])
 
-    def traced_parts(self, name: str, places: list[Place]) -> pl.LazyFrame:
+    def traced_parts(self, name: str, keys: list[PartKey]) -> pl.LazyFrame:
         """As `traced`, for the files with these owners and names."""
         schema = pl.Schema(self.schema(name).polars_schema | PROVENANCE, check_dtypes=False)
-        return self._scan(name, lambda _: places, schema).with_columns(pl.col(SOURCE).fill_null(UNKNOWN))
+        return self._scan(name, lambda _: keys, schema).with_columns(pl.col(SOURCE).fill_null(UNKNOWN))
 
     def _scan(self, name: str, select: Selection, schema: pl.Schema | None = None) -> pl.LazyFrame:
         # Nobody else can commit, so the files can be checked now and read later.
@@ -288,17 +303,18 @@ class Writer(StudyReader):
                 raise DamagedError(self.path, relative)
         return scan_files(files, schema or self.schema(name).polars_schema)
 
-    def _stage(self, table: str, rows: pl.DataFrame, files: list[Run]) -> None:
+    def _stage(self, table: str, rows: pl.DataFrame, files: list[RowRange]) -> None:
+        """Write these ranges of `rows` to the staging folder, and list them in the manifest."""
         # All the files of a table have the same columns, for other tools' sake. A release, which has no key,
-        # tells nothing of its sources.
+        # must not show where its rows came from.
         if self.schema(table).internal or not self.manifest.key_fingerprint:
             rows = rows.drop(PROVENANCE)
         if files:
             self._staged_file("").mkdir(exist_ok=True)
-        for (owner, name), part, content in encoded(self.schema(table), rows, files):
+        for (owner, name), part, content in encode_parts(self.schema(table), rows, files):
             staged, relative = secrets.token_hex(8), part_path(table, owner, name)
             # The commit syncs small files all together. Large ones go to disk now, while other work goes on.
-            write = write_durably if len(content) > LARGE_BYTES else Path.write_bytes
+            write = write_durably if len(content) > LARGE_FILE_BYTES else Path.write_bytes
             write(self._staged_file(staged), content)
             with self._changing:
                 superseded = self._staged.get(relative)

@@ -1,4 +1,4 @@
-"""Telling what someone wrote from the answer that they chose."""
+"""Recognising free text in a survey's answers, as opposed to the fixed choices that it offered."""
 
 import polars as pl
 

@@ -13,10 +13,10 @@ import polars as pl
 
 from mdf._utils.units import HOUR_MS
 from mdf.schema.online import is_outsider
-from mdf.study.study import Study
+from mdf.study.reader import StudyReader
 
-KNOWN = (1, 2, 3, 4)
-DRAWS = 50
+KNOWN = (1, 2, 3, 4)  # how many of a person's apps or place-times someone knows
+DRAWS = 50  # for each person
 CELL_DEGREES = 0.002  # about 200 m
 # Ties that someone could know of. The combined graph will not do: likeness of apps joins nearly everyone.
 TIES = {
@@ -26,7 +26,7 @@ TIES = {
 }
 
 
-def uniqueness(study: Study, seed: int = 0) -> dict[str, dict[str, float]]:
+def uniqueness(study: StudyReader, seed: int = 0) -> dict[str, dict[str, float]]:
     """Per kind of knowledge: the `participants` with such data, and the share of them that it singles out."""
     found = {
         "apps": _unicity(_apps(study), seed),
@@ -47,7 +47,7 @@ def _unicity(held: pl.DataFrame, seed: int) -> dict[str, float]:
 
     @lru_cache(10_000)
     def holders(item: int) -> int:
-        """A bit for each participant."""
+        """The participants who have an item, as a bit each."""
         has = np.zeros(len(people), bool)
         has[owners[edges[item] : edges[item + 1]]] = True
         return int.from_bytes(np.packbits(has).tobytes())
@@ -63,13 +63,13 @@ def _unicity(held: pl.DataFrame, seed: int) -> dict[str, float]:
     }
 
 
-def _apps(study: Study) -> pl.DataFrame:
+def _apps(study: StudyReader) -> pl.DataFrame:
     tables = ("app_events", "installed_apps", "app_usage", "app_samples")
     own = [study.table(name).select("participant", item="app").unique().drop_nulls() for name in tables]
     return pl.concat(own).collect(engine="streaming")
 
 
-def _place_times(study: Study) -> pl.DataFrame:
+def _place_times(study: StudyReader) -> pl.DataFrame:
     """Hours at a grid cell or, with no coordinates, at a kind of place."""
     cell = (pl.col("latitude", "longitude") // CELL_DEGREES).cast(pl.Int64)
     hour = pl.col("time").dt.epoch("ms") // HOUR_MS
@@ -92,7 +92,7 @@ def _place_times(study: Study) -> pl.DataFrame:
     )
 
 
-def _graph_positions(study: Study) -> dict[str, float]:
+def _graph_positions(study: StudyReader) -> dict[str, float]:
     """The share whose degree, or whose neighbours' degrees, nobody else has (Hay et al., 2008)."""
     pairs = pl.concat(
         study.table(name).filter(is_tie).select("participant", "other").unique()
@@ -101,10 +101,10 @@ def _graph_positions(study: Study) -> dict[str, float]:
     ties = pl.concat([pairs, pairs.select(participant="other", other="participant")]).unique().collect()
     if ties.is_empty():
         return {}
-    views = (
+    positions = (
         ties.with_columns(theirs=pl.len().over("other"))
         .group_by("participant")
         .agg(degree=pl.len(), neighbour_degrees=pl.col("theirs").sort())
     )
-    shares = views.select(pl.exclude("participant").is_unique().mean()).row(0, named=True)
-    return {"participants": views.height} | shares
+    shares = positions.select(pl.exclude("participant").is_unique().mean()).row(0, named=True)
+    return {"participants": positions.height} | shares

@@ -1,37 +1,37 @@
-"""Turning a working study's values into a release's: new codes, pseudonyms, names and times."""
+"""Masking a working study's values for a release, with new codes, pseudonyms, names and times."""
 
 import secrets
 import textwrap
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 import polars as pl
 
 from mdf._utils.units import DAY_MS, WEEK_MS
 from mdf.features.app_categories import categorise
 from mdf.privacy.pseudonyms import keyed
-from mdf.publishing.contents import Contents
-from mdf.publishing.dates import is_placeholder, time_span
-from mdf.publishing.free_text import SCALE_WORDS, free_text
-from mdf.publishing.local_times import LocalTimes
-from mdf.publishing.policy import RENAMED, RESOLUTIONS_MS, Policy, is_own_text
-from mdf.publishing.shapes import look_like_identifiers
+from mdf.publishing.building.contents import Contents
+from mdf.publishing.leaks.dates import is_placeholder, time_span
+from mdf.publishing.leaks.free_text import SCALE_WORDS, free_text
+from mdf.publishing.leaks.identifiers import look_like_identifiers
+from mdf.publishing.policy import RENAMED, RESOLUTIONS_MS, ReleasePolicy, is_own_text
+from mdf.publishing.times.local_times import LocalTimes
 from mdf.schema import TABLES, TIME, Column, Privacy, Table
 from mdf.schema.online import OUTSIDER, is_outsider
 from mdf.schema.places import LABELS
-from mdf.study.storage.manifest import NOBODY
-from mdf.study.study import Study
+from mdf.study.reader import StudyReader
 
-SHIFT_WEEKS = range(26, 521)
+SHIFT_WEEKS = range(26, 521)  # half a year to ten years
 CATEGORY = "category:"  # starts the name that stands in for a rare app
 DAILY = ("address", "cell", "phone")  # the kinds of identifier that belong to a device
 MDFS_OWN_WORDS = {"bluetooth", "wifi_p2p", "post", "photo", "video", "comment", "reaction"}
 
 
-class Disguise:
+class Masking:
     """One release's secrets. The pseudonyms' key is never stored, so they can be joined to nothing."""
 
-    def __init__(self, study: Study, policy: Policy, contents: Contents) -> None:
+    def __init__(self, study: StudyReader, policy: ReleasePolicy, contents: Contents) -> None:
         self._study, self._policy, self._tables = study, policy, contents.tables
         self._stray_dates = contents.stray_dates
         self._key = secrets.token_bytes(32)
@@ -41,28 +41,26 @@ class Disguise:
         self.times = LocalTimes(study, self._tables, hide=policy.shift_times)
         self.shift_weeks = self._secret_shift() if policy.shift_times else 0
 
-        codes = self._holders(Privacy.PARTICIPANT).filter(~is_outsider(pl.col("value")))["value"].unique()
+        codes = (
+            self._values_of_class(Privacy.PARTICIPANT).filter(~is_outsider(pl.col("value")))["value"].unique()
+        )
         self.participants = _numbered(codes, "r", taken=set(codes))
-        names = self._holders(Privacy.LOCATION, *RENAMED)
+        names = self._values_of_class(Privacy.LOCATION, *RENAMED)
         known = (*LABELS, *policy.keep_labels)
         labels = names.filter(pl.col("column") == "label", ~pl.col("value").is_in(known))["value"].unique()
         self.labels = _numbered(labels, "other_")
         self.groups = _numbered(names.filter(column="group")["value"].unique(), "group_")
 
-        apps = self._holders(Privacy.APP).filter(pl.col("column") != "category")
-        described = categorise(apps["value"], study)
-        category = pl.when(~pl.col("category").is_in(self._telling(described["category"]).implode()))
-        described = described.with_columns(category.then("category"))
-        stand_in = (
-            pl.when("is_system").then(pl.lit("system")).otherwise(pl.col("category").fill_null("unknown"))
-        )
-        rare = described.filter(pl.col("app").is_in(self._rare(apps).implode()))
-        self.rare_apps = dict(rare.select("app", CATEGORY + stand_in).rows())
-        renamed = pl.col("app").replace(self.rare_apps)
-        own_category = pl.when(renamed != pl.col("app")).then(stand_in).otherwise("category")
-        self.app_categories = (
-            described.select(renamed, "is_system", category=own_category).unique().sort("app")
-        )
+        self.rare_apps, self.app_categories = self._name_apps()
+
+    def mapping(self) -> dict[str, Any]:
+        """What leads back from the release to the working study."""
+        return {
+            "participants": self.participants,
+            "shift_weeks": self.shift_weeks,
+            "labels": self.labels,
+            "groups": self.groups,
+        }
 
     def apply(self, table: Table, rows: pl.DataFrame, derived: bool = False) -> pl.DataFrame:
         """The released columns of some rows."""
@@ -76,9 +74,9 @@ class Disguise:
         day = times[table.time_column] // DAY_MS if table.time_column in times else None
         released = pl.DataFrame(
             [
-                self._time(rows[c.name], times[c.name])
+                self._masked_time(rows[c.name], times[c.name])
                 if c.name in times
-                else self._value(table, c, rows[c.name], day)
+                else self._masked(table, c, rows[c.name], day)
                 for c in columns
             ]
         )
@@ -88,7 +86,7 @@ class Disguise:
         for name in (c.name for c in columns if c.privacy is Privacy.MEASURE):
             if emptied := released[name].null_count() - rows[name].null_count():
                 self.emptied[f"{table.name}.{name}"] += emptied
-        return _ties_by_new_names(table, columns, rows, released)
+        return _sort_ties(table, columns, rows, released)
 
     def notes(self) -> list[str]:
         """What was done to the values, in sentences."""
@@ -96,7 +94,23 @@ class Disguise:
         emptied = [f"Made null, as rare free text, dates or identifiers: {columns}."] if columns else []
         return [textwrap.fill(note, 100, subsequent_indent="  ") for note in [*emptied, *self.times.notes()]]
 
-    def _value(self, table: Table, column: Column, values: pl.Series, day: pl.Series | None) -> pl.Series:
+    def _name_apps(self) -> tuple[dict[str, str], pl.DataFrame]:
+        """The name that stands in for each rare app, and the release's table of app categories."""
+        apps = self._values_of_class(Privacy.APP).filter(pl.col("column") != "category")
+        described = categorise(apps["value"], self._study)
+        is_safe = ~pl.col("category").is_in(self._revealing(described["category"]).implode())
+        described = described.with_columns(pl.when(is_safe).then("category"))
+        stand_in = (
+            pl.when("is_system").then(pl.lit("system")).otherwise(pl.col("category").fill_null("unknown"))
+        )
+        rare = described.filter(pl.col("app").is_in(self._rare(apps).implode()))
+        new_names = dict(rare.select("app", CATEGORY + stand_in).rows())
+        renamed = pl.col("app").replace(new_names)
+        category = pl.when(renamed != pl.col("app")).then(stand_in).otherwise("category")
+        return new_names, described.select(renamed, "is_system", category=category).unique().sort("app")
+
+    def _masked(self, table: Table, column: Column, values: pl.Series, day: pl.Series | None) -> pl.Series:
+        """A column that is not a time, as its privacy class says. `day` is the local day of each row."""
         if ranges := self._stray_dates.get((table.name, column.name)):
             number = pl.lit(values).cast(pl.Float64, strict=False)
             is_date = pl.any_horizontal(number.is_between(*ends) for ends in ranges).fill_null(False)
@@ -117,11 +131,14 @@ class Disguise:
         return values.replace(self._unsafe_texts(table, column, values), None)
 
     def _unsafe_texts(self, table: Table, column: Column, values: pl.Series) -> list[str]:
-        unsafe = self._telling(values).to_list()
+        """Those of the values that must become null: identifiers, dates and rare free text."""
+        unsafe = self._revealing(values).to_list()
         # In our own tables, an import can leave free text in a word's place.
         if table.name in TABLES and not table.internal and column.privacy is Privacy.MEASURE:
             if (key := (table.name, column.name)) not in self._rare_words:
-                self._rare_words[key] = set(self._rare(self._held(table, column.name))) - MDFS_OWN_WORDS
+                self._rare_words[key] = (
+                    set(self._rare(self._values_with_holders(table, column.name))) - MDFS_OWN_WORDS
+                )
             unsafe += self._rare_words[key]
         if is_own_text(table, column) and not self._policy.keeps(table, column):
             unsafe += self._own_free_text(table).filter(column=column.name)["value"].to_list()
@@ -131,11 +148,10 @@ class Disguise:
         """The (column, value) that few people wrote, or that hold someone's study code."""
         if table.name not in self._free_text:
             columns = (c.name for c in self._tables[table.name] if is_own_text(table, c))
-            held = pl.concat(self._held(table, name) for name in columns)
+            held = pl.concat(self._values_with_holders(table, name) for name in columns)
             # A number or a plain word is more likely an answer than someone's code.
-            codes = {c.lower() for c in self.participants if len(c) > 2 and not c.isdigit()} - set(
-                SCALE_WORDS
-            )
+            codes = {code.lower() for code in self.participants if len(code) > 2 and not code.isdigit()}
+            codes -= set(SCALE_WORDS)
             words = pl.col("value").str.to_lowercase().str.extract_all(r"\w+(-\w+)*")
             naming = held.filter(words.list.eval(pl.element().is_in(list(codes))).list.any()).drop("holder")
             self._free_text[table.name] = pl.concat(
@@ -143,10 +159,12 @@ class Disguise:
             )
         return self._free_text[table.name]
 
-    def _telling(self, texts: pl.Series) -> pl.Series:
+    def _revealing(self, texts: pl.Series) -> pl.Series:
+        """Those of the texts that look like an identifier or, if times are shifted, a date."""
         return look_like_identifiers(texts, dates=self._policy.shift_times)
 
     def _pseudonyms(self, values: pl.Series, day: pl.Series | None) -> pl.Series:
+        """New pseudonyms, which change with the `day` if one is given."""
         rows = values.to_frame("value").with_columns(day=pl.lit(0 if day is None else day))
         distinct = rows.unique().drop_nulls("value")
         fresh = pl.Series(
@@ -157,7 +175,7 @@ class Disguise:
         )
         return found["fresh"].alias(values.name)
 
-    def _time(self, instants: pl.Series, local: pl.Series) -> pl.Series:
+    def _masked_time(self, instants: pl.Series, local: pl.Series) -> pl.Series:
         # Shifted times are wall-clock times marked as UTC, since a zone's name tells where people were.
         times = local + self.shift_weeks * WEEK_MS if self._policy.shift_times else instants.dt.epoch("ms")
         step = RESOLUTIONS_MS[self._policy.time_resolution]
@@ -171,14 +189,15 @@ class Disguise:
         return -secrets.choice(earlier) if len(earlier) > 100 else secrets.choice(SHIFT_WEEKS)
 
     def _rare(self, held: pl.DataFrame) -> pl.Series:
+        """The values that too few people hold, or that are revealing."""
         counts = held.group_by("value").agg(pl.col("holder").n_unique())
         few = counts.filter(pl.col("holder") < self._policy.min_app_participants)["value"]
-        return pl.concat([few, self._telling(counts["value"])]).unique()
+        return pl.concat([few, self._revealing(counts["value"])]).unique()
 
-    def _holders(self, privacy: Privacy, *names: str) -> pl.DataFrame:
+    def _values_of_class(self, privacy: Privacy, *names: str) -> pl.DataFrame:
         """Each distinct (column, value, holder) in the released text columns of a class."""
         found = [
-            self._held(self._study.schema(table), column.name)
+            self._values_with_holders(self._study.schema(table), column.name)
             for table, columns in self._tables.items()
             for column in columns
             if column.privacy is privacy and column.kind == "string" and (not names or column.name in names)
@@ -187,11 +206,10 @@ class Disguise:
             [pl.Schema(dict.fromkeys(("column", "value", "holder"), pl.String)).to_frame(), *found]
         )
 
-    def _held(self, table: Table, column: str) -> pl.DataFrame:
-        if column == "participant" and table.partitioned:  # the manifest knows, with no file opened
-            owners = pl.Series(
-                list(self._study.manifest.parts[table.name].keys() - {NOBODY}), dtype=pl.String
-            )
+    def _values_with_holders(self, table: Table, column: str) -> pl.DataFrame:
+        """The distinct (column, value, holder) of a column. The holder is the participant of the row."""
+        if column == "participant" and table.partitioned:  # this needs no file to be opened
+            owners = pl.Series(self._study.participants_in(table.name), dtype=pl.String)
             return owners.to_frame("value").select(column=pl.lit(column), value="value", holder="value")
         holder = pl.col("participant") if "participant" in table else pl.lit(None, pl.String)
         rows = self._study.table(table.name).select(value=column, holder=holder).unique().drop_nulls("value")
@@ -200,10 +218,10 @@ class Disguise:
         )
 
 
-def _ties_by_new_names(
+def _sort_ties(
     table: Table, columns: list[Column], rows: pl.DataFrame, released: pl.DataFrame
 ) -> pl.DataFrame:
-    """Rows of one instant, or of none, would otherwise stand in the order of the old codes and app names."""
+    """Sort the rows of each instant by their new names, since their order would show the old ones."""
     people = [c.name for c in columns if c.privacy is Privacy.PARTICIPANT]
     if table.time_column not in rows.columns:
         return released.sort(people, maintain_order=True) if people else released

@@ -11,14 +11,14 @@ from mdf.schema import TIME
 from mdf.study.clock import Clock
 
 YEAR_MS = 366 * DAY_MS
-FAR = 2**44  # ms, or 557 years from 1970
+FAR = 2**44  # ms, or 557 years. Rows and sort keys may lie before 1970, so both reach this far each way
 NO_WEEK = -FAR
 
 
 class ClockChanges:
     """Offsets from UTC from `first` to `last`, in epoch milliseconds. Most rows are near `middle`.
 
-    A moment is one integer that sorts by participant and then by time, so one search serves all of them.
+    A sort key is one integer that sorts by participant and then by time, so one search serves all of them.
     A period is a stretch with one offset. The arrays below have an entry for each period.
     """
 
@@ -29,24 +29,26 @@ class ClockChanges:
         self._offsets = cache(self._zone_offsets)
         self._weekly_hours = cache(self._zone_weekly_hours)
         periods, hours = [], [np.empty((0, 3), np.int64)]
-        for number, zone, start, end in self._spells(clock):
+        for number, zone, start, end in self._zone_visits(clock):
             instants, offsets = self._offsets(zone)
             usual = offsets[np.searchsorted(instants, self.middle, "right") - 1]
             for since in [start, *instants[(start < instants) & (instants < end)]]:
                 offset = offsets[np.searchsorted(instants, since, "right") - 1]
-                periods.append((_moments(number, since), number, since, offset, usual, since != start))
+                periods.append((_sort_keys(number, since), number, since, offset, usual, since != start))
             opens, closes = self._weekly_hours(zone)
             is_there = (opens - usual > start - DAY_MS) & (opens - usual < end + DAY_MS)
-            hours.append(np.c_[_moments(number, opens), _moments(number, closes), opens // WEEK_MS][is_there])
+            hours.append(
+                np.c_[_sort_keys(number, opens), _sort_keys(number, closes), opens // WEEK_MS][is_there]
+            )
 
         columns = np.array(periods, np.int64).T
         self._starts, self.person, self.since, self.offset = columns[:4]
         self.steady_offset = columns[4]  # had the period's zone never changed its clocks
         self.is_change = columns[5].astype(bool)  # it begins with a change of the clocks, and not with travel
-        self.hours = np.unique(np.concatenate(hours), axis=0)  # the moments that open and close it; its week
+        self.hours = np.unique(np.concatenate(hours), axis=0)  # rows of: opening key, closing key, week
 
     @property
-    def matter(self) -> bool:
+    def are_possible(self) -> bool:
         """Whether anyone's clock changes, or might have."""
         return bool(len(self.hours) or self.steps(self.offset).any())
 
@@ -59,7 +61,8 @@ class ClockChanges:
         return np.repeat(numbers, runs["len"].to_numpy())
 
     def period_of(self, people: np.ndarray, instants: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self._starts, _moments(people, instants), "right") - 1
+        """The period in which each instant lies, for the participant with that number."""
+        return np.searchsorted(self._starts, _sort_keys(people, instants), "right") - 1
 
     def steps(self, offsets: np.ndarray) -> np.ndarray:
         """How far a clock with these offsets jumps as each period begins."""
@@ -68,10 +71,10 @@ class ClockChanges:
     def week_between(self, people: np.ndarray, earliest: np.ndarray, latest: np.ndarray) -> np.ndarray:
         """The week whose hour lies, at least in part, between two wall-clock times. NO_WEEK if none."""
         opens, closes, weeks = np.r_[[[-1, -1, NO_WEEK]], self.hours].T
-        hour = np.searchsorted(opens, _moments(people, latest), "right") - 1
-        return np.where(_moments(people, earliest) < closes[hour], weeks[hour], NO_WEEK)
+        hour = np.searchsorted(opens, _sort_keys(people, latest), "right") - 1
+        return np.where(_sort_keys(people, earliest) < closes[hour], weeks[hour], NO_WEEK)
 
-    def _spells(self, clock: Clock) -> Iterator[tuple[int, str, int, int]]:
+    def _zone_visits(self, clock: Clock) -> Iterator[tuple[int, str, int, int]]:
         """Each participant's number, with a zone and the instants between which they were in it."""
         visits: dict[str | None, list[tuple[int, str]]] = {}
         if clock.intervals is not None:
@@ -100,11 +103,12 @@ class ClockChanges:
         return (weeks + phases).ravel(), (weeks + phases + steps).ravel()
 
 
-def _moments(people: np.ndarray | int, times: np.ndarray | int) -> np.ndarray:
+def _sort_keys(people: np.ndarray | int, times: np.ndarray | int) -> np.ndarray:
     return people * 2 * FAR + np.clip(times, -FAR, FAR - 1) + FAR
 
 
 def _offsets_at(zone: str, instants: np.ndarray) -> np.ndarray:
+    """A zone's offset from UTC at each instant, in milliseconds."""
     local = Clock(zone).local(pl.Series("time", instants, pl.Int64).cast(TIME).to_frame())
     return local.dt.epoch("ms").to_numpy() - instants
 

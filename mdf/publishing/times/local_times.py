@@ -12,13 +12,13 @@ import polars as pl
 
 from mdf._utils.names import counted
 from mdf._utils.units import WEEK_MS
-from mdf.publishing.clock_changes import NO_WEEK, ClockChanges
-from mdf.publishing.dates import all_parts, time_span
-from mdf.publishing.placing import SAMPLE_ROWS, Habits, Placed, is_number
-from mdf.publishing.timers import offsets_without_steps
+from mdf.publishing.leaks.dates import all_parts, time_span
+from mdf.publishing.times.clock_changes import NO_WEEK, ClockChanges
+from mdf.publishing.times.timers import offsets_without_steps
+from mdf.publishing.times.wall_clock import SAMPLE_ROWS, TimePatterns, WallClockRows, is_number
 from mdf.schema import TABLES, Column, Table
 from mdf.study.derived.derivation import derivations
-from mdf.study.study import Study
+from mdf.study.reader import StudyReader
 
 MOST_LOST = 0.01  # of all rows
 WEEKLY_HOUR, ONE_OFFSET = "weekly hour", "one offset"
@@ -27,7 +27,7 @@ WEEKLY_HOUR, ONE_OFFSET = "weekly hour", "one offset"
 class LocalTimes:
     """Turns instants into wall-clock milliseconds. Unless `hide` is false, clock changes leave no trace."""
 
-    def __init__(self, study: Study, tables: dict[str, list[Column]], hide: bool) -> None:
+    def __init__(self, study: StudyReader, tables: dict[str, list[Column]], hide: bool) -> None:
         self._study, self._tables, self._clock = study, tables, study.clock()
         self.has_zone = bool(study.timezone or study.row_count("timezones"))
         self.weeks: list[int] = []  # whose hour is emptied
@@ -35,36 +35,36 @@ class LocalTimes:
         self.lost: Counter[str] = Counter()  # rows, by table
         self.timers: list[str] = []  # the tables whose times were moved to hide a timer's step
         self._drops_repeats = self._drops_travel = False
-        self._habits: dict[tuple[str, bool], Habits] = {}
+        self._patterns: dict[tuple[str, bool], TimePatterns] = {}
         span = time_span(study)
         first, last = span or (0, 0)
-        self._changes = ClockChanges(self._clock, study.participants, first, _middle(study), last)
-        if hide and span and self.has_zone and self._changes.matter:
+        self._changes = ClockChanges(self._clock, study.participants, first, _median_time(study), last)
+        if hide and span and self.has_zone and self._changes.are_possible:
             self._plan()
 
     def apply(self, table: Table, rows: pl.DataFrame, derived: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The rows that are released, and their time columns in wall-clock milliseconds."""
-        if (table.name, derived) not in self._habits:
+        if (table.name, derived) not in self._patterns:
             times = [c.name for c in self._tables[table.name] if c.kind == "time"]
-            return rows, pl.DataFrame([self.true(rows, name) for name in times])
-        habits = self._habits[table.name, derived]
-        placed = Placed(habits, rows)
+            return rows, pl.DataFrame([self.true_local(rows, name) for name in times])
+        patterns = self._patterns[table.name, derived]
+        placed = WallClockRows(patterns, rows)
         is_lost = np.isin(placed.week, self.weeks)
         is_lost |= (placed.is_repeat & self._drops_repeats) | (placed.is_travel & self._drops_travel)
         self.lost[table.name] += int(is_lost.sum())
-        if self.weeks and habits.lengths:
+        if self.weeks and patterns.lengths:
             spans_the_hour = pl.Series(np.isin(placed.spanned_week(), self.weeks))
             rows = rows.with_columns(
-                pl.when(~spans_the_hour).then(name).alias(name) for name in habits.lengths
+                pl.when(~spans_the_hour).then(name).alias(name) for name in patterns.lengths
             )
         if not is_lost.any():
             return rows, placed.local
         return rows.filter(~is_lost), placed.local.filter(~is_lost)
 
-    def true(self, rows: pl.DataFrame, column: str) -> pl.Series:
-        """What the participants' clocks showed."""
-        placed = self.has_zone and ("participant" in rows.columns or self._study.timezone)
-        return (self._clock.local(rows, column) if placed else rows[column]).dt.epoch("ms")
+    def true_local(self, rows: pl.DataFrame, column: str) -> pl.Series:
+        """What the participants' clocks showed, in milliseconds, with nothing hidden."""
+        is_zoned = self.has_zone and ("participant" in rows.columns or self._study.timezone)
+        return (self._clock.local(rows, column) if is_zoned else rows[column]).dt.epoch("ms")
 
     def notes(self) -> list[str]:
         """What was done, for the researcher alone: this tells whether the study met a change."""
@@ -86,9 +86,10 @@ class LocalTimes:
         return notes
 
     def _plan(self) -> None:
+        """Choose the weeks whose hour is emptied, within the budget of rows, or else keep one offset."""
         changes, self.method = self._changes, WEEKLY_HOUR
-        self._learn_habits()
-        cost, beside, repeats, travel = self._count()
+        self._learn_patterns()
+        cost, beside, repeats, travel = self._count_affected_rows()
         skipped = changes.is_change & (changes.steps(changes.offset) > 0)
         spring = set(((changes.since + changes.offset - 1)[skipped] // WEEK_MS).tolist()) & beside.keys()
         # The true hour holds no rows. It is charged like any other, or the choice of weeks would reveal it.
@@ -96,61 +97,72 @@ class LocalTimes:
         candidates = sorted(beside.keys() - spring)
         secrets.SystemRandom().shuffle(candidates)
         budget = MOST_LOST * sum(map(self._study.row_count, self._tables))
-        left = budget - repeats
+        spare = budget - repeats
         for week in [*spring, *candidates]:
-            if cost[week] < left:
+            if cost[week] < spare:
                 self.weeks.append(week)
-                left -= cost[week]
-        is_hidden = left > 0 and (not beside or (spring < set(self.weeks) and len(self.weeks) > 1))
+                spare -= cost[week]
+        is_hidden = spare > 0 and (not beside or (spring < set(self.weeks) and len(self.weeks) > 1))
         # Among a few stray rows, no empty hour shows. In a short study, even an hourly log shows one.
         is_visible = max([repeats, *beside.values()]) >= (2 if changes.span <= 2 * WEEK_MS else 10)
         if is_visible and not is_hidden:
-            self.weeks, self.method, left = [], ONE_OFFSET, budget
-            self._learn_habits()
+            self.weeks, self.method, spare = [], ONE_OFFSET, budget
+            self._learn_patterns()
         else:
             self.weeks += sorted(set(changes.hours[:, 2].tolist()) - beside.keys())
-        self._drops_repeats, self._drops_travel = left > 0, travel < left
+        self._drops_repeats, self._drops_travel = spare > 0, travel < spare
 
-    def _learn_habits(self) -> None:
+    def _learn_patterns(self) -> None:
+        """Find each table's regular times under the present method, and the timers among them."""
         study, changes = self._study, self._changes
         offsets: dict[str, np.ndarray] = {}
         self.timers = []
         for name, columns in self._tables.items():
             table = study.schema(name)
             for derived in (False, True):
-                if not (
-                    any(c.kind == "time" for c in columns) and study.manifest.listed(name, None, derived)
-                ):
+                if not (any(c.kind == "time" for c in columns) and study.has_rows(name, derived)):
                     continue
-                source = study.schema(_source_of(name) if derived else name)
+                source = study.schema(_source_table(name) if derived else name)
                 if self.method == ONE_OFFSET:
                     offsets[source.name] = changes.steady_offset
                 elif not (source.time_column and source.partitioned and "participant" in source):
                     offsets[source.name] = changes.offset
                 elif source.name not in offsets:
                     offsets[source.name] = offsets_without_steps(study, source.name, changes)
-                sample = study.stored(name, None, derived).select(_needed(table, columns)).head(SAMPLE_ROWS)
-                habits = Habits(self.true, changes, table, columns, offsets[source.name], sample.collect())
-                self._habits[name, derived] = habits
-                if self.method == WEEKLY_HOUR and (habits.offsets != changes.offset).any():
+                sample = (
+                    study.stored(name, None, derived)
+                    .select(_columns_to_sample(table, columns))
+                    .head(SAMPLE_ROWS)
+                )
+                patterns = TimePatterns(
+                    self.true_local, changes, table, columns, offsets[source.name], sample.collect()
+                )
+                self._patterns[name, derived] = patterns
+                if self.method == WEEKLY_HOUR and (patterns.offsets != changes.offset).any():
                     self.timers = sorted({*self.timers, name})
 
-    def _count(self) -> tuple[Counter[int], Counter[int], int, int]:
-        """By week, the rows in its hour, and in or beside it. Then those that changes and travel repeat."""
+    def _count_affected_rows(self) -> tuple[Counter[int], Counter[int], int, int]:
+        """Count the rows that hiding the clock changes would cost.
+
+        Returns, by week, the rows in its weekly hour and those within an hour of that. Then come the totals
+        of rows in hours that a change of the clocks repeats, and in hours that travel repeats.
+        """
         cost, beside, repeats, travel = Counter[int](), Counter[int](), 0, 0
-        for (name, derived), habits in self._habits.items():
-            is_filed = habits.table.partitioned and "participant" in habits.table
-            keys = [key for key in ("participant", *habits.times) if key in habits.table]
+        for (name, derived), patterns in self._patterns.items():
+            is_filed = patterns.table.partitioned and "participant" in patterns.table
+            keys = [key for key in ("participant", *patterns.times) if key in patterns.table]
             for batch in self._study.batches(name) if is_filed else [None]:
-                placed = Placed(habits, self._study.stored(name, batch, derived).select(keys).collect())
-                cost += _tally(placed.week[~placed.is_repeat])
-                beside += _tally(placed.week) | _tally(placed.nearby_week())
+                placed = WallClockRows(
+                    patterns, self._study.stored(name, batch, derived).select(keys).collect()
+                )
+                cost += _rows_by_week(placed.week[~placed.is_repeat])
+                beside += _rows_by_week(placed.week) | _rows_by_week(placed.nearby_week())
                 repeats += int(placed.is_repeat.sum())
                 travel += int(placed.is_travel.sum())
         return cost, beside, repeats, travel
 
 
-def _middle(study: Study) -> int:
+def _median_time(study: StudyReader) -> int:
     """About the median time of the rows, which one late answer does not move."""
     parts = [part for part in all_parts(study) if part.first is not None and part.last is not None]
     middles = [((part.first or 0) + (part.last or 0)) // 2 for part in parts]
@@ -158,23 +170,21 @@ def _middle(study: Study) -> int:
     return int(np.quantile(middles, 0.5, method="inverted_cdf", weights=weights)) if parts else 0
 
 
-def _source_of(table: str) -> str:
+def _source_table(table: str) -> str:
     """The log from whose times a table's derived rows take theirs."""
-    steps = (
-        step
-        for step in derivations().values()
-        if table in step.outputs and step.inputs[0] not in step.outputs
-    )
-    return next((step.inputs[0] for step in steps), table)
+    for derivation in derivations().values():
+        if table in derivation.outputs and derivation.inputs[0] not in derivation.outputs:
+            return derivation.inputs[0]
+    return table
 
 
-def _needed(table: Table, columns: list[Column]) -> list[str]:
+def _columns_to_sample(table: Table, columns: list[Column]) -> list[str]:
     is_own = table.name not in TABLES
     return [
         c.name for c in columns if c.kind == "time" or c.name == "participant" or (is_own and is_number(c))
     ]
 
 
-def _tally(weeks: np.ndarray) -> Counter[int]:
+def _rows_by_week(weeks: np.ndarray) -> Counter[int]:
     found, counts = np.unique(weeks[weeks != NO_WEEK], return_counts=True)
     return Counter(dict(zip(found.tolist(), counts.tolist(), strict=True)))

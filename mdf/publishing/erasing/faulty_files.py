@@ -1,6 +1,5 @@
 """Withdrawing from a study with missing, damaged or stray files, which cannot be searched."""
 
-from mdf.loading.restoring import set_aside
 from mdf.privacy.withdrawn import naming_columns
 from mdf.study.integrity import faulty_files, stray_files
 from mdf.study.storage.manifest import DERIVED, NOBODY, part_path, table_of
@@ -16,10 +15,10 @@ class FaultyFiles:
         self._faulty = faulty_files(writer.path, writer.committed_files())
         self._tables = {table.split("/")[0] for table, _, _, _ in writer.manifest.files()}
         for table, owner, name, _ in self._faulty:
-            set_aside(writer, table, owner, name)
+            writer.remove_damaged_part(table, owner, name)
 
     def remove_what_may_name_them(self) -> list[str]:
-        """Returns what the user should know of it."""
+        """Delete the stray and damaged files that could hold the person, and return notes for the user."""
         notes = []
         for relative in self._stray:
             if "/" in relative and relative.split("/")[0] in self._tables:  # such as a copy of a table's file
@@ -43,10 +42,10 @@ class FaultyFiles:
         return notes
 
     def list_the_rest(self) -> None:
-        """Other people's faulty files stay in the manifest, for `mdf check` and `mdf ingest` to find."""
+        """List other people's faulty files again, so that `mdf check` and `mdf ingest` still find them."""
         writer = self._writer
         for table, owner, name, part in self._faulty:
-            is_rewritten = name in writer.manifest.owners(table).get(owner, {})
+            is_rewritten = name in writer.parts_of(table, owner)
             if owner != self._participant and name != DERIVED and not is_rewritten:
                 writer.list_part(table, owner, name, part)
                 if not self._may_name_them(table, owner):

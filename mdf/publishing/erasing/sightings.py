@@ -8,7 +8,7 @@ import polars as pl
 
 from mdf.privacy.pseudonyms import Pseudonyms
 from mdf.readers.copenhagen import ADDRESS_PREFIX
-from mdf.study.writing.editing import pieces_of
+from mdf.study.writing.editing import traced_batches
 from mdf.study.writing.writer import Writer
 
 SCANS = "bluetooth_scans"
@@ -35,7 +35,7 @@ def erase_paired_sightings(writer: Writer, participant: str, pseudonyms: Pseudon
         return 0
     is_theirs = pl.col("address").is_in(addresses).fill_null(False)
     observers = writer.stored(SCANS).filter(is_theirs).select("participant").collect().to_series()
-    for name, owners, rows in pieces_of(writer, SCANS, set(observers)):
+    for name, owners, rows in traced_batches(writer, SCANS, set(observers)):
         writer.replace(name, rows.filter(~is_theirs).collect(), owners)
     return observers.len()
 

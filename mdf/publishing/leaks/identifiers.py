@@ -1,4 +1,4 @@
-"""What direct identifiers look like."""
+"""Recognising direct identifiers and dates in text, such as addresses, phone numbers and coordinates."""
 
 import polars as pl
 
@@ -12,7 +12,7 @@ _DIGIT_BY_LETTER = r"(?i)\d[a-f]|[a-f]\d"
 _APART = r"(^|[^\w.])", r"($|[^\w.]|\.($|\D))"  # not part of a longer word or number
 _DEGREES = r"-?\d{1,3}[.,]\d{3,}"
 _STREETS = "street|st|avenue|ave|road|rd|lane|boulevard|blvd|drive"
-SHAPES = {
+PATTERNS = {
     "hardware address": rf"{_PAIR}([:-]{_PAIR}){{5}}|\b[0-9a-f]{{4}}(\.[0-9a-f]{{4}}){{2}}\b"
     rf"|{_BYTE}(:{_BYTE}){{5}}|^\s*([0-9a-f]{{12}}|[0-9a-f]{{16}})\s*$",
     "install id": r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}",
@@ -63,9 +63,9 @@ _DATE = (
 )
 
 
-def shape_of(text: pl.Expr, *, dates: bool = False) -> pl.Expr:
+def identifier_kind(text: pl.Expr, *, dates: bool = False) -> pl.Expr:
     """The kind of identifier that each text seems to hold, or null. `dates` count where times are shifted."""
-    shapes = SHAPES | {"true date": _DATE} if dates else SHAPES
+    shapes = PATTERNS | {"true date": _DATE} if dates else PATTERNS
     is_address = text.str.extract(_LOOSE_ADDRESS).str.contains(_DIGIT_BY_LETTER)
     kind = pl.coalesce(
         *(pl.when(text.str.contains(f"(?i){shape}")).then(pl.lit(kind)) for kind, shape in shapes.items()),
@@ -78,10 +78,10 @@ def shape_of(text: pl.Expr, *, dates: bool = False) -> pl.Expr:
 def look_like_identifiers(values: pl.Series, *, dates: bool) -> pl.Series:
     """Those of the distinct `values` that have an identifier's shape."""
     distinct = values.unique().drop_nulls().to_frame("value")
-    return distinct.filter(shape_of(pl.col("value"), dates=dates).is_not_null()).to_series()
+    return distinct.filter(identifier_kind(pl.col("value"), dates=dates).is_not_null()).to_series()
 
 
-def printable(names: list[str], *, dates: bool = False) -> list[str]:
+def redacted(names: list[str], *, dates: bool = False) -> list[str]:
     """The names of files or columns, less those that would themselves give something away."""
     telling = set(look_like_identifiers(pl.Series(names, dtype=pl.String), dates=dates))
     return ["(name withheld)" if name in telling else name for name in names]

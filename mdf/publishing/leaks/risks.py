@@ -1,6 +1,6 @@
 """The risks that remain in a study or release, in plain words."""
 
-from mdf.study.study import Study
+from mdf.study.reader import StudyReader
 
 # A risk, and the tables that carry it.
 RISKS = {
@@ -26,18 +26,19 @@ RISKS = {
 }
 
 
-def _has_times(study: Study) -> bool:
+def _has_times(study: StudyReader) -> bool:
     return any(study.schema(name).time_column for name in study.tables)
 
 
-def remaining_risks(study: Study) -> list[str]:
+def remaining_risks(study: StudyReader) -> list[str]:
+    """One sentence or two for each risk that its tables and policy leave."""
     policy, tables = study.release_record.get("policy"), set(study.tables)
     risks = ["The people in this data can still be recognised. Treat it as personal data."]
     if policy is None:
         risks.append("This is a working study, with true times and locations. Publish only a release.")
     elif policy["shift_times"]:
         risks.append("Holidays, outages, birthdays and monthly events can reveal the true dates.")
-        if "clock_changes" not in study.manifest.release:
+        if "clock_changes" not in study.release_record:
             risks.append(
                 "This release does not hide clock changes, which give the dates away. Make it again."
             )
@@ -55,7 +56,7 @@ def remaining_risks(study: Study) -> list[str]:
         )
     if policy and policy["trace_bystanders"]:
         risks.append("Bystanders, who gave no consent, can be followed from day to day.")
-    if own := sorted(study.manifest.declared.keys() & tables):
+    if own := sorted(tables.intersection(study.own_tables)):
         risks.append(
             f"The privacy classes of {', '.join(own)} were given with the data. Check their values yourself."
         )

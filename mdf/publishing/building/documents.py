@@ -1,22 +1,25 @@
-"""What a release says of itself: dictionary, datasheet, Croissant metadata and checksums."""
+"""The files beside a release's tables: benchmark splits, data dictionary, datasheet and metadata."""
 
 import json
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 import polars as pl
 
-from mdf._utils.files import checksum, is_clutter, move, write_durably
+from mdf._utils.errors import MdfError
+from mdf._utils.files import move, write_durably
 from mdf._utils.names import counted
-from mdf.publishing.local_times import ONE_OFFSET, WEEKLY_HOUR
-from mdf.publishing.policy import Policy
-from mdf.publishing.risks import remaining_risks
+from mdf.publishing.checksums import CHECKSUMS, write_checksums
+from mdf.publishing.leaks.risks import remaining_risks
+from mdf.publishing.policy import ReleasePolicy
+from mdf.publishing.times.local_times import ONE_OFFSET, WEEKLY_HOUR
 from mdf.schema import Column
 from mdf.study.info import info
 from mdf.study.output import write_frame
 from mdf.study.study import Study
+from mdf.tasks.registry import TASKS, task_named
 
-CHECKSUMS = "SHA256SUMS"
+SPLITS_SEED = 0
 _CROISSANT = "http://mlcommons.org/croissant/"
 _TYPES = {"string": "sc:Text", "int": "sc:Integer", "bool": "sc:Boolean", "time": "sc:DateTime"}
 _TERMS = ("recordSet", "field", "source", "extract", "column", "fileSet", "includes", "citeAs")
@@ -31,7 +34,18 @@ _CLOCK_CHANGES = {
 }
 
 
-def write_documents(release: Study, policy: Policy, name: str) -> None:
+def write_splits(release: Study) -> None:
+    """Write `splits/<task>_<protocol>.csv` for each task that the data allow, as `mdf bench` splits them."""
+    for name in TASKS:
+        if held_out := task_named(name).held_out:
+            with suppress(MdfError):  # the release lacks this task's data
+                protocol, rows = held_out(release, SPLITS_SEED)
+                (release.path / "splits").mkdir(exist_ok=True)
+                rows.write_csv(release.path / "splits" / f"{name}_{protocol}.csv")
+
+
+def write_documents(release: Study, policy: ReleasePolicy, name: str) -> None:
+    """Write the documents of the release called `name`, and last of all the checksums."""
     listed = release.release_record["columns"]
     columns = {table: [release.schema(table)[column] for column in listed[table]] for table in release.tables}
     entries = [
@@ -43,29 +57,10 @@ def write_documents(release: Study, policy: Policy, name: str) -> None:
     dictionary = release.path.with_name(f"{release.path.name}.csv")  # nothing is exported into a study
     write_frame(pl.DataFrame(entries, header, orient="row"), dictionary)
     move(dictionary, release.path / "data_dictionary.csv")
-    # As bytes, since Windows would end the lines with CRLF, which `sha256sum -c` takes for part of the name.
     write_durably(release.path / "DATASHEET.md", _datasheet(release, policy).encode())
     croissant = json.dumps(_croissant(release, columns, name), indent=1)
     write_durably(release.path / "croissant.json", croissant.encode())
-    sums = "".join(f"{digest}  {file}\n" for file, digest in checksums(release.path).items())
-    write_durably(release.path / CHECKSUMS, sums.encode())
-
-
-def files_in(folder: Path) -> dict[str, Path]:
-    """A folder's files by their paths within it, less those that macOS and Windows leave in any folder."""
-
-    def is_ours(path: Path) -> bool:
-        if not is_clutter(path.name):
-            return True
-        with path.open("rb") as file:
-            return file.read(4) == b"PAR1"  # data, whatever its name
-
-    files = (path for path in folder.rglob("*") if path.is_file() and is_ours(path))
-    return dict(sorted((path.relative_to(folder).as_posix(), path) for path in files))
-
-
-def checksums(folder: Path) -> dict[str, str]:
-    return {name: checksum(path) for name, path in files_in(folder).items() if name != CHECKSUMS}
+    write_checksums(release.path)
 
 
 def _subject(release: Study) -> str:
@@ -73,7 +68,8 @@ def _subject(release: Study) -> str:
     return "Smartphone sensing data" + (f" of {people:,} participants" if people else "")
 
 
-def _datasheet(release: Study, policy: Policy) -> str:
+def _datasheet(release: Study, policy: ReleasePolicy) -> str:
+    """The datasheet in Markdown, with blanks for what only the authors know."""
     facts = info(release)
     rows = [
         f"| `{name}` | {table['rows']:,} | {table['participants'] or ''} | "
@@ -86,7 +82,7 @@ def _datasheet(release: Study, policy: Policy) -> str:
     moved = f"Times are {clock} and moved by one secret number of whole weeks."
     times = moved if policy.shift_times else "Times are true instants."
     bystanders = "for the whole study" if policy.trace_bystanders else "for one day"
-    account = release.manifest.release
+    account = release.release_record
     emptied = [f"- `{name}`: {counted(count, 'value')}" for name, count in account["emptied"].items()]
     sections = {
         "Motivation": f"Who made this data set, why, and with what funding? {_TO_FILL}",
@@ -136,6 +132,8 @@ def _datasheet(release: Study, policy: Policy) -> str:
 
 
 def _croissant(release: Study, columns: dict[str, list[Column]], name: str) -> dict[str, Any]:
+    """Metadata in the Croissant 1.0 format, by which data set catalogues describe tables."""
+
     def field(table: str, column: Column) -> dict[str, Any]:
         return {
             "@type": "cr:Field",

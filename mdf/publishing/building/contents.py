@@ -6,34 +6,38 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from mdf._utils.batching import up_to
-from mdf.publishing.dates import Sample, time_span
-from mdf.publishing.policy import Policy
-from mdf.publishing.shapes import look_like_identifiers, printable
+from mdf._utils.batching import LARGE_BATCH_CELLS, up_to
+from mdf.publishing.leaks.dates import ColumnSample, time_span
+from mdf.publishing.leaks.identifiers import look_like_identifiers, redacted
+from mdf.publishing.policy import ReleasePolicy
 from mdf.schema import TABLES, Column, Privacy, Table
 from mdf.schema.sensors import STATISTICS
-from mdf.study.study import Study
+from mdf.study.reader import StudyReader
 
 WHOLE, DATED, NAMED = "whole tables", "true dates", "named after a date or an identifier"
-VALUES_AT_ONCE = 20_000_000
 _STATISTIC = re.compile(rf"^((?:environment|position)\.\w+?)_({'|'.join(STATISTICS)})$")
 
 
 @dataclass
 class Contents:
+    """The released columns of each table, and what is left out."""
+
     tables: dict[str, list[Column]] = field(default_factory=dict)
     left_out: dict[str, list[str]] = field(default_factory=dict)  # by reason: `table` or `table.column`
+    # By table and column, the ranges of numbers that are dates among other values, and become null.
     stray_dates: dict[tuple[str, str], list[tuple[float, float]]] = field(default_factory=dict)
 
     def leave_out(self, reason: str, name: str) -> None:
+        """Note that a table or column is not released."""
         self.left_out.setdefault(reason, []).append(name)
 
 
-def choose_contents(study: Study, policy: Policy) -> Contents:
+def choose_contents(study: StudyReader, policy: ReleasePolicy) -> Contents:
+    """Apply the policy to each table, and search the researcher's own tables for dates as well."""
     contents = Contents()
     for table in (study.schema(name) for name in study.tables if name != "app_categories"):
         allowed, is_own = policy.columns(table), table.name not in TABLES
-        is_named = is_own and policy.shift_times and printable([table.name], dates=True) != [table.name]
+        is_named = is_own and policy.shift_times and redacted([table.name], dates=True) != [table.name]
         allowed = [] if is_named else allowed
         reasons = {c.name: f"class {c.privacy}" for c in table.columns if c not in allowed}
         if not allowed:
@@ -43,9 +47,9 @@ def choose_contents(study: Study, policy: Policy) -> Contents:
             reasons = dict.fromkeys(table.names, "with their table")
         elif is_own:
             reasons |= dict.fromkeys(
-                _dated(study, table, policy, contents) if policy.shift_times else (), DATED
+                _columns_of_dates(study, table, policy, contents) if policy.shift_times else (), DATED
             )
-            reasons |= dict.fromkeys(_tellingly_named(allowed, policy), NAMED)
+            reasons |= dict.fromkeys(_revealingly_named(allowed, policy), NAMED)
         for name, reason in reasons.items():
             contents.leave_out(reason, f"{table.name}.{name}")
         if allowed:
@@ -55,20 +59,18 @@ def choose_contents(study: Study, policy: Policy) -> Contents:
 
 def describe_left_out(left_out: dict[str, list[str]]) -> list[str]:
     """A paragraph for each reason. A sensor's statistics are named together, as `environment.pressure_*`."""
-    return [
-        textwrap.fill(
-            f"Left out ({reason}): "
-            + ", ".join(dict.fromkeys(_STATISTIC.sub(r"\1_*", n) for n in names))
-            + ".",
-            100,
-            subsequent_indent="  ",
-            break_long_words=False,
-        )
-        for reason, names in left_out.items()
-    ]
+    paragraphs = []
+    for reason, names in left_out.items():
+        short_names = dict.fromkeys(_STATISTIC.sub(r"\1_*", name) for name in names)
+        text = f"Left out ({reason}): {', '.join(short_names)}."
+        paragraphs.append(textwrap.fill(text, 100, subsequent_indent="  ", break_long_words=False))
+    return paragraphs
 
 
-def _dated(study: Study, table: Table, policy: Policy, contents: Contents) -> list[str]:
+def _columns_of_dates(
+    study: StudyReader, table: Table, policy: ReleasePolicy, contents: Contents
+) -> list[str]:
+    """The measures that hold dates. Those with only a few stray ones are noted in `contents`."""
     measures = [
         c.name for c in table.columns if c.privacy is Privacy.MEASURE and c.kind not in ("bool", "time")
     ]
@@ -79,9 +81,9 @@ def _dated(study: Study, table: Table, policy: Policy, contents: Contents) -> li
         clocks.append(instants[name].dt.epoch("ms"))
         if study.timezone or (study.row_count("timezones") and "participant" in table):
             clocks.append(study.clock().local(instants, name).dt.epoch("ms"))
-    for names in up_to(VALUES_AT_ONCE, measures, lambda _: study.row_count(table.name)):
+    for names in up_to(LARGE_BATCH_CELLS, measures, lambda _: study.row_count(table.name)):
         for values in rows.select(names).collect():
-            samples = [Sample(values, times) for times in clocks or [None]]
+            samples = [ColumnSample(values, times) for times in clocks or [None]]
             if any(one.holds_dates(span) or (span and one.holds_true_dates(span)) for one in samples):
                 dated.append(values.name)
             elif span and (ranges := samples[0].stray_dates(span)):
@@ -89,12 +91,12 @@ def _dated(study: Study, table: Table, policy: Policy, contents: Contents) -> li
     return dated
 
 
-def _tellingly_named(columns: list[Column], policy: Policy) -> list[str]:
-    """A wide export may have a column for each day, or for each access point."""
+def _revealingly_named(columns: list[Column], policy: ReleasePolicy) -> list[str]:
+    """The columns named after a date or an identifier, as in a wide export with a column for each day."""
     named = [c for c in columns if c.name not in ("participant", "time")]
     texts = pl.Series([text for c in named for text in (c.name, c.description)], dtype=pl.String)
-    telling = set(look_like_identifiers(texts, dates=policy.shift_times))
-    return [c.name for c in named if telling & {c.name, c.description}]
+    revealing = set(look_like_identifiers(texts, dates=policy.shift_times))
+    return [c.name for c in named if revealing & {c.name, c.description}]
 
 
 def _as_released(column: Column) -> Column:

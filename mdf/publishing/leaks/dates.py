@@ -1,4 +1,4 @@
-"""True dates outside the time columns. One of them beside a shifted time gives the whole shift away.
+"""Recognising true dates among other values. One of them beside a shifted time gives the shift away.
 
 A release knows each row's true time, and an audit only its shifted time, so each has tests of its own.
 """
@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 
 from mdf._utils.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, WEEK_MS
-from mdf.publishing.shapes import MONTH_NAME
+from mdf.publishing.leaks.identifiers import MONTH_NAME
 from mdf.schema import TIME
+from mdf.study.reader import StudyReader
 from mdf.study.storage.manifest import Part
-from mdf.study.study import Study
 
 SAMPLE_ROWS = 2_000
 MOSTLY = 0.8
@@ -24,12 +24,13 @@ LIFETIME = 100 * 366 * DAY_MS
 
 
 def _origin(year: int, month: int = 1, day: int = 1) -> int:
+    """The epoch millisecond at which a day begins."""
     return (date(year, month, day) - date(1970, 1, 1)).days * DAY_MS
 
 
-Count = tuple[float, float]  # a way to count time: the epoch milliseconds of 0, and the milliseconds in 1
+TimeScale = tuple[float, float]  # a way to count time: the epoch milliseconds of 0, and the milliseconds in 1
 SPREADSHEET, UNIX_SECONDS, UNIX_MS = (_origin(1899, 12, 30), DAY_MS), (0, SECOND_MS), (0, 1)
-COUNTS = (
+TIME_SCALES = (
     SPREADSHEET,
     (_origin(1904), DAY_MS),  # older Excel on a Mac
     UNIX_SECONDS,
@@ -51,7 +52,7 @@ _FULL_DATE = rf"^({_Y}{_M}{_D}(\d\d){{0,3}}|(0?[1-9]|[12]\d|3[01]){_D}{_Y})$"
 _PART_OF_YEAR = rf"^{_Y}(0[1-9]|[1-4]\d|5[0-3]|[0-2]\d\d|3[0-6]\d)$"  # a month, week or day after the year
 _SHORT_DATES = ("%y%m%d", "%d%m%y", "%m%d%y", "%m%d", "%d%m", "%y%m", "%y%V", "%Y%m", "%G%V", "%Y%j")
 # A part of a date: the words that name it, its formats, and its greatest value.
-_PARTS = {
+_DATE_PARTS = {
     "week": ("w|wk|week|weeknum|isoweek|woy|kw|cw|woche|semaine|semana|settimana", ("%V", "%U", "%W"), 53),
     "day of year": ("doy|yday|julian|jday|dayofyear|day_of_year|day", ("%j",), 366),
     "day": ("day|dom|mday|dd|tag|jour|dia|giorno", ("%d",), 31),
@@ -69,12 +70,13 @@ _NAMES_AN_AMOUNT = re.compile(
 )
 
 
-def all_parts(study: Study) -> list[Part]:
+def all_parts(study: StudyReader) -> list[Part]:
+    """The size and time span of every file of a table."""
     tables = study.manifest.parts.values()
     return [part for owners in tables for own in owners.values() for part in own.values()]
 
 
-def time_span(study: Study) -> tuple[int, int] | None:
+def time_span(study: StudyReader) -> tuple[int, int] | None:
     """The first and last time of any row, in epoch milliseconds."""
     times = [time for part in all_parts(study) for time in (part.first, part.last) if time is not None]
     return (min(times), max(times)) if times else None
@@ -87,7 +89,7 @@ def is_placeholder(time: pl.Expr) -> pl.Expr:
     return is_zero | (instant < _origin(1900, 1, 3)) | (instant > _origin(2099))
 
 
-class Sample:
+class ColumnSample:
     """Some of a column's values as numbers, each with its row's time in milliseconds, or NaN."""
 
     def __init__(self, values: pl.Series, times: pl.Series | None) -> None:
@@ -98,7 +100,7 @@ class Sample:
         if values.dtype == pl.String:
             texts = rows["value"].str.strip_chars().str.to_lowercase()
             self.names_months = _share(texts.str.contains(rf"^{MONTH_NAME}\.?$").to_numpy()) > 0.5
-            if _share(texts.str.contains(rf"^({_PARTS['week'][0]})\W*\d+$").to_numpy()) > 0.5:
+            if _share(texts.str.contains(rf"^({_DATE_PARTS['week'][0]})\W*\d+$").to_numpy()) > 0.5:
                 self.name = "week"
             rows = rows.with_columns(value=_as_numbers(texts))
         # Zero and less stand for no answer.
@@ -111,10 +113,10 @@ class Sample:
         """Whether the values are dates, whether or not the times and `span` are shifted."""
         if self.names_months or not len(self.values):
             return self.names_months
-        if self._spell(_FULL_DATE) or (not self.is_amount and self._spell(_PART_OF_YEAR)):
+        if self._digits_match(_FULL_DATE) or (not self.is_amount and self._digits_match(_PART_OF_YEAR)):
             return True
         first, last = span or (_origin(2000), _origin(2040))
-        for origin, unit in self._far_from_zero(COUNTS):
+        for origin, unit in self._far_from_zero(TIME_SCALES):
             instants = origin + self.values * unit
             if _mostly_between(instants, first - FURTHEST_SHIFT, last + FURTHEST_SHIFT) and (
                 self._keeps_pace(instants) or (self.is_named_date and unit <= DAY_MS)
@@ -128,7 +130,7 @@ class Sample:
         """Whether the values tell the true times of their rows, or of the study, which lasts for `span`."""
         if self.is_amount and len(np.unique(self.values)) < 5:
             return False
-        for origin, unit in () if self.is_amount else self._far_from_zero(COUNTS[:-1]):
+        for origin, unit in () if self.is_amount else self._far_from_zero(TIME_SCALES[:-1]):  # all but years
             margin = NEAR if unit >= HOUR_MS else 4 * NEAR  # larger numbers fit less often by chance
             if _mostly_between(origin + self.values * unit, span[0] - margin, span[1] + margin):
                 return True
@@ -136,8 +138,8 @@ class Sample:
         is_timed = bool(len(self.times)) and not np.isnan(self.times).all()
         days = self.times if is_timed else np.arange(span[0], span[1] + DAY_MS, DAY_MS)
         calendar = pl.Series(days).fill_nan(None).cast(pl.Int64).cast(TIME)
-        for spelling, is_named in self._spellings():
-            true = calendar.dt.to_string(spelling).cast(pl.Float64).to_numpy()
+        for date_format, is_named in self._candidate_formats():
+            true = calendar.dt.to_string(date_format).cast(pl.Float64).to_numpy()
             if self._match(true, is_named) if is_timed else is_named and _mostly(np.isin(self.values, true)):
                 return True
         return False
@@ -151,7 +153,7 @@ class Sample:
             return False
         least, most = self.values.min(), self.values.max()
         counts_the_study = least == 1 and not re.search("iso|cal|year|_of_month|doy|yday|woy|kw", self.name)
-        for part, (words, _, greatest) in _PARTS.items():
+        for part, (words, _, greatest) in _DATE_PARTS.items():
             is_named = re.fullmatch(rf"(({_FILLERS})_)*({words})(_({_FILLERS}|year|month))*", self.name)
             fits = (1990 if part == "year" else 1) <= least <= most <= greatest
             if is_named and fits and len(self.name) > 1 and not counts_the_study:
@@ -168,18 +170,19 @@ class Sample:
         A spreadsheet turns an answer such as 3/4 into a date.
         """
         first, last = span[0] - 4 * NEAR, span[1] + 4 * NEAR
-        counts = (SPREADSHEET, UNIX_SECONDS, UNIX_MS)
-        ranges = [((first - origin) / unit, (last - origin) / unit) for origin, unit in counts]
+        scales = (SPREADSHEET, UNIX_SECONDS, UNIX_MS)
+        ranges = [((first - origin) / unit, (last - origin) / unit) for origin, unit in scales]
         days = pl.Series([first, last]).cast(TIME).dt.to_string("%Y%m%d").cast(pl.Float64)
         usual = np.inf if self.is_amount or not len(self.values) else np.median(self.values)
         return [(low, high) for low, high in [*ranges, (days[0], days[1])] if 200 * usual < low]
 
-    def _far_from_zero(self, counts: Sequence[Count]) -> list[Count]:
+    def _far_from_zero(self, scales: Sequence[TimeScale]) -> list[TimeScale]:
         """Any small number, such as the seconds since the study began, is a date close to some origin."""
         usual = np.median(self.values) if len(self.values) else 0
-        return [(origin, unit) for origin, unit in counts if usual * unit > 3 * 366 * DAY_MS]
+        return [(origin, unit) for origin, unit in scales if usual * unit > 3 * 366 * DAY_MS]
 
-    def _spell(self, pattern: str) -> bool:
+    def _digits_match(self, pattern: str) -> bool:
+        """Whether most values, written as whole numbers, match a pattern."""
         if np.median(self.values) < 10**5:
             return False
         digits = pl.Series(self.values).cast(pl.Int64, strict=False).cast(pl.String)
@@ -194,15 +197,17 @@ class Sample:
         spread = [np.ptp(np.quantile(values, [0.1, 0.9])) for values in (instants - times, times)]
         return bool(spread[0] < spread[1] / 2)
 
-    def _spellings(self) -> list[tuple[str, bool]]:
+    def _candidate_formats(self) -> list[tuple[str, bool]]:
         """The formats that the values might be in, and whether the column's name says so."""
         usual = np.median(self.values) if len(self.values) else np.inf
-        spellings = [(spelling, self.is_named_date) for spelling in _SHORT_DATES if 100 < usual < 10**7]
+        candidates = [
+            (date_format, self.is_named_date) for date_format in _SHORT_DATES if 100 < usual < 10**7
+        ]
         is_rate = re.search(r"(^|_)(per|a|last|past|ago|since|days|hours|times)($|_)", self.name)
-        for words, formats, greatest in _PARTS.values():
+        for words, formats, greatest in _DATE_PARTS.values():
             is_named = not is_rate and bool(re.search(rf"(^|_)({words})($|_)", self.name))
-            spellings += [(spelling, is_named) for spelling in formats if usual <= greatest]
-        return spellings
+            candidates += [(date_format, is_named) for date_format in formats if usual <= greatest]
+        return candidates
 
     def _match(self, true: np.ndarray, is_named: bool) -> bool:
         """Whether the values are the `true` ones more often than answers on a scale could be by chance."""
@@ -222,7 +227,7 @@ def _as_numbers(texts: pl.Series) -> pl.Series:
     pairs = texts.str.replace(r"^(\d\d?)[/-](\d)$", "${1}0${2}").str.replace(
         r"^(\d\d?)[/-](\d\d)$", "${1}${2}"
     )
-    bare = pairs.str.replace(rf"^(?:{_PARTS['week'][0]}|day)\W*(\d+)$", "${1}").str.replace(",", ".")
+    bare = pairs.str.replace(rf"^(?:{_DATE_PARTS['week'][0]}|day)\W*(\d+)$", "${1}").str.replace(",", ".")
     return bare.cast(pl.Float64, strict=False)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from mdf._utils.units import DAY_MS, HOUR_MS, SECOND_MS
-from mdf.publishing.clock_changes import NO_WEEK, ClockChanges
+from mdf.publishing.times.clock_changes import NO_WEEK, ClockChanges
 from mdf.schema import TABLES, Column, Privacy, Table
 
 SHORT = 3 * HOUR_MS  # an interval up to this long would stand out, if it were the only one to span the hour
@@ -15,27 +15,28 @@ MOSTLY = 0.8
 SAMPLE_ROWS = 20_000
 
 
-class Habits:
+class TimePatterns:
     """The regularities of a table's times that a change of the clocks would break."""
 
     def __init__(
         self,
-        true: Callable[[pl.DataFrame, str], pl.Series],
+        true_local: Callable[[pl.DataFrame, str], pl.Series],
         changes: ClockChanges,
         table: Table,
         columns: list[Column],
         offsets: np.ndarray,
         sample: pl.DataFrame,
     ) -> None:
-        self.true, self.changes, self.table = true, changes, table
-        self.times = sorted((c.name for c in columns if c.kind == "time"), key=table.time_column.__ne__)
-        self.offsets = offsets
-        self.clocks = dict.fromkeys(self.times, offsets)
+        self.true_local, self.changes, self.table = true_local, changes, table
+        times = (column.name for column in columns if column.kind == "time")
+        self.times = sorted(times, key=lambda name: name != table.time_column)  # the main one comes first
+        self.offsets = offsets  # from UTC, for each period of `changes`
+        self.clocks = dict.fromkeys(self.times, offsets)  # the offsets that each time column is released with
         self.time_of_day: dict[str, int] = {}  # of a column that nearly always has one, as dates do
         self.delay: dict[str, int] = {}  # of a column that nearly always lies so long after the first
         first = self.times[0]
         for name in self.times:
-            by_wall = _commonest(self.true(sample, name) % DAY_MS)
+            by_wall = _commonest(self.true_local(sample, name) % DAY_MS)
             by_timer = _commonest(self.wall(sample, name) % DAY_MS)
             share, time_of_day = max(by_wall, by_timer, key=lambda found: found[0])
             if share >= MOSTLY:
@@ -47,21 +48,23 @@ class Habits:
                     self.delay[name] = delay
         people = ["participant"] if "participant" in sample.columns else []
         self.rows_at_once = int(np.median(sample.group_by(*people, first).len()["len"].to_numpy()))
-        self.lengths = self._lengths(sample.head(SAMPLE_ROWS // 4), columns)
+        self.lengths = self._length_measures(sample.head(SAMPLE_ROWS // 4), columns)
 
     def wall(self, rows: pl.DataFrame, name: str) -> pl.Series:
-        changes, local = self.changes, self.true(rows, name)
-        if not (error := self.clocks[name] - changes.offset).any():
+        """A time column as it is to be released, in wall-clock milliseconds."""
+        changes, local = self.changes, self.true_local(rows, name)
+        error = self.clocks[name] - changes.offset
+        if not error.any():
             return local
-        return local + pl.Series(error[changes.period_of(changes.people(rows), _numbers(rows[name]))])
+        return local + pl.Series(error[changes.period_of(changes.people(rows), _as_integers(rows[name]))])
 
-    def _lengths(self, sample: pl.DataFrame, columns: list[Column]) -> list[str]:
+    def _length_measures(self, sample: pl.DataFrame, columns: list[Column]) -> list[str]:
         """The measures that tell how long a row lasts: beside its times, they would show the missing hour."""
         measures = [c for c in columns if is_number(c)]
         if self.table.name in TABLES:
             return [c.name for c in measures if c.name in ("duration", "fixes", "bridged")]
         start = pl.col(self.times[0]).dt.epoch("ms")
-        ends = [pl.col(name).dt.epoch("ms") for name in self.times[1:]] or [_next(sample, start)]
+        ends = [pl.col(name).dt.epoch("ms") for name in self.times[1:]] or [_next_time(sample, start)]
         rises_with_length = (
             pl.max_horizontal(
                 pl.corr(c.name, (end - start).abs(), method="spearman").fill_nan(0) for end in ends
@@ -73,24 +76,28 @@ class Habits:
         return [found.name for found in sample.select(rises_with_length) if found.item()]
 
 
-class Placed:
-    """Some rows on the wall clock. `week` is that of the weekly hour that a row has to give way to."""
+class WallClockRows:
+    """Some rows on the wall clock. `week` is the week in whose weekly hour a row lies, or NO_WEEK."""
 
-    def __init__(self, habits: Habits, rows: pl.DataFrame) -> None:
-        self._habits, self._rows, self._changes = habits, rows, habits.changes
+    def __init__(self, patterns: TimePatterns, rows: pl.DataFrame) -> None:
+        self._patterns, self._rows, self._changes = patterns, rows, patterns.changes
         self.is_repeat, self.is_travel = np.zeros((2, rows.height), bool)
         self.week = np.full(rows.height, NO_WEEK)
+        # For each time column, its wall-clock times and which of them could show the weekly hour.
         self._exposed: list[tuple[np.ndarray, np.ndarray]] = []
         local: dict[str, pl.Series] = {}
-        for name in habits.times:
+        for name in patterns.times:
             local[name] = self._place(name, local)
         self.local = pl.DataFrame(local)
-        if habits.table.name == "homes":  # one row stands for weeks
+        if patterns.table.name == "homes":  # one row stands for weeks
             self.is_repeat[:], self.is_travel[:], self._exposed = False, False, []
         for wall, is_exposed in self._exposed:
             self.week = np.maximum(self.week, self._week_of(wall, wall, is_exposed))
         if len(self._exposed) > 1:
-            earliest, latest = _numbers(self.local.min_horizontal()), _numbers(self.local.max_horizontal())
+            earliest, latest = (
+                _as_integers(self.local.min_horizontal()),
+                _as_integers(self.local.max_horizontal()),
+            )
             self.week = np.maximum(self.week, self._week_of(earliest, latest, latest - earliest <= SHORT))
 
     def nearby_week(self) -> np.ndarray:
@@ -101,12 +108,12 @@ class Placed:
     def spanned_week(self) -> np.ndarray:
         """The week whose hour a row lasts into."""
         earliest, latest = self.local.min_horizontal(), self.local.max_horizontal()
-        if self.local.width == 1 and self._habits.table.name in TABLES:
+        if self.local.width == 1 and self._patterns.table.name in TABLES:
             latest = latest + (self._rows["duration"].fill_null(0) * SECOND_MS).cast(pl.Int64, strict=False)
         elif self.local.width == 1:
-            latest = self._rows.select(_next(self._rows, pl.lit(earliest))).to_series()
+            latest = self._rows.select(_next_time(self._rows, pl.lit(earliest))).to_series()
         return self._changes.week_between(
-            self._people, _numbers(earliest), _numbers(latest.fill_null(earliest))
+            self._people, _as_integers(earliest), _as_integers(latest.fill_null(earliest))
         )
 
     @cached_property
@@ -117,53 +124,55 @@ class Placed:
         return np.where(counts, self._changes.week_between(self._people, earliest, latest), NO_WEEK)
 
     def _piled_up(self, is_at_change: np.ndarray) -> np.ndarray:
-        """A watch that ignores the change logs the skipped hour too. Those rows are stored at its end."""
+        """The rows that a watch which ignores the change logged in the skipped hour. They lie at its end."""
         is_surplus = np.zeros_like(is_at_change)
         if is_at_change.any():
-            at = self._rows.select(self._habits.times[0], who=self._people).filter(is_at_change)
+            at = self._rows.select(self._patterns.times[0], who=self._people).filter(is_at_change)
             later = at.select(pl.int_range(pl.len(), 0, -1).over(at.columns)).to_series().to_numpy()
-            is_surplus[is_at_change] = later > self._habits.rows_at_once
+            is_surplus[is_at_change] = later > self._patterns.rows_at_once
         return is_surplus
 
     def _place(self, name: str, placed: dict[str, pl.Series]) -> pl.Series:
-        habits, changes, rows = self._habits, self._changes, self._rows
-        wall, instants = habits.wall(rows, name), _numbers(rows[name])
+        """Put a time column on the wall clock, and mark the rows that lie in a repeated hour."""
+        patterns, changes, rows = self._patterns, self._changes, self._rows
+        wall, instants = patterns.wall(rows, name), _as_integers(rows[name])
         period = changes.period_of(self._people, instants)
-        step, elapsed = changes.steps(habits.clocks[name])[period], instants - changes.since[period]
+        step, elapsed = changes.steps(patterns.clocks[name])[period], instants - changes.since[period]
         is_exposed = rows[name].is_not_null().to_numpy()
-        if name in habits.time_of_day:
+        if name in patterns.time_of_day:
             # Where the clocks jump at midnight, that day's date is stored as 01:00.
-            late = (_numbers(wall) - habits.time_of_day[name]) % DAY_MS
+            late = (_as_integers(wall) - patterns.time_of_day[name]) % DAY_MS
             was_skipped = (late <= step) & (elapsed < late)
             wall = wall - pl.Series(np.where(was_skipped, late, 0))
             is_exposed = is_exposed & (late != 0) & ~was_skipped
-        if name in habits.delay:
-            first, delay = habits.times[0], habits.delay[name]
+        if name in patterns.delay:
+            first, delay = patterns.times[0], patterns.delay[name]
             is_usual = (rows[name] - rows[first]).dt.total_milliseconds().eq_missing(delay)
             wall = (placed[first] + delay).zip_with(is_usual, wall)
-        if name == habits.times[0] and not habits.table.item:
+        if name == patterns.times[0] and not patterns.table.item:
             self.is_repeat |= self._piled_up(
                 is_exposed & changes.is_change[period] & (step > 0) & (elapsed == 0)
             )
         is_second_pass = is_exposed & (elapsed < -step)
         self.is_repeat |= is_second_pass & changes.is_change[period]
         self.is_travel |= is_second_pass & ~changes.is_change[period]
-        self._exposed.append((_numbers(wall), is_exposed))
+        self._exposed.append((_as_integers(wall), is_exposed))
         return wall.alias(name)
 
 
 def is_number(column: Column) -> bool:
+    """Whether a column is a numeric measure."""
     return column.privacy is Privacy.MEASURE and column.kind in ("int", "float", "float32")
 
 
-def _next(rows: pl.DataFrame, times: pl.Expr) -> pl.Expr:
+def _next_time(rows: pl.DataFrame, times: pl.Expr) -> pl.Expr:
     """The time of the same participant's next row."""
     if "participant" not in rows.columns:
         return times.shift(-1)
     return pl.when(pl.col("participant").eq_missing(pl.col("participant").shift(-1))).then(times.shift(-1))
 
 
-def _numbers(times: pl.Series) -> np.ndarray:
+def _as_integers(times: pl.Series) -> np.ndarray:
     return times.to_physical().fill_null(0).to_numpy()
 
 

@@ -1,4 +1,4 @@
-"""Timers that ignore the clocks' change.
+"""Finding the timers that ignore a change of the clocks, and would show its date.
 
 One that fires every 24 hours logs at 08:00 until the change and at 09:00 from then on, which shows the day.
 """
@@ -7,16 +7,17 @@ import numpy as np
 import polars as pl
 
 from mdf._utils.units import DAY_MS, MINUTE_MS, WEEK_MS
-from mdf.publishing.clock_changes import ClockChanges
+from mdf.publishing.times.clock_changes import ClockChanges
 from mdf.schema import TIME
-from mdf.study.study import Study
+from mdf.study.reader import StudyReader
 
-CYCLES, FEWEST_CYCLES = 10, 4  # looked at on each side of a change; needed on one side
+CYCLES = 10  # of a timer are looked at on each side of a change
+FEWEST_CYCLES = 4  # are needed on one side to recognise a timer
 CLEAR = 8  # how many times the jitter a step must be, to be seen
 
 
-def offsets_without_steps(study: Study, name: str, changes: ClockChanges) -> np.ndarray:
-    """Each period's offset for a table: the true one, but where that would show a step in a timer."""
+def offsets_without_steps(study: StudyReader, name: str, changes: ClockChanges) -> np.ndarray:
+    """Each period's offset for a table: the true one, unless that would show a step in a timer."""
     steps, slips = changes.steps(changes.offset), np.zeros_like(changes.offset)
     time = pl.col(study.schema(name).time_column or "")
     for instant in np.unique(changes.since[changes.is_change]).tolist():
@@ -55,6 +56,7 @@ def _slip(times: np.ndarray, step: int) -> int:
 
 
 def _nearest_days(times: np.ndarray) -> np.ndarray:
+    """The times on those days with rows that are nearest to time 0, on each side."""
     days = np.unique(times // DAY_MS)
     return times[np.isin(times // DAY_MS, np.r_[days[days < 0][-CYCLES:], days[days >= 0][:CYCLES]])]
 
@@ -70,6 +72,7 @@ def _ignores(times: np.ndarray, period: int, step: int) -> bool:
         return False
 
     def apart(these: np.ndarray, those: np.ndarray, quantile: float = 0.5) -> float:
+        """How far `these` times lie from the nearest of `those`, in phase."""
         phases = np.sort(those % period)
         phases, own = np.r_[phases[-1] - period, phases, phases[0] + period], these % period
         later = np.searchsorted(phases, own)

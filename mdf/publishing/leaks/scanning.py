@@ -1,4 +1,4 @@
-"""Looking through every file of a folder for direct identifiers. No finding quotes a value."""
+"""Looking through every file of a folder for direct identifiers. The results never quote a value."""
 
 import itertools
 import json
@@ -14,14 +14,14 @@ import polars as pl
 from mdf._utils.batching import up_to
 from mdf._utils.files import is_clutter
 from mdf._utils.progress import track
-from mdf.publishing.documents import CHECKSUMS, files_in
-from mdf.publishing.shapes import printable, shape_of
+from mdf.publishing.checksums import CHECKSUMS, files_in
+from mdf.publishing.leaks.identifiers import identifier_kind, redacted
 from mdf.study.provenance import PROVENANCE
 from mdf.study.storage.manifest import MANIFEST
 
 UNREADABLE = "damaged, or content that could not be checked"
 MAX_TEXT_BYTES = 256 * 2**20
-GROUP_BYTES = 64 * 2**20
+SCANNED_BYTES = 64 * 2**20  # of Parquet files in one batch
 _COORDINATE_NAME = re.compile(r"(^|_)(lat|lon|lng|latitude|longitude)($|_)", re.IGNORECASE)
 _LONG_NUMBER = (10**8, 10**15)
 _FILE = "(file)"
@@ -39,11 +39,11 @@ _DIGESTS = (
 )
 READ_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError, OSError)
 
-Counts = Counter[tuple[str, str]]  # by where and kind
+LeakCounts = Counter[tuple[str, str]]  # by where and kind
 
 
 @dataclass(frozen=True)
-class Finding:
+class Leak:
     """`count` values of one `kind`, in a table's column or in another file. Most repeats count once."""
 
     where: str
@@ -52,42 +52,47 @@ class Finding:
     allowed: bool = False  # by the release's policy
 
 
-def scan(folder: Path, sound: Collection[str], *, dates: bool = False, hidden: bool = True) -> list[Finding]:
+def scan(
+    folder: Path, intact: Collection[str], *, dates: bool = False, traces_count: bool = True
+) -> list[Leak]:
     """Read what is on disk, whether or not the manifest lists it: values, names and Parquet metadata.
 
-    `sound` names the files that are as mdf wrote them. With `dates`, a date in a table's text is a finding
-    too. So are a working study's `hidden` columns, which trace rows to their sources, unless that is false.
+    `intact` names the files that are as mdf wrote them. With `dates`, a date in a table's text is a leak too.
+    With `traces_count`, so are the columns that trace a working study's rows to their sources.
     """
     files = files_in(folder)
     names = {part for name in files for part in name.split("/")}
-    found = _shapes("file names", pl.Series(list(names), dtype=pl.String), False)
-    for group in track(list(_groups(files, sound)), "Scanning"):
-        name, paths = group[0], [files[name] for name in group]
+    found = _count_identifiers("file names", pl.Series(list(names), dtype=pl.String), False)
+    for batch in track(list(_batches(files, intact)), "Scanning"):
+        name, paths = batch[0], [files[name] for name in batch]
         table = name.partition("/")[0]
         try:
-            if name in sound:
+            if name in intact:
                 rows = pl.scan_parquet(paths, glob=False, hive_partitioning=False, include_file_paths=_FILE)
             elif name.endswith(".parquet") or is_clutter(paths[0].name):
-                rows = read_unvouched(paths[0]).lazy().with_columns(pl.lit(0).alias(_FILE))
+                rows = read_unverified(paths[0]).lazy().with_columns(pl.lit(0).alias(_FILE))
             else:
                 found += _in_text(name, paths[0])
                 continue
-            bookkeeping = _BOOKKEEPING.get(table, ()) if name in sound else ()
+            bookkeeping = _BOOKKEEPING.get(table, ()) if name in intact else ()
             traces = [column for column in rows.collect_schema() if column in PROVENANCE]
             found += _in_table(table, rows.drop(*traces, *bookkeeping, strict=False), paths, dates)
-            found += Counter((f"{table}.{column}", "trace of a source file") for column in traces if hidden)
+            found += Counter(
+                (f"{table}.{column}", "trace of a source file") for column in traces if traces_count
+            )
         except READ_ERRORS:
-            found += Counter((name, UNREADABLE) for name in group)
-    return findings(found)
+            found += Counter((name, UNREADABLE) for name in batch)
+    return as_leaks(found)
 
 
-def findings(found: Counts) -> list[Finding]:
-    places = printable([where for where, _ in found])
-    listed = (Finding(where, kind, n) for where, ((_, kind), n) in zip(places, found.items(), strict=True))
-    return sorted(listed, key=lambda finding: (finding.where, finding.kind))
+def as_leaks(found: LeakCounts) -> list[Leak]:
+    """The counts as a sorted list, without any name that would itself give something away."""
+    places = redacted([where for where, _ in found])
+    listed = (Leak(where, kind, n) for where, ((_, kind), n) in zip(places, found.items(), strict=True))
+    return sorted(listed, key=lambda leak: (leak.where, leak.kind))
 
 
-def read_unvouched(path: Path) -> pl.DataFrame:
+def read_unverified(path: Path) -> pl.DataFrame:
     """A Parquet file that may be damaged. polars can abort on one, where pyarrow raises an error."""
     from pyarrow import ArrowException, parquet
 
@@ -100,41 +105,48 @@ def read_unvouched(path: Path) -> pl.DataFrame:
     return pl.DataFrame(rows)
 
 
-def _groups(files: dict[str, Path], sound: Collection[str]) -> Iterator[list[str]]:
-    """A table's sound files of one schema, a few at a time; any other file alone."""
+def _batches(files: dict[str, Path], intact: Collection[str]) -> Iterator[list[str]]:
+    """A table's intact files of one schema, a few at a time; any other file alone."""
     alike: dict[tuple[str, str], list[str]] = {}
     for name, path in files.items():
-        if name in sound:
+        if name in intact:
             schema = str(pl.scan_parquet(path, glob=False).collect_schema())
             alike.setdefault((name.partition("/")[0], schema), []).append(name)
         else:
             yield [name]
     for names in alike.values():
-        yield from up_to(GROUP_BYTES, names, lambda name: files[name].stat().st_size)
+        yield from up_to(SCANNED_BYTES, names, lambda name: files[name].stat().st_size)
 
 
-def _shapes(where: str, texts: pl.Series, dates: bool) -> Counts:
-    kinds = texts.unique().to_frame("text").select(kind=shape_of(pl.col("text"), dates=dates)).drop_nulls()
+def _count_identifiers(where: str, texts: pl.Series, dates: bool) -> LeakCounts:
+    kinds = (
+        texts.unique().to_frame("text").select(kind=identifier_kind(pl.col("text"), dates=dates)).drop_nulls()
+    )
     return Counter({(where, kind): n for kind, n in kinds.group_by("kind").len().rows()})
 
 
-def _in_text(name: str, path: Path) -> Counts:
+def _in_text(name: str, path: Path) -> LeakCounts:
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise ValueError(path)
     text = path.read_text("utf-8-sig")
     texts = pl.Series(
         list(_strings(json.loads(text))) if path.name == MANIFEST else text.splitlines(), dtype=pl.String
     )
-    return _shapes(name, texts.str.replace(r"^[0-9a-f]{64}", "") if path.name == CHECKSUMS else texts, False)
+    return _count_identifiers(
+        name, texts.str.replace(r"^[0-9a-f]{64}", "") if path.name == CHECKSUMS else texts, False
+    )
 
 
-def _in_table(table: str, rows: pl.LazyFrame, files: list[Path], dates: bool) -> Counts:
+def _in_table(table: str, rows: pl.LazyFrame, files: list[Path], dates: bool) -> LeakCounts:
+    """Search a table's metadata, column names and values."""
     from pyarrow import parquet
 
     schema = rows.drop(_FILE).collect_schema()
     entries = (entry for path in files for entry in (parquet.read_metadata(path).metadata or {}).items())
     described = {text.decode() for entry in entries if entry[0] != b"ARROW:schema" for text in entry}
-    found = _shapes(f"{table}.(metadata)", pl.Series([*described, *schema, table], dtype=pl.String), dates)
+    found = _count_identifiers(
+        f"{table}.(metadata)", pl.Series([*described, *schema, table], dtype=pl.String), dates
+    )
     for position, (name, dtype) in enumerate(schema.items()):
         is_named = dtype.is_numeric() and _is_named_as_coordinate(name)
         # A Float32 has too few digits to hold a phone number.
@@ -148,11 +160,11 @@ def _in_table(table: str, rows: pl.LazyFrame, files: list[Path], dates: bool) ->
             is_long = value.cast(pl.Float64).is_between(*_LONG_NUMBER, closed="left") & (value % 1 == 0)
             found[where, "phone number or IMEI"] += _distinct(column.filter(is_long)).len()
         elif dtype.is_nested():
-            found += _shapes(
+            found += _count_identifiers(
                 where, pl.Series(list(map(str, column.collect()["value"].to_list())), dtype=pl.String), dates
             )
         else:
-            found += _shapes(where, _distinct(column).cast(pl.String), dates)
+            found += _count_identifiers(where, _distinct(column).cast(pl.String), dates)
     return found + _unnamed_coordinates(table, rows, schema)
 
 
@@ -164,7 +176,7 @@ def _is_named_as_coordinate(name: str) -> bool:
     return bool(_COORDINATE_NAME.search(name)) and not re.search("range|std|change|deriv|var", name)
 
 
-def _unnamed_coordinates(table: str, rows: pl.LazyFrame, schema: pl.Schema) -> Counts:
+def _unnamed_coordinates(table: str, rows: pl.LazyFrame, schema: pl.Schema) -> LeakCounts:
     """Pairs of columns whose finely given values cluster in a file as positions do, whatever their names."""
 
     def count_if_like_degrees(name: str) -> pl.Expr:
@@ -174,7 +186,7 @@ def _unnamed_coordinates(table: str, rows: pl.LazyFrame, schema: pl.Schema) -> C
         is_like = values.abs().is_between(1, 180).all() & (is_fine.mean() > 0.5) & is_close
         return pl.when(is_like).then(values.n_unique()).alias(name)
 
-    found: Counts = Counter()
+    found: LeakCounts = Counter()
     names = [
         name for name, dtype in schema.items() if dtype == pl.Float64 and not _COORDINATE_NAME.search(name)
     ]

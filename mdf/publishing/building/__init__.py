@@ -1,0 +1,1 @@
+"""Building a release: choosing its columns, masking their values, and writing its documents."""

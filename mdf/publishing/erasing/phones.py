@@ -1,0 +1,47 @@
+"""Recording which phones were a withdrawing participant's, and when, so that later data is kept out."""
+
+import polars as pl
+
+from mdf.loading import handover
+from mdf.study.sources import UNNAMED
+from mdf.study.storage.manifest import DROPPED_LINES, UNLISTED
+from mdf.study.writing.editing import data_tables, traced_batches
+from mdf.study.writing.writer import Writer
+
+
+def remember_phones(writer: Writer, participant: str) -> set[str]:
+    """Put their installs and identifiers on record, and return the installs."""
+    manifest, time = writer.manifest, pl.col("time").dt.epoch("ms")
+    listed, dropped = (writer.stored(name, [participant]).collect() for name in ("roster", DROPPED_LINES))
+    # An install that was theirs on a dropped line may since have turned out to be somebody else's.
+    is_free = ~pl.col("device").is_in(writer.stored("roster").collect()["device"].implode())
+    lines = handover.roster_times(pl.concat([listed, dropped.with_columns(pl.when(is_free).then("device"))]))
+    installs = set(lines["device"].drop_nulls())
+    if participant.startswith(UNNAMED) and not manifest.has_roster:
+        installs.add(participant.removeprefix(UNNAMED))
+    uses = [pl.DataFrame(schema={"device": pl.String, "first": pl.Int64, "last": pl.Int64})]
+    for table in map(writer.schema, data_tables(writer)):
+        if table.time_column == "time" and "device" in table and "participant" in table:
+            for name, _, rows in traced_batches(writer, table.name, [participant]):
+                uses.append(
+                    rows.group_by("device").agg(first=time.min(), last=time.max()).collect().drop_nulls()
+                )
+                installs |= set(uses[-1]["device"]) if name.startswith(UNLISTED) else set()
+    used = pl.concat(uses).filter(pl.col("device").is_in(installs))
+    used = used.group_by("device").agg(pl.min("first"), pl.max("last"))
+    # An install that has logged was theirs for as long as it did, whatever dates the roster gave them.
+    handover.remember(manifest, participant, used)
+    handover.remember(manifest, participant, lines, are_times_for_installs=False)
+    handover.remember(manifest, participant, lines.join(used, on="device", how="anti"))
+    unused = {"device": sorted(installs - set(used["device"])), "first": None, "last": None}
+    handover.remember(manifest, participant, pl.DataFrame(unused) if unused["device"] else used.clear())
+    handover.remember_dates(manifest, participant, lines)
+    columns = [name for name in handover.IDENTIFIERS if name in writer.schema("hardware")]
+    for _, _, rows in traced_batches(writer, "hardware", [participant]):
+        logged = rows.group_by(columns).agg(first=time.min(), last=time.max()).collect()
+        # A phone was theirs for all its roster dates, if it has both, and not just between its hardware logs.
+        dated = logged.drop("first", "last").join(
+            lines.select("device", "first", "last").drop_nulls(), on="device"
+        )
+        handover.remember(manifest, participant, pl.concat([logged, dated]), are_times_for_installs=False)
+    return installs
