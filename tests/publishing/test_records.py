@@ -81,7 +81,7 @@ def test_two_releases_to_one_folder_are_both_named(study, tmp_path):
 
 
 def test_a_read_only_study_is_told_by_its_mappings_or_refuses(study, read_only, tmp_path):
-    with pytest.raises(mdf.MdfError, match="Leave out --mapping"):
+    with pytest.raises(mdf.MdfError, match="Leave out the argument mapping"):
         mdf.release(study, tmp_path / "public", mapping=tmp_path / "elsewhere.json")
     assert not list(tmp_path.iterdir())
     made = mdf.release(study, tmp_path / "public")
