@@ -18,7 +18,7 @@ import polars as pl
 
 import mdf
 from mdf.places import clean_fixes, find_stays
-from mdf.places.sphere import DEGREE, distance
+from mdf.places.geometry import DEGREE, distance
 from mdf.schema import TIME
 from mdf.schema.places import POI_CATEGORIES
 from mdf.study.writer import writing
@@ -109,7 +109,7 @@ def prepare(folder: Path, people: int) -> None:
     import geopandas
 
     with writing(folder / "study", create=True) as writer:
-        writer.manifest.timezone = "Europe/Rome"
+        writer.set_timezone("Europe/Rome")
         fixes = made_up_fixes(10_000_000, people, period=10 if people == 1 else 300)
         writer.replace("location", fixes.with_columns(accuracy=12.0, fix_time="time", device="participant"))
     rng, count = np.random.default_rng(0), 1_000_000

@@ -15,7 +15,7 @@ import polars as pl
 
 import mdf
 from mdf.places import PlaceModel, clean_fixes
-from mdf.places.sphere import DEGREE, distance
+from mdf.places.geometry import DEGREE, distance
 from mdf.schema import TIME
 
 ZONE = "America/New_York"

@@ -18,7 +18,7 @@ from mdf.study.styles import check_overrides, for_everyone
 from mdf.study.timeline import ranges
 
 if TYPE_CHECKING:
-    from mdf.places.pois import Pois
+    from mdf.places.pois.surroundings import PoiIndex
 
 ONLY_PARTICIPANT = "participant"  # the code given to a frame that names nobody
 
@@ -97,9 +97,9 @@ class Source:
 
     @cached_property
     def pois(self) -> "Pois":
-        from mdf.places.pois import Pois
+        from mdf.places.pois.surroundings import PoiIndex
 
-        return Pois(self.whole("pois"))
+        return PoiIndex(self.whole("pois"))
 
     def whole(self, table: str) -> pl.DataFrame:
         return self.read(table, self.schema(table).names).collect()

@@ -1,1 +1,12 @@
-from .export import graph as graph
+from . import embeddings as embeddings
+from . import heuristics as heuristics
+from . import terms as terms
+from .embeddings import DEEPWALK as DEEPWALK
+from .embeddings import NODE2VEC as NODE2VEC
+from .embeddings import EmbeddingSettings as EmbeddingSettings
+from .embeddings import embed as embed
+from .encounters import encounters as encounters
+from .heuristics import HEURISTICS as HEURISTICS
+from .social import graph as graph
+from .terms import combined_weight as combined_weight
+from .terms import pair_terms as pair_terms

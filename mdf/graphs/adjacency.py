@@ -2,8 +2,9 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, issparse
 
+from mdf._utils.arguments import WrongTypeError
 from mdf._utils.errors import MdfError
 
 
@@ -17,6 +18,11 @@ def from_pairs(nodes: int, left: ArrayLike, right: ArrayLike, weights: ArrayLike
 
 def canonical(adjacency: csr_array) -> csr_array:
     """A copy as the kernels need it: sorted rows and positive weights, with no self-loop or stored zero."""
+    if not (issparse(adjacency) or isinstance(adjacency, np.ndarray | list)):
+        raise WrongTypeError(
+            f"The adjacency is a scipy sparse matrix, not this {type(adjacency).__name__}. For a networkx "
+            "graph, give networkx.to_scipy_sparse_array(graph)."
+        )
     matrix = csr_array(adjacency, dtype=np.float64, copy=True)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise MdfError(f"An adjacency matrix is square, and this one has shape {matrix.shape}.")

@@ -3,50 +3,132 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import repeat
-from numbers import Integral
+from typing import Annotated, overload
 
 import numpy as np
-from scipy.sparse import csr_array
+import polars as pl
+from pydantic import Field
+from scipy.sparse import csr_array, issparse, sparray, spmatrix
 
+from mdf._utils.arguments import WrongTypeError, checks_types
 from mdf._utils.errors import MdfError
+from mdf._utils.options import parse_options
 from mdf._utils.progress import track
 from mdf.graphs.skipgram import learn, noise_table, zero_vectors
 from mdf.graphs.walks import Walker
+from mdf.inputs import Columns, Frame, id_type_of, is_frame, is_study
+from mdf.inputs.frames import check_columns, renamed
+from mdf.study.study import StudyLike
 
-LARGEST_SETTING = 10_000
+Count = Annotated[int, Field(ge=1, le=10_000)]
+Bias = Annotated[float, Field(ge=1e-9, le=1e9)]
 
 
 @dataclass(frozen=True)
 class EmbeddingSettings:
-    """The defaults are node2vec's own. DeepWalk is `weighted=False`, with p and q left at 1."""
+    """How `embed` walks and learns. The defaults are node2vec's own, and DeepWalk is `weighted=False`.
 
-    dimensions: int = 128
-    walk_length: int = 80  # nodes in a walk
-    walks: int = 10  # from each node
-    window: int = 10  # how many steps apart two nodes of a walk can be and count as each other's context
-    p: float = 1.0  # above 1, a walk avoids stepping straight back
-    q: float = 1.0  # above 1, it stays among the neighbours of where it came from; below, it moves outward
-    weighted: bool = True  # steps follow the edges' weights
-    epochs: int = 1  # passes of skip-gram over the walks
-    negatives: int = 5  # random nodes set against each true one
-    threads: int = 1  # of skip-gram; more are quicker, but the vectors then differ from run to run
+    Attributes:
+        dimensions: The length of a vector.
+        walk_length: The number of nodes in a walk.
+        walks: The number of walks from each node.
+        window: How many steps apart two nodes of a walk can be and still count as each other's context.
+        p: Above 1, a walk avoids stepping straight back.
+        q: Above 1, a walk stays among the neighbours of where it came from. Below 1, it moves outward.
+        weighted: Whether steps follow the edges' weights.
+        epochs: The number of passes of skip-gram over the walks.
+        negatives: The number of random nodes that are set against each true one.
+        threads: For skip-gram. More are quicker, but the vectors then differ from run to run.
+    """
 
-    def __post_init__(self) -> None:
-        for name in ("dimensions", "walk_length", "walks", "window", "epochs", "negatives", "threads"):
-            value = getattr(self, name)
-            if not (isinstance(value, Integral) and 1 <= int(value) <= LARGEST_SETTING):
-                raise MdfError(f"`{name}` is a whole number from 1 to {LARGEST_SETTING:,}, not {value!r}.")
+    dimensions: Count = 128
+    walk_length: Annotated[int, Field(ge=2, le=10_000)] = 80
+    walks: Count = 10
+    window: Count = 10
+    p: Bias = 1.0
+    q: Bias = 1.0
+    weighted: bool = True
+    epochs: Count = 1
+    negatives: Count = 5
+    threads: Count = 1
 
 
 NODE2VEC = EmbeddingSettings()
 DEEPWALK = EmbeddingSettings(weighted=False)
 
 
-def embed(adjacency: csr_array, settings: EmbeddingSettings = NODE2VEC, seed: int = 0) -> np.ndarray:
-    """One float32 vector per row of a symmetric adjacency matrix; zeros for a node with no edge.
+@overload
+def embed(
+    data: sparray | spmatrix | np.ndarray, settings: EmbeddingSettings = ..., seed: int = ...
+) -> np.ndarray: ...
 
-    Skip-gram uses negative sampling, for DeepWalk too, whose paper has a hierarchical softmax.
+
+@overload
+def embed(
+    data: "StudyLike | Frame",
+    settings: EmbeddingSettings = ...,
+    seed: int = ...,
+    *,
+    columns: Columns = ...,
+    timezone: str | None = ...,
+) -> pl.DataFrame: ...
+
+
+@checks_types
+def embed(
+    data: "sparray | spmatrix | np.ndarray | StudyLike | Frame",
+    settings: EmbeddingSettings = NODE2VEC,
+    seed: int = 0,
+    *,
+    columns: Columns = None,
+    timezone: str | None = None,
+) -> np.ndarray | pl.DataFrame:
+    """A vector for each node of a graph, by node2vec or DeepWalk.
+
+    Skip-gram uses negative sampling, also for DeepWalk, whose paper has a hierarchical softmax.
+
+    Args:
+        data: A symmetric adjacency matrix; or a study or a frame, of which `mdf.graph` makes the graph.
+        settings: How to walk and learn. `DEEPWALK` and `NODE2VEC` are the two methods' usual ones.
+        seed: With one thread, a seed repeats the vectors exactly on a given machine.
+        columns: The frame's names for mdf's columns, as in `{"participant": "a", "other": "b"}`.
+        timezone: The zone of the frame's times, if they have none.
+
+    Returns:
+        For a matrix, a float32 array with a row for each of its rows. Otherwise a frame of `participant` and
+        `vector`. A node with no edge gets zeros.
+
+    Example:
+        >>> import polars as pl
+        >>> edges = pl.DataFrame({"participant": [1, 2], "other": [2, 3]})
+        >>> nodes = mdf.graphs.embed(edges, mdf.graphs.EmbeddingSettings(dimensions=8))
+        >>> nodes["participant"].to_list(), nodes["vector"].to_numpy().shape
+        ([1, 2, 3], (3, 8))
     """
+    settings = parse_options("embedding setting", EmbeddingSettings, vars(settings))
+    if seed < 0:
+        raise MdfError(f"The seed is a whole number of 0 or more, not {seed}.")
+    if issparse(data) or isinstance(data, np.ndarray):
+        check_columns(columns, (), [])
+        return _vectors(data, settings, seed)
+    if not (is_study(data) or is_frame(data)):
+        raise WrongTypeError(
+            f"The argument data takes a sparse matrix, a study or a frame, not this {type(data).__name__}."
+        )
+    import networkx  # which a matrix does without
+
+    from mdf.graphs.social import graph
+
+    network = graph(data, columns=columns, timezone=timezone)
+    vectors = _vectors(networkx.to_scipy_sparse_array(network), settings, seed)
+    nodes = pl.DataFrame({"participant": list(network), "vector": vectors})
+    if is_study(data):
+        return nodes
+    pair = ["participant", "other"]
+    return nodes.cast({"participant": id_type_of([renamed(data, pair, columns)], pair)})
+
+
+def _vectors(adjacency: csr_array, settings: EmbeddingSettings, seed: int) -> np.ndarray:
     walker = Walker(adjacency, settings.walk_length, settings.p, settings.q, settings.weighted)
     random = np.random.default_rng(seed)
     vectors, outputs = (zero_vectors(walker.nodes, settings.dimensions) for _ in range(2))
@@ -61,6 +143,7 @@ def embed(adjacency: csr_array, settings: EmbeddingSettings = NODE2VEC, seed: in
             visits += np.bincount(walks.ravel(), minlength=walker.nodes)
             done = (turn + np.arange(len(walks)) / len(walks)) / rounds
             streams = random.integers(2**64, size=len(walks), dtype=np.uint64)
+            # Each thread takes a share of the walks, and all update the same vectors without locks.
             shares = (np.array_split(column, settings.threads) for column in (walks, done, streams))
             common = vectors, outputs, noise_table(visits, random), settings.window, settings.negatives
             list(pool.map(learn, *shares, *map(repeat, common)))

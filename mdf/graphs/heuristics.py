@@ -15,7 +15,7 @@ from mdf.graphs.adjacency import canonical, checked_pairs, linked
 from mdf.graphs.neighbours import common
 
 Heuristic = Callable[[csr_array, ArrayLike, ArrayLike], np.ndarray]
-NEH_EXAMPLES = 50_000  # of each class: ample for six coefficients
+NEH_EXAMPLES = 50_000  # edges, and as many non-edges, are ample for six coefficients
 
 
 class _Pairs:
@@ -26,14 +26,15 @@ class _Pairs:
         self.left, self.right = checked_pairs(self.graph.shape[0], left, right)
         self.degree = np.diff(self.graph.indptr).astype(np.float64)
 
-    def shared(self, worth: np.ndarray | None = None) -> np.ndarray:
-        return common(self.graph, self.left, self.right, worth)
+    def common_neighbours(self, weights: np.ndarray | None = None) -> np.ndarray:
+        return common(self.graph, self.left, self.right, weights)
 
-    def resources(self) -> np.ndarray:
-        return self.shared(1 / np.maximum(self.degree, 1))
+    def resource_allocation(self) -> np.ndarray:
+        return self.common_neighbours(1 / np.maximum(self.degree, 1))
 
-    def rarity(self) -> np.ndarray:
-        return self.shared(1 / np.log(np.maximum(self.degree, 2)))  # a common neighbour has two links or more
+    def adamic_adar(self) -> np.ndarray:
+        # A common neighbour has two links or more, so the floor only spares the others a division by zero.
+        return self.common_neighbours(1 / np.log(np.maximum(self.degree, 2)))
 
     def degrees(self) -> tuple[np.ndarray, np.ndarray]:
         return self.degree[self.left], self.degree[self.right]
@@ -41,23 +42,23 @@ class _Pairs:
 
 def common_neighbours(adjacency: csr_array, left: ArrayLike, right: ArrayLike) -> np.ndarray:
     """CN: the number of common neighbours."""
-    return _Pairs(adjacency, left, right).shared()
+    return _Pairs(adjacency, left, right).common_neighbours()
 
 
 def resource_allocation(adjacency: csr_array, left: ArrayLike, right: ArrayLike) -> np.ndarray:
     """RAI: the sum of 1 / degree over the common neighbours."""
-    return _Pairs(adjacency, left, right).resources()
+    return _Pairs(adjacency, left, right).resource_allocation()
 
 
 def jaccard(adjacency: csr_array, left: ArrayLike, right: ArrayLike) -> np.ndarray:
     """JI: common neighbours as a share of the neighbours of either; 0 if there are none."""
     pairs = _Pairs(adjacency, left, right)
-    return _overlap(pairs.shared(), *pairs.degrees())
+    return _jaccard_index(pairs.common_neighbours(), *pairs.degrees())
 
 
 def adamic_adar(adjacency: csr_array, left: ArrayLike, right: ArrayLike) -> np.ndarray:
     """AAI: the sum of 1 / ln(degree) over the common neighbours. The paper misprints the formula."""
-    return _Pairs(adjacency, left, right).rarity()
+    return _Pairs(adjacency, left, right).adamic_adar()
 
 
 def preferential_attachment(adjacency: csr_array, left: ArrayLike, right: ArrayLike) -> np.ndarray:
@@ -73,9 +74,15 @@ def heuristic_features(adjacency: csr_array, left: ArrayLike, right: ArrayLike) 
     pairs = _Pairs(adjacency, left, right)
     own_edge = linked(pairs.graph, pairs.left, pairs.right)
     first, second = (degree - own_edge for degree in pairs.degrees())
-    shared = pairs.shared()
+    shared = pairs.common_neighbours()
     return np.column_stack(
-        [shared, pairs.resources(), _overlap(shared, first, second), pairs.rarity(), first * second]
+        [
+            shared,
+            pairs.resource_allocation(),
+            _jaccard_index(shared, first, second),
+            pairs.adamic_adar(),
+            first * second,
+        ]
     )
 
 
@@ -101,7 +108,7 @@ def neh(adjacency: csr_array, left: ArrayLike, right: ArrayLike, seed: int = 0) 
     return model.fit(examples, np.repeat([1, 0], edges.shape[1])).predict_proba(asked)[:, 1]
 
 
-def _overlap(shared: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _jaccard_index(shared: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return shared / np.maximum(first + second - shared, 1)
 
 
@@ -116,7 +123,9 @@ def _non_edges(graph: csr_array, count: int, random: np.random.Generator) -> np.
     if len(taken) == nodes * nodes:
         return np.zeros((2, 0), np.int64)
     ranks = random.integers(nodes * nodes - len(taken), size=count)
-    return np.array(np.divmod(ranks + np.searchsorted(taken - np.arange(len(taken)), ranks, "right"), nodes))
+    free_before_taken = taken - np.arange(len(taken))
+    cells = ranks + np.searchsorted(free_before_taken, ranks, "right")
+    return np.array(np.divmod(cells, nodes))
 
 
 HEURISTICS: dict[str, Heuristic] = {

@@ -1,6 +1,7 @@
 """Kernels that count and weigh the common neighbours of pairs.
 
-Both add a pair's terms in the order of the nodes, so a score does not depend on which one ran, and ties hold.
+Dense graphs are held as rows of bits, and sparse ones as lists. Both ways add a pair's terms in the order of
+the nodes, so a score does not depend on which one ran, and ties hold.
 """
 
 from typing import Any
@@ -12,20 +13,23 @@ from numba.extending import intrinsic
 from scipy.sparse import csr_array
 
 
-def common(graph: csr_array, left: np.ndarray, right: np.ndarray, worth: np.ndarray | None) -> np.ndarray:
-    """For each pair of a canonical graph, the total `worth` of its common neighbours, or their number."""
+def common(graph: csr_array, left: np.ndarray, right: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+    """For each pair of a canonical graph, the total `weights` of its common neighbours, or their number."""
     nodes = graph.shape[0]
     if nodes * nodes <= 128 * graph.nnz:  # rows of bits then take about the room that the matrix does
         rows = _bit_rows(graph.indptr, graph.indices)
-        return _count_bits(rows, left, right) if worth is None else _weigh_bits(rows, left, right, worth)
+        return _count_bits(rows, left, right) if weights is None else _weigh_bits(rows, left, right, weights)
     degree = np.diff(graph.indptr)
     larger = np.where(degree[left] >= degree[right], left, right)
-    worth = np.ones(nodes) if worth is None else worth
-    return _weigh_lists(graph.indptr, graph.indices, larger, left + right - larger, np.argsort(larger), worth)
+    weights = np.ones(nodes) if weights is None else weights
+    return _weigh_lists(
+        graph.indptr, graph.indices, larger, left + right - larger, np.argsort(larger), weights
+    )
 
 
 @intrinsic
-def _ones(_: Any, word: Any) -> Any:
+def _popcount(_: Any, word: Any) -> Any:
+    """The number of bits that are set in a word, by the processor's own instruction."""
     return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 
 
@@ -45,21 +49,21 @@ def _count_bits(rows: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.nda
     for pair in range(len(left)):
         first, second, count = rows[left[pair]], rows[right[pair]], 0
         for word in range(len(first)):
-            count += _ones(first[word] & second[word])  # type: ignore[call-arg]
+            count += _popcount(first[word] & second[word])  # type: ignore[call-arg]
         counts[pair] = count
     return counts
 
 
 @njit(cache=True, nogil=True)
-def _weigh_bits(rows: np.ndarray, left: np.ndarray, right: np.ndarray, worth: np.ndarray) -> np.ndarray:
+def _weigh_bits(rows: np.ndarray, left: np.ndarray, right: np.ndarray, weights: np.ndarray) -> np.ndarray:
     totals = np.empty(len(left))
     for pair in range(len(left)):
         first, second, total = rows[left[pair]], rows[right[pair]], 0.0
         for word in range(len(first)):
             shared = first[word] & second[word]
             while shared:
-                total += worth[np.uint64(64 * word + trailing_zeros(shared))]  # type: ignore[call-arg]
-                shared &= shared - 1
+                total += weights[np.uint64(64 * word + trailing_zeros(shared))]  # type: ignore[call-arg]
+                shared &= shared - 1  # clears the lowest bit
         totals[pair] = total
     return totals
 
@@ -71,11 +75,11 @@ def _weigh_lists(
     larger: np.ndarray,
     smaller: np.ndarray,
     order: np.ndarray,
-    worth: np.ndarray,
+    weights: np.ndarray,
 ) -> np.ndarray:
     """Marks each `larger` end's neighbours once, so a pair with a hub costs only its other end's degree."""
     totals = np.empty(len(order))
-    marks: np.ndarray = np.zeros(len(worth))
+    marks: np.ndarray = np.zeros(len(weights))
     current, marked = -1, indices[:0]
     for pair in order:
         if larger[pair] != current:
@@ -84,7 +88,7 @@ def _weigh_lists(
             current = larger[pair]
             marked = indices[indptr[current] : indptr[current + 1]]
             for neighbour in marked:
-                marks[neighbour] = worth[neighbour]
+                marks[neighbour] = weights[neighbour]
         total = 0.0
         for neighbour in indices[indptr[smaller[pair]] : indptr[smaller[pair] + 1]]:
             total += marks[neighbour]

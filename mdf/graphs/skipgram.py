@@ -7,12 +7,12 @@ compiled whole, where gensim calls BLAS for one short vector after another.
 import numpy as np
 from numba import njit
 
-from mdf.graphs.sampling import uniform
+from mdf.graphs.walks import uniform
 
-FIRST_RATE, LAST_RATE = 0.025, 0.0001
-NOISE_POWER = 0.75
-SLOTS_PER_NODE = 8
-SATURATED = 6.0
+FIRST_RATE, LAST_RATE = 0.025, 0.0001  # the learning rate falls evenly from the one to the other
+NOISE_POWER = 0.75  # negatives are drawn in proportion to this power of a node's visits
+SLOTS_PER_NODE = 8  # in the table that negatives are drawn from
+SATURATED = 6.0  # beyond this score the sigmoid counts as 0 or 1
 _STEPS = 512  # of the sigmoid's table, on each side of 0
 _SIGMOID = (1 / (1 + np.exp(-np.linspace(-SATURATED, SATURATED, 2 * _STEPS + 1)))).astype(np.float32)
 _SIGMOID[[0, -1]] = 0, 1
@@ -21,15 +21,15 @@ _SIGMOID[[0, -1]] = 0, 1
 def zero_vectors(nodes: int, dimensions: int) -> np.ndarray:
     """Zeros that start on a cache line, where the kernel is about a quarter quicker."""
     room = np.zeros(nodes * dimensions + 16, np.float32)
-    return room[-room.ctypes.data % 64 // 4 :][: nodes * dimensions].reshape(nodes, dimensions)
+    first = -room.ctypes.data % 64 // room.itemsize  # the first number whose address is a multiple of 64
+    return room[first : first + nodes * dimensions].reshape(nodes, dimensions)
 
 
 def noise_table(visits: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Nodes to draw negatives from. The random offset makes each one's expected share exact."""
     totals, slots = np.cumsum(visits**NOISE_POWER), SLOTS_PER_NODE * len(visits)
-    return np.searchsorted(totals, (np.arange(slots) + random.random()) / slots * totals[-1]).astype(
-        np.uint32
-    )
+    evenly_spaced = (np.arange(slots) + random.random()) / slots * totals[-1]
+    return np.searchsorted(totals, evenly_spaced).astype(np.uint32)
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -55,30 +55,28 @@ def learn(
         for centre in range(length):
             state, draw = uniform(state)
             reach, targets[0] = 1 + int(draw * window), walks[row, centre]
-            for place in range(max(0, centre - reach), min(length, centre + reach + 1)):
-                if place == centre:
+            for neighbour in range(max(0, centre - reach), min(length, centre + reach + 1)):
+                if neighbour == centre:
                     continue
-                node = np.uint32(walks[row, place])
-                for at in range(1, len(targets)):
+                node = np.uint32(walks[row, neighbour])
+                for slot in range(1, len(targets)):
                     state, draw = uniform(state)
-                    targets[at] = noise[np.uint64(draw * len(noise))]
+                    targets[slot] = noise[np.uint64(draw * len(noise))]
                 # All scores come before any update, so that the processor can work on several at once.
-                for at in range(len(targets)):
-                    target, score = targets[at], np.float32(0)
+                for slot in range(len(targets)):
+                    target, score = targets[slot], np.float32(0)
                     for column in range(dimensions):
                         score += vectors[node, column] * outputs[target, column]
-                    steps[at] = score
-                for at in range(len(targets)):
-                    bounded = min(max(steps[at], -SATURATED), SATURATED)
-                    error = (
-                        np.float32(at == 0)
-                        - _SIGMOID[np.uint32(bounded * (_STEPS / SATURATED) + _STEPS + 0.5)]
-                    )
-                    steps[at] = rate * error if at == 0 or targets[at] != targets[0] else 0
+                    steps[slot] = score
+                for slot in range(len(targets)):
+                    bounded = min(max(steps[slot], -SATURATED), SATURATED)
+                    probability = _SIGMOID[np.uint32(bounded * (_STEPS / SATURATED) + _STEPS + 0.5)]
+                    error = np.float32(slot == 0) - probability  # the first target is the true one
+                    steps[slot] = rate * error if slot == 0 or targets[slot] != targets[0] else 0
                 for column in range(dimensions):
                     before[column] = vectors[node, column]
-                for at in range(len(targets)):
-                    target, step = targets[at], steps[at]
+                for slot in range(len(targets)):
+                    target, step = targets[slot], steps[slot]
                     for column in range(dimensions):
                         output = outputs[target, column]
                         outputs[target, column] = output + step * before[column]

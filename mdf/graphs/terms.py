@@ -1,4 +1,4 @@
-"""Equations 1 to 3 of the MyDigitalFootprint paper: the five terms of a pair, and its weight."""
+"""How strongly two people are tied: the terms and the weight of equations 1 to 3 in MyDigitalFootprint."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -7,10 +7,14 @@ from functools import cache
 import numpy as np
 import polars as pl
 
+from mdf._utils.arguments import checks_types
 from mdf._utils.errors import MdfError, unknown
 from mdf._utils.names import Names, names_in
-from mdf.graphs.sources import IS_TIE, PAIR, UNORDERED, Frame, Moment, Source, View
-from mdf.study.identities import SCANS
+from mdf.graphs.window import IS_TIE, PAIR, UNORDERED, Moment, StudyOrFrame, WindowedInput
+from mdf.inputs import Columns, Frame, is_study, to_polars
+from mdf.inputs.frames import as_codes, check_is_frame, renamed
+from mdf.study.commands import reads_study
+from mdf.study.derived.identities import SCANS
 
 AFFINITY = ("interactions", "calls", "friendship", "preferences")
 TERMS = ("physical", *AFFINITY)
@@ -20,11 +24,11 @@ MOST_APP_USERS = 3_000  # nearly every pair shares an app, so their number grows
 
 @dataclass(frozen=True, eq=False)
 class _Layer:
-    """One term. A pair not in `values` has 0 if its people are `observed`, else it is unknown."""
+    """One term's values. An unlisted pair has 0 if its people are `observed`, and is otherwise unknown."""
 
     values: pl.DataFrame  # participant, other, value
     observed: pl.Series
-    needs_both: bool = False
+    needs_both: bool = False  # whether both of a pair must be observed, or one will do
 
     def of(self, pairs: pl.DataFrame) -> pl.Series:
         ends = pl.col(PAIR).is_in(self.observed.implode())
@@ -33,9 +37,12 @@ class _Layer:
         return found.select(pl.coalesce("value", pl.when(is_known).then(0.0))).to_series()
 
 
+@checks_types
+@reads_study("data")
 def pair_terms(
-    source: Source,
+    data: StudyOrFrame,
     *,
+    columns: Columns = None,
     start: Moment = None,
     end: Moment = None,
     pairs: "Frame | None" = None,
@@ -44,40 +51,68 @@ def pair_terms(
     top_apps: int = TOP_APPS,
     timezone: str | None = None,
 ) -> pl.DataFrame:
-    """`participant`, `other` and the five inputs of the paper's network, from `start` until before `end`.
+    """How strongly pairs of people are tied, by each of the five terms of the MyDigitalFootprint paper.
 
-    `physical`, `interactions` and `calls` are frequencies by equation 2, `friendship` is 1 or 0, and
-    `preferences` is the Jaccard index of each one's `top_apps` most-used apps. A term with no data in the
-    window has no column, and one that is unknown for a pair is null. Nothing from `end` on is used.
+    `physical`, `interactions` and `calls` are frequencies by the paper's equation 2, `friendship` is 1 or 0,
+    and `preferences` is the Jaccard index of the two people's most-used apps. Nothing from `end` on is used.
 
-    The rows are `pairs` (participant, other) as given, or else every pair that some layer lists, once.
+    Args:
+        data: A study, or a frame of sightings (`participant`, `time`, `other`, and optionally `rssi`) or of
+            ready-made edges (`participant`, `other`, and optionally `weight`).
+        columns: The frames' names for those columns, as in `{"participant": "a", "other": "b"}`.
+        start: The first moment that counts, as a date, a datetime or ISO 8601 text.
+        end: The first moment that no longer counts.
+        min_rssi: Count only sightings that are at least this strong, in dBm.
+        pairs: A frame of `participant` and `other` with the pairs to describe. By default they are all that
+            some term lists, each once.
+        terms: The terms to compute.
+        top_apps: How many apps count as a person's most used.
+        timezone: The zone of times that have none. By default it is the study's or the frame's own.
+
+    Returns:
+        `participant`, `other`, and a column for each term that has data in the window. A term that is unknown
+        for a pair is null.
+
+    Example:
+        >>> import polars as pl
+        >>> edges = pl.DataFrame({"participant": [1, 2], "other": [2, 3], "weight": [0.5, 0.25]})
+        >>> mdf.graphs.pair_terms(edges).rows()
+        [(1, 2, 0.5), (2, 3, 0.25)]
     """
-    asked = None if pairs is None else _as_pairs(pairs)
-    return Terms(View(source, start, end, timezone), min_rssi, top_apps).of(asked, names_in(terms))
-
-
-def _as_pairs(frame: Frame) -> pl.DataFrame:
-    rows = frame.collect() if isinstance(frame, pl.LazyFrame) else pl.DataFrame(frame)
-    if not all(end in rows and not rows[end].has_nulls() for end in PAIR):
+    if pairs is None:
+        window = WindowedInput(data, start, end, timezone, columns)
+        return window.restore_pairs(Terms(window, min_rssi, top_apps).of(None, names_in(terms)))
+    # With a study, `columns` can only be about the pairs. Beside a frame, those may have mdf's own names.
+    if is_study(data):
+        given, columns = to_polars(pairs, PAIR, columns, argument="pairs"), None
+    else:
+        check_is_frame(pairs, "pairs")
+        given = renamed(pairs, PAIR, columns)
+    if not all(side in given and not given[side].has_nulls() for side in PAIR):
         raise MdfError("`pairs` needs the columns `participant` and `other`, with a code in every row.")
-    return rows.select(pl.col(PAIR).cast(pl.String))
+    window = WindowedInput(data, start, end, timezone, columns)
+    asked = pl.DataFrame([as_codes(given[side]) for side in PAIR])
+    return Terms(window, min_rssi, top_apps).of(asked, names_in(terms)).with_columns(given.select(PAIR))
 
 
 class Terms:
-    """`pair_terms` of an open view. Its tables are read once, however often pairs are asked about."""
+    """The terms in one window of time. Its tables are read once, however often pairs are asked about."""
 
-    def __init__(self, view: View, min_rssi: float | None = None, top_apps: int = TOP_APPS) -> None:
+    def __init__(
+        self, window: WindowedInput, min_rssi: float | None = None, top_apps: int = TOP_APPS
+    ) -> None:
         if top_apps < 1:
             raise MdfError(f"The number of most-used apps is 1 or more, not {top_apps}.")
-        self._view, self._favourites = view, cache(lambda: _favourites(view, top_apps))
+        self._window, self._favourites = window, cache(lambda: _favourites(window, top_apps))
         self._layers = {
-            "physical": cache(lambda: _physical(view, min_rssi)),
-            "interactions": cache(lambda: _exchanges(view, "reactions")),
-            "calls": cache(lambda: _exchanges(view, "calls")),
-            "friendship": cache(lambda: _friendship(view)),
+            "physical": cache(lambda: _physical(window, min_rssi)),
+            "interactions": cache(lambda: _exchanges(window, "reactions")),
+            "calls": cache(lambda: _exchanges(window, "calls")),
+            "friendship": cache(lambda: _friendship(window)),
         }
 
     def of(self, pairs: pl.DataFrame | None, terms: Collection[str]) -> pl.DataFrame:
+        """`pairs`, or else all that are listed, with a column for each of the `terms` that has data."""
         if strange := sorted(set(terms) - set(TERMS)):
             raise unknown("term", strange[0], TERMS)
         layers = {term: layer for term in TERMS if term in terms and (layer := self._layer(term, pairs))}
@@ -90,14 +125,31 @@ class Terms:
     def _layer(self, term: str, pairs: pl.DataFrame | None) -> _Layer | None:
         if term in self._layers:
             return self._layers[term]()
-        return _preferences(self._view, self._favourites(), pairs) if self._view.study else None
+        return _preferences(self._window, self._favourites(), pairs) if self._window.study else None
 
 
-def combined_weight(terms: pl.DataFrame, alpha: float) -> pl.Series:
-    """Equation 3 for each row of `pair_terms`: alpha x physical + (1 - alpha) x the mean of the other terms.
+@checks_types
+def combined_weight(terms: Frame, alpha: float) -> pl.Series:
+    """The weight of each pair by equation 3: alpha x physical + (1 - alpha) x the mean of the other terms.
 
     An unknown term is left out of the mean. If one side is wholly unknown, the other is the weight.
+
+    Args:
+        terms: What `pair_terms` returns, as a polars or pandas frame.
+        alpha: The physical share of the weight, from 0 to 1.
+
+    Returns:
+        The series `weight`, with a value for each row.
+
+    Example:
+        >>> import polars as pl
+        >>> terms = pl.DataFrame({"physical": [0.5, None], "calls": [1.0, 1.0], "friendship": [1.0, 0.0]})
+        >>> mdf.graphs.combined_weight(terms, alpha=0.5).to_list()
+        [0.75, 0.5]
     """
+    if not 0 <= alpha <= 1:
+        raise MdfError(f"alpha is the physical share of a weight, from 0 to 1, and cannot be {alpha:g}.")
+    terms = to_polars(terms, TERMS, argument="terms")
     nothing = pl.lit(None, pl.Float64)
     physical = pl.col("physical") if "physical" in terms else nothing
     affinity = pl.mean_horizontal(nothing, *(term for term in AFFINITY if term in terms))
@@ -105,19 +157,19 @@ def combined_weight(terms: pl.DataFrame, alpha: float) -> pl.Series:
     return terms.with_columns(weight=pl.coalesce(alpha * physical + (1 - alpha) * affinity, *sides))["weight"]
 
 
-def _physical(view: View, min_rssi: float | None) -> _Layer | None:
-    """The totals of equation 2 count every device found, whether or not it is a participant's."""
-    is_strong = view.is_strong(min_rssi)
-    if not view.holds("contacts") and view.holds("edges"):
-        return _given_edges(view)
-    contacts = view.so_far("contacts").filter(pl.col("other") != pl.col("participant"))
-    if contacts.filter(view.has_begun).head(1).collect().is_empty():
+def _physical(window: WindowedInput, min_rssi: float | None) -> _Layer | None:
+    """Equation 2 on sightings. Its totals count every device found, whether or not it is a participant's."""
+    is_strong = window.is_strong(min_rssi)
+    if not window.has_rows("contacts") and window.has_rows("edges"):
+        return _given_edges(window)
+    contacts = window.so_far("contacts").filter(pl.col("other") != pl.col("participant"))
+    if contacts.filter(window.has_begun).head(1).collect().is_empty():
         return None
-    counts, is_scanned = view.has_begun & is_strong, pl.col("source").is_in(list(SCANS.values()))
-    scans = pl.concat([view.so_far(table) for table in SCANS], how="diagonal")
+    is_counted, is_scanned = window.has_begun & is_strong, pl.col("source").is_in(list(SCANS.values()))
+    scans = pl.concat([window.so_far(table) for table in SCANS], how="diagonal")
     tallies = [
-        scans.select("participant", devices=counts & pl.col("address").is_not_null()),
-        contacts.select("participant", scanned=counts & is_scanned, contacts=counts),
+        scans.select("participant", devices=is_counted & pl.col("address").is_not_null()),
+        contacts.select("participant", scanned=is_counted & is_scanned, contacts=is_counted),
     ]
     # Contacts that were made from scans are among the devices already.
     totals = (
@@ -129,17 +181,17 @@ def _physical(view: View, min_rssi: float | None) -> _Layer | None:
             total=pl.max_horizontal("devices", "scanned") + pl.col("contacts") - pl.col("scanned"),
         )
     )
-    return _frequencies(contacts.filter(counts), totals.collect(engine="streaming"))
+    return _frequencies(contacts.filter(is_counted), totals.collect(engine="streaming"))
 
 
-def _exchanges(view: View, table: str) -> _Layer | None:
+def _exchanges(window: WindowedInput, table: str) -> _Layer | None:
     """Equation 2 on calls or reactions. Those with outsiders count in the totals."""
-    rows = view.events(table).filter(pl.col("other").ne_missing(pl.col("participant")))
-    totals = rows.group_by("participant").agg(total=view.has_begun.sum()).collect()
+    rows = window.events(table).filter(pl.col("other").ne_missing(pl.col("participant")))
+    totals = rows.group_by("participant").agg(total=window.has_begun.sum()).collect()
     # With no other party ever named, as when no participant's number is known, zeros would be guesses.
     if not totals["total"].sum() or rows.drop_nulls("other").head(1).collect().is_empty():
         return None
-    return _frequencies(rows.filter(view.has_begun), totals)
+    return _frequencies(rows.filter(window.has_begun), totals)
 
 
 def _frequencies(events: pl.LazyFrame, totals: pl.DataFrame) -> _Layer:
@@ -153,31 +205,32 @@ def _frequencies(events: pl.LazyFrame, totals: pl.DataFrame) -> _Layer:
     return _Layer(between.select(*PAIR, value=pl.col("len") / (first + second)), totals["participant"])
 
 
-def _given_edges(view: View) -> _Layer:
+def _given_edges(window: WindowedInput) -> _Layer:
     """A ready-made graph stands in for equation 1. A pair listed twice has the mean of its weights."""
-    if view.start or view.end:
-        raise MdfError(f"{view.name} has ready-made edges, with no times. Drop the start and the end.")
-    rows = view.whole("edges").filter(IS_TIE).collect()
+    if window.start or window.end:
+        raise MdfError(f"{window.name} has ready-made edges, with no times. Drop the start and the end.")
+    rows = window.source.table("edges").filter(IS_TIE).collect()
     weight = pl.col("weight").filter(pl.col("label").ne_missing(0))
     value = pl.when(weight.len() > 0).then(weight.mean().fill_null(1.0)).otherwise(0.0)
     nodes = pl.concat([rows["participant"], rows["other"]]).unique()
     return _Layer(rows.with_columns(**UNORDERED).group_by(PAIR).agg(value=value), nodes, needs_both=True)
 
 
-def _friendship(view: View) -> _Layer | None:
+def _friendship(window: WindowedInput) -> _Layer | None:
     """Friends if any source says so, from either side."""
-    rows = view.whole("friendships").with_columns(pl.col("friends").fill_null(True)).collect()
+    rows = window.source.table("friendships").with_columns(pl.col("friends").fill_null(True)).collect()
     listed = rows.filter(IS_TIE).with_columns(**UNORDERED).group_by(PAIR)
     values = listed.agg(value=pl.col("friends").any().cast(pl.Float64))
     # A list of friends alone is taken as whole. One that names non-friends says nothing of unlisted pairs.
     observed = pl.concat([rows["participant"], rows["other"]]).unique()
-    return (
-        None if values.is_empty() else _Layer(values, observed if rows["friends"].all() else observed.clear())
-    )
+    if not rows["friends"].all():
+        observed = observed.clear()
+    return None if values.is_empty() else _Layer(values, observed)
 
 
-def _favourites(view: View, top_apps: int) -> pl.DataFrame:
-    uses = view.events("app_events").filter(view.has_begun).group_by("participant", "app").len()
+def _favourites(window: WindowedInput, top_apps: int) -> pl.DataFrame:
+    """Each participant's most-used apps in the window."""
+    uses = window.events("app_events").filter(window.has_begun).group_by("participant", "app").len()
     return (
         uses.collect(engine="streaming")
         .cast({"participant": pl.String, "app": pl.String})
@@ -186,7 +239,10 @@ def _favourites(view: View, top_apps: int) -> pl.DataFrame:
     )
 
 
-def _preferences(view: View, favourites: pl.DataFrame, pairs: pl.DataFrame | None) -> _Layer | None:
+def _preferences(
+    window: WindowedInput, favourites: pl.DataFrame, pairs: pl.DataFrame | None
+) -> _Layer | None:
+    """The Jaccard index of two people's favourite apps, for `pairs` or else for all who share one."""
     from scipy.sparse import csr_array  # which a physical graph does without
 
     users = favourites["participant"].unique().sort()
@@ -206,7 +262,7 @@ def _preferences(view: View, favourites: pl.DataFrame, pairs: pl.DataFrame | Non
         shared = overlaps[left, right]
     else:
         raise MdfError(
-            f"{view.name} has app use for {len(users):,} people, and mdf compares all pairs of at most "
+            f"{window.name} has app use for {len(users):,} people, and mdf compares all pairs of at most "
             f"{MOST_APP_USERS:,}. Ask for the physical graph, or give `pairs` to pair_terms."
         )
     sizes = likes.sum(axis=1)

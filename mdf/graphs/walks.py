@@ -6,29 +6,22 @@ import numpy as np
 from numba import config, njit
 from scipy.sparse import csr_array
 
-from mdf._utils.errors import MdfError
 from mdf.graphs.adjacency import canonical
-from mdf.graphs.sampling import first_above, uniform
 
 WALKS_PER_TASK = 512
-BIAS_RANGE = (1e-9, 1e9)
 
 
 class Walker:
     """Makes the walks of one graph, a round at a time. A round has one walk from each node with an edge.
 
-    From node v, reached from t, the chance of a step to x is proportional to the edge's weight times 1/p if
-    x is t, 1 if x is a neighbour of t, and 1/q otherwise. `length` counts nodes, the first included.
+    From node v, reached from t, the probability of a step to x is proportional to the edge's weight times 1/p
+    if x is t, 1 if x is a neighbour of t, and 1/q otherwise. `length` counts nodes, the first included.
+    The arguments must lie within the limits of `EmbeddingSettings`.
     """
 
     def __init__(
         self, adjacency: csr_array, length: int, p: float = 1, q: float = 1, weighted: bool = True
     ) -> None:
-        low, high = BIAS_RANGE
-        if not (low <= p <= high and low <= q <= high):
-            raise MdfError(f"p and q lie from {low:g} to {high:g}, and these are {p} and {q}.")
-        if length < 2:
-            raise MdfError(f"A walk has 2 nodes or more, not {length}.")
         graph = canonical(adjacency)
         weights = graph.data / graph.data.max(initial=0) if weighted else np.ones(graph.nnz)
         self._graph = graph.indptr, graph.indices, weights, _running_totals(graph.indptr, weights)
@@ -56,8 +49,29 @@ class Walker:
         return walks
 
 
+@njit(cache=True, inline="always")
+def uniform(state: np.uint64) -> tuple[np.uint64, float]:
+    """A draw for compiled kernels, by SplitMix64: the next state, and a number from 0 to below 1."""
+    state += np.uint64(0x9E3779B97F4A7C15)
+    bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state, float((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
+
+
+@njit(cache=True, inline="always")
+def _first_above(ascending: np.ndarray, start: int, stop: int, value: float) -> int:
+    """The first index from `start` to before `stop` that holds more than `value`, or else the last."""
+    index, size = np.int64(start), np.int64(stop - start)
+    while size > 1:
+        half = size >> 1
+        index += half * (ascending[np.uint64(index + half - 1)] <= value)  # no branch to mispredict
+        size -= half
+    return int(index)
+
+
 @njit(cache=True)
 def _running_totals(indptr: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The cumulative weight of each node's edges."""
     totals = weights.copy()
     for node in range(len(indptr) - 1):
         for edge in range(indptr[node] + 1, indptr[node + 1]):
@@ -76,8 +90,9 @@ def _walk(
     streams: np.ndarray,
     walks: np.ndarray,
 ) -> None:
-    """Rejection sampling, with the step back kept apart so that p never causes a rejection.
+    """Fill in each row of `walks` from its first node. `back` is 1/p, and `outward` is 1/q.
 
+    Steps are drawn by rejection sampling, with the step back kept apart so that p never causes a rejection.
     An extreme q can still reject most draws. Once they have cost about as much as weighing every edge would,
     every edge is weighed. Either way the step has its exact distribution.
     """
@@ -88,26 +103,27 @@ def _walk(
             start, stop, edge = indptr[node], indptr[node + 1], -1
             if previous < 0 or (back == 1 and outward == 1):
                 state, draw = uniform(state)
-                edge = first_above(totals, start, stop, draw * totals[stop - 1])
+                edge = _first_above(totals, start, stop, draw * totals[stop - 1])
             else:
                 near, near_stop = indptr[previous], indptr[previous + 1]
-                way_back = first_above(indices, start, stop, previous - 1)
+                way_back = _first_above(indices, start, stop, previous - 1)
                 before = totals[way_back - 1] if way_back > start else 0.0
                 onward = before + (totals[stop - 1] - totals[way_back])
                 retreat = weights[way_back] * back / ceiling
                 # Beside a far heavier way back, the running totals have lost the other edges' digits.
-                for _ in range(2 + (stop - start) // 4 if onward > 1e-6 * totals[stop - 1] else 0):
+                tries = 2 + (stop - start) // 4 if onward > 1e-6 * totals[stop - 1] else 0
+                for _ in range(tries):
                     state, draw = uniform(state)
                     draw *= onward + retreat
                     if draw >= onward:
                         edge = way_back
                         break
                     skip = totals[way_back] - before if draw >= before else 0.0
-                    proposal = first_above(totals, start, stop, draw + skip)
+                    proposal = _first_above(totals, start, stop, draw + skip)
                     state, draw = uniform(state)
                     if draw * ceiling >= min(1.0, outward):
                         target = indices[proposal]
-                        is_near = indices[first_above(indices, near, near_stop, target - 1)] == target
+                        is_near = indices[_first_above(indices, near, near_stop, target - 1)] == target
                         if draw * ceiling >= (1.0 if is_near else outward):
                             continue
                     edge = proposal
@@ -132,10 +148,11 @@ def _weigh_all(
     outward: float,
     draw: float,
 ) -> int:
+    """Which of `targets` a uniform `draw` picks, once each has its biased weight."""
     totals, total = np.empty(len(targets)), 0.0
-    for place in range(len(targets)):
-        target = targets[place]
-        is_near = near[first_above(near, 0, len(near), target - 1)] == target
-        total += weights[place] * (back if target == previous else 1.0 if is_near else outward)
-        totals[place] = total
-    return first_above(totals, 0, len(totals), draw * total)
+    for index in range(len(targets)):
+        target = targets[index]
+        is_near = near[_first_above(near, 0, len(near), target - 1)] == target
+        total += weights[index] * (back if target == previous else 1.0 if is_near else outward)
+        totals[index] = total
+    return _first_above(totals, 0, len(totals), draw * total)

@@ -6,7 +6,7 @@ Ids come back in the type that they were given in. Several people's rows are nev
 """
 
 from mdf.inputs.checking import ONLY_PARTICIPANT
-from mdf.inputs.frames import Columns, Frame, id_type_of, is_frame, to_polars, with_id_type
+from mdf.inputs.frames import Columns, Frame, codes_of, id_type_of, is_frame, to_polars, with_id_type
 from mdf.inputs.tables import MOMENTS, FrameInput, Input, StudyInput, StudyOrFrames, is_study, open_input
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "Input",
     "StudyInput",
     "StudyOrFrames",
+    "codes_of",
     "id_type_of",
     "is_frame",
     "is_study",

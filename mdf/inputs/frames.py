@@ -10,6 +10,7 @@ from mdf._utils.errors import MdfError, unknown
 from mdf.readers.cells import as_polars, spelling
 from mdf.readers.matching import listed
 from mdf.readers.tabular import SYNONYMS
+from mdf.readers.values import as_text
 
 if TYPE_CHECKING:
     import pandas
@@ -133,12 +134,27 @@ def zone_of(frames: Iterable[pl.DataFrame]) -> str | None:
     return candidates.pop() if len(candidates) == 1 else None
 
 
+def as_codes(ids: pl.Series) -> pl.Series:
+    """A user's ids as the text by which mdf knows participants. The id 7.0 is `7`."""
+    return as_text(ids) if ids.dtype.is_float() else ids.cast(pl.String)
+
+
+def code_of(participant: Any) -> str:
+    """As `as_codes`, for one id."""
+    return str(participant).removesuffix(".0") if isinstance(participant, float) else str(participant)
+
+
+def codes_of(participants: Any) -> list[str]:
+    """The codes of the ids that a user lists, or of the one that they give as text."""
+    return [participants] if isinstance(participants, str) else [code_of(one) for one in participants]
+
+
 def id_type_of(frames: Iterable[pl.DataFrame], names: Sequence[str] = ("participant",)) -> pl.DataType:
-    """The type of the frames' ids. Integers of several sizes give Int64, and any other mixture gives text."""
+    """The type of the frames' ids. Whole numbers of several types give Int64, and other mixtures text."""
     found = (rows[column] for rows in frames for name in names if (column := column_for(name, rows.columns)))
     kinds = {ids.dtype for ids in found if ids.count()}
-    if len(kinds) > 1:
-        return pl.Int64() if all(kind.is_integer() for kind in kinds) else pl.String()
+    if len(kinds) > 1:  # pandas makes floats of integers where some are missing
+        return pl.Int64() if all(kind.is_numeric() for kind in kinds) else pl.String()
     kind = kinds.pop() if kinds else pl.String()
     return kind if kind.is_numeric() or kind in (pl.Categorical, pl.Enum) else pl.String()
 

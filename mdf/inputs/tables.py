@@ -6,7 +6,7 @@ from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeGuard, TypeVar
 
 import polars as pl
 
@@ -49,11 +49,15 @@ class Input(ABC):
     id_type: pl.DataType = pl.String()
     moments: Any = None  # those given to `open_input`, in polars and renamed, but not yet typed
 
-    def __init__(self, clock: Clock, logging: Mapping[str, str] | None) -> None:
-        self.clock = clock
+    def __init__(self, logging: Mapping[str, str] | None) -> None:
         self.logging = check_overrides(logging, self.schema)
         self._window: tuple[int, int] | None = None
         self._kept: dict[Any, Any] = {}
+
+    @cached_property
+    @abstractmethod
+    def clock(self) -> Clock:
+        """The participants' local time."""
 
     @property
     @abstractmethod
@@ -173,12 +177,17 @@ class StudyInput(Input):
         self, study: StudyLike, timezone: str | None = None, logging: Mapping[str, str] | None = None
     ) -> None:
         self.study = open_study(study)
-        clock = self.study.clock()
-        if timezone and clock.zone and zone_named(timezone) != clock.zone:
-            raise MdfError(
-                f"The study has its own time zone, {clock.zone}. Leave {spelt('--timezone', 'timezone')} out."
-            )
-        super().__init__(replace(clock, zone=zone_named(timezone)) if timezone else clock, logging)
+        super().__init__(logging)
+        if timezone:
+            zone, own = zone_named(timezone), self.clock.zone
+            if own and zone != own:
+                option = spelt("--timezone", "timezone")
+                raise MdfError(f"The study has its own time zone, {own}. Leave {option} out.")
+            self.clock = replace(self.clock, zone=zone)
+
+    @cached_property
+    def clock(self) -> Clock:
+        return self.study.clock()
 
     @property
     def participants(self) -> list[str]:
@@ -197,7 +206,7 @@ class StudyInput(Input):
     def sizes(self, table: str) -> dict[str, int]:
         if (key := ("sizes", table)) not in self._kept:
             self.study.table(table, [])  # brings a derived table up to date
-            self._kept[key] = self.study.manifest.rows_by_owner(table)
+            self._kept[key] = self.study.row_counts(table)
         return self._kept[key]
 
     def batches(self, *tables: str) -> Iterator[list[str]]:
@@ -218,8 +227,12 @@ class FrameInput(Input):
         zone: str | None = None,
         logging: Mapping[str, str] | None = None,
     ) -> None:
-        self.frames = frames
-        super().__init__(Clock(zone, frames.get("timezones")), logging)
+        self.frames, self._zone = frames, zone
+        super().__init__(logging)
+
+    @cached_property
+    def clock(self) -> Clock:
+        return Clock(self._zone, self.frames.get("timezones"))
 
     @cached_property
     def _everyone(self) -> set[str]:
@@ -286,7 +299,7 @@ class FrameInput(Input):
         return self.frames[table][ranges(first, after)[1]]
 
 
-def is_study(data: Any) -> bool:
+def is_study(data: Any) -> TypeGuard[StudyLike]:
     """Whether `data` is a study, or a path that should be one's."""
     return isinstance(data, Study | str | PathLike)
 
@@ -317,8 +330,11 @@ def open_input(
         check_columns(columns, names, [frame for frame in (*given.values(), moments) if is_frame(frame)])
     if is_frame(moments):
         moments = renamed(moments, MOMENTS.names, columns)
-    if isinstance(data, Study | str | PathLike):
+    if is_study(data):
         opened: Input = StudyInput(data, timezone, logging)
+        _ = (
+            opened.clock
+        )  # this may write inferred zones to the study, which several threads must not do at once
     else:
         opened = _open_frames(given, columns, timezone, logging, moments)
     opened.moments = moments

@@ -1,7 +1,11 @@
+from .build import PlacesSummary as PlacesSummary
 from .build import find_places as find_places
-from .fixes import clean_fixes as clean_fixes
-from .layers import to_geodataframe as to_geodataframe
-from .model import PlaceModel as PlaceModel
-from .poi_files import read_pois as read_pois
-from .settings import Settings as Settings
-from .stays import find_stays as find_stays
+from .fixes.reading import clean_fixes as clean_fixes
+from .map_files import to_geodataframe as to_geodataframe
+from .model.place_model import PlaceModel as PlaceModel
+from .model.rolling import RollingPlaces as RollingPlaces
+from .pois.reading import read_pois as read_pois
+from .pois.surroundings import POI_COLUMNS as POI_COLUMNS
+from .pois.surroundings import poi_shares as poi_shares
+from .settings import PlaceSettings as PlaceSettings
+from .stays.detection import find_stays as find_stays

@@ -1,43 +1,99 @@
-"""The step that makes a study's stays, places, homes and inferred labels."""
+"""`find_places`, which writes a study's stays, places, homes and inferred labels, and sums them up."""
 
 from collections.abc import Collection
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from mdf._utils import cluster
+from mdf._utils.arguments import checks_types, spelt
 from mdf._utils.errors import MdfError, unknown
 from mdf._utils.files import PathLike
 from mdf._utils.progress import track
-from mdf.places.intervals import subtract
-from mdf.places.known_homes import read_known_homes
-from mdf.places.labels import find_labels, label_stays
-from mdf.places.poi_files import read_counting
-from mdf.places.pois import Pois
-from mdf.places.settings import Settings
-from mdf.places.summary import PlacesSummary, summarise
-from mdf.places.survey import Survey, located_groups, survey_study
-from mdf.places.zones import Zones, read_zones
-from mdf.schema import TIME
-from mdf.schema.places import LABELS
+from mdf._utils.units import HOUR_MS
+from mdf.places.discovery import batches_with_fixes, places_in_study
+from mdf.places.homes.inference import subtract_intervals
+from mdf.places.homes.known import read_known_homes
+from mdf.places.labels.rules import find_anchors, find_labels, label_places, label_stays
+from mdf.places.labels.zones import REGION, Zones, read_zones
+from mdf.places.pois.reading import read_and_count_pois
+from mdf.places.pois.surroundings import PoiIndex
+from mdf.places.settings import PlaceSettings, stored_settings
+from mdf.readers.matching import listed
 from mdf.study.branch import on_cluster
+from mdf.study.reader import StudyReader
 from mdf.study.study import StudyLike
 from mdf.study.writer import Writer, writing
 
 if TYPE_CHECKING:
-    from mdf.places.layers import Layer
+    from mdf.places.map_files import MapLayer
     from mdf.readers.cells import Source
 
-KEPT = {"pois": "pois", "zones": "zones", "homes": "known_homes"}  # what is given -> the table that keeps it
-SCHOOLS = ["school", "university"]
+WELL_COVERED = 0.9  # the share of the time in stays that POIs should cover
+KEPT = {"pois": "pois", "zones": "zones", "homes": "known_homes"}  # the table that keeps each argument
 
 
+@dataclass(frozen=True)
+class PlacesSummary:
+    """What `find_places` found. It names no position, and prints as a short report.
+
+    Attributes:
+        participants: How many have location fixes.
+        stays: The number of stays.
+        places: The number of places.
+        homes: How many participants have a home.
+        workplaces: How many have a workplace or a school.
+        no_home: The reason why no home was found, by participant.
+        hours: The hours of each inferred label.
+        pois: The number of points of interest that the study keeps.
+        poi_coverage: The share of the time in stays that the POIs cover, if there are any.
+        notes: Remarks on the result, as sentences.
+    """
+
+    participants: int
+    stays: int
+    places: int
+    homes: int
+    workplaces: int
+    no_home: dict[str, str]
+    hours: dict[str, float]
+    pois: int
+    poi_coverage: float | None
+    notes: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The summary as plain values.
+
+        Returns:
+            The attributes by name, ready for JSON.
+        """
+        return asdict(self)
+
+    def __str__(self) -> str:
+        lines = [
+            f"Participants: {self.participants:,}. Stays: {self.stays:,}. Places: {self.places:,}. "
+            f"With a home: {self.homes:,}. With a workplace or school: {self.workplaces:,}."
+        ]
+        if self.hours:
+            lines.append(
+                f"Hours labelled: {', '.join(f'{name} {n:,.0f}' for name, n in self.hours.items())}."
+            )
+        for reason in sorted(set(self.no_home.values())):
+            who = [participant for participant, theirs in self.no_home.items() if theirs == reason]
+            lines.append(f"No home for {listed(who, 10)}: {reason}.")
+        if self.no_home:
+            option = spelt("--homes", "the argument homes")
+            lines.append(f"With no home, a stay in the region and in no zone has no label. See {option}.")
+        return "\n".join([*lines, *self.notes])
+
+
+@checks_types
 def find_places(
     study: StudyLike,
     *,
-    pois: "Layer | Source | None" = None,
-    zones: "Layer | None" = None,
+    pois: "MapLayer | Source | None" = None,
+    zones: "MapLayer | None" = None,
     homes: "Source | None" = None,
     poi_tags: PathLike | None = None,
     forget: Collection[str] = (),
@@ -49,17 +105,46 @@ def find_places(
     home_method: str | None = None,
     scheduler: str | None = None,
 ) -> PlacesSummary:
-    """Make the `stays`, `places` and `homes` tables and the inferred `labels`, and keep them current.
+    """Make a study's `stays`, `places` and `homes` tables and its inferred `labels`, and keep them current.
 
-    The study keeps the `pois`, `zones`, `homes` and thresholds (see `Settings`: metres and minutes) for later
-    runs, until they are given again or named in `forget`: pois, zones, homes or settings. The labels are
-    those of Campana and Delmastro (2021), section 3.2. `scheduler` is the address of a Dask cluster.
+    The study keeps the POIs, zones, homes and thresholds for later runs, until they are given again or
+    forgotten. The labels are those of Campana and Delmastro (2021), section 3.2.
+
+    Args:
+        study: A study with location fixes, or its folder.
+        pois: Points of interest, as `mdf.places.read_pois` takes them.
+        zones: Named areas, as a map file or a GeoDataFrame. Each needs a `label` or a `name`.
+        homes: A file or frame of known homes and places of work: `participant`, `latitude`, `longitude`, and
+            optionally `kind`, `start` and `end`.
+        poi_tags: A CSV file of `key`, `value` and `category`, which sorts `pois` ahead of the built-in rules.
+        forget: What to drop from earlier runs: any of `pois`, `zones`, `homes` and `settings`.
+        radius: How far a fix may lie from its stay's centre, in metres. By default it is 50 m plus the fix's
+            own accuracy.
+        min_duration: The shortest stay, in minutes. By default it is 5.
+        max_gap: The longest silence within a stay, in minutes. By default it is 4.5 sampling periods, and at
+            least 30 minutes.
+        max_accuracy: Fixes with a wider accuracy radius, in metres, are dropped. By default it is 200.
+        region_radius: How far from home `free_time` reaches, in metres, if no zone is the region. By default
+            it is 50,000.
+        home_method: `nights` (the default), or `paper` for the largest cluster of night fixes.
+        scheduler: The address of a Dask cluster to work on.
+
+    Returns:
+        Counts of what was found, which print as a short report. They name no position.
+
+    Example:
+        >>> summary = mdf.find_places("study")
+        >>> summary.stays == mdf.open("study").table("stays").collect().height
+        True
     """
     forgotten = {forget} if isinstance(forget, str) else set(forget)
     if strange := sorted(forgotten - {*KEPT, "settings"}):
         raise unknown("input to forget called", strange[0], [*KEPT, "settings"])
     if poi_tags is not None and pois is None:
-        raise MdfError("--poi-tags sorts POIs as they are read. Give --pois with it.")
+        raise MdfError(
+            f"{spelt('--poi-tags', 'poi_tags')} sorts POIs as they are read. "
+            f"Give {spelt('--pois', 'pois')} with it."
+        )
     thresholds: dict[str, Any] = {
         "radius": radius,
         "min_duration": min_duration,
@@ -69,99 +154,106 @@ def find_places(
         "home_method": home_method,
     }
     with cluster.connected(scheduler), writing(study) as writer:
-        if not writer.manifest.rows("location"):
-            raise MdfError(
-                f"{writer.path} has no location fixes. Add some with `mdf ingest` or `mdf import location`."
-            )
-        earlier = (
-            {} if "settings" in forgotten else writer.manifest.derived.get("places", {}).get("settings", {})
-        )
-        settings = Settings(
-            **earlier | {name: value for name, value in thresholds.items() if value is not None}
+        if "location" not in writer.tables:
+            remedy = spelt("`mdf ingest` or `mdf import location`", "mdf.ingest or mdf.import_table")
+            raise MdfError(f"{writer.path} has no location fixes. Add some with {remedy}.")
+        earlier = PlaceSettings() if "settings" in forgotten else stored_settings(writer)
+        settings = replace(
+            earlier, **{name: value for name, value in thresholds.items() if value is not None}
         )
         for name in forgotten & KEPT.keys():
             writer.clear(KEPT[name])
-        unsorted = 0
+        uncategorised = 0
         if zones is not None:
             writer.replace("zones", read_zones(zones))
         if homes is not None:
             writer.replace("known_homes", read_known_homes(homes, writer.participants, writer.clock()))
         if pois is not None:
-            rows, unsorted = read_counting(pois, poi_tags)
+            rows, uncategorised = read_and_count_pois(pois, poi_tags)
             writer.replace("pois", rows)
             del rows
         writer.note_setting_files(
             zones, homes, poi_tags, *(pois if isinstance(pois, list | tuple) else [pois])
         )
         writer.derive("places", asdict(settings))
-        return summarise(writer, unsorted)
+        return _summarise(writer, uncategorised)
 
 
 def build(writer: Writer, stored: dict[str, Any]) -> None:
-    groups = located_groups(writer)
+    """Write the derived tables, with the `stored` settings. A study calls this whenever they are stale."""
+    batches = batches_with_fixes(writer)
     if cluster.workers():
-        on_cluster(
-            writer, _build_groups, [(group, ([group], stored)) for group in cluster.shared_out(groups)]
-        )
+        calls = [(batch, ([batch], stored)) for batch in cluster.shared_out(batches)]
+        on_cluster(writer, _build_batches, calls)
     else:
-        _build_groups(writer, groups, stored)
+        _build_batches(writer, batches, stored)
 
 
-def _build_groups(writer: Writer, groups: list[list[str]], stored: dict[str, Any]) -> None:
-    settings, clock = Settings(**stored), writer.clock()
-    pois, zones = Pois(writer.table("pois").collect()), Zones(writer.table("zones").collect())
-    for participants in track(groups, "Finding places"):
-        found = survey_study(writer, participants, clock, settings)
+def _build_batches(writer: Writer, batches: list[list[str]], stored: dict[str, Any]) -> None:
+    settings, clock = PlaceSettings(**stored), writer.clock()
+    pois, zones = PoiIndex(writer.table("pois").collect()), Zones(writer.table("zones").collect())
+    for participants in track(batches, "Finding places"):
+        found = places_in_study(writer, participants, clock, settings)
         position = found.places["latitude"].to_numpy(), found.places["longitude"].to_numpy()
         places = found.places.with_columns(**pois.describe(*position), zone=zones.at(*position)["name"])
-        anchors = _anchors(found, places, zones)
+        anchors = find_anchors(found.tracks, found.homes, places, zones)
         stays = found.stays.with_columns(label_stays(found.stays, anchors, zones, settings))
         inferred = find_labels(found.tracks, stays, anchors, zones, settings).with_columns(inferred=True)
         reported = writer.stored("labels", participants, derived=False).collect()
         tables = {
             "stays": stays,
-            "places": places.join(
-                _commonest_labels(stays), on=["participant", "place"], maintain_order="left"
-            ),
+            "places": places.join(label_places(stays), on=["participant", "place"], maintain_order="left"),
             "homes": found.homes,
-            "labels": subtract(inferred, reported),
+            "labels": subtract_intervals(inferred, reported),
         }
         for name, rows in tables.items():
             writer.replace(name, rows, participants, derived=True)
 
 
-def _anchors(found: Survey, places: pl.DataFrame, zones: Zones) -> pl.DataFrame:
-    """Homes and work with the label of time spent there, and each participant's `base`: their top place."""
-    homes = found.homes.join(
-        places.select("participant", "place", "type"), on=["participant", "place"], how="left"
-    )
-    # A researcher who drew schools or workplaces has said where those are.
-    is_drawn = zones.named["label"].is_in(["school", "workplace"]).any()
-    label = (
-        pl.when(kind="home")
-        .then(pl.lit("home"))
-        .when(pl.col("inferred") & is_drawn)
-        .then(None)
-        .when(pl.coalesce("is_school", pl.col("type").is_in(SCHOOLS)))
-        .then(pl.lit("school"))
-        .otherwise(pl.lit("workplace"))
-    )
-    starts = found.tracks.bounds[:-1]
-    first_fixes = found.tracks.frame(starts[starts < found.tracks.bounds[1:]])
-    bases = pl.concat([places.sort("duration", "place", descending=True), first_fixes], how="diagonal")
-    bases = bases.unique("participant", keep="first").select(
-        "participant", "latitude", "longitude", kind=pl.lit("base"), start=pl.lit(-(2**50)).cast(TIME)
-    )
-    periods = homes.select("participant", "kind", "start", "latitude", "longitude", label=label)
-    return pl.concat([periods, bases], how="diagonal")
+def _summarise(study: StudyReader, uncategorised: int) -> PlacesSummary:
+    places, homes, zones = (study.stored(name).collect() for name in ("places", "homes", "zones"))
+    people, pois = study.row_counts("location"), study.row_count("pois")
+    placed = homes.drop_nulls("latitude")
+    with_home, with_work = (set(placed.filter(kind=kind)["participant"]) for kind in ("home", "work"))
+    reasons = dict(homes.filter(kind="home").select("participant", "reason").rows())
+    length = (pl.col("end") - pl.col("start")).dt.total_milliseconds().sum() / HOUR_MS
+    labels = study.stored("labels", derived=True).group_by("label").agg(hours=length.round(2))
+    hours = dict(labels.sort("hours", "label", descending=True).collect().rows())
 
-
-def _commonest_labels(stays: pl.DataFrame) -> pl.DataFrame:
-    label, keys = pl.col("label"), ["participant", "place"]
-    return (
-        stays.group_by(*keys, "label")
-        .agg(time=(pl.col("end") - pl.col("start")).sum())
-        .sort("time", "label")
-        .unique(keys, keep="last")
-        .select(*keys, pl.when(~label.is_in(LABELS)).then(pl.lit("other")).otherwise(label).alias("label"))
+    notes, coverage = [], None
+    if inferred := study.stored("stays").select(pl.sum("inferred")).collect().item():
+        notes.append(
+            f"Of the time in stays, {inferred / places['duration'].sum():.0%} is inferred: a log on movement "
+            "fell silent, and resumed where it had stopped. See `inferred` in the stays table."
+        )
+    if pois and places.height:
+        coverage = places.select(
+            pl.col("duration").filter(pl.col("pois") >= 0).sum() / pl.sum("duration")
+        ).item()
+        left_out = f" Features left out for want of a category: {uncategorised:,}." if uncategorised else ""
+        notes.append(f"POIs: {pois:,}. Places with a type: {places['type'].count():,}.{left_out}")
+        if coverage < WELL_COVERED:
+            notes.append(
+                f"The POIs do not cover the study's area: they reach {coverage:.0%} of the time in stays, "
+                "and the other places have null types and counts. Give a wider extract, and check the order "
+                "of its coordinates."
+            )
+    if unvisited := sorted(set(zones["label"]) - {REGION, *hours}):
+        notes.append(f"No time has these zones' labels: {listed(unvisited, 10)}. Check where they lie.")
+    if REGION in zones["label"] and hours.get("holiday") and not hours.get("free_time"):
+        notes.append(
+            "All free time lies outside the region, and is labelled holiday. Check where the region lies."
+        )
+    no_home = {who: reasons.get(who) or "no usable fixes" for who in people if who not in with_home}
+    return PlacesSummary(
+        participants=len(people),
+        stays=study.row_count("stays"),
+        places=places.height,
+        homes=len(with_home),
+        workplaces=len(with_work),
+        no_home=no_home,
+        hours=hours,
+        pois=pois,
+        poi_coverage=coverage,
+        notes=notes,
     )

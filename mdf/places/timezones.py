@@ -1,4 +1,4 @@
-"""Time zones from fixes, for a study that was given none."""
+"""Inferring time zones from fixes, for a study that was given none."""
 
 from typing import Any
 
@@ -6,13 +6,14 @@ import numpy as np
 import polars as pl
 
 from mdf._utils.units import HOUR_MS, MINUTE_MS
-from mdf.places.source import read_tracks
-from mdf.places.tracks import Tracks
+from mdf.places.fixes.reading import read_tracks
+from mdf.places.fixes.tracks import Tracks
 from mdf.schema import TABLES
 from mdf.study.writer import Writer
 
 COARSEST = 10_000.0  # m; a cell tower's fix is enough
-SAMPLE_EVERY, SHORTEST_VISIT = 5 * MINUTE_MS, HOUR_MS
+SAMPLE_EVERY = 5 * MINUTE_MS  # one fix in so long is looked up
+SHORTEST_VISIT = HOUR_MS  # to a zone, for it to count
 
 
 def infer_zones(tracks: Tracks) -> pl.DataFrame:
@@ -40,9 +41,10 @@ def infer_zones(tracks: Tracks) -> pl.DataFrame:
 
 
 def build(writer: Writer, settings: dict[str, Any]) -> None:
-    if writer.manifest.timezone:
+    """Write the inferred rows of `timezones`, for participants who have none imported."""
+    if writer.timezone:
         return
-    given = {owner for owner, _ in writer.manifest.listed("timezones", derived=False)}
+    given = set(writer.participants_in("timezones", derived=False))
     for batch in writer.batches("location"):
         if participants := sorted(set(batch) - given):
             zones = infer_zones(read_tracks(writer, participants, COARSEST))

@@ -69,10 +69,21 @@ def test_a_node_with_no_edge_has_a_zero_vector():
     assert not embed(csr_array((3, 3)), SMALL).any()
 
 
-@pytest.mark.parametrize("changes", [{"dimensions": 0}, {"window": 2.5}, {"walk_length": 10**6}])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"dimensions": 0},
+        {"window": 2.5},
+        {"walk_length": 10**6},
+        {"walk_length": 1},
+        {"p": 0},
+        {"q": -1},
+        {"p": float("nan")},
+    ],
+)
 def test_impossible_settings_are_refused(changes):
-    with pytest.raises(MdfError, match="whole number from 1 to"):
-        EmbeddingSettings(**changes)
+    with pytest.raises(MdfError, match=f"embedding setting {next(iter(changes))} cannot be"):
+        embed(from_pairs(2, [0], [1]), EmbeddingSettings(**changes))
 
 
 def test_vectors_and_link_scores_match_gensims_on_the_same_walks():

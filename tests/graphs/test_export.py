@@ -62,7 +62,7 @@ def test_a_study_of_calls_and_friendships_has_a_combined_graph(make_study, layer
     graph = mdf.graph(study)
     assert weights(graph) == {"ab": (0 + 1) / 2, "ac": (0.5 + 0) / 2, "bd": 1}
     assert graph.graph["missing"] == "physical interactions preferences"
-    with pytest.raises(mdf.MdfError, match="--kind combined"):
+    with pytest.raises(mdf.MdfError, match='kind="combined"'):
         mdf.graph(study, "physical")
 
 

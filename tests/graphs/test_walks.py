@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from scipy.sparse import save_npz
 
-from mdf import MdfError
 from mdf.graphs.adjacency import from_pairs
 from mdf.graphs.walks import Walker
 
@@ -94,9 +93,3 @@ def test_a_hub_needs_memory_in_proportion_to_its_edges():
     from_leaves = walks[walks[:, 0] > 0]
     returns = np.mean(from_leaves[:, :-2:2] == from_leaves[:, 2::2])
     assert returns == pytest.approx(1 / (1 + 19_999 / 50), rel=0.3)
-
-
-@pytest.mark.parametrize(("length", "p", "q"), [(1, 1, 1), (5, 0, 1), (5, 1, -1), (5, float("nan"), 1)])
-def test_impossible_walks_are_refused(length, p, q):
-    with pytest.raises(MdfError, match=r"p and q|2 nodes"):
-        Walker(weighted_graph(), length, p, q)

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import mdf
-from mdf.places.sphere import distance
+from mdf.places.geometry import distance
 from mdf.schema import TIME
 
 

@@ -31,7 +31,7 @@ def test_a_given_zone_replaces_the_inferred(journey, make_study):
     study = make_study(None, location=journey)
     assert hours(study, 5) == [7]
     with writing(study) as writer:
-        writer.manifest.timezone = "Asia/Tokyo"
+        writer.set_timezone("Asia/Tokyo")
     assert hours(study, 0, 5) == [21, 21]
 
 

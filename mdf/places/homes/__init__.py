@@ -1,0 +1,1 @@
+"""Homes and places of work: inferred from stays, or given by the researcher."""
