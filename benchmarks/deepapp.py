@@ -18,12 +18,12 @@ from statistics import median
 import numpy as np
 
 from mdf.deepapp.agent import Agent
-from mdf.deepapp.context import Context
-from mdf.deepapp.networks import as_arrays, build
-from mdf.deepapp.rewards import Goal
-from mdf.deepapp.settings import PAPER, Settings
+from mdf.deepapp.buffer import Scaling
+from mdf.deepapp.settings import PAPER, Goal, Settings
 from mdf.deepapp.state import states
+from mdf.deepapp.training import Networks, as_weights, build_networks
 from mdf.features.app_history import AppHistory, moments
+from mdf.features.context.encoder import EncodedContext
 from mdf.tasks.apps.baselines.dqn import exhaustive_decision
 
 APPS, HISTORY, CONTEXT = 20, 5000, 27  # uses before the first decision; places and POI shares
@@ -36,11 +36,12 @@ def untrained(settings: Settings) -> dict[str, np.ndarray]:
     asked = moments([START], [START])
     described = AppHistory().replay(np.empty(0, np.int64), asked[:0], asked, limit=settings.candidates)
     state = states(settings, 5, described, asked, np.zeros((1, CONTEXT), np.float16), np.array([-1]))
-    scaling = [fill(part.shape[-1], np.float32) for part in state[2:] for fill in (np.zeros, np.ones)]
-    weights = {}
-    for model in build(settings, state.rows.shape[1:], state.moment.shape[1]):
-        weights |= as_arrays(model, model.get_weights(), scaling)
-        if settings.is_shared:
+    widths = state.rows.shape[-1], state.moment.shape[-1]
+    unscaled = Scaling(*(fill(width, np.float32) for width in widths for fill in (np.zeros, np.ones)))
+    models = build_networks(settings, state.rows.shape[1:], state.moment.shape[1])
+    weights = as_weights(models, Networks(*(model.get_weights() for model in models)), unscaled)
+    if settings.is_shared:
+        for model in models:
             size = len(weights[f"{model.name}.head.kernel"]) + 1
             weights[f"{model.name}.preconditioner"] = np.eye(size, dtype=np.float32)
     return weights
@@ -49,7 +50,7 @@ def untrained(settings: Settings) -> dict[str, np.ndarray]:
 def live(settings: Settings) -> Callable[[], float]:
     """The seconds of one more decision, for someone who opens an app in every slot."""
     agent, random = Agent(untrained(settings), settings, Goal(), CONTEXT), np.random.default_rng(0)
-    context = Context(np.zeros(3, np.int64), random.random(CONTEXT).astype(np.float16))
+    context = EncodedContext(np.zeros(3, np.int64), random.random(CONTEXT).astype(np.float16))
     times = iter(range(START, 2 * START, SLOT))
 
     def use() -> int:

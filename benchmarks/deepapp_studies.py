@@ -8,20 +8,19 @@ import resource
 import time
 import tracemalloc
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 import mdf
-from mdf.deepapp.agent import Agent
-from mdf.deepapp.replay import replay
+from mdf.deepapp.agent import Agent, fresh_copy, replay
 from mdf.deepapp.settings import PRESETS
 from mdf.study.output import write_frame
-from mdf.tasks.apps.agent import answers, default, trained
-from mdf.tasks.apps.interface import Fitted
+from mdf.tasks.apps.deepapp import DeepApp, answer, train_agent
 from mdf.tasks.apps.options import Options
-from mdf.tasks.apps.protocols import Replayed, split
+from mdf.tasks.apps.predictor import prediction_epochs
+from mdf.tasks.apps.protocols import split
+from mdf.tasks.apps.queries import Queries, ask
 from mdf.tasks.task import Evaluation
 
 PAPER_USERS = 443
@@ -47,11 +46,13 @@ def report(name: str, evaluation: Evaluation, started: float) -> None:
     print(f"| {name} | {scores} | {time.process_time() - started:.0f} |", flush=True)
 
 
-def kilobytes_per_user(agent: Agent, replayed: Replayed) -> float:
+def kilobytes_per_user(agent: Agent, queries: Queries) -> float:
     """What a new `agent` allocates for the person with the most apps, once their buffer is full."""
-    log = max(replayed.logs, key=lambda log: len(set(log.apps.tolist())))
+    log = max((asked.log for asked in queries.participants), key=lambda log: len(set(log.apps.tolist())))
+    start = int(log.uses[-300:][0, 0])
+    epochs = prediction_epochs(ask(log, queries.protocol, start), queries.protocol, start)
     tracemalloc.start()
-    replay(agent, [log], replayed.past.apps, [int(log.uses[-300:][0, 0])])
+    replay(agent, [epochs], queries.apps)
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     return held / 1000
@@ -59,22 +60,17 @@ def kilobytes_per_user(agent: Agent, replayed: Replayed) -> float:
 
 def studies(study: mdf.Study, protocol: str, arguments: argparse.Namespace) -> None:
     started, seed, options = time.process_time(), arguments.seed, Options(validate=arguments.validate)
-    replayed = split(study, protocol, seed, options)
-    past = replayed.past
-    if (general := trained(past, PRESETS["deepapp"])) is None:
+    days = split(study, protocol, seed, options)
+    if (general := train_agent(days.training_set, PRESETS["deepapp"])) is None:
         raise SystemExit(f"The training days leave {protocol} nothing to learn from.")
 
-    def agent_with(changes: dict) -> Agent:
-        settings = replace(general.settings, **changes)
-        return Agent(general.weights, settings, general.goal, len(past.senses.inputs), seed)
-
     def evaluated(changes: dict) -> Evaluation:
-        return replayed.evaluate(lambda _: Fitted(partial(answers, agent_with(changes), past.apps)))
+        return days.score(answer(fresh_copy(general, **changes), days.queries))
 
     evaluation = evaluated({})
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(f"\n{protocol}: training and replaying peaked at {peak:.2f} GiB")
-    size = kilobytes_per_user(agent_with({}), replayed)
+    size = kilobytes_per_user(fresh_copy(general), days.queries)
     print(f"The largest user holds {size:.0f} kB, and {PAPER_USERS} such {size * PAPER_USERS / 1000:.0f} MB")
     print("F1 by test day:", ", ".join(f"{day['f1']:.3f}" for day in evaluation.details["by_day"][:7]))
     if arguments.predictions:
@@ -89,7 +85,7 @@ def studies(study: mdf.Study, protocol: str, arguments: argparse.Namespace) -> N
                 report(name, evaluated(changes), started)
             else:
                 report(
-                    name, split(study, protocol, seed, replace(options, **changes)).evaluate(default), started
+                    name, split(study, protocol, seed, replace(options, **changes)).evaluate(DeepApp), started
                 )
 
 

@@ -1,1 +1,2 @@
+from .agent import ExportedAgent as ExportedAgent
 from .exported import Exported as Exported

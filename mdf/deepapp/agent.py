@@ -1,8 +1,9 @@
-"""The running agent: the general one, and a personal one for everyone it has met. It needs no Keras."""
+"""The running agent: the general one (3.4.2), and a personal one for everyone whom it has met."""
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
@@ -11,165 +12,262 @@ import numpy as np
 
 from mdf._utils.errors import MdfError
 from mdf._utils.files import PathLike, replacing
+from mdf._utils.progress import track
 from mdf._utils.units import HOUR_MS
-from mdf.deepapp.context import Context
-from mdf.deepapp.personal import Personal
-from mdf.deepapp.policy import Heads, Policy
-from mdf.deepapp.rewards import Goal
-from mdf.deepapp.settings import Settings
-from mdf.deepapp.state import state_sizes
+from mdf.deepapp.personal import PersonalAgent
+from mdf.deepapp.policy import ActorCritic, Heads, Weights, weight_shapes
+from mdf.deepapp.settings import Goal, Settings, changed, from_stored
+from mdf.deepapp.state import Epochs
 from mdf.features.app_history import CONTEXTS
 from mdf.features.app_history_state import NEVER
+from mdf.features.app_log import times_of
+from mdf.features.context.encoder import ContextEncoder as ContextEncoder  # which the package offers
+from mdf.features.context.encoder import EncodedContext as EncodedContext
 
 FORMAT_VERSION = 1
 _NO_APPS, _NO_USES, _NO_CURRENT = np.empty(0, np.int64), np.empty((0, 2 + CONTEXTS), np.int64), np.array([-1])
 
 
 class Decision(NamedTuple):
-    apps: list[str]  # the set to expect, likeliest first
-    scores: dict[str, float]  # of every candidate, from 0 to 1, likeliest first
+    """What `Agent.decide` returns.
 
+    Attributes:
+        apps: The apps to expect in the slot, likeliest first.
+        scores: A score from 0 to 1 for every candidate app, likeliest first.
+    """
 
-def identifier(name: str) -> int:
-    """A number for any name, so that a new app or person needs no place in a vocabulary."""
-    return int.from_bytes(hashlib.blake2b(name.encode(errors="surrogatepass"), digest_size=7).digest(), "big")
+    apps: list[str]
+    scores: dict[str, float]
 
 
 class Agent:
-    """Times are epoch milliseconds, and `local` is the same on the person's wall clock.
+    """A running DeepAPP agent, which predicts for any number of people and goes on learning from them.
 
-    Give each person's uses, and ask for their predictions, in order of time. Calls for one person must not
-    overlap. `cycle` may run in another thread.
+    Get one from the predictor of a trained model, or from `Agent.load`. Give each person's uses, and ask for
+    their predictions, in order of time. Calls for one person must not overlap.
+
+    Attributes:
+        settings: Its hyperparameters.
+        goal: The `protocol`, `slot_minutes` and `threshold` that it was trained for.
+        period: The number of the current cycle since 1970.
+
+    Example:
+        >>> options = {"steps": 10, "slot_minutes": 60, "context": False}
+        >>> agent = mdf.train("apps", "study", options=options).predictor.agent()
+        >>> agent.observe("ann", "mail", time=0, local=0)
+        >>> list(agent.decide("ann", time=60_000, local=60_000).scores)
+        ['mail']
     """
 
     def __init__(
-        self,
-        weights: Mapping[str, np.ndarray],
-        settings: Settings,
-        goal: Goal,
-        context_size: int,
-        seed: int = 0,
+        self, weights: Weights, settings: Settings, goal: Goal, context_size: int, seed: int = 0
     ) -> None:
-        self.weights, self.settings, self.goal, self.seed = weights, settings, goal, seed
-        self.policy = Policy.of(weights, settings, goal)
-        self.general = self.target = Heads(self.policy.actor.head, self.policy.critic.head)
-        self.people: dict[str, Personal] = {}
-        self.period = NEVER  # the number of the current cycle since 1970
-        self._unknown = Context(np.full(CONTEXTS, -1), np.zeros(context_size, np.float16))
+        self.weights, self.goal, self.context_size, self.seed = weights, goal, context_size, seed
+        self.settings = changed(settings, {})  # which checks the limits, as no kernel does
+        self.networks = self._actor_critic()
+        self.general = self.target = self.networks.trained_heads
+        self.people: dict[str, PersonalAgent] = {}
+        self.period = NEVER
+        self._unknown_context = EncodedContext(np.full(CONTEXTS, -1), np.zeros(context_size, np.float16))
 
     def observe(
-        self, participant: str, app: str, time: int, local: int, context: Context | None = None
+        self, participant: str, app: str, time: int, local: int, context: EncodedContext | None = None
     ) -> None:
-        """Note that an app was opened. `context` comes from `Senses.now`."""
-        person, number = self.person(participant), identifier(app)
-        person.observe(np.array([number]), np.array([[time, local, *(context or self._unknown).codes]]))
+        """Note that someone opened an app.
+
+        Args:
+            participant: Any code. A new one starts with a copy of the general agent.
+            app: Any name. A new app is a candidate from now on.
+            time: In epoch milliseconds.
+            local: The same instant on the person's wall clock, in milliseconds since 1970.
+            context: What `predictor.senses.now` returns. By default all of it is unknown.
+        """
+        person, number = self._person(participant), identifier(app)
+        codes = (context or self._unknown_context).codes
+        person.observe(np.array([number]), np.array([[time, local, *codes]]))
         person.names[number] = app
 
-    def decide(self, participant: str, time: int, local: int, context: Context | None = None) -> Decision:
-        """The apps of the slot that starts at `time`. First it learns from the slots that have ended."""
-        person, (codes, vector) = self.person(participant), context or self._unknown
-        person.blend(self.general, self.period)
+    def decide(
+        self, participant: str, time: int, local: int, context: EncodedContext | None = None
+    ) -> Decision:
+        """Learn from the person's slots that have ended, and predict the apps of the one that starts now.
+
+        Args:
+            participant: Any code. A new one starts with a copy of the general agent.
+            time: The start of the slot, in epoch milliseconds.
+            local: The same instant on the person's wall clock, in milliseconds since 1970.
+            context: What `predictor.senses.now` returns. By default all of it is unknown.
+
+        Returns:
+            The apps to expect, and the scores of all candidates.
+        """
+        person = self._person(participant)
+        codes, vector = context or self._unknown_context
+        person.combine(self.general, self.period)
         (choice,) = person.run(
             _NO_APPS, _NO_USES, np.array([[time, local, *codes]]), vector[None], _NO_CURRENT
         )
-        apps, is_named, scores = choice.apps.tolist(), choice.action.tolist(), choice.scores.tolist()
+        apps, is_named, scores = choice.apps.tolist(), choice.named.tolist(), choice.scores.tolist()
         names, order = person.names, sorted(range(len(apps)), key=scores.__getitem__, reverse=True)
         return Decision(
-            [names[apps[at]] for at in order if is_named[at]],
-            {names[apps[at]]: scores[at] for at in order if apps[at] >= 0},
+            [names[apps[place]] for place in order if is_named[place]],
+            {names[apps[place]]: scores[place] for place in order if apps[place] >= 0},
         )
 
     def cycle(self, time: int) -> bool:
-        """If `time` lies in a new cycle, update the general agent from the buffers of the last one's users.
+        """If a new cycle has begun, update the general agent from the buffers of the last cycle's users.
 
-        Each personal agent blends with it at its next decision. Returns whether a cycle began.
+        Each personal agent is combined with the new general agent at its next decision.
+
+        Args:
+            time: In epoch milliseconds.
+
+        Returns:
+            Whether a cycle began.
         """
-        settings, period = self.settings, time // self.cycle_length
-        if period <= self.period:
+        if not self.is_cycle_due(time):
             return False
-        if settings.online and settings.general:
-            people = (
-                person for _, person in sorted(self.people.copy().items()) if person.cycle == self.period
-            )
-            steps = [step for person in people for step in person.memory.copy()]
-            general = self.general.copy()
-            for at in np.random.default_rng([self.seed, abs(self.period)]).permutation(len(steps)):
-                self.policy.learn(general, self.target, steps[at], settings.general_rate)
-            self.general = general
-            if steps:
-                self.target = self.target.towards(general, settings.tau)
-        self.period = period
+        update = self.plan_cycle(time)
+        self.restore_general(*update())
         return True
+
+    def is_cycle_due(self, time: int) -> bool:
+        """Tell whether `cycle` has anything to do.
+
+        Args:
+            time: In epoch milliseconds.
+
+        Returns:
+            Whether that time lies in a later cycle than the current one.
+        """
+        return time // self.cycle_length > self.period
+
+    def plan_cycle(self, time: int) -> Callable[[], tuple[int, dict[str, np.ndarray]]]:
+        """Prepare the work of `cycle` for another thread, so that decisions can go on meanwhile.
+
+        Args:
+            time: In epoch milliseconds, at which a cycle is due.
+
+        Returns:
+            A function that works out the next general agent from the buffers as they are now, and leaves this
+            agent as it is. Pass its two results to `restore_general`.
+        """
+        settings, networks = self.settings, self.networks
+        old_general, old_target, seed = self.general, self.target, [self.seed, abs(self.period)]
+        transitions = []
+        if settings.online and settings.general:
+            for _, person in sorted(self.people.copy().items()):
+                if person.period == self.period:
+                    transitions += person.memory
+
+        def update() -> tuple[int, dict[str, np.ndarray]]:
+            general = old_general.copy()
+            for place in np.random.default_rng(seed).permutation(len(transitions)):
+                networks.learn(general, old_target, transitions[place], settings.general_rate)
+            target = old_target.towards(general, settings.tau) if transitions else old_target  # equation 9
+            heads = {str(number): head for number, head in enumerate((*general, *target))}
+            return time // self.cycle_length, heads
+
+        return update
+
+    def restore_general(self, period: int, heads: Mapping[str, np.ndarray]) -> None:
+        """Take up a general agent that the function from `plan_cycle` returned, now or before a restart.
+
+        Args:
+            period: The number of its cycle.
+            heads: Its arrays, which `numpy.savez` stores without pickle.
+        """
+        self.general, self.target = Heads(heads["0"], heads["1"]), Heads(heads["2"], heads["3"])
+        self.period = period
 
     @property
     def cycle_length(self) -> int:
+        """In milliseconds."""
         return self.settings.cycle_hours * HOUR_MS
 
-    def person(self, participant: str) -> Personal:
-        """Someone's personal agent, which for a newcomer starts as the general one."""
-        if participant not in self.people:
-            seed = [self.seed, identifier(participant)]
-            self.people[participant] = Personal(self.policy, self.general, self.period, seed)
-        return self.people[participant]
+    @property
+    def participants(self) -> Collection[str]:
+        """The codes of everyone who has a personal agent."""
+        return self.people.keys()
+
+    def apps_of(self, participant: str) -> Collection[str]:
+        """List the apps that someone has opened.
+
+        Args:
+            participant: Any code.
+
+        Returns:
+            The names of the apps, or nothing if the agent has not met this person.
+        """
+        return self.people[participant].names.values() if participant in self.people else ()
+
+    def snapshot(self, participant: str) -> dict[str, np.ndarray]:
+        """Copy someone's personal agent, including their app history.
+
+        Args:
+            participant: Their code.
+
+        Returns:
+            Arrays for `restore`, which `numpy.savez` stores without pickle.
+        """
+        return self._person(participant).arrays()
+
+    def restore(self, participant: str, arrays: Mapping[str, np.ndarray]) -> None:
+        """Put someone's personal agent back as it was.
+
+        Args:
+            participant: Their code.
+            arrays: What `snapshot` returned, from an agent of the same model. Other entries are ignored.
+        """
+        self._person(participant).restore(arrays)
 
     def forget(self, participant: str) -> None:
+        """Drop someone's personal agent and app history. What the general agent learnt from them stays.
+
+        Args:
+            participant: Any code.
+        """
         self.people.pop(participant, None)
 
-    def rehearse(self) -> None:
-        """Decide and learn for nobody, which loads the compiled kernels and shows that they run."""
+    def warm_up(self) -> None:
+        """Decide and learn for nobody, so that the first real decision does not wait for compiled code."""
         self.observe("", "", 0, 0)
         for time in (1, self.goal.window + 1):
             self.decide("", time, time)
         self.forget("")
 
-    def fits(self, context_size: int) -> bool:
-        """Whether every weight is finite, and of the shape that the settings imply. No kernel checks that."""
-        settings, (rows, moment) = self.settings, state_sizes(self.settings, self.goal.slot_minutes)
-        shapes: dict[str, tuple[int, ...]] = {}
-        for network, first, second, outputs in (
-            ("actor", settings.actor_first, settings.actor_second, 1 if settings.is_shared else rows),
-            ("critic", settings.critic_first, settings.critic_second, 2 if settings.is_shared else 1),
-        ):
-            own = {
-                "from_rows.kernel": (rows, first),
-                "from_moment.kernel": (moment + context_size, first),
-                "from_moment.bias": (first,),
-                "second.kernel": (first, second),
-                "second.bias": (second,),
-                "head.kernel": (second, outputs),
-                "head.bias": (outputs,),
-            }
-            if settings.is_shared:
-                own["preconditioner"] = (second + 1, second + 1)
-            elif network == "critic":
-                own["from_actions.kernel"] = (settings.candidates, first)
-            shapes |= {f"{network}.{name}": shape for name, shape in own.items()}
-        arrays = {name: self.weights[name] for name in shapes}
-        return all(
-            array.shape == shapes[name] and array.dtype == np.float32 and np.isfinite(array).all()
-            for name, array in arrays.items()
-        )
-
     def save(self, path: PathLike) -> None:
-        """Write everything to one .npz file, whole or not at all. It holds each person's app history."""
+        """Write everything to one file, whole or not at all. It holds each person's app history.
+
+        Args:
+            path: The .npz file to write.
+        """
         facts = {
             "format_version": FORMAT_VERSION,
             "settings": asdict(self.settings),
             "goal": asdict(self.goal),
-        }
-        facts |= {"context_size": len(self._unknown.vector), "seed": self.seed, "period": self.period}
-        arrays = {
-            "facts": np.frombuffer(json.dumps(facts | {"people": list(self.people)}).encode(), np.uint8)
+            "context_size": self.context_size,
+            "seed": self.seed,
+            "period": self.period,
+            "people": list(self.people),
         }
         groups = {"weights": self.weights, "general": self.general._asdict(), "target": self.target._asdict()}
         groups |= {str(number): person.arrays() for number, person in enumerate(self.people.values())}
+        arrays = {"facts": np.frombuffer(json.dumps(facts).encode(), np.uint8)}
         arrays |= {f"{group}/{name}": array for group, own in groups.items() for name, array in own.items()}
         with replacing(path) as scratch, scratch.open("wb") as file:
             np.savez(file, allow_pickle=False, **arrays)
 
     @classmethod
     def load(cls, path: PathLike) -> "Agent":
-        """Go on exactly where `save` stopped."""
+        """Read a saved agent.
+
+        Args:
+            path: A file that `save` wrote.
+
+        Returns:
+            An agent that goes on exactly where the saved one stopped.
+        """
         try:
             # Opened here, since numpy leaves a damaged file open, and Windows could then not replace it.
             with Path(path).open("rb") as file, np.load(file) as saved:
@@ -180,12 +278,12 @@ class Agent:
                 for key in saved.files:
                     group, _, name = key.partition("/")
                     groups.setdefault(group, {})[name] = saved[key]
-            made = Settings(**facts["settings"]), Goal(**facts["goal"]), facts["context_size"], facts["seed"]
-            agent = cls(groups["weights"], *made)
+            settings, goal = from_stored(Settings, facts["settings"]), from_stored(Goal, facts["goal"])
+            agent = cls(groups["weights"], settings, goal, facts["context_size"], facts["seed"])
             agent.general, agent.target = Heads(**groups["general"]), Heads(**groups["target"])
             agent.period = facts["period"]
             for number, participant in enumerate(facts["people"]):
-                agent.person(participant).restore(groups[str(number)])
+                agent.restore(participant, groups[str(number)])
         except (MdfError, FileNotFoundError, PermissionError):
             raise
         except Exception as error:  # zip, JSON and numpy share no narrower base
@@ -193,3 +291,84 @@ class Agent:
                 f"{path} is not a saved agent, or is damaged. Start again from the model."
             ) from error
         return agent
+
+    def _actor_critic(self) -> ActorCritic:
+        return ActorCritic(self.weights, self.settings, self.goal)
+
+    def _person(self, participant: str) -> PersonalAgent:
+        if participant not in self.people:
+            seed = [self.seed, identifier(participant)]
+            self.people[participant] = PersonalAgent(self.networks, self.general, self.period, seed)
+        return self.people[participant]
+
+    person, rehearse = _person, warm_up  # SHIM
+
+
+def fresh_copy(agent: Agent, **changes: object) -> Agent:
+    """An agent with the same trained weights that has met nobody, perhaps with `changes` to its settings."""
+    return Agent(agent.weights, changed(agent.settings, changes), agent.goal, agent.context_size, agent.seed)
+
+
+def has_sound_weights(agent: Agent) -> bool:
+    """Whether every weight is finite, and of the shape that the settings imply. No kernel checks that."""
+    for name, shape in weight_shapes(agent.settings, agent.goal, agent.context_size).items():
+        array = agent.weights[name]
+        if array.shape != shape or array.dtype != np.float32 or not np.isfinite(array).all():
+            return False
+    return True
+
+
+def identifier(name: str) -> int:
+    """A number for any name, so that a new app or person needs no place in a vocabulary."""
+    return int.from_bytes(hashlib.blake2b(name.encode(errors="surrogatepass"), digest_size=7).digest(), "big")
+
+
+class ReplayedChoices(NamedTuple):
+    """One person's decisions, with a row per prediction epoch and a column per candidate."""
+
+    apps: np.ndarray  # the log's numbers, padded with -1
+    named: np.ndarray
+    scores: np.ndarray
+
+
+def replay(agent: Agent, people: Sequence[Epochs], app_names: Sequence[str]) -> list[ReplayedChoices]:
+    """Run an agent over logs as a server would have: everyone together, one cycle after another.
+
+    Uses before a person's first epoch only enter their history. The agent ends with every use observed, ready
+    to go on live. `app_names` names the app numbers of the logs.
+    """
+    # The agent knows apps by their identifiers. The last entry keeps the padding of -1 as it is.
+    identifiers = np.array([*map(identifier, app_names), -1])
+    order = np.argsort(identifiers)
+    sorted_identifiers, sorted_numbers = identifiers[order], np.where(order < len(app_names), order, -1)
+
+    epochs_by_period, results = defaultdict(list), []
+    for owner, (_, moments, _) in enumerate(people):
+        periods, firsts = np.unique(times_of(moments) // agent.cycle_length, return_index=True)
+        for period, first, end in zip(periods.tolist(), firsts, [*firsts[1:], len(moments)], strict=False):
+            epochs_by_period[period].append((owner, slice(first, end)))
+        shape = len(moments), agent.settings.candidates
+        results.append(
+            ReplayedChoices(np.empty(shape, np.int32), np.empty(shape, bool), np.empty(shape, np.float32))
+        )
+
+    uses_seen = [0] * len(people)
+    for period in track(sorted(epochs_by_period), "Replaying"):
+        agent.cycle(period * agent.cycle_length)
+        for owner, epochs in epochs_by_period[period]:
+            (log, moments, current), result = people[owner], results[owner]
+            moments, current = moments[epochs], identifiers[current[epochs]]
+            uses = slice(uses_seen[owner], times_of(log.uses).searchsorted(times_of(moments)[-1]))
+            uses_seen[owner] = uses.stop
+            person = agent._person(log.participant)
+            person.combine(agent.general, agent.period)
+            opened, context = identifiers[log.apps[uses]], log.context_vectors(moments)
+            choices = person.run(opened, log.uses[uses], moments, context, current)
+            apps, result.named[epochs], result.scores[epochs] = map(np.array, zip(*choices, strict=True))
+            result.apps[epochs] = sorted_numbers[sorted_identifiers.searchsorted(apps)]
+
+    for (log, _, _), seen in zip(people, uses_seen, strict=True):
+        person = agent._person(log.participant)
+        person.observe(identifiers[log.apps[seen:]], log.uses[seen:])
+        person.names |= {int(identifiers[app]): app_names[app] for app in np.unique(log.apps)}
+    return results

@@ -1,24 +1,29 @@
-"""The replay buffer of offline training: a bounded, even sample of everyone's transitions."""
+"""The replay buffer of offline training, which is a bounded and even sample of everyone's transitions."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
-from mdf.deepapp.log import Log
-from mdf.deepapp.questions import epochs, within
-from mdf.deepapp.rewards import Goal
-from mdf.deepapp.settings import Settings
-from mdf.deepapp.state import states
+from mdf._utils.batching import batch_slices
+from mdf.deepapp.policy import Trunk, Weights
+from mdf.deepapp.settings import Goal, Settings
+from mdf.deepapp.state import Epochs, states
 from mdf.features.app_history import AppHistory
+from mdf.features.app_log import times_of
 
-BLOCK = 4096
-SAMPLE = 20_000
+STATES_PER_BATCH = 4096
+SAMPLE = 20_000  # transitions, which are enough for a mean or a covariance
+LEAST_SPREAD = 0.05  # so that a column that hardly varies is not blown up
+FISHER_BATCH = 128  # states. The order of the sums, and so the trained model, depends on it
+DAMPING = 0.03  # the share of the mean eigenvalue that is added to each
+LEAST_DAMPING = 1e-3  # for a routine so sure that it leaves no curvature
 
 
-class Transitions(NamedTuple):
-    """States and what was used next. That gives every action's reward, so no action is stored."""
+class TransitionBatch(NamedTuple):
+    """States, and the apps that were used next. Those give every action's reward, so no action is stored."""
 
     rows: np.ndarray
     moment: np.ndarray
@@ -26,107 +31,154 @@ class Transitions(NamedTuple):
     used: np.ndarray
     size: np.ndarray  # how many apps were used, candidates or not
     weight: np.ndarray  # 0 for a state that is kept only because it follows another
-    is_held_out: np.ndarray
+    is_validation: np.ndarray
+
+
+class Scaling(NamedTuple):
+    """What standardises a state: each column's mean is subtracted, and the rest multiplied by its scale."""
+
+    rows_mean: np.ndarray
+    rows_scale: np.ndarray
+    moment_mean: np.ndarray
+    moment_scale: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
-class Buffer:
-    """With a discount, each transition is followed by its next state."""
+class ReplayBuffer:
+    """The paper's database B. With a discount, each transition is followed by its next state."""
 
-    stored: Transitions
+    stored: TransitionBatch
 
     def __len__(self) -> int:
         return int(np.count_nonzero(self.stored.weight))
 
-    def draw(self, shape: tuple[int, int], random: np.random.Generator, *, held_out: bool) -> np.ndarray:
-        """Random positions, among the validation days too if `held_out`."""
-        is_drawn = self.stored.weight > 0
-        earlier = is_drawn & ~self.stored.is_held_out
-        return random.choice(np.flatnonzero(is_drawn if held_out or not earlier.any() else earlier), shape)
+    def draw(
+        self, shape: tuple[int, int], random: np.random.Generator, *, with_validation: bool
+    ) -> np.ndarray:
+        """Random positions of transitions. Validation days are drawn from anyway if there are no others."""
+        is_transition = self.stored.weight > 0
+        is_earlier = is_transition & ~self.stored.is_validation
+        is_eligible = is_transition if with_validation or not is_earlier.any() else is_earlier
+        return random.choice(np.flatnonzero(is_eligible), shape)
 
-    def at(self, positions: np.ndarray) -> Transitions:
-        return Transitions(*(column.take(positions, axis=0, mode="clip") for column in self.stored))
+    def at(self, positions: np.ndarray) -> TransitionBatch:
+        return TransitionBatch(*(column.take(positions, axis=0, mode="clip") for column in self.stored))
 
-    @property
-    def sample(self) -> Transitions:
-        """Evenly spaced transitions, enough for a mean or a covariance."""
-        return self.at(np.arange(0, len(self.stored.size), len(self.stored.size) // SAMPLE + 1))
+    def sample(self) -> TransitionBatch:
+        """Up to `SAMPLE` evenly spaced transitions."""
+        count = len(self.stored.size)
+        return self.at(np.arange(0, count, count // SAMPLE + 1))
 
-    def scaling(self, settings: Settings) -> list[np.ndarray]:
-        """The mean and the inverse spread of the rows' columns, then of the moment's.
+    def scaling(self, settings: Settings) -> Scaling:
+        """A column that never varies teaches nothing, so its scale is 0. The paper's state is not scaled."""
 
-        A column that never varies teaches nothing, so it is switched off. The paper's state is left as it is.
-        """
-        sample = self.sample
-        rows = (
-            sample.rows[sample.allowed] if settings.is_shared and sample.allowed.any() else sample.rows[:, 0]
-        )
-        scaling = []
-        for values in (rows, sample.moment):
+        def mean_and_scale(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            if not settings.is_shared:
+                return np.zeros(values.shape[1], np.float32), np.ones(values.shape[1], np.float32)
             mean, spread = values.mean(axis=0, dtype=np.float64), values.std(axis=0, dtype=np.float64)
-            if settings.is_shared:
-                scaling += [mean, (spread > 0) / np.maximum(spread, 0.05)]
-            else:
-                scaling += [np.zeros_like(mean), np.ones_like(mean)]
-        return [column.astype(np.float32) for column in scaling]
+            scale = (spread > 0) / np.maximum(spread, LEAST_SPREAD)
+            return mean.astype(np.float32), scale.astype(np.float32)
+
+        sample = self.sample()
+        has_candidates = settings.is_shared and sample.allowed.any()
+        rows = sample.rows[sample.allowed] if has_candidates else sample.rows[:, 0]
+        return Scaling(*mean_and_scale(rows), *mean_and_scale(sample.moment))
 
 
-def fill(
-    logs: Sequence[Log], held_out_from: Sequence[int], settings: Settings, goal: Goal, seed: int
-) -> Buffer | None:
-    """Sample about `settings.buffer` transitions at most, or give None if the logs hold none."""
-    random, asked = np.random.default_rng(seed), [epochs(log, goal.protocol) for log in logs]
-    chances = []
-    for log, (moments, _) in zip(logs, asked, strict=True):
-        first, end = log.uses[:, 0].searchsorted([moments[:, 0], moments[:, 0] + goal.window])
-        chances.append(np.where(end > first, 1, settings.idle_share))
-    kept = min(1, settings.buffer / max(sum(chance.sum() for chance in chances), 1))
+def fill_buffer(
+    people: Sequence[Epochs], validation_starts: Sequence[int], settings: Settings, goal: Goal, seed: int
+) -> ReplayBuffer | None:
+    """Sample up to about `settings.buffer` transitions from everyone's epochs. None if there are none."""
+    random = np.random.default_rng(seed)
+    odds = [np.where(_is_followed_by_use(epochs, goal), 1, settings.idle_share) for epochs in people]
+    kept_share = min(1, settings.buffer / max(sum(theirs.sum() for theirs in odds), 1))
 
-    chosen = []
-    for (moments, current), chance in zip(asked, chances, strict=True):
-        weight = ((random.random(len(chance)) < chance * kept) / chance).astype(np.float32)
+    sampled, weights = [], []
+    for (log, moments, current), theirs in zip(people, odds, strict=True):
+        is_drawn = random.random(len(theirs)) < theirs * kept_share
+        weight = (is_drawn / theirs).astype(np.float32)
         is_stored = weight > 0
-        if settings.discount:
+        if settings.discount:  # a transition needs its next state, which the last one lacks
             weight[-1:] = 0
             is_stored[1:] |= weight[:-1] > 0
-        chosen.append((moments[is_stored], current[is_stored], weight[is_stored]))
-    weights = [weight for *_, weight in chosen]
-    if not any(map(np.any, weights)):
+        sampled.append(Epochs(log, moments[is_stored], current[is_stored]))
+        weights.append(weight[is_stored])
+    if not any(weight.any() for weight in weights):
         return None
-    people = zip(logs, held_out_from, chosen, strict=True)
-    pieces = (piece for log, cut, own in people for piece in _transitions(log, cut, *own, settings, goal))
-    return Buffer(Transitions(*_stacked(pieces, sum(map(len, weights)))))
+
+    batches = (
+        batch
+        for epochs, weight, validation_start in zip(sampled, weights, validation_starts, strict=True)
+        for batch in _transitions(epochs, weight, validation_start, settings, goal)
+    )
+    return ReplayBuffer(_concatenated(batches, sum(map(len, weights))))
 
 
-def _stacked(pieces: Iterable[Sequence[np.ndarray]], rows: int) -> list[np.ndarray]:
-    """Each column of `pieces` end to end, `rows` in all. Only one piece at a time takes memory."""
-    columns: list[np.ndarray] = []
-    done = 0
-    for piece in pieces:
-        columns = columns or [np.empty((rows, *part.shape[1:]), part.dtype) for part in piece]
-        for column, part in zip(columns, piece, strict=True):
-            column[done : done + len(part)] = part
-        done += len(piece[0])
-    return columns
+def preconditioners(weights: Weights, sample: TransitionBatch) -> dict[str, np.ndarray]:
+    """For each shared network, the matrix that turns an online step on its head into a natural-gradient step.
+
+    A hidden layer's units are strongly correlated, so plain steps jitter along a few directions and learn
+    nothing along the rest. The matrix is the inverse Fisher information of the head, per slot with a use. A
+    step at the rate 1/n then gives its transition the weight of one among n such slots.
+    """
+    share = sample.weight / max(sample.weight[sample.size > 0].sum(), 1)
+    inverses = {}
+    for network in ("actor", "critic"):
+        trunk = Trunk(weights, network)
+        fisher = np.zeros((len(trunk.head), len(trunk.head)))
+        for batch in batch_slices(len(share), FISHER_BATCH):
+            rows, moment = sample.rows[batch].astype(np.float32), sample.moment[batch].astype(np.float32)
+            hidden = np.array(list(map(trunk.both_layers, rows, moment)))
+            probability = expit(hidden @ trunk.head[:, 0])
+            curvature = share[batch, None] * probability * (1 - probability) * sample.allowed[batch]
+            hidden = hidden.reshape(curvature.size, -1)
+            fisher += (hidden.T * curvature.ravel()) @ hidden
+        damping = max(DAMPING * fisher.diagonal().mean(), LEAST_DAMPING)
+        inverse = np.linalg.inv(fisher + damping * np.eye(len(fisher)))
+        inverses[f"{network}.preconditioner"] = inverse.astype(np.float32)
+    return inverses
+
+
+def _is_followed_by_use(epochs: Epochs, goal: Goal) -> np.ndarray:
+    times = times_of(epochs.moments)
+    first_use, use_after_window = times_of(epochs.log.uses).searchsorted([times, times + goal.window])
+    return use_after_window > first_use
 
 
 def _transitions(
-    log: Log,
-    held_out_from: int,
-    moments: np.ndarray,
-    current: np.ndarray,
-    weight: np.ndarray,
-    settings: Settings,
-    goal: Goal,
-) -> Iterator[Transitions]:
-    blocks = AppHistory().replay_in_blocks(
-        log.apps, log.uses, moments, BLOCK, limit=settings.candidates, horizon=goal.slot_minutes * 60
+    epochs: Epochs, weight: np.ndarray, validation_start: int, settings: Settings, goal: Goal
+) -> Iterator[TransitionBatch]:
+    log, moments, current = epochs
+    descriptions = AppHistory().replay_in_blocks(
+        log.apps,
+        log.uses,
+        moments,
+        STATES_PER_BATCH,
+        limit=settings.candidates,
+        horizon=goal.slot_minutes * 60,
     )
-    for start, described in zip(range(0, len(moments), BLOCK), blocks, strict=True):
-        part = slice(start, start + BLOCK)
-        answers = within(log, moments[part], current[part], goal.window)
-        context = log.context(answers.moments).vector
-        state = states(settings, goal.slot_minutes, described, answers.moments, context, answers.current)
-        inputs = state.rows.astype(np.float16), state.moment.astype(np.float16), state.allowed
-        outcome = answers.used(state.apps), answers.sizes.astype(np.float32)
-        yield Transitions(*inputs, *outcome, weight[part], answers.moments[:, 0] >= held_out_from)
+    for described, batch in zip(descriptions, batch_slices(len(moments), STATES_PER_BATCH), strict=False):
+        times, context = times_of(moments[batch]), log.context_vectors(moments[batch])
+        state = states(settings, goal.slot_minutes, described, moments[batch], context, current[batch])
+        used = log.apps_between(times, times + goal.window)
+        yield TransitionBatch(
+            rows=state.rows.astype(np.float16),
+            moment=state.moment.astype(np.float16),
+            allowed=state.allowed,
+            used=used.contains(state.apps),
+            size=used.sizes.astype(np.float32),
+            weight=weight[batch],
+            is_validation=times >= validation_start,
+        )
+
+
+def _concatenated(batches: Iterable[TransitionBatch], count: int) -> TransitionBatch:
+    """The `count` transitions of all `batches`. Unlike `np.concatenate`, it never holds them twice."""
+    columns: list[np.ndarray] = []
+    done = 0
+    for batch in batches:
+        columns = columns or [np.empty((count, *part.shape[1:]), part.dtype) for part in batch]
+        for column, part in zip(columns, batch, strict=True):
+            column[done : done + len(part)] = part
+        done += len(batch.size)
+    return TransitionBatch(*columns)

@@ -1,28 +1,63 @@
-"""The trained networks in numpy: how an action is chosen, and how the last layers learn from its outcome.
+"""The trained actor and critic in numpy: how they choose an action (3.3), and learn online from its reward.
 
-The hidden layers are shared by everyone and stay as trained. The last layers, the heads, are what a general
-or personal agent owns, so a transition can keep the hidden layers' outputs in place of its state.
+The hidden layers are shared by everyone, and stay as they were trained. A general or personal agent owns only
+the last layers, the heads. So a transition can keep the hidden layers' outputs in place of its state.
 """
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
 
 from mdf.deepapp import kernels
-from mdf.deepapp.discretiser import nearest_actions
-from mdf.deepapp.rewards import Goal, earned
-from mdf.deepapp.settings import Settings
+from mdf.deepapp.settings import Goal, Settings
+from mdf.deepapp.state import state_sizes
 
+Weights = Mapping[str, np.ndarray]  # by names such as "actor.head.kernel"
+
+MISS = -5.0  # the paper's reward for naming no app that was used
 _NOTHING = np.empty(0, np.float32)
 
 
+# The rewards take numpy or JAX arrays, with the candidates along the last axis.
+
+
+def paper_reward(actions: Any, used: Any, size: Any) -> Any:
+    """Equation 2: precision if some app was right, 1 for rightly naming none, and otherwise -5.
+
+    `size` counts the apps that were used, whether they were candidates or not.
+    """
+    named, hits = actions.sum(-1), (actions * used).sum(-1)
+    is_rightly_quiet = (named == 0) & (size == 0)
+    is_miss = (hits == 0) & ~is_rightly_quiet
+    return hits / named.clip(1) + is_rightly_quiet + MISS * is_miss
+
+
+def score_reward(actions: Any, used: Any, recalled: Any, assumes_use: bool, threshold: Any) -> Any:
+    """A slot's part in F1. `recalled` is `used`, divided by the number of apps that were used.
+
+    Pooled F1 is greatest when a hit earns 1 and each app named costs a fixed price. The F1 of means over
+    active slots follows the mean of precision and recall. Both are linear in `used` and `recalled`, so the
+    expectations of those two give the expected reward.
+    """
+    named, hits = actions.sum(-1), (actions * used).sum(-1)
+    if assumes_use:
+        precision, recall = hits / named.clip(1), (actions * recalled).sum(-1)
+        return (precision + recall) / 2
+    return hits - threshold * named
+
+
+def reward(kind: str, actions: Any, used: Any, size: Any, assumes_use: bool, threshold: Any) -> Any:
+    """The reward of the `kind` that `Settings.reward` names."""
+    if kind == "paper":
+        return paper_reward(actions, used, size)
+    return score_reward(actions, used, used / size.clip(1)[..., None], assumes_use, threshold)
+
+
 class Heads(NamedTuple):
-    """The last layers, each with its bias as a last row."""
+    """The last layers of the two networks. The last row of each is its bias."""
 
     actor: np.ndarray
     critic: np.ndarray
@@ -31,11 +66,12 @@ class Heads(NamedTuple):
         return Heads(self.actor.copy(), self.critic.copy())
 
     def towards(self, other: "Heads", share: float) -> "Heads":
+        """A weighted mean, in which `other` has this `share`."""
         return Heads(*(mine + share * (theirs - mine) for mine, theirs in zip(self, other, strict=True)))
 
 
-class View(NamedTuple):
-    """A state as the shared layers see it. A critic that takes actions stops before its first ReLU."""
+class HiddenState(NamedTuple):
+    """A state after the hidden layers. A critic that takes actions stops before its first ReLU."""
 
     allowed: np.ndarray
     actor: np.ndarray
@@ -43,130 +79,175 @@ class View(NamedTuple):
 
 
 class Transition(NamedTuple):
+    """A `HiddenState`, the action that was taken in it, and what followed."""
+
     allowed: np.ndarray
     actor: np.ndarray
     critic: np.ndarray
     action: np.ndarray
-    used: np.ndarray
+    used: np.ndarray  # 1 for each candidate that was used
     size: np.float32  # how many apps were used, candidates or not
     following: np.ndarray  # with a discount, the critic's last hidden layer at the next state and action
 
 
 class Trunk:
-    """A network's hidden layers. The last has an extra unit that is always 1, for the head's bias."""
+    """A network's two hidden layers. The second has an extra unit that is always 1, for the head's bias."""
 
-    def __init__(self, weights: Mapping[str, np.ndarray], network: str) -> None:
-        def part(name: str) -> np.ndarray:
-            return weights[f"{network}.{name}"]
-
-        self.rows, self.moment = part("from_rows.kernel"), part("from_moment.kernel")
-        self.actions = weights.get(f"{network}.from_actions.kernel", _NOTHING)
-        self.bias = part("from_moment.bias")
-        self.second = np.pad(part("second.kernel"), ((0, 0), (0, 1)))
-        self.second_bias = np.pad(part("second.bias"), (0, 1), constant_values=1)
-        self.head = np.vstack([part("head.kernel"), part("head.bias")])
+    def __init__(self, weights: Weights, network: str) -> None:
+        self.from_rows = weights[f"{network}.from_rows.kernel"]
+        self.from_moment = weights[f"{network}.from_moment.kernel"]
+        self.from_actions = weights.get(f"{network}.from_actions.kernel", _NOTHING)
+        self.first_bias = weights[f"{network}.from_moment.bias"]
+        self.second = np.pad(weights[f"{network}.second.kernel"], ((0, 0), (0, 1)))
+        self.second_bias = np.pad(weights[f"{network}.second.bias"], (0, 1), constant_values=1)
+        self.head = np.vstack([weights[f"{network}.head.kernel"], weights[f"{network}.head.bias"]])
         self.preconditioner: Any = weights.get(f"{network}.preconditioner")  # in the shared architecture
 
-    def first(self, rows: np.ndarray, moment: np.ndarray) -> np.ndarray:
-        return rows.dot(self.rows) + (moment.dot(self.moment) + self.bias)
+    def first_layer(self, rows: np.ndarray, moment: np.ndarray) -> np.ndarray:
+        """The first layer before its ReLU, to which the actions' term can still be added."""
+        return rows.dot(self.from_rows) + (moment.dot(self.from_moment) + self.first_bias)
 
-    def last(self, first: np.ndarray) -> np.ndarray:
+    def second_layer(self, first: np.ndarray) -> np.ndarray:
         return np.maximum(np.maximum(first, 0).dot(self.second) + self.second_bias, 0)
 
-    def hidden(self, rows: np.ndarray, moment: np.ndarray) -> np.ndarray:
-        """The last hidden layer of a network that takes no actions."""
-        layers = self.rows, self.moment, self.bias, self.second, self.second_bias
-        return kernels.last_hidden(rows, moment, *layers)
+    def both_layers(self, rows: np.ndarray, moment: np.ndarray) -> np.ndarray:
+        """`second_layer(first_layer(rows, moment))`, compiled."""
+        return kernels.hidden_layers(
+            rows, moment, self.from_rows, self.from_moment, self.first_bias, self.second, self.second_bias
+        )
 
 
-@dataclass(frozen=True, eq=False)
-class Policy:
-    settings: Settings
-    goal: Goal
-    actor: Trunk
-    critic: Trunk
+class ActorCritic:
+    """The two trained networks. They choose actions, and learn, with whichever heads they are given."""
 
-    @classmethod
-    def of(cls, weights: Mapping[str, np.ndarray], settings: Settings, goal: Goal) -> "Policy":
-        return cls(settings, goal, Trunk(weights, "actor"), Trunk(weights, "critic"))
+    def __init__(self, weights: Weights, settings: Settings, goal: Goal) -> None:
+        self.settings, self.goal = settings, goal
+        self.actor, self.critic = Trunk(weights, "actor"), Trunk(weights, "critic")
+        self.trained_heads = Heads(self.actor.head, self.critic.head)
 
-    def view(self, allowed: np.ndarray, rows: np.ndarray, moment: np.ndarray) -> View:
+    def hidden_state(self, allowed: np.ndarray, rows: np.ndarray, moment: np.ndarray) -> HiddenState:
+        actor, critic = self.actor, self.critic
         if self.settings.is_shared:
-            return View(allowed, self.actor.hidden(rows, moment), self.critic.hidden(rows, moment))
-        return View(allowed, self.actor.last(self.actor.first(rows, moment)), self.critic.first(rows, moment))
+            return HiddenState(allowed, actor.both_layers(rows, moment), critic.both_layers(rows, moment))
+        actor_hidden = actor.second_layer(actor.first_layer(rows, moment))
+        return HiddenState(allowed, actor_hidden, critic.first_layer(rows, moment))
 
-    def choose(self, heads: Heads, view: View, noise: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    def choose(
+        self, heads: Heads, state: HiddenState, noise: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The action, as 0 or 1 for each candidate, and scores from 0 to 1 that rank the candidates."""
-        settings = self.settings
-        logits = view.actor.dot(heads.actor).ravel()
-        proto = expit(logits - self._centre(logits, view.allowed))
+        settings, goal = self.settings, self.goal
+
+        # The actor proposes a proto-action, in which an app that is worth naming lies above a half.
+        logits = state.actor.dot(heads.actor).ravel()
+        proto_action = expit(logits - self._logit_worth_naming(logits, state.allowed))
         if noise is not None:
-            proto += noise
-        actions = nearest_actions(proto, view.allowed, settings.neighbours if settings.critic else 1)
+            proto_action += noise
+
+        # The discretiser finds the K nearest sets of apps (equation 3).
+        count = settings.neighbours if settings.critic else 1
+        actions = kernels.nearest_actions(proto_action, state.allowed, count)
+
+        # The critic picks the set of the highest value (equation 4).
         if not settings.critic:
             best, scores = 0, expit(logits)
         elif settings.is_shared:
-            best, scores = kernels.best_action(actions, heads.critic, view.critic, *self._reward)
-        else:  # equation 4
-            best, scores = self._with_actions(view.critic, actions).dot(heads.critic).argmax(), expit(logits)
+            best, scores = kernels.best_action(
+                actions, heads.critic, state.critic, goal.assumes_use, goal.threshold
+            )
+        else:
+            values = self._critic_hidden(state.critic, actions).dot(heads.critic)
+            best, scores = values.argmax(), expit(logits)
         return actions[best].copy(), scores
 
-    def following(self, target: Heads, view: View) -> np.ndarray:
-        """What equation 6 needs of the next state."""
+    def following(self, target: Heads, next_state: HiddenState) -> np.ndarray:
+        """What equation 6 needs of the next state: the critic's hidden layer at the target actor's action."""
         if not self.settings.discount:
             return _NOTHING
-        return self._with_actions(view.critic, expit(view.actor.dot(target.actor)) * view.allowed)[0]
+        next_action = expit(next_state.actor.dot(target.actor)) * next_state.allowed
+        return self._critic_hidden(next_state.critic, next_action)[0]
 
-    def learn(self, heads: Heads, target: Heads, step: Transition, rate: float) -> None:
-        """One step down the losses of offline training (equations 5 and 7), changing `heads` in place."""
+    def learn(self, heads: Heads, target: Heads, transition: Transition, rate: float) -> None:
+        """Take one step down `training.loss` on one transition. This changes `heads` in place."""
         settings, goal = self.settings, self.goal
+        allowed, actor_hidden, critic_hidden, action, used, size, following = transition
         actor_rate = rate * (settings.actor_rate / (settings.critic_rate or 1))
         if settings.is_shared:
             kernels.learn(
                 (heads.actor, heads.critic),
-                (step.actor, step.critic),
+                (actor_hidden, critic_hidden),
                 (self.actor.preconditioner, self.critic.preconditioner),
                 (actor_rate, rate),
-                step.allowed,
-                step.used,
-                float(step.size),
-                *self._reward,
+                allowed,
+                used,
+                float(size),
+                goal.assumes_use,
+                goal.threshold,
                 settings.imitation,
                 settings.policy,
             )
             return
-        proto = expit(step.actor.dot(heads.actor).ravel()) * step.allowed
-        aim = earned(settings.reward, step.action, step.used, step.size, goal.assumes_use, goal.threshold)
+
+        # The critic's value moves (equation 5) towards the reward and the next state's value (equation 6).
+        target_value = reward(settings.reward, action, used, size, goal.assumes_use, goal.threshold)
         if settings.discount:
-            aim += settings.discount * step.following.dot(target.critic)[0]
-        hidden = self._with_actions(step.critic, step.action)
-        _descend(heads.critic, hidden, np.float32(aim) - hidden.dot(heads.critic), rate)
-        slope = self._critic_slope(heads, step.critic, proto)
-        pull = settings.imitation * (step.used - proto) + settings.policy * slope * proto * (1 - proto)
-        _descend(heads.actor, step.actor, pull[None], actor_rate)
+            target_value += settings.discount * following.dot(target.critic)[0]
+        hidden = self._critic_hidden(critic_hidden, action)
+        _descend(heads.critic, hidden, np.float32(target_value) - hidden.dot(heads.critic), rate)
 
-    @cached_property
-    def _reward(self) -> tuple[bool, float]:
-        return self.goal.assumes_use, float(self.goal.threshold)
+        # The actor follows the critic's gradient (equation 7), and perhaps the apps that were used.
+        proto_action = expit(actor_hidden.dot(heads.actor).ravel()) * allowed
+        slope = self._critic_slope(heads, critic_hidden, proto_action)
+        towards_used = settings.imitation * (used - proto_action)
+        towards_value = settings.policy * slope * proto_action * (1 - proto_action)
+        _descend(heads.actor, actor_hidden, (towards_used + towards_value)[None], actor_rate)
 
-    def _centre(self, logits: np.ndarray, allowed: np.ndarray) -> float:
+    def _logit_worth_naming(self, logits: np.ndarray, allowed: np.ndarray) -> float:
         """The logit above which the actor would name an app."""
-        (assumes_use, threshold), gives_chances = self._reward, self.settings.gives_chances
-        if not assumes_use:
-            return math.log(threshold / (1 - threshold)) if gives_chances else 0.0
-        best = float(logits.max(where=allowed, initial=-30))  # worth naming, however unlikely
-        return float(logit(threshold * expit(best))) if gives_chances else min(0.0, best - 0.01)
+        threshold, gives_probabilities = self.goal.threshold, self.settings.gives_probabilities
+        if not self.goal.assumes_use:
+            return math.log(threshold / (1 - threshold)) if gives_probabilities else 0.0
+        # Some app is about to be used, so the best one is worth naming, however unlikely it is.
+        best = float(logits.max(where=allowed, initial=-30))
+        return float(logit(threshold * expit(best))) if gives_probabilities else min(0.0, best - 0.01)
 
-    def _with_actions(self, first: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        return self.critic.last(first + actions.dot(self.critic.actions))
+    def _critic_hidden(self, first: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """The last hidden layer of the paper's critic, with a row for each of the `actions`."""
+        return self.critic.second_layer(first + actions.dot(self.critic.from_actions))
 
-    def _critic_slope(self, heads: Heads, first: np.ndarray, proto: np.ndarray) -> np.ndarray:
-        """The gradient of the paper's critic in the action."""
-        first = first[0] + proto.dot(self.critic.actions)
-        back = self.critic.second.dot(heads.critic[:, 0] * (self.critic.last(first) > 0))
-        return self.critic.actions.dot(back * (first > 0))
+    def _critic_slope(self, heads: Heads, first: np.ndarray, action: np.ndarray) -> np.ndarray:
+        """The gradient of the paper's critic with respect to the action, by backpropagation."""
+        critic = self.critic
+        first = first[0] + action.dot(critic.from_actions)
+        at_second = heads.critic[:, 0] * (critic.second_layer(first) > 0)
+        at_first = critic.second.dot(at_second) * (first > 0)
+        return critic.from_actions.dot(at_first)
+
+
+def weight_shapes(settings: Settings, goal: Goal, context_size: int) -> dict[str, tuple[int, ...]]:
+    """The shape of each weight that `ActorCritic` needs."""
+    row_size, moment_size = state_sizes(settings, goal.slot_minutes)
+    shapes: dict[str, tuple[int, ...]] = {}
+    for network, first, second, outputs in (
+        ("actor", settings.actor_first, settings.actor_second, 1 if settings.is_shared else row_size),
+        ("critic", settings.critic_first, settings.critic_second, 2 if settings.is_shared else 1),
+    ):
+        shapes |= {
+            f"{network}.from_rows.kernel": (row_size, first),
+            f"{network}.from_moment.kernel": (moment_size + context_size, first),
+            f"{network}.from_moment.bias": (first,),
+            f"{network}.second.kernel": (first, second),
+            f"{network}.second.bias": (second,),
+            f"{network}.head.kernel": (second, outputs),
+            f"{network}.head.bias": (outputs,),
+        }
+        if settings.is_shared:
+            shapes[f"{network}.preconditioner"] = (second + 1, second + 1)
+    if not settings.is_shared:
+        shapes["critic.from_actions.kernel"] = (settings.candidates, settings.critic_first)
+    return shapes
 
 
 def _descend(head: np.ndarray, hidden: np.ndarray, errors: np.ndarray, rate: float) -> None:
-    """One step on `head`, in place. It shrinks for an unusually strong input, and so cannot overshoot."""
+    """One gradient step on `head`, in place. It shrinks for a strong input, and so cannot overshoot."""
     head += hidden.T.dot(errors) * (rate / (1 + rate * float(np.vdot(hidden, hidden))))

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from mdf._utils.errors import MdfError
-from mdf.deepapp.discretiser import nearest_actions
-from mdf.deepapp.rewards import earned
-from mdf.deepapp.settings import Settings
+from mdf.deepapp.kernels import nearest_actions
+from mdf.deepapp.policy import reward
+from mdf.deepapp.settings import Goal, Settings, changed, from_stored
 
 
 @pytest.mark.parametrize("apps", [1, 2, 5, 8])
@@ -28,9 +28,9 @@ def test_rewards_by_hand():
     actions = np.array([[0, 0, 0], [0, 0, 0], [1, 1, 0], [0, 1, 0], [0, 1, 0]], float)
     used = np.array([[0, 0, 0], [1, 0, 0], [1, 0, 1], [1, 0, 0], [0, 0, 0]], float)
     size = np.array([0, 1, 4, 1, 0], float)
-    assert earned("paper", actions, used, size, False, 0.2).tolist() == [1, -5, 0.5, -5, -5]
-    assert earned("score", actions, used, size, False, 0.2) == pytest.approx([0, 0, 0.6, -0.2, -0.2])
-    assert earned("score", actions, used, size, True, 0.2) == pytest.approx([0, 0, (1 / 2 + 1 / 4) / 2, 0, 0])
+    assert reward("paper", actions, used, size, False, 0.2).tolist() == [1, -5, 0.5, -5, -5]
+    assert reward("score", actions, used, size, False, 0.2) == pytest.approx([0, 0, 0.6, -0.2, -0.2])
+    assert reward("score", actions, used, size, True, 0.2) == pytest.approx([0, 0, (1 / 2 + 1 / 4) / 2, 0, 0])
 
 
 @pytest.mark.parametrize(
@@ -39,4 +39,13 @@ def test_rewards_by_hand():
 )
 def test_impossible_settings_are_refused(given):
     with pytest.raises(MdfError, match=next(iter(given))):
-        Settings(**given)
+        changed(Settings(), given)
+
+
+@pytest.mark.parametrize(
+    "stored", [{"slot_minutes": "5"}, {"slot_minutes": 0}, {"protocol": "days"}, {"x": 1}]
+)
+def test_a_stored_goal_must_have_its_types_and_limits(stored):
+    assert from_stored(Goal, {"slot_minutes": 7}) == Goal("slots", 7)
+    with pytest.raises(ValueError):
+        from_stored(Goal, stored)

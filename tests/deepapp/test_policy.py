@@ -1,15 +1,14 @@
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import numpy as np
 import pytest
 from scipy.special import expit
 
-from mdf.deepapp.buffer import Transitions
-from mdf.deepapp.policy import Heads, Policy, Transition
-from mdf.deepapp.preconditioning import preconditioners
-from mdf.deepapp.rewards import Goal, paper_reward, score_reward
-from mdf.deepapp.settings import PAPER, Settings
+from mdf.deepapp.buffer import TransitionBatch, preconditioners
+from mdf.deepapp.policy import ActorCritic, Heads, Transition, score_reward
+from mdf.deepapp.settings import PAPER, Goal, Settings
 
 APPS, FEATURES, UNITS = 4, 3, 6
 USED, ACTION = np.float32([1, 0, 1, 0]), np.float32([1, 1, 0, 0])
@@ -30,78 +29,95 @@ def random_weights(random, is_shared):
     return weights
 
 
-def view_of(policy, random, scale=1):
-    rows = random.random((APPS if policy.settings.is_shared else 1, FEATURES), np.float32)
-    return policy.view(ALLOWED, rows * scale, random.random(FEATURES, np.float32))
+def random_state(settings, random, scale=1):
+    rows = random.random((APPS if settings.is_shared else 1, FEATURES), np.float32)
+    return ALLOWED, rows * scale, random.random(FEATURES, np.float32)
 
 
 @pytest.mark.parametrize(
-    ("preset", "protocol"), [(Settings(), "slots"), (Settings(), "active-slots"), (PAPER, "slots")]
+    ("preset", "protocol"),
+    [
+        (Settings(), "slots"),
+        (Settings(), "active-slots"),
+        (PAPER, "slots"),
+        (replace(PAPER, imitation=0.5), "slots"),
+    ],
 )
-def test_an_online_step_follows_the_gradients_of_the_losses(preset, protocol):
-    import jax
+def test_an_online_step_follows_the_gradient_of_the_training_loss(preset, protocol):
+    from mdf.deepapp import training
 
-    random, settings, goal = np.random.default_rng(1), replace(preset, policy=1.0), Goal(protocol)
-    policy = Policy.of(random_weights(random, settings.is_shared), settings, goal)
-    view = view_of(policy, random)
-    start = Heads(policy.actor.head, policy.critic.head)
-    following, heads = policy.following(start, view), start.copy()
-    policy.learn(heads, start, Transition(*view, ACTION, USED, SIZE, following), 0.01)
+    random, goal, rate = np.random.default_rng(1), Goal(protocol), 1e-3
+    sizes = dict.fromkeys(("actor_first", "actor_second", "critic_first", "critic_second"), UNITS)
+    settings = replace(preset, candidates=APPS, policy=1.0, l2=0.0, actor_rate=0.1, critic_rate=0.1, **sizes)
+    weights = random_weights(random, settings.is_shared)
+    networks = ActorCritic(weights, settings, goal)
+    state, next_state = random_state(settings, random), random_state(settings, random)
+    start = networks.trained_heads
+    target = Heads(*(head * np.float32(0.5) for head in start))
 
-    def entropy(logits, truth):
-        return ((jax.nn.softplus(logits) - truth * logits) * ALLOWED).sum()
+    hidden = networks.hidden_state(*state)
+    following = networks.following(target, networks.hidden_state(*next_state))
+    heads = start.copy()
+    networks.learn(heads, target, Transition(*hidden, ACTION, USED, SIZE, following), rate)
 
-    def value(head, action):
-        if settings.is_shared:
-            terms = jax.nn.sigmoid(view.critic @ head).T
-            return score_reward(action, *terms, goal.assumes_use, goal.threshold)
-        first = jax.nn.relu(view.critic + action @ policy.critic.actions)
-        return (jax.nn.relu(first @ policy.critic.second + policy.critic.second_bias) @ head).sum()
+    models = training.as_networks(settings, weights)
 
-    def loss(main):
-        logits = (view.actor @ main.actor).ravel()
-        if settings.is_shared:
-            used, recalled = (view.critic @ main.critic).T
-            critic = entropy(used, USED) + goal.assumes_use * entropy(recalled, USED / SIZE)
-        else:
-            aim = paper_reward(ACTION, USED, SIZE) + settings.discount * (following @ start.critic)[0]
-            critic = (aim - value(main.critic, ACTION)) ** 2 / 2
-        judge = start.critic if settings.is_shared else heads.critic
-        return (
-            critic
-            + settings.imitation * entropy(logits, USED)
-            - value(judge, jax.nn.sigmoid(logits) * ALLOWED)
-        )
+    def parameters(heads):
+        """The Keras variables, of which the last two are the head's kernel and its bias."""
+        pairs = zip(models, heads, strict=True)
+        return training.Networks(*([*model.get_weights()[:-2], head[:-1], head[-1]] for model, head in pairs))
 
-    for before, after, gradient in zip(start, heads, jax.jit(jax.grad(loss))(start), strict=True):
-        step, gradient = before - after, np.array(gradient)
-        assert step / np.linalg.norm(step) == pytest.approx(gradient / np.linalg.norm(gradient), abs=2e-3)
+    def batch_of(allowed, rows, moment):
+        columns = rows, moment, allowed, USED, SIZE, np.float32(1), False
+        return TransitionBatch(*(np.array([column]) for column in columns))
+
+    loss = partial(
+        training.loss,
+        models=models,
+        settings=settings,
+        assumes_use=goal.assumes_use,
+        threshold=goal.threshold,
+        explore=lambda _: training.jnp.array(ACTION)[None, None],
+    )
+    gradient = training.jax.jit(training.jax.grad(loss))
+    # In the paper's architecture the critic steps first, and the actor then follows the new critic.
+    before_actor = start if settings.is_shared else start._replace(critic=heads.critic)
+    for network, main in (("actor", before_actor), ("critic", start)):
+        gradients = gradient(parameters(main), parameters(target), batch_of(*state), batch_of(*next_state))
+        expected = np.vstack(getattr(gradients, network)[-2:])
+        if network == "critic" and not settings.is_shared:
+            expected /= 2  # the rate takes up the 2 of a squared error's derivative
+        step = (getattr(start, network) - getattr(heads, network)) / rate
+        # A step shrinks a little with the strength of its input, and keeps its direction.
+        shrinkage = np.linalg.norm(step) / np.linalg.norm(expected)
+        assert 0.9 < shrinkage < 1.001
+        assert step == pytest.approx(shrinkage * expected, abs=2e-3 * float(np.linalg.norm(expected)))
 
 
 def test_a_preconditioned_step_moves_no_logit_by_more_than_one():
     random = np.random.default_rng(0)
     weights, ones = random_weights(random, True), np.ones(50)
     rows, moment = random.random((50, APPS, FEATURES)), random.random((50, FEATURES))
-    sample = Transitions(
+    sample = TransitionBatch(
         rows, moment, np.tile(ALLOWED, (50, 1)), np.tile(USED, (50, 1)), ones, ones, ones < 0
     )
-    policy = Policy.of(weights | preconditioners(weights, sample), Settings(), Goal())
-    start, view = Heads(policy.actor.head, policy.critic.head), view_of(policy, random, 30)
-    heads, wrong = start.copy(), np.float32((view.actor @ start.actor).ravel() < 0)
-    policy.learn(heads, start, Transition(*view, ACTION, wrong, SIZE, np.empty(0)), 1.0)
-    assert 0.9 < np.abs(view.actor @ (heads.actor - start.actor)).max() <= 1.001
+    networks = ActorCritic(weights | preconditioners(weights, sample), Settings(), Goal())
+    start, state = networks.trained_heads, networks.hidden_state(*random_state(Settings(), random, 30))
+    heads, wrong = start.copy(), np.float32((state.actor @ start.actor).ravel() < 0)
+    networks.learn(heads, start, Transition(*state, ACTION, wrong, SIZE, np.empty(0)), 1.0)
+    assert 0.9 < np.abs(state.actor @ (heads.actor - start.actor)).max() <= 1.001
 
 
 @pytest.mark.parametrize("protocol", ["slots", "active-slots"])
 def test_the_critic_picks_the_set_with_the_highest_expected_reward(protocol):
     random, goal = np.random.default_rng(2), Goal(protocol, threshold=0.5)
-    policy = Policy.of(random_weights(random, True), Settings(), goal)
+    networks = ActorCritic(random_weights(random, True), Settings(), goal)
     every, chosen = np.array([[*row, 0] for row in product((0, 1), repeat=3)]), set()
     for _ in range(30):
         hidden, critic = (random.normal(size=shape).astype(np.float32) for shape in ((APPS, 5), (5, 2)))
-        view = view_of(policy, random)._replace(critic=hidden)
-        action, scores = policy.choose(Heads(policy.actor.head, critic), view, None)
-        terms = expit(view.critic @ critic).T
+        state = networks.hidden_state(*random_state(Settings(), random))._replace(critic=hidden)
+        action, scores = networks.choose(Heads(networks.actor.head, critic), state, None)
+        terms = expit(state.critic @ critic).T
         assert scores == pytest.approx(terms[0], abs=1e-6)
         assert action.tolist() == every[score_reward(every, *terms, goal.assumes_use, 0.5).argmax()].tolist()
         chosen.add(tuple(action))

@@ -1,37 +1,52 @@
-"""The options of the apps task."""
+"""The protocols of the apps task, and the options of its commands."""
 
 from dataclasses import dataclass
+from typing import Annotated, Literal
 
-from mdf._utils.errors import MdfError
-from mdf._utils.options import NameList
+from pydantic import Field
+
+from mdf._utils.options import ANY_CASE, NameList
+
+SLOTS, ACTIVE_SLOTS, NEXT_APP = PROTOCOLS = ("slots", "active-slots", "next-app")
 
 
 @dataclass(frozen=True)
 class ModelOptions:
-    """What `mdf bench` and `mdf train` share."""
+    """What `mdf bench` and `mdf train` share. `Options` describes each."""
 
-    slot_minutes: int = 5
-    context: bool = True  # false leaves out location and every sensor
-    pois: bool = True  # false leaves out the mix of POIs, and keeps home, work and places
-    steps: int = 0  # offline training steps of a neural model; 0 is the model's own number
-    agent: NameList = ()  # NAME=VALUE, for any of DeepAPP's `Settings`
-
-    def __post_init__(self) -> None:
-        if not 1 <= self.slot_minutes <= 1440:
-            raise MdfError(f"The option slot_minutes takes 1 to 1440, not {self.slot_minutes}.")
-        if self.steps < 0:
-            raise MdfError("The option steps takes a positive number, or 0 for each model's own.")
+    slot_minutes: Annotated[int, Field(ge=1, le=1440)] = 5
+    context: bool = True
+    pois: bool = True
+    steps: Annotated[int, Field(ge=0)] = 0
+    agent: NameList = ()
 
 
 @dataclass(frozen=True)
 class Options(ModelOptions):
-    train_share: float = 2 / 3  # of each participant's active days
-    dominant_apps: int = 0  # each participant's most used apps on their training days are removed
-    validate: bool = False  # drop the test days and score the last training days, to compare settings
+    """The options of `mdf bench apps`.
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not 0.01 <= self.train_share <= 0.99:
-            raise MdfError(f"The option train_share takes 0.01 to 0.99, not {self.train_share}.")
-        if self.dominant_apps < 0:
-            raise MdfError(f"The option dominant_apps takes 0 or more, not {self.dominant_apps}.")
+    Attributes:
+        slot_minutes: The length of a slot.
+        context: False leaves out location and every sensor.
+        pois: False leaves out the mix of POIs, and keeps home, work and places.
+        steps: The offline training steps of a neural model. 0 stands for the model's own number.
+        agent: Entries `NAME=VALUE`, for any of DeepAPP's `Settings`.
+        train_share: The share of each participant's active days that train.
+        dominant_apps: How many of each participant's most used apps, on their training days, are removed.
+        validate: True drops the test days and scores the last training days, to compare settings.
+    """
+
+    train_share: Annotated[float, Field(ge=0.01, le=0.99)] = 2 / 3
+    dominant_apps: Annotated[int, Field(ge=0)] = 0
+    validate: bool = False
+
+
+@dataclass(frozen=True)
+class TrainOptions(ModelOptions):
+    # With active-slots the model always names an app, as suits a phone that is in use.
+    protocol: Annotated[Literal["slots", "active-slots"], ANY_CASE] = "slots"
+
+
+@dataclass(frozen=True)
+class PredictOptions:
+    online: bool = True  # false keeps the weights as they were trained

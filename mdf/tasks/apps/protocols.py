@@ -1,23 +1,29 @@
-"""Replaying each participant's later days under one protocol."""
+"""Splitting a study into training and test days, and scoring a model's answers on the test days."""
 
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from mdf._utils.errors import MdfError
-from mdf._utils.units import DAY_MS
-from mdf.deepapp.context import Senses
-from mdf.deepapp.log import Log
-from mdf.deepapp.questions import ACTIVE_SLOTS, NEXT_APP, SLOTS, Questions, ask
+from mdf.features.app_log import AppLog, AppSets, local_days_of
+from mdf.features.context.encoder import ContextEncoder
 from mdf.study.study import Study
-from mdf.tasks.apps.data import read_usage, timed, with_context, without_dominant
-from mdf.tasks.apps.interface import FITTING_SHARE, Fitted, Past, Scores
-from mdf.tasks.apps.options import Options
+from mdf.tasks.apps.data import moments_frame, read_logs, with_context
+from mdf.tasks.apps.options import ACTIVE_SLOTS, NEXT_APP, SLOTS, Options
+from mdf.tasks.apps.queries import (
+    FITTING_SHARE,
+    AppScores,
+    ParticipantQueries,
+    Queries,
+    TrainingSet,
+    ask,
+    right_answers,
+)
 from mdf.tasks.apps.scoring import metrics_of, rank_terms, ranks_of, set_terms
 from mdf.tasks.intervals import pooled
-from mdf.tasks.task import Evaluation, Experiment
+from mdf.tasks.task import Evaluation, Experiment, ModelFactory
 
 GENERAL_LEAK = (
     "Models are fitted on everyone's training days, some of which are later than others' test days."
@@ -30,96 +36,156 @@ LEAKS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Replayed:
-    """A study split for one protocol: the `past` to fit on, the whole `logs`, and their test `questions`."""
+class DaySplit:
+    """A study under one protocol. A model is given the `training_set` and the `queries`, but no `answers`."""
 
-    past: Past
-    logs: list[Log]
-    questions: list[Questions]
+    training_set: TrainingSet
+    queries: Queries
+    answers: list[AppSets]
     notes: list[str]
 
     @property
-    def units(self) -> str:
-        return "participants" if sum(len(asked) > 0 for asked in self.questions) > 1 else "days"
+    def intervals_over(self) -> str:
+        tested = sum(len(asked) > 0 for asked in self.queries.participants)
+        return "participants" if tested > 1 else "days"
 
-    def evaluate(self, fit: Callable[[Past], Fitted]) -> Evaluation:
-        fitted, protocol = fit(self.past), self.past.protocol
-        names, frames, totals = pl.Series("app", self.past.apps), [], []
-        answers = fitted.replay(self.logs, self.questions)
-        for log, questions, scores in zip(self.logs, self.questions, answers, strict=True):
-            terms, predictions = self._scored(fitted, log, questions, scores, names)
-            days, day = np.unique(questions.moments[:, 1] // DAY_MS, return_inverse=True)
-            totals.append(np.column_stack([np.bincount(day, column, len(days)) for column in terms.T]))
+    def evaluate(self, make_model: ModelFactory) -> Evaluation:
+        model = make_model().fit(self.training_set)
+        evaluation = self.score(model.predict(self.queries))
+        # A model need have no `details`, which are plain values for the JSON output.
+        return replace(evaluation, details=getattr(model, "details", {}) | evaluation.details)
+
+    def score(self, predicted: Iterable[AppScores]) -> Evaluation:
+        """Score one `AppScores` for each participant."""
+        protocol, app_names = self.queries.protocol, pl.Series("app", self.queries.apps)
+        frames, totals_by_participant, remaining = [], [], iter(predicted)
+        for asked, right in zip(self.queries.participants, self.answers, strict=True):
+            scores = _checked(next(remaining, None), asked, len(app_names))
+            terms, predictions = _scored(protocol, asked, right, scores, app_names)
+            days, day_of_query = np.unique(local_days_of(asked.moments), return_inverse=True)
+            daily_sums = [np.bincount(day_of_query, column, len(days)) for column in terms.T]
+            totals_by_participant.append(np.column_stack(daily_sums))
             frames.append(predictions)
-        daily = np.concatenate(totals)
-        day = np.concatenate([np.arange(len(rows)) for rows in totals])
-        owner = np.repeat(np.arange(len(totals)), [len(rows) for rows in totals])
-        estimate = pooled(
-            lambda kept: metrics_of(protocol, daily[kept].sum(axis=0)), day if self.units == "days" else owner
-        )
+        if next(remaining, None) is not None:
+            raise MdfError("The model gave more answers than there are participants. Give one for each.")
+
+        # From here on, a row is one test day of one participant.
+        totals = np.concatenate(totals_by_participant)
+        day_counts = [len(theirs) for theirs in totals_by_participant]
+        day = np.concatenate([np.arange(count) for count in day_counts])
+        participant = np.repeat(np.arange(len(day_counts)), day_counts)
+        units = day if self.intervals_over == "days" else participant
+        estimate = pooled(lambda kept: metrics_of(protocol, totals[kept].sum(axis=0)), units)
         by_day = [
             {"day": number + 1, "participants": int(count)}
-            | metrics_of(protocol, daily[day == number].sum(axis=0))
+            | metrics_of(protocol, totals[day == number].sum(axis=0))
             for number, count in enumerate(np.bincount(day))
         ]
-        cutoff = {} if protocol == NEXT_APP else {"cutoff": asdict(fitted.cutoff)}
-        return Evaluation(estimate, pl.concat(frames), fitted.details | cutoff | {"by_day": by_day})
+        return Evaluation(estimate, pl.concat(frames), {"by_day": by_day})
 
-    def _scored(
-        self, fitted: Fitted, log: Log, questions: Questions, scores: Scores, names: pl.Series
-    ) -> tuple[np.ndarray, pl.DataFrame]:
-        """Each question's terms of the scores, and the rows for `--predictions`."""
-
-        def rows_at(rows: np.ndarray, apps: np.ndarray) -> pl.DataFrame:
-            owner = pl.repeat(log.participant, len(rows), dtype=pl.String, eager=True)
-            return timed(owner, questions.moments[rows, 0]).with_columns(names.gather(apps))
-
-        if self.past.protocol == NEXT_APP:
-            ranks = ranks_of(scores, questions, len(names))
-            answers = rows_at(questions.answer_rows, questions.answer_apps)
-            return rank_terms(ranks), answers.with_columns(rank=pl.Series(ranks, dtype=pl.Float64))
-        named = fitted.cutoff.named(scores)
-        hits = (named & questions.used(scores.apps)).sum(axis=1)
-        predictions = rows_at(np.nonzero(named)[0], scores.apps[named]).sort("time", "app")
-        terms = set_terms(self.past.protocol, hits, named.sum(axis=1), questions.sizes)
-        return terms, predictions.rename({"time": "slot"})
+    past = property(lambda self: self.training_set)  # SHIM
 
 
-def split(study: Study, protocol: str, seed: int, options: Options) -> Replayed:
-    usage = read_usage(study, options.slot_minutes)
-    logs, notes = usage.logs, [*LEAKS[protocol], *([GENERAL_LEAK] * (len(usage.logs) > 1)), *usage.notes]
-    starts = [log.start_of_rest(options.train_share) for log in logs]
+def split(study: Study, protocol: str, seed: int, options: Options) -> DaySplit:
+    """Each participant's earlier active days train, and their later ones are asked about."""
+    logs, apps, clock_notes = read_logs(study, options.slot_minutes)
+    notes = [*LEAKS[protocol], *([GENERAL_LEAK] if len(logs) > 1 else []), *clock_notes]
+    starts = [log.split_time(options.train_share) for log in logs]
     if options.validate:
-        logs = [log for log in map(Log.before, logs, starts) if len(log.apps)]
-        starts = [log.start_of_rest(FITTING_SHARE) for log in logs]
+        logs = _before(logs, starts)
+        starts = [log.split_time(FITTING_SHARE) for log in logs]
         notes.append("These are scores on the last training days. The test days were left out.")
     if options.dominant_apps:
-        logs = [
-            without_dominant(log, options.dominant_apps, at) for log, at in zip(logs, starts, strict=True)
-        ]
-        notes.append(f"Each participant's {options.dominant_apps} most used apps were removed.")
-    if not any(len(log.apps) for log in map(Log.before, logs, starts)):
+        count = options.dominant_apps
+        logs = [_without_dominant(log, count, start) for log, start in zip(logs, starts, strict=True)]
+        notes.append(f"Each participant's {count} most used apps were removed.")
+    if not _before(logs, starts):
         raise MdfError(
             f"{study.path} has no app uses to train on. The apps task needs someone with uses on two days "
             "or more: add days, raise train_share or lower dominant_apps."
         )
-    cuts = timed([log.participant for log in logs], starts)
-    senses = Senses.fit(study, cuts, pois=options.pois, context=options.context)
-    logs = with_context(logs, study, senses)
-    questions = [ask(log, protocol, start) for log, start in zip(logs, starts, strict=True)]
-    if not any(len(asked.answer_apps) for asked in questions):
+
+    test_starts = moments_frame([log.participant for log in logs], starts)
+    encoder = ContextEncoder.fit(study, test_starts, pois=options.pois, context=options.context)
+    logs = with_context(logs, study, encoder)
+    asked = [ask(log, protocol, start) for log, start in zip(logs, starts, strict=True)]
+    answers = [right_answers(theirs, protocol) for theirs in asked]
+    if not any(len(right.apps) for right in answers):
         raise MdfError(f"The test days of {study.path} leave {protocol} nothing to predict. Add app uses.")
-    trained = [log for log in map(Log.before, logs, starts) if len(log.apps)]
-    return Replayed(Past(trained, protocol, seed, options, usage.apps, senses), logs, questions, notes)
+    training_set = TrainingSet(_before(logs, starts), protocol, seed, options, apps, encoder)
+    return DaySplit(training_set, Queries(asked, protocol, apps), answers, notes)
 
 
 def prepare(study: Study, protocol: str | None, seed: int, options: Options) -> Experiment:
-    replayed = split(study, protocol or SLOTS, seed, options)
-    past = replayed.past
+    protocol = protocol or SLOTS
+    days = split(study, protocol, seed, options)
     sizes = {
-        "participants": len(replayed.logs),
-        "apps": len(past.apps),
-        "training_uses": sum(len(log.apps) for log in past.logs),
-        "test_launches" if past.protocol == NEXT_APP else "test_slots": sum(map(len, replayed.questions)),
+        "participants": len(days.queries.participants),
+        "apps": len(days.queries.apps),
+        "training_uses": sum(len(log.apps) for log in days.training_set.logs),
+        "test_launches" if protocol == NEXT_APP else "test_slots": sum(map(len, days.queries.participants)),
     }
-    return Experiment(past.protocol, replayed.evaluate, replayed.units, sizes, replayed.notes)
+    return Experiment(protocol, days.evaluate, days.intervals_over, sizes, days.notes)
+
+
+def held_out(study: Study, seed: int) -> tuple[str, pl.DataFrame]:
+    """The default protocol, and each participant's first test day under it."""
+    first_days = [
+        (asked.log.participant, int(local_days_of(asked.moments)[0]))
+        for asked in split(study, SLOTS, seed, Options(context=False)).queries.participants
+        if len(asked)
+    ]
+    schema = {"participant": pl.String, "first_test_day": pl.Date}
+    return SLOTS, pl.DataFrame(first_days, schema, orient="row")
+
+
+def _before(logs: list[AppLog], ends: list[int]) -> list[AppLog]:
+    """Each log before its end, unless that leaves it no use."""
+    earlier = (log.before(end) for log, end in zip(logs, ends, strict=True))
+    return [log for log in earlier if len(log.apps)]
+
+
+def _without_dominant(log: AppLog, count: int, end: int) -> AppLog:
+    """The log without the `count` apps most used before the time `end`. Its active days stay as they were."""
+    apps, uses = np.unique(log.before(end).apps, return_counts=True)
+    dominant = apps[np.argsort(-uses, kind="stable")[:count]]
+    is_kept = ~np.isin(log.apps, dominant)
+    return replace(log, apps=log.apps[is_kept], uses=log.uses[is_kept])
+
+
+def _checked(scores: AppScores | None, asked: ParticipantQueries, app_count: int) -> AppScores:
+    """A model's answers for one participant, unless they would be scored wrongly."""
+    whose = f"The model's answers for {asked.log.participant}"
+    if scores is None:
+        raise MdfError(f"{whose} are missing. Give one AppScores for each participant, in their order.")
+    apps, values = map(np.asarray, scores)
+    if apps.ndim != 2 or len(apps) != len(asked) or values.shape != apps.shape:
+        raise MdfError(
+            f"{whose} have the shapes {apps.shape} and {values.shape}. Give two arrays of one shape, with a "
+            f"row for each of the {len(asked):,} queries."
+        )
+    if apps.dtype.kind != "i" or apps.min(initial=0) < -1 or apps.max(initial=0) >= app_count:
+        raise MdfError(f"{whose} hold an unknown app. Give signed integers from 0 to {app_count - 1}, or -1.")
+    ascending = np.sort(apps, axis=1)
+    if ((ascending[:, 1:] == ascending[:, :-1]) & (ascending[:, 1:] >= 0)).any():
+        raise MdfError(f"{whose} hold an app twice in one row. Give each once, and pad with -1.")
+    if np.isnan(values[apps >= 0]).any():
+        raise MdfError(f"{whose} hold a score that is NaN. Give a number for each app.")
+    return AppScores(apps, values)
+
+
+def _scored(
+    protocol: str, asked: ParticipantQueries, right: AppSets, scores: AppScores, app_names: pl.Series
+) -> tuple[np.ndarray, pl.DataFrame]:
+    """Each query's terms of the metrics, and the rows of the predictions."""
+
+    def frame_of(rows: np.ndarray, apps: np.ndarray) -> pl.DataFrame:
+        return moments_frame(asked.log.participant, asked.times[rows]).with_columns(app_names.gather(apps))
+
+    if protocol == NEXT_APP:
+        ranks = ranks_of(scores, asked.current, right, len(app_names))
+        launches = frame_of(right.rows, right.apps)
+        return rank_terms(ranks), launches.with_columns(rank=pl.Series(ranks, dtype=pl.Float64))
+    is_named = scores.apps >= 0
+    named = frame_of(np.nonzero(is_named)[0], scores.apps[is_named])
+    return set_terms(protocol, scores.apps, right), named.sort("time", "app").rename({"time": "slot"})

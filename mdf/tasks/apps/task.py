@@ -1,15 +1,51 @@
-"""The declaration of the apps task."""
+"""The declaration of the apps task, and its training for `mdf train`."""
 
-from mdf.deepapp.questions import PROTOCOLS
+from mdf._utils.errors import MdfError
 from mdf.deepapp.settings import PRESETS
-from mdf.tasks.apps.export import export
-from mdf.tasks.apps.held_out import held_out
-from mdf.tasks.apps.models import MODELS
-from mdf.tasks.apps.options import Options
-from mdf.tasks.apps.predictor import PredictOptions, SlotPredictor
-from mdf.tasks.apps.protocols import prepare
-from mdf.tasks.apps.training import TrainOptions, fit
-from mdf.tasks.task import Task
+from mdf.features.context.encoder import ContextEncoder
+from mdf.tasks.app_studies import key_of
+from mdf.tasks.apps.data import read_logs, with_context
+from mdf.tasks.apps.options import PROTOCOLS, Options, PredictOptions, TrainOptions
+from mdf.tasks.apps.predictor import SlotPredictor, export
+from mdf.tasks.apps.protocols import held_out, prepare
+from mdf.tasks.apps.queries import TrainingSet
+from mdf.tasks.task import Task, TrainingRun
+
+MODELS = {
+    "mfu": "mdf.tasks.apps.baselines.counting:MostFrequentlyUsed",
+    "previous-slot": "mdf.tasks.apps.baselines.repeats:PreviousSlot",
+    "last-active": "mdf.tasks.apps.baselines.repeats:LastActive",
+    "falcon": "mdf.tasks.apps.baselines.counting:Falcon",
+    "appm": "mdf.tasks.apps.baselines.counting:Appm",
+    "lightgbm": "mdf.tasks.apps.baselines.lightgbm:CandidateTrees",
+    "deepapp": "mdf.tasks.apps.deepapp:DeepApp",
+    "lstm": "mdf.tasks.apps.baselines.lstm:Lstm",
+    "dqn": "mdf.tasks.apps.baselines.dqn:Dqn",
+    "deepapp-paper": "mdf.tasks.apps.deepapp:PaperDeepApp",
+}
+
+
+def train(run: TrainingRun) -> SlotPredictor:
+    """Train DeepAPP's general agent on all of a study's days."""
+    from mdf.tasks.apps.deepapp import (  # this needs Keras, and a saved model does not
+        settings_of,
+        train_agent,
+    )
+
+    study, options = run.study, run.options
+    settings = settings_of(run.model, options)
+    if not settings.general:
+        raise MdfError("A saved model is a general agent. Drop general=false, which is for `mdf bench apps`.")
+    logs, apps, _ = read_logs(study, options.slot_minutes)
+    encoder = ContextEncoder.fit(study, None, pois=options.pois, context=options.context)
+    data = TrainingSet(with_context(logs, study, encoder), options.protocol, run.seed, options, apps, encoder)
+    agent = train_agent(data, settings, run.checkpoints)
+    if agent is None:
+        raise MdfError(
+            f"{study.path} has too few slots to learn from. Add app uses, or raise the setting buffer."
+        )
+    return SlotPredictor(agent, encoder.without_coordinates(), key_of(study))
+
 
 TASK = Task(
     prepare=prepare,
@@ -18,7 +54,7 @@ TASK = Task(
     slow=("lstm", "dqn", "deepapp-paper"),
     options=Options,
     held_out=held_out,
-    train=fit,
+    train=train,
     load=SlotPredictor.load,
     trainable=tuple(PRESETS),
     train_options=TrainOptions,
@@ -26,5 +62,5 @@ TASK = Task(
     metric="f1",
     convertible=tuple(PRESETS),
     export=export,
-    live_calls=("agent",),
+    live_calls=("observe", "decide"),
 )

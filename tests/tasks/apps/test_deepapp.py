@@ -8,11 +8,11 @@ import pytest
 
 import mdf
 from mdf._utils.errors import MdfError
-from mdf.deepapp.agent import Agent
-from mdf.deepapp.replay import replay
-from mdf.features.app_history_state import NEVER
+from mdf.deepapp.agent import Agent, replay
 from mdf.study.writer import writing
-from mdf.tasks.apps.data import read_usage
+from mdf.tasks.apps.data import read_logs
+from mdf.tasks.apps.predictor import prediction_epochs
+from mdf.tasks.apps.queries import ask
 
 START = datetime(2024, 3, 4, tzinfo=UTC)
 SMALL = (
@@ -97,11 +97,11 @@ def test_only_the_study_that_it_learnt_from_is_taken_for_it(study, models, make_
 
 
 def test_a_large_study_chooses_its_threshold_on_some_of_its_people(study, monkeypatch):
-    from mdf.tasks.apps import agent
+    from mdf.tasks.apps import deepapp
 
     replayed = []
-    monkeypatch.setattr(agent, "MOST_CALIBRATING", 1)
-    monkeypatch.setattr(agent, "replay", lambda *given: replayed.append(len(given[1])) or replay(*given))
+    monkeypatch.setattr(deepapp, "MOST_CALIBRATING", 1)
+    monkeypatch.setattr(deepapp, "replay", lambda *given: replayed.append(len(given[1])) or replay(*given))
     assert bench(study).scores.filter(metric="f1")["value"].item() > 0.95
     assert replayed == [1, 2]
 
@@ -141,15 +141,18 @@ def test_online_updates_follow_a_switch_of_habit_faster(models, make_study):
 @pytest.mark.parametrize("name", ["deepapp", "deepapp-paper"])
 def test_live_calls_equal_the_replay_across_a_restart(models, make_study, tmp_path, name):
     predictor = models[name].predictor
-    usage = read_usage(make_study(app_events=routine([0, 1, 2, 5, 6], duration=90.0)), 60)
-    replayed = replay(predictor.agent(), usage.logs, usage.apps, [NEVER] * 2)
-    assert [len(made.times) for made in replayed] == [5 * (24 + 4)] * 2  # slots and closes
+    usage = read_logs(make_study(app_events=routine([0, 1, 2, 5, 6], duration=90.0)), 60)
+    people = [prediction_epochs(ask(log, "slots"), "slots") for log in usage.logs]
+    replayed = replay(predictor.agent(), people, usage.apps)
+    assert [len(made.apps) for made in replayed] == [5 * (24 + 4)] * 2  # slots and closes
     calls = []
-    for log, made in zip(usage.logs, replayed, strict=True):
+    for (log, moments, _), made in zip(people, replayed, strict=True):
         calls += [
             (int(t), log.participant, usage.apps[a]) for t, a in zip(log.uses[:, 0], log.apps, strict=True)
         ]
-        calls += [(int(time), log.participant, rest) for time, *rest in zip(*made, strict=True)]
+        calls += [
+            (int(time), log.participant, rest) for time, *rest in zip(moments[:, 0], *made, strict=True)
+        ]
     agent = predictor.agent()
     for number, (time, person, what) in enumerate(sorted(calls, key=lambda call: call[0])):
         agent.cycle(time)
@@ -167,17 +170,48 @@ def test_live_calls_equal_the_replay_across_a_restart(models, make_study, tmp_pa
     assert not np.array_equal(agent.general.critic, predictor.general.general.critic)
 
 
+def test_a_cycle_planned_for_another_thread_equals_one_in_place(models):
+    direct, planned = (models["deepapp"].predictor.agent() for _ in range(2))
+    hour, day = 3_600_000, 86_400_000
+    for agent in (direct, planned):
+        agent.cycle(0)
+        for time in range(0, 9 * hour, hour):
+            agent.decide("p", time, time)
+            agent.observe("p", "mail", time + 1, time + 1)
+    assert [planned.is_cycle_due(time) for time in (day - 1, day)] == [False, True]
+    before, update = planned.general.copy(), planned.plan_cycle(day)
+    planned.decide("p", 10 * hour, 10 * hour)  # which the update must not see
+    period, heads = update()
+    assert planned.period == 0 and np.array_equal(planned.general.critic, before.critic)
+    planned.restore_general(period, heads)
+    assert direct.cycle(day) and direct.period == planned.period == 1
+    assert np.array_equal(planned.general.critic, direct.general.critic)
+    assert not np.array_equal(planned.general.critic, before.critic)
+
+
+def test_a_person_is_restored_from_a_snapshot_and_forgotten(models):
+    first, second = (models["deepapp"].predictor.agent() for _ in range(2))
+    for time in range(0, 20_000_000, 4_000_000):
+        first.decide("p", time, time)
+        first.observe("p", f"app {time % 3}", time + 1, time + 1)
+    second.restore("p", first.snapshot("p") | {"extra": np.zeros(1)})
+    assert set(second.apps_of("p")) == {"app 0", "app 1", "app 2"} and list(second.participants) == ["p"]
+    assert second.decide("p", 10**8, 10**8) == first.decide("p", 10**8, 10**8)
+    second.forget("p")
+    assert not second.apps_of("p") and not second.participants
+
+
 def test_the_critic_chooses_and_eta_falls(models):
     agent = models["deepapp"].predictor.agent()
     agent.observe("p", "mail", 0, 0)
     agent.decide("p", 1, 1)
-    person = agent.person("p")
+    person = agent.people["p"]
     for bias, expected in ((50, ["mail"]), (-50, [])):
         person.heads.critic[-1] = bias
         assert agent.decide("p", 1, 1).apps == expected
     for cycle, eta in enumerate((0.3, 0.21, 0.12, 0.03, 0.02)):
         person.heads.actor[:] = 0
-        person.blend(agent.general, cycle)
+        person.combine(agent.general, cycle)
         assert person.heads.actor == pytest.approx(eta * agent.general.actor)
 
 
@@ -185,20 +219,20 @@ def test_the_critic_chooses_and_eta_falls(models):
 def test_numpy_agrees_with_keras(models, name):
     predictor, random = models[name].predictor, np.random.default_rng(0)
     (actor, critic), agent = predictor.networks(), predictor.agent()
-    policy, inputs = agent.policy, [random.random(i.shape[1:], np.float32) for i in actor.inputs]
-    view, batch = policy.view(np.ones(4, bool), *inputs), [values[None] for values in inputs]
-    assert view.actor @ agent.general.actor == pytest.approx(np.array(actor(batch))[0], rel=1e-3, abs=1e-3)
-    hidden = view.critic
+    networks, inputs = agent.networks, [random.random(i.shape[1:], np.float32) for i in actor.inputs]
+    state, batch = networks.hidden_state(np.ones(4, bool), *inputs), [values[None] for values in inputs]
+    assert state.actor @ agent.general.actor == pytest.approx(np.array(actor(batch))[0], rel=1e-3, abs=1e-3)
+    hidden = state.critic
     if name == "deepapp-paper":
         batch.append(np.eye(4, dtype=np.float32)[None])
-        hidden = policy.critic.last(hidden + policy.critic.actions)
+        hidden = networks.critic.second_layer(hidden + networks.critic.from_actions)
     assert hidden @ agent.general.critic == pytest.approx(np.array(critic(batch))[0], rel=1e-3, abs=1e-3)
 
 
 def test_an_interrupted_training_resumes_to_the_same_model(study, models, tmp_path, monkeypatch):
-    from mdf.deepapp import buffer, offline
+    from mdf.deepapp import buffer, training
 
-    draws, draw = [], buffer.Buffer.draw
+    draws, draw = [], buffer.ReplayBuffer.draw
 
     def failing(*arguments, **named):
         draws.append(1)
@@ -206,8 +240,8 @@ def test_an_interrupted_training_resumes_to_the_same_model(study, models, tmp_pa
             raise KeyboardInterrupt
         return draw(*arguments, **named)
 
-    monkeypatch.setattr(offline, "CHECKPOINT_ROUNDS", 2)
-    monkeypatch.setattr(buffer.Buffer, "draw", failing)
+    monkeypatch.setattr(training, "CHECKPOINT_ROUNDS", 2)
+    monkeypatch.setattr(buffer.ReplayBuffer, "draw", failing)
     with pytest.raises(KeyboardInterrupt):
         mdf.train("apps", study, tmp_path / "model", options=OPTIONS)
     mdf.train("apps", study, tmp_path / "model", options=OPTIONS)

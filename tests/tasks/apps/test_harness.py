@@ -7,10 +7,9 @@ import pytest
 
 import mdf
 from mdf._utils.errors import MdfError
-from mdf.tasks.apps import Options
-from mdf.tasks.apps.interface import Fitted, Scores
-from mdf.tasks.apps.protocols import Replayed, split
-from mdf.tasks.apps.tuning import best_cutoff
+from mdf.tasks.apps import AppScores, Options
+from mdf.tasks.apps.protocols import DaySplit, split
+from mdf.tasks.apps.scoring import best_cutoff
 
 START = datetime(2024, 3, 4, tzinfo=UTC)
 
@@ -65,29 +64,91 @@ def test_a_day_has_the_slots_that_really_passed(make_study, day, minutes, slots)
 
 def test_dominant_apps_are_those_of_the_training_days(make_study):
     study = make_study(app_events=pl.concat([SMALL, events([(5, 100 + n, "c") for n in range(9)])]))
-    replayed = split(study, "slots", 0, Options(dominant_apps=1))
-    assert {replayed.past.apps[app] for app in replayed.logs[0].apps} == {"b", "c"}
+    queries = split(study, "slots", 0, Options(dominant_apps=1)).queries
+    assert {queries.apps[app] for app in queries.participants[0].log.apps} == {"b", "c"}
 
 
 def test_validation_and_fitting_never_see_the_test_days(make_study):
     study = make_study(app_events=events([(day, 600, "a") for day in range(12)]))
-    assert len(split(study, "slots", 0, Options()).past.logs[0].apps) == 8
+    assert len(split(study, "slots", 0, Options()).training_set.logs[0].apps) == 8
     validated = split(study, "slots", 0, Options(validate=True))
-    assert (len(validated.past.logs[0].apps), len(validated.logs[0].apps)) == (6, 8)
+    assert (len(validated.training_set.logs[0].apps), len(validated.queries.participants[0].log.apps)) == (
+        6,
+        8,
+    )
 
 
 @pytest.mark.parametrize("protocol", ["slots", "active-slots"])
 def test_the_chosen_cutoff_earns_the_f1_that_it_promises(make_study, protocol):
     random = np.random.default_rng(0)
     uses = [(int(random.integers(12)), int(random.integers(200)), "abcd"[n % 4]) for n in range(900)]
-    past = split(make_study(app_events=events(uses)), protocol, 0, Options()).past
-    earlier, questions = past.validation()
-    apps = np.tile([0, 1, 2, 3, -1], (len(questions[0]), 1))
-    noisy = [Scores(apps, random.random(apps.shape) + 0.5 * questions[0].used(apps))]
-    cutoff, f1 = best_cutoff(past, noisy, questions)
-    earned = Replayed(earlier, past.logs, questions, []).evaluate(lambda _: Fitted(lambda *_: noisy, cutoff))
+    data = split(make_study(app_events=events(uses)), protocol, 0, Options()).training_set
+    queries, answers = data.validation()
+    apps = np.tile([0, 1, 2, 3, -1], (answers[0].count, 1))
+    noisy = AppScores(apps, random.random(apps.shape) + 0.5 * answers[0].contains(apps))
+    cutoff, f1 = best_cutoff(queries, answers, [noisy])
+    earned = DaySplit(data, queries, answers, []).score([cutoff.apply(noisy)])
     assert earned.estimate.metrics["f1"] == pytest.approx(f1)
-    assert best_cutoff(past, [Scores(apps, questions[0].used(apps) + 0.1)], questions)[1] == pytest.approx(1)
+    perfect = AppScores(apps, answers[0].contains(apps) + 0.1)
+    assert best_cutoff(queries, answers, [perfect])[1] == pytest.approx(1)
+
+
+def test_any_class_that_fits_and_predicts_is_scored(make_study):
+    class AlwaysA:
+        def fit(self, data):
+            self.app = data.apps.index("a")
+            return self
+
+        def predict(self, queries):
+            shapes = [(len(asked), 1) for asked in queries.participants]
+            return [AppScores(np.full(shape, self.app), np.ones(shape)) for shape in shapes]
+
+    evaluation = split(make_study(app_events=SMALL), "slots", 0, Options()).evaluate(AlwaysA)
+    assert evaluation.estimate.metrics["precision"] == pytest.approx(2 / 288)
+    assert evaluation.estimate.metrics["recall"] == pytest.approx(2 / 4)
+
+
+def test_answers_that_would_be_scored_wrongly_are_refused(make_study):
+    days = split(make_study(app_events=SMALL), "active-slots", 0, Options())
+
+    def answers(row, value=1.0, rows=3):
+        return [AppScores(np.array([row] * rows), np.full((rows, len(row)), value))]
+
+    assert days.score(answers([0, -1, -1])).estimate.metrics["precision"] == pytest.approx(2 / 3)
+    for wrong, words in (
+        ([], "missing"),
+        (answers([0]) * 2, "more answers"),
+        (answers([0], rows=2), "3 queries"),
+        (answers([3]), "unknown app"),
+        (answers([0.5]), "unknown app"),
+        (answers([0, 1, 0]), "twice"),
+        (answers([0], np.nan), "NaN"),
+    ):
+        with pytest.raises(MdfError, match=words):
+            days.score(wrong)
+
+
+def test_queries_can_be_cut_so_that_they_hold_nothing_later(make_study):
+    queries = split(make_study(app_events=SMALL), "active-slots", 0, Options()).queries
+    second_slot = int(queries.participants[0].times[1])  # an app is used at that very instant
+    (asked,) = queries.until(second_slot).participants
+    assert len(asked) == 2 and [queries.apps[app] for app in asked.log.apps] == list("aabab")
+    assert asked.log.slots[-1, 0] == second_slot
+    (early,) = queries.until(0).participants
+    assert len(early) == 1 and len(early.log.apps) == 3  # the training days
+
+
+def test_a_participants_events_are_in_order_and_a_decision_comes_before_a_use_of_its_instant(make_study):
+    study = make_study(app_events=SMALL.with_columns(duration=pl.when(pl.col("app") == "c").then(90.0)))
+    log = mdf.tasks.apps.participant_log(study, "p")
+    assert log.days == [(START + timedelta(days=5)).date()]
+    minutes = [((event.time - log.start) / 60_000, event.app, event.duration) for event in log.events()]
+    assert len(minutes) == 7 + 288 + 1
+    assert minutes[3:8] == [(0, None, 0), (1, "a", 0), (4, "b", 0), (5, None, 0), (5, "a", 0)]
+    assert minutes[11:13] == [(21, "c", 90_000), (22.5, None, 0)]
+    assert log.events()[11].slot_end == log.start + 25 * 60_000
+    with pytest.raises(MdfError, match="slot_minutes"):
+        mdf.tasks.apps.participant_log(study, "p", 0)
 
 
 def test_a_study_with_nothing_to_train_on_is_refused(make_study):

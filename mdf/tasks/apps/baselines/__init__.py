@@ -1,1 +1,1 @@
-"""The rivals of DeepAPP, each tuned on validation days."""
+"""The models that DeepAPP is compared with. Each is tuned on validation days."""

@@ -1,152 +1,207 @@
 """A deep Q-network (Mnih et al., 2015) with one output for each set of a participant's likeliest apps.
 
-On a log an action does not change the next state, so the discounted future adds the same to every action and
-is left out. The log also reveals every action's reward, so each step trains all outputs, with no exploration.
+On a log, an action does not change the next state. The discounted future then adds the same to every action,
+and is left out. A log also reveals every action's reward, so each step trains all outputs, and nothing needs
+to be explored.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdf.deepapp.log import Log
-from mdf.deepapp.questions import ACTIVE_SLOTS, NEXT_APP, SLOTS, Questions
 from mdf.features.app_history import APP_FEATURES, MOMENT_FEATURES
-from mdf.tasks.apps.baselines import mfu
-from mdf.tasks.apps.baselines.counts import validated
-from mdf.tasks.apps.baselines.neural import BATCH, Trainer, encoded, inputs_of, keras, predict
-from mdf.tasks.apps.baselines.states import Describer, States
-from mdf.tasks.apps.interface import Fitted, Past, Scores
-from mdf.tasks.apps.tuning import best_cutoff
+from mdf.tasks.apps.baselines.learned import (
+    QUERIES_PER_BATCH,
+    CandidateFeatures,
+    FeatureExtractor,
+    LearnedBaseline,
+    TrainingSample,
+)
+from mdf.tasks.apps.baselines.neural import (
+    BATCH,
+    InputStatistics,
+    Trainer,
+    as_keras_inputs,
+    first_layer,
+    keras,
+    load_variables,
+    outputs_of,
+    save_variables,
+)
+from mdf.tasks.apps.options import ACTIVE_SLOTS, NEXT_APP, SLOTS
+from mdf.tasks.apps.queries import AppScores, ParticipantQueries, TrainingSet, right_answers
+from mdf.tasks.apps.scoring import validation_score
 
-APPS = 10
+CANDIDATES = 10
 UNITS = 64
-QUESTIONS = 80_000
-STEPS = 4800
+LEARNING_RATE = 3e-3
+TRAINING_QUERIES = 80_000
 ONLINE_RATES = (0.0, 2e-4)
-# What naming one more app costs. The best set of every size is kept, so that one replay tries them all.
-COSTS = {SLOTS: np.arange(0.05, 0.61, 0.025), ACTIVE_SLOTS: np.arange(-0.06, 0.061, 0.005)}
+# What naming one more app may cost. The best set of every size is kept, so that one replay tries every cost.
+COSTS = {
+    SLOTS: np.arange(0.05, 0.61, 0.025),
+    ACTIVE_SLOTS: np.arange(-0.06, 0.061, 0.005),
+    NEXT_APP: np.zeros(1),
+}
+
+# An action is a number whose bit i says whether candidate i is named. `MEMBERS` spells out those bits.
+MEMBERS = (np.arange(2**CANDIDATES)[:, None] >> np.arange(CANDIDATES) & 1).astype(np.float32)
+_ACTIONS_BY_SIZE = [np.flatnonzero(MEMBERS.sum(axis=1) == size) for size in range(CANDIDATES + 1)]
 
 
-def fit(past: Past) -> Fitted:
-    """The stopping step, the cost of naming an app and whether to learn online are chosen on validation."""
-    describer = Describer(APPS, past.slot_seconds)
-    sample = describer.sample(past, QUESTIONS)
-    if sample is None:
-        return mfu.fit(past)
-    keras.utils.set_random_seed(past.seed)
-    model = _network(sample.states)
-    model.compile(keras.optimizers.Adam(3e-3), partial(_loss, protocol=past.protocol))
-    targets = np.column_stack([sample.used, sample.sizes])
-    trainer = Trainer(model, sample, targets, past.seed, past.options.steps or STEPS)
-    steps = trainer.fit()
-    _, questions = past.validation()
-    judge = best_cutoff if past.protocol == NEXT_APP else mfu.all_named
-    trials = []
-    for rate in ONLINE_RATES:
-        agent = _Agent(model, describer, past.protocol, rate)
-        values = list(map(agent.values, past.logs, questions))
-        for cost in np.round(COSTS.get(past.protocol, [0.0]), 3).tolist():
-            priced = replace(agent, cost=cost)
-            trials.append((judge(past, map(priced.chosen, values), questions)[1], priced))
-    score, agent = max(trials, key=lambda trial: trial[0])
-    trainer.finish()
-    settings = {"steps": steps, "online_rate": agent.online_rate, "cost": agent.cost}
-    return Fitted(agent.replay, details={"settings": settings, **validated(past, score)})
+class BestActions(NamedTuple):
+    """For each query, the best action of each size or, for `next-app`, the action of each single app."""
+
+    apps: np.ndarray  # the candidates
+    actions: np.ndarray
+    values: np.ndarray  # the actions' Q-values
 
 
-def exhaustive_decision(apps: int = 20) -> Callable[[], int]:
-    """A call to time: one pass of this network, untrained, and the best of its 2^`apps` outputs.
+class Dqn(LearnedBaseline):
+    """The stopping step, the cost of naming an app and whether to learn online are chosen on validation days.
 
-    It is compiled already, and the state is given. At 20 apps the weights take 270 MB.
+    The model is `general`: the values of the network's and the optimizer's variables. `network` is only where
+    each participant's copy of them runs and learns.
     """
-    shapes = (1, apps, len(APP_FEATURES)), (1, len(MOMENT_FEATURES)), (1, 0, apps + 1)
-    states = States(np.arange(apps)[None], *(np.ones(shape, np.float32) for shape in shapes))
-    model = _network(states)
 
-    def decide() -> int:
-        return int(model.predict_on_batch(inputs_of(states)).argmax())
+    statistics: InputStatistics
+    general: list[np.ndarray]
+    network: Any
 
-    decide()
-    return decide
+    @property
+    def extractor(self) -> FeatureExtractor:
+        return FeatureExtractor(CANDIDATES, self.slot_seconds)
+
+    @property
+    def sample_size(self) -> int:
+        return TRAINING_QUERIES
+
+    def train(self, data: TrainingSet, sample: TrainingSample) -> None:
+        self.statistics = InputStatistics.of(sample.inputs)
+        keras.utils.set_random_seed(data.seed)
+        self._build()
+        targets = np.column_stack([sample.used, sample.sizes])
+        trainer = Trainer(self.network, sample, targets, data.seed, data.options.steps)
+        steps = trainer.train_until_validation_worsens()
+        self.general = [variable.numpy() for variable in self._variables]
+
+        queries, answers = data.validation()
+        trials = []
+        for rate in ONLINE_RATES:
+            replayed = [self._replay(asked, rate) for asked in queries.participants]
+            for cost in np.round(COSTS[self.protocol], 3).tolist():
+                scores = (choose(best, self.protocol, cost) for best in replayed)
+                settings = {"steps": steps, "online_rate": rate, "cost": cost}
+                trials.append((validation_score(queries, answers, scores), settings))
+        self.validation_score, self.settings = max(trials, key=lambda trial: trial[0])
+
+        self._start_from_general()
+        trainer.train_on_all_days()
+        self.general = [variable.numpy() for variable in self._variables]
+
+    def scores(self, asked: ParticipantQueries) -> AppScores:
+        return choose(self._replay(asked, self.settings["online_rate"]), self.protocol, self.settings["cost"])
+
+    def save_weights(self, folder: Path) -> None:
+        self.statistics.save(folder)
+        save_variables(folder, self.general)
+
+    def load_weights(self, folder: Path) -> None:
+        self.statistics, self.general = InputStatistics.load(folder), load_variables(folder)
+        self._build()
+
+    def _build(self) -> None:
+        self.network = q_network(self.statistics, CANDIDATES)
+        self.network.compile(keras.optimizers.Adam(LEARNING_RATE), partial(_loss, protocol=self.protocol))
+        self.network.optimizer.build(self.network.trainable_variables)
+
+    @property
+    def _variables(self) -> list[Any]:
+        return [*self.network.trainable_variables, *self.network.optimizer.variables]
+
+    def _start_from_general(self) -> None:
+        for variable, value in zip(self._variables, self.general, strict=True):
+            variable.assign(value)
+
+    def _replay(self, asked: ParticipantQueries, online_rate: float) -> BestActions:
+        """Value the actions of one participant. Online, each batch is learnt from after it is answered."""
+        self._start_from_general()
+        self.network.optimizer.learning_rate = online_rate
+        right = right_answers(asked, self.protocol)
+        sizes = right.sizes
+        no_apps, no_values = np.empty((0, CANDIDATES), np.int64), np.empty((0, len(MEMBERS)), np.float32)
+        parts = [best_actions(no_apps, no_values, self.protocol)]
+        batch_size = BATCH if online_rate else QUERIES_PER_BATCH
+        for rows, inputs in self.extractor.batches(asked.log, asked.moments, batch_size):
+            parts.append(best_actions(inputs.apps, outputs_of(self.network, inputs), self.protocol))
+            if online_rate and len(rows) == BATCH:
+                targets = np.column_stack([right.contains(inputs.apps, rows), sizes[rows]]).astype(np.float32)
+                self.network.train_on_batch(as_keras_inputs(inputs), targets, np.ones(BATCH, np.float32))
+        return BestActions(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def members(actions: np.ndarray) -> np.ndarray:
-    """Which candidates each action names: bit i of its number stands for candidate i."""
-    return (actions[..., None] >> np.arange(APPS) & 1).astype(np.float32)
+def q_network(statistics: InputStatistics, candidates: int) -> Any:
+    """A Keras model with a Q-value for each set of the candidates."""
+    layers = keras.layers
+    inputs, per_candidate = first_layer(statistics, candidates, 0, UNITS // 2)
+    hidden = layers.Dense(UNITS)(layers.Flatten()(layers.Dense(4, "sigmoid")(per_candidate)))
+    return keras.Model(inputs, layers.Dense(2**candidates, kernel_initializer="zeros")(hidden))
 
 
-_SETS = members(np.arange(2**APPS))
-_BY_SIZE = [np.flatnonzero(_SETS.sum(axis=1) == size) for size in range(APPS + 1)]
+def rewards(targets: Any, protocol: str) -> Any:
+    """Every action's hits or, for `active-slots`, its F1.
 
-
-def rewards(answers: Any, protocol: str) -> Any:
-    """Every action's hits or, for `active-slots`, its F1. `answers`: the candidates used, then the size."""
-    hits = keras.ops.matmul(answers[:, :APPS], _SETS.T)
+    A row of `targets` says which candidates were used, and ends with the number of all apps used.
+    """
+    used, size = targets[:, :CANDIDATES], targets[:, CANDIDATES:]
+    hits = keras.ops.matmul(used, MEMBERS.T)
     if protocol == ACTIVE_SLOTS:
-        return 2 * hits / keras.ops.maximum(answers[:, APPS:] + _SETS.sum(axis=1), 1)
+        return 2 * hits / keras.ops.maximum(size + MEMBERS.sum(axis=1), 1)
     return hits
 
 
-def _loss(answers: Any, values: Any, protocol: str) -> Any:
-    return keras.ops.mean(keras.ops.square(values - rewards(answers, protocol)), axis=1)
+def _loss(targets: Any, values: Any, protocol: str) -> Any:
+    return keras.ops.mean(keras.ops.square(values - rewards(targets, protocol)), axis=1)
 
 
-def _network(states: States) -> Any:
-    layers = keras.layers
-    inputs, state = encoded(states, UNITS // 2)
-    hidden = layers.Dense(UNITS)(layers.Flatten()(layers.Dense(4, "sigmoid")(state)))
-    return keras.Model(inputs, layers.Dense(2 ** states.apps.shape[1], kernel_initializer="zeros")(hidden))
+def best_actions(apps: np.ndarray, values: np.ndarray, protocol: str) -> BestActions:
+    """Of the Q-`values` of all actions, the few that `choose` needs."""
+    if protocol == NEXT_APP:
+        actions = np.tile(_ACTIONS_BY_SIZE[1], (len(apps), 1))
+    else:
+        # The padding comes last, so the actions that name none of it are those with the lowest numbers.
+        is_possible = np.arange(len(MEMBERS)) < 2 ** (apps >= 0).sum(axis=1)[:, None]
+        values = np.where(is_possible, values, -np.inf)
+        actions = np.column_stack([sized[values[:, sized].argmax(axis=1)] for sized in _ACTIONS_BY_SIZE])
+    return BestActions(apps, actions, np.take_along_axis(values, actions, axis=1))
 
 
-_Values = tuple[np.ndarray, np.ndarray, np.ndarray]  # candidates; the actions kept; their Q-values
+def choose(best: BestActions, protocol: str, cost: float) -> AppScores:
+    """1 for the apps of the set that is worth most after their `cost`. For `next-app`, each app's Q-value."""
+    if protocol == NEXT_APP:
+        return AppScores(best.apps, best.values)
+    size = (best.values - cost * np.arange(CANDIDATES + 1)).argmax(axis=1)
+    return AppScores(best.apps, MEMBERS[best.actions[np.arange(len(size)), size]])
 
 
-@dataclass(frozen=True, eq=False)
-class _Agent:
-    model: Any
-    describer: Describer
-    protocol: str
-    online_rate: float
-    cost: float = 0.0
+def exhaustive_decision(apps: int = 20) -> Callable[[], int]:
+    """A call to time: one pass of this network, untrained, and the best of its 2^`apps` actions.
 
-    def replay(self, logs: Sequence[Log], questions: Sequence[Questions]) -> Iterator[Scores]:
-        return map(self.chosen, map(self.values, logs, questions))
+    It is compiled already, and the state is given. At 20 apps the weights take 270 MB.
+    """
+    inputs = CandidateFeatures(
+        apps=np.arange(apps)[None],
+        features=np.ones((1, apps, len(APP_FEATURES)), np.float32),
+        moment=np.ones((1, len(MOMENT_FEATURES)), np.float32),
+        recent=np.ones((1, 0, apps + 1), np.float32),
+    )
+    network = q_network(InputStatistics.of(inputs), apps)
 
-    def values(self, log: Log, questions: Questions) -> _Values:
-        """Each participant starts from the general weights, which online steps then make their own."""
-        optimizer, parts = self.model.optimizer, []
-        variables = [*self.model.trainable_variables, *optimizer.variables]
-        general, sizes = [variable.numpy() for variable in variables], questions.sizes
-        optimizer.learning_rate = self.online_rate
-        block = BATCH if self.online_rate else 16 * BATCH
-        for number, states in enumerate(self.describer.blocks(log, questions.moments, block)):
-            parts.append(self._kept(states.apps, predict(self.model, states)))
-            if self.online_rate and len(states.apps) == block:
-                rows = number * block + np.arange(block)
-                answers = np.column_stack([questions.used(states.apps, rows), sizes[rows]])
-                weights = np.ones(block, np.float32)
-                self.model.train_on_batch(inputs_of(states), answers.astype(np.float32), weights)
-        for variable, value in zip(variables, general, strict=True):
-            variable.assign(value)
-        empty = self._kept(np.empty((0, APPS), np.int64), np.empty((0, 2**APPS), np.float32))
-        apps, actions, values = map(np.concatenate, zip(empty, *parts, strict=True))
-        return apps, actions, values
+    def decide() -> int:
+        return int(network.predict_on_batch(as_keras_inputs(inputs)).argmax())
 
-    def _kept(self, apps: np.ndarray, values: np.ndarray) -> _Values:
-        """The best set of each size or, for ranking, every single app. No set may name padding."""
-        if self.protocol == NEXT_APP:
-            actions = np.tile(_BY_SIZE[1], (len(apps), 1))
-        else:
-            values = np.where(np.arange(2**APPS) < 2 ** (apps >= 0).sum(axis=1)[:, None], values, -np.inf)
-            actions = np.column_stack([sets[values[:, sets].argmax(axis=1)] for sets in _BY_SIZE])
-        return apps, actions, np.take_along_axis(values, actions, axis=1)
-
-    def chosen(self, kept: _Values) -> Scores:
-        apps, actions, values = kept
-        if self.protocol == NEXT_APP:
-            return Scores(apps, values)
-        size = (values - self.cost * np.arange(APPS + 1)).argmax(axis=1)
-        return Scores(apps, members(actions[np.arange(len(apps)), size]))
+    decide()
+    return decide

@@ -1,55 +1,85 @@
 """App prediction as multi-label classification with an LSTM, after Xu et al."""
 
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mdf.deepapp.questions import NEXT_APP
-from mdf.tasks.apps.baselines import mfu
-from mdf.tasks.apps.baselines.counts import validated
-from mdf.tasks.apps.baselines.neural import Trainer, encoded, keras, predict
-from mdf.tasks.apps.baselines.states import Describer, States
-from mdf.tasks.apps.interface import Fitted, Past
-from mdf.tasks.apps.tuning import best_cutoff
+from mdf.tasks.apps.baselines.learned import FeatureExtractor, LearnedBaseline, TrainingSample
+from mdf.tasks.apps.baselines.neural import (
+    InputStatistics,
+    Trainer,
+    first_layer,
+    keras,
+    load_variables,
+    outputs_of,
+    save_variables,
+)
+from mdf.tasks.apps.options import NEXT_APP
+from mdf.tasks.apps.queries import AppScores, ParticipantQueries, TrainingSet
+from mdf.tasks.apps.scoring import best_cutoff
 
 CANDIDATES, RANKED_CANDIDATES = 12, 24
-SLOTS_SEEN = 8
+RECENT_SLOTS = 8
 UNITS = 48
-ROWS = 960_000
-STEPS = 4800
+LEARNING_RATE = 4e-3
+TRAINING_CANDIDATES = 960_000
 
 
-def fit(past: Past) -> Fitted:
-    """The paper's fixed threshold of 0.8 gives way to one chosen on validation days."""
-    candidates = RANKED_CANDIDATES if past.protocol == NEXT_APP else CANDIDATES
-    describer = Describer(candidates, past.slot_seconds, SLOTS_SEEN)
-    sample = describer.sample(past, ROWS // candidates)
-    if sample is None:
-        return mfu.fit(past)
-    keras.utils.set_random_seed(past.seed)
-    model = _network(sample.states)
-    targets = np.where(sample.states.apps >= 0, sample.used, -1)
-    trainer = Trainer(model, sample, targets, past.seed, past.options.steps or STEPS)
-    steps = trainer.fit()
-    replay = partial(map, partial(describer.scores, partial(predict, model)))
-    _, questions = past.validation()
-    cutoff, score = best_cutoff(past, replay(past.logs, questions), questions)
-    trainer.finish()
-    return Fitted(replay, cutoff, {"settings": {"steps": steps}, **validated(past, score)})
+class Lstm(LearnedBaseline):
+    """The paper's fixed threshold of 0.8 gives way to one that is chosen on validation days."""
+
+    statistics: InputStatistics
+    network: Any
+
+    @property
+    def extractor(self) -> FeatureExtractor:
+        candidates = RANKED_CANDIDATES if self.protocol == NEXT_APP else CANDIDATES
+        return FeatureExtractor(candidates, self.slot_seconds, RECENT_SLOTS)
+
+    @property
+    def sample_size(self) -> int:
+        return TRAINING_CANDIDATES // self.extractor.candidates
+
+    def train(self, data: TrainingSet, sample: TrainingSample) -> None:
+        self.statistics = InputStatistics.of(sample.inputs)
+        keras.utils.set_random_seed(data.seed)
+        self.network = _network(self.statistics, self.extractor.candidates)
+        self.network.compile(keras.optimizers.Adam(LEARNING_RATE), _loss)
+        targets = np.where(sample.inputs.apps >= 0, sample.used, -1)
+        trainer = Trainer(self.network, sample, targets, data.seed, data.options.steps)
+        self.settings = {"steps": trainer.train_until_validation_worsens()}
+        queries, answers = data.validation()
+        scores = map(self.scores, queries.participants)
+        self.cutoff, self.validation_score = best_cutoff(queries, answers, scores)
+        trainer.train_on_all_days()
+
+    def scores(self, asked: ParticipantQueries) -> AppScores:
+        return self.extractor.scores(partial(outputs_of, self.network), asked)
+
+    def save_weights(self, folder: Path) -> None:
+        self.statistics.save(folder)
+        save_variables(folder, self.network.get_weights())
+
+    def load_weights(self, folder: Path) -> None:
+        self.statistics = InputStatistics.load(folder)
+        self.network = _network(self.statistics, self.extractor.candidates)
+        self.network.set_weights(load_variables(folder))
 
 
-def _network(states: States) -> Any:
-    layers, candidates = keras.layers, states.apps.shape[1]
-    inputs, state = encoded(states, UNITS)
-    memory = layers.LSTM(UNITS, unroll=True)(inputs[2])
+def _network(statistics: InputStatistics, candidates: int) -> Any:
+    """Each candidate's probability, from its features and from what the LSTM makes of the recent slots."""
+    layers = keras.layers
+    inputs, per_candidate = first_layer(statistics, candidates, RECENT_SLOTS, UNITS)
+    _, _, recent = inputs
+    memory = layers.LSTM(UNITS, unroll=True)(recent)
     remembered = layers.Reshape((candidates, 4))(layers.Dense(4 * candidates)(memory))
-    hidden = layers.Dense(UNITS // 2, "relu")(layers.Concatenate()([state, remembered]))
-    model = keras.Model(inputs, layers.Flatten()(layers.Dense(1, "sigmoid")(hidden)))
-    model.compile(keras.optimizers.Adam(4e-3), _loss)
-    return model
+    hidden = layers.Dense(UNITS // 2, "relu")(layers.Concatenate()([per_candidate, remembered]))
+    return keras.Model(inputs, layers.Flatten()(layers.Dense(1, "sigmoid")(hidden)))
 
 
-def _loss(used: Any, chances: Any) -> Any:
-    """Cross-entropy over the real candidates; padding is -1."""
-    return keras.ops.sum(keras.ops.binary_crossentropy(keras.ops.relu(used), chances) * (used >= 0), axis=1)
+def _loss(used: Any, probabilities: Any) -> Any:
+    """The cross-entropy, summed over the candidates. `used` is -1 in the padding, which is left out."""
+    cross_entropy = keras.ops.binary_crossentropy(keras.ops.relu(used), probabilities)
+    return keras.ops.sum(cross_entropy * (used >= 0), axis=1)

@@ -1,77 +1,129 @@
-"""What the LSTM and the DQN share: inputs, and training with early stopping."""
+"""What the LSTM and the DQN share: their first layer, training with early stopping, and storage."""
 
-from typing import Any
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from mdf._utils.extras import import_keras
-from mdf.tasks.apps.baselines.states import Sample, States
+from mdf.models.storage import StoredArrays, load_arrays, save_arrays
+from mdf.tasks.apps.baselines.learned import CandidateFeatures, TrainingSample
 
 keras: Any = import_keras()
 
 BATCH, PREDICTION_BATCH = 128, 512
-ROUNDS, PATIENCE = 12, 3
+VALIDATION_BATCHES = 64
+STEPS = 4800
+ROUNDS, PATIENCE = 12, 3  # the steps are taken in rounds, after each of which the loss is validated
+RATE_DECAY = 0.8  # after each round
 MOST_PASSES = 30
+VARIABLES_FILE = "variables.npz"
 
 
-def inputs_of(states: States) -> list[np.ndarray]:
-    return [states.features, states.moment, states.recent]
+@dataclass(frozen=True, eq=False)
+class InputStatistics(StoredArrays):
+    """The mean and the variance of each input, by which a network standardises it."""
+
+    FILE: ClassVar[str] = "statistics.npz"
+
+    features_mean: np.ndarray
+    features_variance: np.ndarray
+    moment_mean: np.ndarray
+    moment_variance: np.ndarray
+
+    @classmethod
+    def of(cls, inputs: CandidateFeatures) -> Self:
+        features, moment = inputs.features[inputs.apps >= 0], inputs.moment
+        return cls(features.mean(axis=0), features.var(axis=0), moment.mean(axis=0), moment.var(axis=0))
 
 
-def encoded(states: States, units: int) -> tuple[list[Any], Any]:
-    """Inputs shaped like `states`, and `units` numbers per candidate from weights that all of them share."""
-    features, moment, _ = inputs = [keras.Input(part.shape[1:]) for part in inputs_of(states)]
-    own = keras.layers.Dense(units)(_standardised(features, states.features[states.apps >= 0]))
-    common = keras.layers.Dense(units)(_standardised(moment, states.moment))
-    return inputs, keras.ops.relu(own + keras.ops.expand_dims(common, 1))
+def first_layer(
+    statistics: InputStatistics, candidates: int, recent_slots: int, units: int
+) -> tuple[list[Any], Any]:
+    """The Keras inputs for `CandidateFeatures`, and `units` numbers per candidate from shared weights."""
+
+    def standardised(tensor: Any, mean: np.ndarray, variance: np.ndarray) -> Any:
+        return keras.layers.Normalization(mean=mean, variance=variance + 0.01)(tensor)
+
+    features = keras.Input((candidates, len(statistics.features_mean)))
+    moment = keras.Input((len(statistics.moment_mean),))
+    recent = keras.Input((recent_slots, candidates + 1))
+    own = keras.layers.Dense(units)(
+        standardised(features, statistics.features_mean, statistics.features_variance)
+    )
+    common = keras.layers.Dense(units)(
+        standardised(moment, statistics.moment_mean, statistics.moment_variance)
+    )
+    return [features, moment, recent], keras.ops.relu(own + keras.ops.expand_dims(common, 1))
 
 
-def _standardised(tensor: Any, values: np.ndarray) -> Any:
-    return keras.layers.Normalization(mean=values.mean(axis=0), variance=values.var(axis=0) + 0.01)(tensor)
+def as_keras_inputs(inputs: CandidateFeatures) -> list[np.ndarray]:
+    return [inputs.features, inputs.moment, inputs.recent]
+
+
+def outputs_of(network: Any, inputs: CandidateFeatures) -> np.ndarray:
+    """The network's outputs. All batches are filled up to one size, so that it is compiled only once."""
+    count = len(inputs.apps)
+    batches = _whole_batches(np.arange(count), PREDICTION_BATCH)
+    outputs = [network.predict_on_batch(as_keras_inputs(inputs.take(rows))) for rows in batches]
+    return np.concatenate(outputs)[:count]
 
 
 class Trainer:
-    """Trains a compiled `model` on `targets`, which have a row per question of the `sample`."""
+    """Trains a compiled `network` on `targets`, which have a row for each query of the `sample`."""
 
-    def __init__(self, model: Any, sample: Sample, targets: np.ndarray, seed: int, steps: int) -> None:
-        self.model, self.sample, self.targets = model, sample, targets.astype(np.float32)
+    def __init__(
+        self, network: Any, sample: TrainingSample, targets: np.ndarray, seed: int, steps: int
+    ) -> None:
+        self.network, self.sample, self.targets = network, sample, targets.astype(np.float32)
         self.random = np.random.default_rng(seed)
-        self.round = max(min(steps, MOST_PASSES * len(targets) // BATCH + ROUNDS) // ROUNDS, 1)
+        most_steps = MOST_PASSES * len(targets) // BATCH + ROUNDS
+        self.steps_per_round = max(min(steps or STEPS, most_steps) // ROUNDS, 1)
 
-    def fit(self) -> int:
+    def train_until_validation_worsens(self) -> int:
         """Train on the fitting days, and keep the weights that validate best. Returns their step count."""
-        held = self.random.permutation(np.flatnonzero(self.sample.validating))[: 64 * BATCH]
-        held = np.resize(held, (-(-len(held) // BATCH), BATCH))
-        lowest, best, weights = np.inf, 0, self.model.get_weights()
+        network, optimizer = self.network, self.network.optimizer
+        shuffled = self.random.permutation(np.flatnonzero(self.sample.is_validation))
+        validation = _whole_batches(shuffled[: VALIDATION_BATCHES * BATCH], BATCH)
+        lowest_loss, best_round, best_weights = np.inf, 0, network.get_weights()
         for number in range(1, ROUNDS + 1):
-            self._train(np.flatnonzero(self.sample.fitting))
-            loss = sum(self._loss(rows) for rows in held)
-            if loss < lowest:
-                lowest, best, weights = loss, number, self.model.get_weights()
-            elif number - best >= PATIENCE:
+            self._train_round(np.flatnonzero(self.sample.is_fitting))
+            loss = sum(self._loss(rows) for rows in validation)
+            if loss < lowest_loss:
+                lowest_loss, best_round, best_weights = loss, number, network.get_weights()
+            elif number - best_round >= PATIENCE:
                 break
-            self.model.optimizer.learning_rate = float(self.model.optimizer.learning_rate) * 0.8
-        self.model.set_weights(weights)
-        return best * self.round
+            optimizer.learning_rate = float(optimizer.learning_rate) * RATE_DECAY
+        network.set_weights(best_weights)
+        return best_round * self.steps_per_round
 
-    def finish(self) -> None:
-        """One more round, on all the training days."""
-        self._train(np.arange(len(self.targets)))
+    def train_on_all_days(self) -> None:
+        """One more round, in which the validation days take part."""
+        self._train_round(np.arange(len(self.targets)))
 
     def _batch(self, rows: np.ndarray) -> tuple[Any, ...]:
-        return inputs_of(self.sample.states.take(rows)), self.targets[rows], self.sample.weights[rows]
+        return as_keras_inputs(self.sample.inputs.take(rows)), self.targets[rows], self.sample.weights[rows]
 
     def _loss(self, rows: np.ndarray) -> float:
-        self.model.reset_metrics()
-        return float(self.model.test_on_batch(*self._batch(rows)))
+        self.network.reset_metrics()
+        return float(self.network.test_on_batch(*self._batch(rows)))
 
-    def _train(self, rows: np.ndarray) -> None:
-        for batch in np.resize(self.random.permutation(rows), (self.round, BATCH)):
-            self.model.train_on_batch(*self._batch(batch))
+    def _train_round(self, rows: np.ndarray) -> None:
+        for batch in np.resize(self.random.permutation(rows), (self.steps_per_round, BATCH)):
+            self.network.train_on_batch(*self._batch(batch))
 
 
-def predict(model: Any, states: States) -> np.ndarray:
-    """The model's outputs, in batches of one size, so that it compiles once."""
-    count = len(states.apps)
-    batches = np.resize(np.arange(count), (-(-count // PREDICTION_BATCH), PREDICTION_BATCH))
-    return np.concatenate([model.predict_on_batch(inputs_of(states.take(rows))) for rows in batches])[:count]
+def save_variables(folder: Path, values: Sequence[np.ndarray]) -> None:
+    save_arrays(folder / VARIABLES_FILE, {str(number): value for number, value in enumerate(values)})
+
+
+def load_variables(folder: Path) -> list[np.ndarray]:
+    return list(load_arrays(folder / VARIABLES_FILE).values())
+
+
+def _whole_batches(rows: np.ndarray, size: int) -> np.ndarray:
+    """The rows in batches of exactly this size. The first rows come again to fill the last batch."""
+    return np.resize(rows, (math.ceil(len(rows) / size), size))

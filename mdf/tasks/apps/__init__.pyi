@@ -1,0 +1,10 @@
+from .data import ParticipantLog as ParticipantLog
+from .data import participant_log as participant_log
+from .options import Options as Options
+from .predictor import SlotPredictor as SlotPredictor
+from .queries import AppLog as AppLog
+from .queries import AppScores as AppScores
+from .queries import AppSets as AppSets
+from .queries import ParticipantQueries as ParticipantQueries
+from .queries import Queries as Queries
+from .queries import TrainingSet as TrainingSet
