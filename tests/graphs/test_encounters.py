@@ -113,7 +113,11 @@ def test_simulated_encounters_are_recovered(simulated):
         (lambda rows: rows, {"min_rssi": -80}, "no contact with a signal strength"),
         (lambda rows: rows, {"min_rssi": 80}, "such as -80"),
         (lambda rows: rows, {"period": 0}, "positive number of seconds"),
-        (lambda rows: rows, {"start": "2024-03-04"}, "no known time zone"),
+        (
+            lambda rows: rows.with_columns(pl.col("time").dt.epoch("ms")),
+            {"start": "2024-03-04"},
+            "no known time zone",
+        ),
     ],
 )
 def test_mistakes_are_explained(change, options, message):
