@@ -1,4 +1,4 @@
-"""What the two app tasks ask of a study."""
+"""The local time by which the two app tasks tell days and times of day."""
 
 from mdf.study.clock import Clock
 from mdf.study.study import Study
@@ -12,9 +12,5 @@ def clock_of(study: Study) -> tuple[Clock, list[str]]:
     return clock, []
 
 
-def key_of(study: Study) -> str:
-    """Equal for studies in which a participant's code names the same person.
-
-    A release has no key, and deals its codes anew, so it is known by the checksums of its files.
-    """
-    return study.key_fingerprint or study.fingerprint()
+def key_of(study: Study) -> str:  # SHIM
+    return study.key_id  # SHIM

@@ -104,12 +104,14 @@ def _ranking(protocol: str, whole: _Unsplit, split: Split) -> Experiment:
     intervals_over, units = _interval_units(tested, uses.timed)
     ordered, asked = (uses, split.test) if uses.timed else _test_rows_last(uses, split)
 
+    def scored(ranks: np.ndarray) -> Evaluation:
+        estimate = pooled(lambda kept: ranking_metrics(ranks[kept]), units)
+        return Evaluation(estimate, tested.select(whole.shown).with_columns(rank=ranks))
+
     def evaluate(make_model: ModelFactory) -> Evaluation:
         model = make_model().fit(replace(whole.data, uses=uses[split.train]))
         ranks = _ranks(model, ordered, asked, ordered.app[asked])
-        estimate = pooled(lambda kept: ranking_metrics(ranks[kept]), units)
-        predictions = tested.select(whole.shown).with_columns(rank=ranks)
-        return Evaluation(estimate, predictions, getattr(model, "details", {}))
+        return replace(scored(ranks), details=getattr(model, "details", {}))
 
     sizes = {"training_uses": len(split.train), "test_uses": len(split.test)}
     return Experiment(protocol, evaluate, intervals_over, sizes, [RANKING_NOTE])
@@ -142,6 +144,15 @@ def _classification(whole: _Unsplit) -> Experiment:
     else:
         ordered, asked = _test_rows_last(samples, Split(training_uses, split.test))
 
+    def scored(scores: dict[str, np.ndarray]) -> Evaluation:
+        estimate = pooled(
+            lambda kept: {name: auroc(truth[kept], scores[name][kept]) for name in scores}, units
+        )
+        predictions = tested.select(*whole.shown, "used").with_columns(
+            score=scores["auroc"], score_base=scores.get("auroc_base", pl.lit(None, pl.Float64))
+        )
+        return Evaluation(estimate, predictions)
+
     def fitted(make_model: ModelFactory, rows: Uses) -> Any:
         with_labels = Samples(rows[split.train], is_use[split.train])
         return make_model().fit(replace(whole.data, uses=rows[training_uses], samples=with_labels))
@@ -156,13 +167,7 @@ def _classification(whole: _Unsplit) -> Experiment:
             }
         else:
             scores = {"auroc": -_ranks(model, ordered, asked, apps)}
-        estimate = pooled(
-            lambda kept: {name: auroc(truth[kept], scores[name][kept]) for name in scores}, units
-        )
-        predictions = tested.select(*whole.shown, "used").with_columns(
-            score=scores["auroc"], score_base=scores.get("auroc_base", pl.lit(None, pl.Float64))
-        )
-        return Evaluation(estimate, predictions, getattr(model, "details", {}))
+        return replace(scored(scores), details=getattr(model, "details", {}))
 
     sizes = {"training_samples": len(split.train), "test_samples": len(split.test)}
     return Experiment("paper", evaluate, intervals_over, sizes, [PAPER_NOTE])

@@ -9,7 +9,6 @@ import numpy as np
 from mdf.features.app_history import APP_FEATURES
 from mdf.models.coordinates import coordinate_columns, left_out, spells_coordinates
 from mdf.models.storage import OtherFeaturesError, typed, typed_fields
-from mdf.tasks.app_studies import key_of
 from mdf.tasks.pcars.data.inputs import TrainingSet
 from mdf.tasks.pcars.data.rows import EVENTS, read_rows, table_of
 from mdf.tasks.pcars.data.situations import sources_of
@@ -38,7 +37,7 @@ def train(run: TrainingRun) -> AppRecommender:
     model = make_model().fit(TrainingSet(uses, run.seed, options, vocabulary.apps, vocabulary.values))
     sources = sources_of(study) if table == EVENTS and options.context else []
     popularity = np.bincount(uses.app).tolist()
-    return AppRecommender(model, vocabulary, table, sources, popularity, key_of(study))
+    return AppRecommender(model, vocabulary, table, sources, popularity, study.key_id)
 
 
 def load(folder: Path, model: str, definition: dict[str, Any]) -> AppRecommender:

@@ -1,15 +1,16 @@
-"""A study's app uses and their context, as named rows."""
+"""Reading a study's app uses and their context, as a frame with a row per use."""
 
 from fnmatch import fnmatchcase
 
 import polars as pl
 
+from mdf._utils.arguments import spelt
 from mdf._utils.errors import MdfError, unknown
 from mdf.features.app_categories import categorise, task_events
 from mdf.study.study import Study
 from mdf.tasks.app_studies import clock_of
 from mdf.tasks.pcars.data.inputs import Options
-from mdf.tasks.pcars.data.situations import PAPER_CONTEXT, situations, sources_of
+from mdf.tasks.pcars.data.situations import situations, sources_of
 from mdf.tasks.pcars.data.vocabulary import NOT_CONTEXT
 
 EVENTS, SAMPLES = "app_events", "app_samples"
@@ -17,10 +18,12 @@ MOST_LEVELS = 24  # numbers with more distinct values than this are readings, no
 
 
 def table_of(study: Study, asked: str) -> str:
+    """The table that was `asked` for or, if none was, `app_events` unless only `app_samples` has rows."""
     if asked:
         if asked != EVENTS and not {"participant", "app"} <= set(study.schema(asked).names):
             raise MdfError(
-                f"The table {asked!r} needs the columns participant and app. Import it with --column."
+                f"The table {asked!r} needs the columns participant and app. Import it with "
+                f"{spelt('--column', 'columns=')}."
             )
         return asked
     return SAMPLES if SAMPLES in study.tables and study.table(EVENTS).head(1).collect().is_empty() else EVENTS
@@ -33,10 +36,9 @@ def read_rows(study: Study, options: Options, *, paper: bool = False) -> tuple[p
         rows = uses_in(study)
         clock, notes = clock_of(study)
         sources = ["label"] if paper else sources_of(study)
-        rows = rows.hstack(
-            situations(study, clock, rows, sources if options.context else [], hindsight=paper)
-        )
-        if paper and options.context and not rows[PAPER_CONTEXT[0]].count():
+        sources = sources if options.context else []
+        rows = rows.hstack(situations(study, clock, rows, sources, hindsight=paper))
+        if paper and options.context and not rows["label"].count():
             notes.append("No use has a label, so the context is part of day and day type. See `mdf places`.")
         if not paper and study.has_rows("labels", derived=True):
             notes.append(
@@ -44,7 +46,7 @@ def read_rows(study: Study, options: Options, *, paper: bool = False) -> tuple[p
             )
     else:
         rows = samples_in(study, table)
-        rows = rows.with_columns(as_value(s) for s in rows if s.name not in NOT_CONTEXT and _holds_codes(s))
+        rows = rows.with_columns(as_value(column) for column in rows if _holds_codes(column))
     rows = with_categories(rows, study)
     context = [name for name in rows.columns if name not in NOT_CONTEXT and name[0] != "_"]
     for pattern in options.leave_out:
@@ -55,6 +57,7 @@ def read_rows(study: Study, options: Options, *, paper: bool = False) -> tuple[p
 
 
 def uses_in(study: Study) -> pl.DataFrame:
+    """The sorted `participant`, `time` and `app` of each use."""
     rows = task_events(study).select("participant", "time", "app").collect().sort(pl.all())
     if rows.is_empty():
         raise MdfError(
@@ -75,19 +78,27 @@ def samples_in(study: Study, table: str) -> pl.DataFrame:
     if not rows["used"].any():
         raise MdfError(f"{study.path} has no app uses in {table!r}. Load some with `mdf import {table}`.")
     # One-hot categories describe the app, and as context they would give the answer away.
-    if flags := [s.name for s in rows if s.name.startswith("category_") and s.dtype != pl.String]:
-        named = (pl.when(pl.col(name).cast(pl.Float64) > 0).then(pl.lit(name[9:])) for name in flags)
+    flags = [
+        name for name, dtype in rows.schema.items() if name.startswith("category_") and dtype != pl.String
+    ]
+    if flags:
+        named = (
+            pl.when(pl.col(name).cast(pl.Float64) > 0).then(pl.lit(name.removeprefix("category_")))
+            for name in flags
+        )
         rows = rows.with_columns(category=pl.coalesce(named)).drop(flags)
-    return rows.with_columns(as_value(s) for s in rows if s.name == "category").sort(pl.all())
+    return rows.with_columns(as_value(column) for column in rows if column.name == "category").sort(pl.all())
 
 
 def with_categories(rows: pl.DataFrame, study: Study | None) -> pl.DataFrame:
     """With each app's category: the one in its row, or else the study's or mdf's."""
     known = categorise(rows["app"], study)
-    filed = pl.col("app").replace_strict(
+    looked_up = pl.col("app").replace_strict(
         known["app"], known["category"], default=None, return_dtype=pl.String
     )
-    return rows.with_columns(category=pl.coalesce("category", filed) if "category" in rows.columns else filed)
+    return rows.with_columns(
+        category=pl.coalesce("category", looked_up) if "category" in rows.columns else looked_up
+    )
 
 
 def as_text(values: pl.Series) -> pl.Series:
@@ -101,4 +112,7 @@ def as_value(values: pl.Series) -> pl.Series:
 
 
 def _holds_codes(values: pl.Series) -> bool:
+    """Whether a column is a context with a few named or numbered values, and not a quantity."""
+    if values.name in NOT_CONTEXT:
+        return False
     return not values.dtype.is_numeric() or values.n_unique() <= MOST_LEVELS

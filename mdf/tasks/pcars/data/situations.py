@@ -13,7 +13,6 @@ from mdf.schema.sensors import ACTIVITIES
 from mdf.study.clock import Clock
 from mdf.study.study import Study
 
-PAPER_CONTEXT = ("label", "part_of_day", "day_type")
 WHEREABOUTS = ("place", "network", "state")
 PLACE_METRES = 250
 # Sources of context beside `SENSORS`, and their tables.
@@ -61,7 +60,7 @@ def situations(
     return rows.drop(KEYS)
 
 
-def state(columns: Collection[str]) -> pl.Expr:
+def phone_state(columns: Collection[str]) -> pl.Expr:
     """The categories among `columns` that tell most about what someone is doing, as one value."""
     parts = [pl.col(name).fill_null("?") for name in _STATE if name in columns]
     return (pl.concat_str(parts, separator="|") if parts else pl.lit(None, pl.String)).alias("state")

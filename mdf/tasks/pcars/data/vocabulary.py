@@ -1,4 +1,4 @@
-"""From named rows to numbered uses."""
+"""Numbering the participants, apps and context values of named rows, to make the arrays of `Uses`."""
 
 from dataclasses import dataclass, field, replace
 from zlib import crc32
@@ -8,7 +8,7 @@ import polars as pl
 
 from mdf.models.coordinates import coordinate_names, spells_coordinates
 from mdf.tasks.pcars.data.inputs import Uses
-from mdf.tasks.pcars.data.situations import WHEREABOUTS, state
+from mdf.tasks.pcars.data.situations import WHEREABOUTS, phone_state
 
 NOT_CONTEXT = ("participant", "time", "app", "used", "count", "category", "device")
 
@@ -18,9 +18,9 @@ class Vocabulary:
     """The columns that a model reads and the names that it has numbered, as plain values."""
 
     timed: bool
-    contexts: list[str]
-    whereabouts: list[str]
-    readings: list[str]
+    contexts: list[str]  # columns of categories that mean the same for everyone
+    whereabouts: list[str]  # columns of categories that mean something within one participant only
+    readings: list[str]  # columns of numbers
     participants: list[str] = field(default_factory=list)
     apps: list[str] = field(default_factory=list)
     app_categories: list[int] = field(default_factory=list)  # by app
@@ -29,9 +29,10 @@ class Vocabulary:
 
     @classmethod
     def of(cls, rows: pl.DataFrame) -> "Vocabulary":
-        """Of the other columns, text is a context and numbers are readings, unless all are null."""
+        """Text columns are contexts and numbers are readings. Those with no value at all are left out."""
         timed = "time" in rows.columns
-        names = [s.name for s in rows if s.name not in NOT_CONTEXT and s.name[0] != "_" and s.count()]
+        names = [name for name in rows.columns if name not in NOT_CONTEXT and name[0] != "_"]
+        names = [name for name in names if rows[name].count()]
         whereabouts = [name for name in names if timed and name in WHEREABOUTS]
         contexts = [name for name in names if rows[name].dtype == pl.String and name not in whereabouts]
         readings = [name for name in names if rows[name].dtype != pl.String]
@@ -56,47 +57,52 @@ class Vocabulary:
         rows = self._completed(rows)
         apps = _appended(self.apps, rows["app"])
         new = rows.filter(pl.col("app").is_in(apps[len(self.apps) :]))
-        filed = new.group_by("app").agg(pl.col("category").drop_nulls().mode().min()).sort("app")["category"]
-        categories = _appended(self.categories, filed)
+        commonest = pl.col("category").drop_nulls().mode().min()
+        of_new_apps = new.group_by("app").agg(commonest).sort("app")["category"]
+        categories = _appended(self.categories, of_new_apps)
         values = [f"{name}=" + rows[name].unique() for name in self.contexts]
         return replace(
             self,
             participants=_appended(self.participants, rows["participant"]),
             apps=apps,
-            app_categories=self.app_categories + _numbers(filed, categories).tolist(),
+            app_categories=self.app_categories + _numbers(of_new_apps, categories).tolist(),
             categories=categories,
             values=_appended(self.values, pl.concat([pl.Series(dtype=pl.String), *values])),
         )
 
     def encode(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, Uses]:
-        """`rows` in the order of their uses, and those. Rows with no times need `_asked`.
+        """Sort `rows` by participant and time, and return them together with their arrays.
 
-        A row with no app is a question, and must come after every use of its participant.
+        Rows with no times need the column `_asked`, which stands in for time. A row with no app is a query,
+        and must come after every use of its participant.
         """
         rows = self._completed(rows).with_columns(_number=_numbers(rows["participant"], self.participants))
         rows = rows.sort("_number", "time" if self.timed else "_asked", maintain_order=True)
-        clocks = (
-            [rows[name].dt.epoch("ms") for name in ("time", "_local")] if self.timed else [rows["_asked"]] * 2
-        )
-        time, local = (clock.cast(pl.Int64).to_numpy() for clock in clocks)
+        if self.timed:
+            time, local_time = (rows[name].dt.epoch("ms").to_numpy() for name in ("time", "_local"))
+        else:
+            time = local_time = rows["_asked"].cast(pl.Int64).to_numpy()
         context = [_numbers(f"{name}=" + rows[name], self.values) for name in self.contexts]
         personal = [rows[name] for name in self.whereabouts]
         if self.timed:
-            personal.append(rows.with_columns(state(self.contexts))["state"])
+            personal.append(rows.with_columns(phone_state(self.contexts))["state"])
         return rows, Uses(
-            rows["_number"].to_numpy(),
-            time,
-            local,
-            _numbers(rows["app"], self.apps).clip(0),
-            _side_by_side(context, rows.height, np.int32),
-            _side_by_side([_hashed(column) for column in personal], rows.height, np.int64),
-            _side_by_side([rows[name].to_numpy() for name in self.readings], rows.height, np.float32),
-            np.array(self.app_categories, np.int64),
-            len(self.values),
-            self.timed,
+            participant=rows["_number"].to_numpy(),
+            time=time,
+            local_time=local_time,
+            app=_numbers(rows["app"], self.apps).clip(0),
+            context=_side_by_side(context, rows.height, np.int32),
+            whereabouts=_side_by_side([_hashed(column) for column in personal], rows.height, np.int64),
+            readings=_side_by_side(
+                [rows[name].to_numpy() for name in self.readings], rows.height, np.float32
+            ),
+            category=np.array(self.app_categories, np.int64),
+            value_count=len(self.values),
+            timed=self.timed,
         )
 
     def _completed(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """`rows` with every column that the model reads, in its type, and null if it was missing."""
         texts = dict.fromkeys(("category", *self.contexts, *self.whereabouts), pl.String())
         kinds: dict[str, pl.DataType] = {**texts, **dict.fromkeys(self.readings, pl.Float32())}
         return rows.with_columns(
