@@ -1,6 +1,6 @@
 """The preloader on everyone's test days, with a model of the training days only: phone.py STUDY.
 
-Prints a Markdown table. It is a simulation, under `apps.phone`'s default costs.
+Prints a Markdown table. It is a simulation, under `mdf preload`'s default costs.
 """
 
 import argparse
@@ -10,13 +10,12 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from mdf.tasks.apps.deepapp import DeepApp
+
 import mdf
-from apps.phone.costs import Cost, Costs
-from apps.phone.memory import POLICIES, Memory, Tally
-from apps.phone.running import run_phone
-from apps.phone.sensing import sense
-from mdf.deepapp.settings import PRESETS
-from mdf.tasks.apps.agent import trained
+from apps.phone.memory import POLICIES, Cost, Costs, LaunchTally, Memory
+from apps.phone.replay import run_phone
+from mdf.tasks.apps import participant_log
 from mdf.tasks.apps.options import Options
 from mdf.tasks.apps.predictor import SlotPredictor
 from mdf.tasks.apps.protocols import split
@@ -34,18 +33,18 @@ def main() -> None:
     if kept and kept.exists():
         predictor = mdf.load_model(kept).predictor
     else:
-        past = split(study, "slots", 0, options).past
-        predictor = SlotPredictor(trained(past, PRESETS["deepapp"]), past.senses, None)
+        data = split(study, "slots", 0, options).training_set
+        predictor = SlotPredictor(DeepApp().fit(data).agent, data.encoder, None)
         if kept:
             TrainedModel("apps", "deepapp", predictor, {"seed": 0, "options": {}, "versions": {}}).save(kept)
 
-    totals, days = defaultdict(Tally), 0
+    totals, days = defaultdict(LaunchTally), 0
     people = study.table("app_events").select("participant").unique().collect().to_series().sort()
     for participant in people:
-        sensed = sense(study, participant, options.slot_minutes, predictor.senses.names)
+        log = participant_log(study, participant, options.slot_minutes, predictor.senses.names)
         memories = [Memory(policy, budget, Costs(Cost(), {})) for budget in BUDGETS_MB for policy in POLICIES]
-        run_phone(sensed, predictor.agent(), memories)
-        days += len(sensed.days)
+        run_phone(log, predictor.agent(), memories)
+        days += len(log.days)
         for memory in memories:
             totals[memory.budget_mb, memory.policy] += memory.tally
 

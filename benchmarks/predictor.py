@@ -45,7 +45,7 @@ def trained(folder: Path) -> Path:
 @contextmanager
 def running(model: Path, folder: Path) -> Iterator[tuple[int, list[str]]]:
     """A server's port, and its users' credentials."""
-    command = [sys.executable, "-m", "apps.predictor", str(model), f"--state={folder / 'state'}"]
+    command = [sys.executable, "-m", "mdf", "serve", str(model), f"--state={folder / 'state'}"]
     env, log = os.environ | {"MDF_TOKEN": secrets.token_hex()}, folder / "log"
     if (folder / "study").exists():
         command.append(f"--study={folder / 'study'}")

@@ -1,5 +1,6 @@
-"""`python -m apps.phone STUDY PARTICIPANT --model FILE`."""
+"""`mdf preload STUDY PARTICIPANT --model FILE`, or the same with `python -m apps.phone` in a checkout."""
 
+import json
 import math
 from datetime import datetime
 from pathlib import Path
@@ -9,16 +10,13 @@ from typer import Argument, Option
 
 import mdf
 from mdf import MdfError
-from mdf.cli.options import Json, StudyArgument, print_json
 from mdf.support import run_command
 
-from .costs import Cost, Costs, read_costs
-from .memory import POLICIES, Memory
-from .report import as_text, summary
+from .memory import POLICIES, Cost, Costs, Memory, read_costs
 
 
 def main(
-    study: StudyArgument,
+    study: Annotated[Path, Argument(metavar="STUDY", help="The study folder.")],
     participant: Annotated[str, Argument(metavar="PARTICIPANT", help="Whose log drives the phone.")],
     model: Annotated[
         Path | None, Option(metavar="FILE", help="From `mdf train apps`, or its ONNX or LiteRT file.")
@@ -37,7 +35,7 @@ def main(
     costs: Annotated[
         Path | None, Option(metavar="CSV", help="Single apps' costs: app,memory_mb,cold_ms,warm_ms.")
     ] = None,
-    json: Json = False,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Simulate a phone that preloads the apps that DeepAPP predicts, beside least-recently-used caching."""
     if (model is None) == (server is None):
@@ -46,21 +44,19 @@ def main(
         raise MdfError(f"--budget-mb takes a number over 0, not {budget_mb:g}.")
     default = Cost(app_mb, cold_ms, warm_ms)
     assumed = read_costs(costs, default) if costs else Costs(default, {})
-    from .running import run_phone
-    from .sensing import sense
-    from .sources import from_file, from_server
+    from mdf.tasks.apps import participant_log
+
+    from .agents import from_file, from_server
+    from .replay import as_text, run_phone, summary
 
     opened = mdf.open(study)
     source = from_file(model) if model else from_server(server or "", participant)
     day = first_day.date() if first_day else None
-    sensed = sense(opened, participant, source.slot_minutes, source.context, day)
+    log = participant_log(opened, participant, source.slot_minutes, source.context, day)
     memories = [Memory(policy, budget_mb, assumed) for policy in POLICIES]
-    run_phone(sensed, source.agent, memories)
-    report = summary(sensed, source.kind, memories)
-    if json:
-        print_json(report)
-    else:
-        print(as_text(report))
+    run_phone(log, source.agent, memories)
+    report = summary(log, source.kind, memories)
+    print(json.dumps(report, indent=1, allow_nan=False) if as_json else as_text(report))
 
 
 if __name__ == "__main__":

@@ -1,24 +1,76 @@
-"""A phone's memory for apps: what each policy keeps in it, and what that saves and wastes."""
+"""A phone's memory for apps: what apps cost, what each policy keeps, and what that saves and wastes."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, fields, replace
+from pathlib import Path
 from typing import Any
 
-from .costs import Costs
+from mdf import MdfError
+from mdf.support import read_app_numbers
 
-# The apps to hold after a prediction, by priority: from its set, its ranked candidates, and the used apps in
-# memory, latest first.
-Policy = Callable[[Sequence[str], Iterable[str], Sequence[str]], Iterable[str]]
-POLICIES: Mapping[str, Policy] = {
-    "lru": lambda named, ranked, recent: recent,
-    "deepapp": lambda named, ranked, recent: named,
-    "deepapp+lru": lambda named, ranked, recent: [*named, *recent],
-    "deepapp-fill": lambda named, ranked, recent: [*named, *ranked, *recent],
+
+@dataclass(frozen=True)
+class Cost:
+    """What one app is assumed to take."""
+
+    memory_mb: float = 100.0
+    cold_ms: float = 1000.0  # to launch from storage
+    warm_ms: float = 200.0  # to launch from memory
+
+    def __post_init__(self) -> None:
+        if not (0 < self.memory_mb < math.inf and 0 <= self.warm_ms <= self.cold_ms < math.inf):
+            raise MdfError(
+                f"An app cannot take {self}. Its memory must be over 0, and a warm launch from 0 ms to as "
+                "long as a cold one."
+            )
+
+    def __str__(self) -> str:
+        return f"{self.memory_mb:g} MB, {self.cold_ms:g} ms cold and {self.warm_ms:g} ms warm"
+
+
+@dataclass(frozen=True)
+class Costs:
+    default: Cost
+    by_app: Mapping[str, Cost]
+    unread: tuple[str, ...] = ()  # the other columns of their file
+
+    def of(self, app: str) -> Cost:
+        return self.by_app.get(app, self.default)
+
+
+def read_costs(path: Path, default: Cost) -> Costs:
+    """Read a table of `app` and any of `Cost`'s fields. What it leaves out comes from `default`."""
+    names = [field.name for field in fields(Cost)]
+    rows, unread = read_app_numbers(path, names)
+    if not any(name in row for row in rows.values() for name in names):
+        raise MdfError(f"{path} has no costs. Write a line per app, under: app,{','.join(names)}.")
+    by_app: dict[str, Cost] = {}
+    for line, row in rows.items():
+        try:
+            cost = replace(default, **{name: row[name] for name in names if row.get(name) is not None})
+            if by_app.setdefault(row["app"], cost) != cost:
+                raise MdfError(f"{row['app']} has other costs on an earlier line. Keep one.")
+        except MdfError as error:
+            raise MdfError(f"{path}, line {line}: {error}") from None
+    return Costs(default, by_app, tuple(unread))
+
+
+# A policy lists the apps to hold after a prediction, by priority. It is given the predicted set, all the
+# candidates by score, and the used apps that are in memory, latest first.
+PreloadPolicy = Callable[[Sequence[str], Iterable[str], Sequence[str]], Iterable[str]]
+POLICIES: Mapping[str, PreloadPolicy] = {
+    "lru": lambda predicted, ranked, recent: recent,
+    "deepapp": lambda predicted, ranked, recent: predicted,
+    "deepapp+lru": lambda predicted, ranked, recent: [*predicted, *recent],
+    "deepapp-fill": lambda predicted, ranked, recent: [*predicted, *ranked, *recent],
 }
 
 
 @dataclass
-class Tally:
+class LaunchTally:
+    """The running totals of one memory."""
+
     launches: int = 0
     warm: int = 0  # launches that found their app ready in memory
     preloaded: int = 0  # of those, the ones that a preload had put there
@@ -32,13 +84,15 @@ class Tally:
     held_mb_ms: float = 0
     peak_mb: float = 0
 
-    def __add__(self, other: "Tally") -> "Tally":
-        total = Tally(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
+    def __add__(self, other: "LaunchTally") -> "LaunchTally":
+        total = LaunchTally(
+            *(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True))
+        )
         total.peak_mb = max(self.peak_mb, other.peak_mb)
         return total
 
     def metrics(self) -> dict[str, Any]:
-        """A share of nothing is None."""
+        """The figures for the report. A share of nothing is None."""
 
         def share(part: float, whole: float) -> float | None:
             return part / whole if whole else None
@@ -60,7 +114,7 @@ class Memory:
     """Apps that together fit in `budget_mb`. Times are in milliseconds, and never go back."""
 
     def __init__(self, policy: str, budget_mb: float, costs: Costs) -> None:
-        self.policy, self.budget_mb, self.costs, self.tally = policy, budget_mb, costs, Tally()
+        self.policy, self.budget_mb, self.costs, self.tally = policy, budget_mb, costs, LaunchTally()
         self.held: list[str] = []  # the last is the first to go
         self._recent: list[str] = []  # those of them that were used, latest first
         self._ready: dict[str, float] = {}  # the others, and when their preloads are done
@@ -85,10 +139,13 @@ class Memory:
         self._last, self._recent = app, list(dict.fromkeys([app, *self._recent]))
         self._hold([app, *self.held])
 
-    def expect(self, named: Sequence[str], ranked: Iterable[str], time: int, is_in_use: bool = False) -> None:
+    def expect(
+        self, predicted: Sequence[str], ranked: Iterable[str], time: int, is_in_use: bool = False
+    ) -> None:
         """Preload and unload after a prediction. The last app launched stays while it `is_in_use`."""
-        before, in_use = self.held, [app for app in self._recent[:1] if is_in_use and app == self._last]
-        self._hold([*in_use, *POLICIES[self.policy](named, ranked, self._recent)])
+        before = self.held
+        in_use = [app for app in self._recent[:1] if is_in_use and app == self._last]
+        self._hold([*in_use, *POLICIES[self.policy](predicted, ranked, self._recent)])
         for app in self.held:
             if app not in before:
                 cost = self.costs.of(app)

@@ -1,9 +1,8 @@
-"""`python -m apps.predictor MODEL`."""
+"""`mdf serve MODEL`, or `python -m apps.predictor MODEL` in a checkout."""
 
 import gc
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,19 +10,16 @@ from typer import Argument, Option
 
 import mdf
 from mdf import MdfError
-from mdf._utils.extras import require
-from mdf._utils.files import checksum
-from mdf.support import run_command
+from mdf.support import checksum, run_command
 
-from ..serving import LOOPBACK, Host, Port, secret, serve
+from ..serving import LOOPBACK, Host, Port, require_serve_extra, secret, serve
 from .credentials import Credentials
 
-TASKS = ("apps", "context", "pcars")
 PATIENCE = 120  # seconds for a running server to forget someone
 
 
 def main(
-    model: Annotated[Path, Argument(metavar="MODEL", help="From `mdf train apps`, `context` or `pcars`.")],
+    model: Annotated[Path, Argument(metavar="MODEL", help="A file that `mdf train` wrote.")],
     port: Port = 8001,
     host: Host = LOOPBACK,
     state: Annotated[
@@ -44,6 +40,8 @@ def main(
     ] = False,
 ) -> None:
     """Serve a trained model to participants' phones."""
+    if not issue and forget is None:
+        require_serve_extra()
     token = secret()
     if not model.is_file():
         raise MdfError(f"{model} does not exist, or is a folder. Name a file that `mdf train` wrote.")
@@ -65,48 +63,57 @@ def main(
 
 
 def _app(path: Path, state: Path, token: str, study: Path | None, other_study: bool) -> Any:
-    require("fastapi", "serve")
-    from mdf.places.rolling import RollingPlaces
-    from mdf.tasks.app_studies import key_of
-    from mdf.tasks.context.inputs import PLACE
+    from mdf.places import RollingPlaces
 
     from .agents import Agents
     from .following import FollowedStudy
     from .server import create_app
-    from .store import FILE, Store
+    from .store import FILE, AgentStore
 
-    model, agents = mdf.load_model(path), None
-    if model.task not in TASKS:
-        raise MdfError(f"{path} is a {model.task} model. The server takes those of {', '.join(TASKS)}.")
+    model = mdf.load_model(path)
+    calls = mdf.tasks.task_named(model.task).live_calls
+    if not calls:
+        served = [name for name in mdf.tasks.TASKS if mdf.tasks.task_named(name).live_calls]
+        raise MdfError(
+            f"{path} is a {model.task} model. The server takes those of {', '.join(sorted(served))}."
+        )
+
     predictor: Any = model.predictor
-    if model.task == "apps":
-        if other_study:
-            predictor = replace(predictor, senses=predictor.senses.without_coordinates())
-        takes_places, fit = bool(predictor.senses.places), predictor.places_in
-    else:
-        takes_places = model.task == "context" and PLACE in predictor.inputs.sensors
-        fit = RollingPlaces if takes_places else lambda _: None
-    followed = FollowedStudy(study, fit) if study else None
-    knows_people = not other_study
-    if followed and model.task == "pcars":  # whose habits go by the codes of its own study
-        knows_people &= key_of(followed.study) == predictor.study_key
-    elif followed and takes_places:
-        knows_people = True
+    has_agent = "decide" in calls
+    if has_agent and other_study:
+        predictor = predictor.without_places()
 
-    credentials = Credentials(state, token)
-    if model.task == "apps":
-        store = Store(state)
+    def fit_places(opened: mdf.Study) -> RollingPlaces | None:
+        if has_agent:  # a model of format 1 may have brought this study's places with it
+            return predictor.places_in(opened)
+        return RollingPlaces(opened) if predictor.reads_places else None
+
+    followed = FollowedStudy(study, fit_places) if study else None
+    credentials, agents = Credentials(state, token), None
+    if has_agent:
+        store = AgentStore(state)
         store.bind(checksum(path))
         agents = Agents(predictor, store, followed)
     elif (state / FILE).exists():
         raise MdfError(f"{state} holds the agents of another model. Name another --state.")
+
     notes = list(model.notes)
     if not study:
         notes.append("With no --study, whoever withdraws is served until you run --forget for them.")
-        if takes_places and (other_study or not model.notes):
+        if predictor.reads_places and (other_study or not model.notes):
             notes.append("The model holds nobody's home. Give --study, or a position will say nothing.")
     sys.stderr.writelines(f"{note}\n" for note in notes)
+    knows_people = _knows_people(predictor, followed.study if followed else None, other_study)
     return create_app(model, credentials, agents, knows_people, followed)
+
+
+def _knows_people(predictor: Any, study: mdf.Study | None, other_study: bool) -> bool:
+    """Whether a caller's code may be given to the predictor, to call up that person's habits or home."""
+    if study and predictor.study_key:  # it knows people by the codes of the study that trained it
+        return not other_study and predictor.study_key == study.key_fingerprint
+    if study and predictor.reads_places:  # the homes are those of this study, whichever trained it
+        return True
+    return not other_study
 
 
 def _refuse_withdrawn(participants: list[str], study: Path) -> None:
@@ -121,14 +128,14 @@ def _forget(participant: str, state: Path, credentials: Credentials) -> None:
     import sqlite3
     from contextlib import closing
 
-    from .store import FILE, InUseError, Store
+    from .store import FILE, AgentStore, InUseError
 
     credentials.revoke(participant)
     deadline = time.monotonic() + PATIENCE
     while participant in credentials.leaving():
         try:
             if (state / FILE).exists():
-                with closing(Store(state)) as store:
+                with closing(AgentStore(state)) as store:
                     store.erase(participant)
             credentials.left(participant)
         except (InUseError, sqlite3.Error) as error:

@@ -1,10 +1,9 @@
-"""DeepAPP's back end (Shen et al., section 3.1.2): the agents, kept in step with their store.
+"""DeepAPP's back end (Shen et al., section 3.1.2): the agents, kept in step with their state on disk.
 
 All of it runs on the event loop, so calls for one person never overlap. Only the general cycle has a thread.
 """
 
 import asyncio
-import copy
 import json
 import logging
 import zlib
@@ -14,37 +13,42 @@ from typing import Any
 import numpy as np
 from fastapi import HTTPException
 
-from mdf.deepapp.context import Context
-from mdf.deepapp.policy import Heads
-from mdf.tasks.apps.predictor import SlotPredictor
+from mdf.deepapp import EncodedContext
+from mdf.tasks.apps import SlotPredictor
 
+from .encoding import RequestEncoder
 from .following import FollowedStudy
 from .messages import AHEAD, MOST_APPS, Decide, Moment, Observe, Use, now
-from .sensing import Sensing
-from .store import Arrays, Store
+from .store import AgentStore
 
 SNAPSHOT_EVERY = 256  # uses and decisions of one person, which bounds the replay after a kill
+STORED_FLOAT = "<f2"  # of a context's numbers
 log = logging.getLogger("predictor")
 
 
 @dataclass
-class Memo:
-    """What makes a repeated request harmless."""
+class RequestMemo:
+    """How far one person's requests have got, by which a repeated request is known. It is stored as JSON."""
 
     used: int = 0  # the time of the latest use
     apps: list[str] = field(default_factory=list)  # opened at that time
-    decided: int = 0
+    decided: int = 0  # the time of the latest decision
     answer: dict[str, Any] = field(default_factory=dict)  # given at that time
-    steps: int = 0
+    steps: int = 0  # counts uses and decisions, to time the snapshots
 
 
 class Agents:
-    def __init__(self, predictor: SlotPredictor, store: Store, study: FollowedStudy | None = None) -> None:
-        self.agent, self.sensing, self.store = predictor.agent(), Sensing(predictor.senses, study), store
-        self._memos: dict[str, Memo] = {}
+    """Everyone's agents. Each request is applied to them in memory, and queued for the store."""
+
+    def __init__(
+        self, predictor: SlotPredictor, store: AgentStore, study: FollowedStudy | None = None
+    ) -> None:
+        self.agent, self.store = predictor.agent(), store
+        self.encoder = RequestEncoder(predictor.senses, study)
+        self._memos: dict[str, RequestMemo] = {}
         self._unsaved: set[str] = set()
         self._cycle: asyncio.Task[None] | None = None
-        predictor.agent().rehearse()  # so that the first request does not wait for the compiled kernels
+        predictor.agent().warm_up()  # so that the first request does not wait for the compiled kernels
         if places := predictor.senses.places:
             places.prepare()
         with store.reading():
@@ -57,12 +61,14 @@ class Agents:
         """
         if isinstance(request, Decide) and not self._cycle:
             time = min(request.time, now())  # no phone's clock can hurry it
-            if time // self.agent.cycle_length > self.agent.period:
+            if self.agent.is_cycle_due(time):
                 self._cycle = asyncio.create_task(self._run_cycle(time))
-                if time < now() - AHEAD or not self.agent.people:
+                if time < now() - AHEAD or not self.agent.participants:
                     await asyncio.shield(self._cycle)
 
-    def answer(self, participant: str, request: Observe | Decide, contexts: list[Context]) -> dict[str, Any]:
+    def answer(
+        self, participant: str, request: Observe | Decide, contexts: list[EncodedContext]
+    ) -> dict[str, Any]:
         """Apply all of a request or none of it. Send the answer only after `store.commit`.
 
         `contexts` are those of the request's `moments`.
@@ -70,11 +76,13 @@ class Agents:
         if self.store.is_failing:
             self.store.commit()  # so that memory does not run further ahead of the disk
         memo = self._memo(participant)
-        uses, moment = self._new_uses(participant, memo, request.uses, contexts), None
+        uses = self._new_uses(participant, memo, request.uses, contexts)
+        moment = None
         if isinstance(request, Decide) and request.time != memo.decided:
             if request.time < (latest := max(memo.decided, memo.used)):
                 raise HTTPException(409, f"This agent has reached the time {latest}. Ask about a later one.")
-            moment = [*_row(request, contexts[-1]), contexts[-1].vector.astype("<f2").tobytes().hex()]
+            context = contexts[-1]
+            moment = [*_row(request, context), context.vector.astype(STORED_FLOAT).tobytes().hex()]
         if uses or moment:
             before = memo.steps // SNAPSHOT_EVERY
             self._apply(participant, uses, moment)
@@ -86,7 +94,7 @@ class Agents:
 
     def forget(self, participant: str) -> None:
         self.agent.forget(participant)
-        self.sensing.forget(participant)
+        self.encoder.forget(participant)
         self._memos.pop(participant, None)
         self._unsaved.discard(participant)
         self.store.erase(participant)
@@ -102,13 +110,15 @@ class Agents:
         self.store.commit()
         self.store.close()
 
-    def _memo(self, participant: str) -> Memo:
+    def _memo(self, participant: str) -> RequestMemo:
         if participant not in self._memos:  # counts start apart, so that people take turns at snapshots
-            self._memos[participant] = Memo(steps=zlib.crc32(participant.encode()) % SNAPSHOT_EVERY)
+            self._memos[participant] = RequestMemo(steps=zlib.crc32(participant.encode()) % SNAPSHOT_EVERY)
         return self._memos[participant]
 
-    def _new_uses(self, participant: str, memo: Memo, uses: list[Use], contexts: list[Context]) -> list[list]:
-        """Each one's app and row, in order."""
+    def _new_uses(
+        self, participant: str, memo: RequestMemo, uses: list[Use], contexts: list[EncodedContext]
+    ) -> list[list]:
+        """The uses that the agent has not seen, in order of time, each as its app and then its `_row`."""
         distinct = {
             (use.time, use.app): _row(use, context) for use, context in zip(uses, contexts, strict=False)
         }
@@ -117,66 +127,111 @@ class Agents:
             for (time, app), row in sorted(distinct.items())
             if time > memo.used or (time == memo.used and app not in memo.apps)
         ]
-        known = person.names.values() if (person := self.agent.people.get(participant)) else ()
+        known = self.agent.apps_of(participant)
         if len(known) + len(new) > MOST_APPS and len({*known, *(app for app, *_ in new)}) > MOST_APPS:
             raise HTTPException(422, f"One person can use up to {MOST_APPS:,} different apps.")
         return new
 
     def _apply(self, participant: str, uses: list, moment: list | None) -> None:
-        """Requests and recovery both come through here, and so agree."""
+        """Give an event to the agent. Requests and recovery both come through here, and so they agree."""
         memo = self._memo(participant)
         for app, time, local, codes in uses:
-            context = Context(np.array(codes), self.sensing.nothing.vector)
+            context = EncodedContext(np.array(codes), self.encoder.nothing.vector)
             self.agent.observe(participant, app, time, local, context)
-            memo.used, memo.apps = time, [*memo.apps, app] if time == memo.used else [app]
+            memo.apps = [*memo.apps, app] if time == memo.used else [app]
+            memo.used = time
         if moment:
             time, local, codes, vector = moment
-            context = Context(np.array(codes), np.frombuffer(bytes.fromhex(vector), "<f2"))
+            context = EncodedContext(np.array(codes), np.frombuffer(bytes.fromhex(vector), STORED_FLOAT))
             memo.decided, memo.answer = time, self.agent.decide(participant, time, local, context)._asdict()
         memo.steps += len(uses) + bool(moment)
         self._unsaved.add(participant)
 
     def _snapshot(self, participant: str) -> None:
         memo = np.frombuffer(json.dumps(vars(self._memos[participant])).encode(), np.uint8)
-        self.store.put_person(participant, self.agent.person(participant).arrays() | {"memo": memo})
+        self.store.put_person(participant, self.agent.snapshot(participant) | {"memo": memo})
         self._unsaved.discard(participant)
 
     async def _run_cycle(self, time: int) -> None:
         # The thread works on a copy, so the new general agent arrives between requests, never within one.
-        ahead = copy.copy(self.agent)
-        ahead.people = {name: copy.copy(person) for name, person in self.agent.people.items()}
-        for person in ahead.people.values():
-            person.memory = person.memory.copy()
         try:
-            await asyncio.to_thread(ahead.cycle, time)
-            heads = {str(number): head for number, head in enumerate((*ahead.general, *ahead.target))}
-            self._adopt(ahead.period, heads)
-            self.store.add_general(ahead.period, heads)
-            log.info("A new cycle began. Participants so far: %d", len(ahead.people))
+            period, arrays = await asyncio.to_thread(self.agent.plan_cycle(time))
+            self.agent.restore_general(period, arrays)
+            self.store.add_general(period, arrays)
+            log.info("A new cycle began. Participants so far: %d", len(self.agent.participants))
         finally:
             self._cycle = None
 
-    def _adopt(self, period: int, arrays: Arrays) -> None:
-        heads = list(arrays.values())
-        self.agent.general, self.agent.target, self.agent.period = (
-            Heads(*heads[:2]),
-            Heads(*heads[2:]),
-            period,
-        )
-
     def _recover(self) -> None:
+        """Load the snapshots, and replay each later event under the general agent of its time."""
         for participant, arrays in self.store.people():
-            self.agent.person(participant).restore(arrays)
-            self._memos[participant] = Memo(**json.loads(arrays["memo"].tobytes()))
+            self.agent.restore(participant, arrays)
+            self._memos[participant] = RequestMemo(**json.loads(arrays["memo"].tobytes()))
         generals = self.store.generals()
         for participant, period, event in self.store.events():
             if period != self.agent.period:
-                self._adopt(period, generals[period])
+                self.agent.restore_general(period, generals[period])
             self._apply(participant, *event)
         if generals:
-            self._adopt(max(generals), generals[max(generals)])
+            self.agent.restore_general(max(generals), generals[max(generals)])
 
 
-def _row(moment: Moment, context: Context) -> list:
+def _row(moment: Moment, context: EncodedContext) -> list:
     """A moment as it is stored, with no coordinates."""
     return [moment.time, moment.local, context.codes.tolist()]
+
+
+@dataclass
+class _PendingRequest:
+    participant: str
+    request: Observe | Decide
+    done: asyncio.Future[dict[str, Any]]
+    contexts: list[EncodedContext] = field(default_factory=list)
+    answer: dict[str, Any] = field(default_factory=dict)
+
+
+class RequestBatcher:
+    """Takes the requests that come together through each stage together.
+
+    Each stage then runs from a warm processor cache, and they all share one sync of the disk.
+    """
+
+    def __init__(self, agents: Agents) -> None:
+        self.agents = agents
+        self._waiting: list[_PendingRequest] = []
+
+    def answer(self, participant: str, request: Observe | Decide) -> asyncio.Future[dict[str, Any]]:
+        """The answer, once the request is on disk."""
+        loop = asyncio.get_running_loop()
+        if not self._waiting:
+            loop.call_soon(self._run)
+        self._waiting.append(job := _PendingRequest(participant, request, loop.create_future()))
+        return job.done
+
+    def forget(self, participant: str) -> None:
+        self._run()  # or a request of theirs would bring them back
+        self.agents.forget(participant)
+
+    def _run(self) -> None:
+        jobs, self._waiting = self._waiting, []
+        for stage in (self._encode, self._apply, self._release):
+            for job in jobs:
+                try:
+                    if not job.done.done():
+                        stage(job)
+                except Exception as error:
+                    job.done.set_exception(error)
+
+    def _encode(self, job: _PendingRequest) -> None:
+        context = self.agents.encoder.context
+        job.contexts = [
+            context(job.participant, moment.context, moment.time) for moment in job.request.moments
+        ]
+
+    def _apply(self, job: _PendingRequest) -> None:
+        job.answer = self.agents.answer(job.participant, job.request, job.contexts)
+
+    def _release(self, job: _PendingRequest) -> None:
+        # The first syncs for all. Every answer must wait for that, so a thread would free nothing.
+        self.agents.store.commit()
+        job.done.set_result(job.answer)

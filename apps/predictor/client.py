@@ -1,10 +1,12 @@
 """The phone's side of the prediction server, with the agent's own calls. It needs only the standard library.
 
+from mdf.programs.predictor.client import Client
+
 with Client("http://127.0.0.1:8001", {"p01": credential}) as agent:
     agent.observe("p01", "com.whatsapp", time, local)
     agent.decide("p01", time + 60_000, local + 60_000).apps
 
-`python -m apps.predictor MODEL --issue p01` prints the credential.
+`mdf serve MODEL --issue p01` prints the credential.
 """
 
 import http.client
@@ -14,7 +16,7 @@ from typing import Any, NamedTuple, Self
 from urllib.parse import urlsplit
 
 
-class Decision(NamedTuple):
+class ServedDecision(NamedTuple):
     apps: list[str]  # the set to expect, likeliest first
     scores: dict[str, float]  # of every candidate, from 0 to 1, likeliest first
 
@@ -31,7 +33,7 @@ class Client:
     """One connection, for one thread. `credentials` maps each participant's code to their credential.
 
     Times are epoch milliseconds, and `local` is the same on the person's wall clock. A `context` is what
-    `Senses.now` returns, or a mapping with any of `position`, `poi_counts` and `readings`.
+    `predictor.senses.now` returns, or a mapping with any of `position`, `poi_counts` and `readings`.
     """
 
     def __init__(self, url: str, credentials: Mapping[str, str], timeout: float = 30) -> None:
@@ -47,10 +49,10 @@ class Client:
         """Note that an app was opened."""
         self.call("POST", "/observe", participant, {"uses": [{"app": app} | _moment(time, local, context)]})
 
-    def decide(self, participant: str, time: int, local: int, context: Any = None) -> Decision:
+    def decide(self, participant: str, time: int, local: int, context: Any = None) -> ServedDecision:
         """The apps of the slot that starts at `time`."""
         answer = self.call("POST", "/decide", participant, _moment(time, local, context))
-        return Decision(answer["apps"], answer["scores"])
+        return ServedDecision(answer["apps"], answer["scores"])
 
     def model(self, participant: str) -> dict[str, Any]:
         """What is served: its `task`, `model` and, for DeepAPP, `slot_minutes` and `context`."""

@@ -7,16 +7,14 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from mdf._utils.units import HOUR_MS
-
 MOST_BYTES = 2**20
 MOST_USES = 500  # in one request
 MOST_APPS = 2000  # that one person has ever used
 MOST_ROWS = 10_000
 MOST_CELLS = 500_000
 EARLIEST = 946_684_800_000  # the year 2000
-AHEAD = 300_000  # how far a time may be ahead of the server's clock
-WIDEST_OFFSET = 15 * HOUR_MS
+AHEAD = 300_000  # milliseconds by which a time may be ahead of the server's clock
+WIDEST_OFFSET = 15 * 3_600_000  # of a local time from UTC
 
 
 def now() -> int:
@@ -57,7 +55,7 @@ class Position(Message):
 
 
 class Encoded(Message):
-    """What `Senses.now` returns, for a phone that works out its context itself."""
+    """What `senses.now` returns, for a phone that works out its context itself."""
 
     codes: list[Annotated[int, Field(ge=-1, le=2**31)]] = Field(max_length=16)
     vector: list[Annotated[float, Field(ge=-90, le=90)]] = Field(max_length=2000)

@@ -1,4 +1,4 @@
-"""The predictor's routes."""
+"""The prediction server's routes, and its background work of forgetting those who leave."""
 
 import asyncio
 import logging
@@ -15,17 +15,15 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 
 from mdf import MdfError
-from mdf.tasks.training import TrainedModel
+from mdf.tasks import TrainedModel, task_named
 
 from ..bodies import read_body
-from ..predictor import messages
-from .agents import Agents
-from .batches import Batches
+from . import messages
+from .agents import Agents, RequestBatcher
 from .credentials import Credentials
+from .documentation import CALLS, HEADERS, docs_page, openapi_schema
 from .following import FollowedStudy
-from .manual import HEADERS, manual
-from .moments import FUNCTIONS, Moments
-from .schema import CALLS, schema
+from .stateless import ROUTES, StatelessCalls
 
 Handler = Callable[[str, Any], Awaitable[dict[str, Any]]]  # from a participant and their message
 log = logging.getLogger("predictor")
@@ -38,16 +36,16 @@ def create_app(
     knows_people: bool,
     study: FollowedStudy | None = None,
 ) -> FastAPI:
-    """`agents` is for a model of the apps task. With `knows_people`, codes may call up homes and habits.
+    """`agents` is for a predictor that has an agent. With `knows_people`, codes may call up homes and habits.
 
     Whoever withdraws from the `study` is refused, and forgotten.
     """
-    batches = Batches(agents) if agents else None
+    batcher = RequestBatcher(agents) if agents else None
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         stop = asyncio.Event()
-        forgetting = asyncio.create_task(_forget_leavers(credentials, batches, study, stop))
+        forgetting = asyncio.create_task(_forget_leavers(credentials, batcher, study, stop))
         refitting = asyncio.create_task(_refit_places(study))
         yield
         stop.set()
@@ -56,15 +54,12 @@ def create_app(
         if agents:
             await agents.close()
 
-    handlers = _handlers(model, batches, knows_people, study)
+    handlers = _handlers(model, batcher, knows_people, study)
 
     # Bodies are read by hand, so that the credential and the size are checked before any parsing.
     async def respond(path: str, request: Request) -> Response:
-        participant, departures, kind = (
-            _caller(request, credentials, study),
-            credentials.departures,
-            CALLS[path].body,
-        )
+        participant = _caller(request, credentials, study)
+        departures, kind = credentials.departures, CALLS[path].body
         try:
             asked: Any = kind and kind.model_validate_json(await read_body(request, messages.MOST_BYTES))
             if agents and asked:
@@ -82,34 +77,34 @@ def create_app(
         return Response(b"{}", media_type="application/json")
 
     app = FastAPI(lifespan=lifespan, docs_url=None, redoc_url=None, redirect_slashes=False)
-    described = schema(handlers)
+    described = openapi_schema(handlers)
     app.openapi = lambda: described  # type: ignore[method-assign]
     for path in handlers:
         app.add_route(path, partial(respond, path), ["POST" if CALLS[path].body else "GET"])
     app.add_route("/health", health)
-    app.add_route("/docs", lambda _: HTMLResponse(manual(described), headers=HEADERS))
+    app.add_route("/docs", lambda _: HTMLResponse(docs_page(described), headers=HEADERS))
     return app
 
 
 def _handlers(
-    model: TrainedModel, batches: Batches | None, knows_people: bool, study: FollowedStudy | None
+    model: TrainedModel, batcher: RequestBatcher | None, knows_people: bool, study: FollowedStudy | None
 ) -> dict[str, Handler]:
     facts: dict[str, Any] = {"task": model.task, "model": model.name}
 
     async def describe(*_: object) -> dict[str, Any]:
         return facts
 
-    if batches:
-        agents = batches.agents
-        facts |= {"slot_minutes": agents.agent.goal.slot_minutes, "context": agents.sensing.senses.names}
-        return {"/model": describe, "/observe": batches.answer, "/decide": batches.answer}
-    moments = Moments(model.predictor, knows_people, study)
-    return {"/model": describe} | {
-        path: partial(moments.answer, function) for path, function in FUNCTIONS[model.task].items()
-    }
+    if batcher:
+        agents = batcher.agents
+        facts |= {"slot_minutes": agents.agent.goal.slot_minutes, "context": agents.encoder.senses.names}
+        return {"/model": describe, "/observe": batcher.answer, "/decide": batcher.answer}
+    calls = StatelessCalls(model.predictor, knows_people, study)
+    routes = (ROUTES[name] for name in task_named(model.task).live_calls)
+    return {"/model": describe} | {path: partial(calls.answer, function) for path, function in routes}
 
 
 def _caller(request: Request, credentials: Credentials, study: FollowedStudy | None) -> str:
+    """The participant whose credential the request carries, unless they have withdrawn."""
     scheme, _, credential = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not (participant := credentials.owner(credential.strip())):
         detail = "Send a credential from --issue, as Authorization: Bearer CREDENTIAL."
@@ -144,34 +139,33 @@ def _refusal(error: Exception) -> HTTPException:
 
 
 async def _forget_leavers(
-    credentials: Credentials, batches: Batches | None, study: FollowedStudy | None, stop: asyncio.Event
+    credentials: Credentials, batcher: RequestBatcher | None, study: FollowedStudy | None, stop: asyncio.Event
 ) -> None:
     while not stop.is_set():
         try:
             for participant in credentials.leaving():
-                if batches:
-                    batches.forget(participant)
+                if batcher:
+                    batcher.forget(participant)
                 credentials.left(participant)
             if study:
-                _forget_withdrawn(credentials, batches, study)
+                _forget_withdrawn(credentials, batcher, study)
         except (sqlite3.Error, OSError, MdfError) as error:
             log.error("Those who have left could not be forgotten yet: %s", error)
         with suppress(TimeoutError):
             await asyncio.wait_for(stop.wait(), 1)
 
 
-def _forget_withdrawn(credentials: Credentials, batches: Batches | None, study: FollowedStudy) -> None:
-    if not study.study.manifest.withdrawn:
+def _forget_withdrawn(credentials: Credentials, batcher: RequestBatcher | None, study: FollowedStudy) -> None:
+    if not study.study.has_withdrawals:
         return
     holders = set(credentials.holders())
     # An agent outlives a credential whose file was deleted by hand.
-    for participant in filter(
-        study.has_withdrawn, holders.union(batches.agents.agent.people if batches else ())
-    ):
+    known = holders.union(batcher.agents.agent.participants if batcher else ())
+    for participant in filter(study.has_withdrawn, known):
         if participant in holders:
             credentials.revoke(participant)  # which lists them as leaving, should the next step fail
-        if batches:
-            batches.forget(participant)
+        if batcher:
+            batcher.forget(participant)
         credentials.left(participant)
         log.info("Forgot a participant who withdrew from the study.")
 

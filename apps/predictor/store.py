@@ -36,7 +36,7 @@ class InUseError(MdfError):
     """Another process holds the state."""
 
 
-class Store:
+class AgentStore:
     """Changes are queued in order, and `commit` puts those of many requests on disk with one sync."""
 
     def __init__(self, folder: Path) -> None:

@@ -9,16 +9,17 @@ from types import SimpleNamespace
 import pytest
 
 CHECKOUT = Path(__file__).parents[2]
+COMMANDS = {"collector": "collect", "predictor": "serve"}
 
 
 @pytest.fixture
 def start_server(tmp_path):
-    """Start `python -m apps.NAME` on a free loopback port; the result has `port`, `url`, `process`, `log`."""
+    """Start `mdf collect` or `mdf serve` on a free loopback port; the result has `port`, `url`, `process`, `log`."""
     started = []
 
     def start(name, *arguments, env):
         log = tmp_path / f"{name}-{len(started)}.log"
-        command = [sys.executable, "-m", f"apps.{name}", *map(str, arguments), "--port", "0"]
+        command = [sys.executable, "-m", "mdf", COMMANDS[name], *map(str, arguments), "--port", "0"]
         with log.open("w") as output:
             process = subprocess.Popen(
                 command,

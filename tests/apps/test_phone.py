@@ -13,14 +13,13 @@ import pytest
 
 import mdf
 from apps.phone.__main__ import main
-from apps.phone.costs import Cost, Costs, read_costs
-from apps.phone.memory import POLICIES, Memory
-from apps.phone.running import run_phone
-from apps.phone.sensing import sense
-from apps.phone.sources import from_server
+from apps.phone.agents import from_server
+from apps.phone.memory import POLICIES, Cost, Costs, Memory, read_costs
+from apps.phone.replay import run_phone
 from mdf._utils.errors import MdfError
 from mdf.study.writer import writing
 from mdf.support import run_command
+from mdf.tasks.apps import participant_log
 
 START, HOUR = datetime(2024, 3, 4, tzinfo=UTC), 3_600_000
 PLAIN = Costs(Cost(), {})
@@ -29,7 +28,7 @@ WITHOUT_KERAS = (
     "sys.modules.update(dict.fromkeys(['keras', 'jax', 'jaxlib', 'tensorflow', 'onnx']))\n"
     "import apps.phone.__main__ as phone\n"
     "for model in sys.argv[3:]:\n"
-    "    phone.main(sys.argv[1], sys.argv[2], phone.Path(model), budget_mb=100, json=True)\n"
+    "    phone.main(sys.argv[1], sys.argv[2], phone.Path(model), budget_mb=100, as_json=True)\n"
     "    print('---')"
 )
 
@@ -153,11 +152,11 @@ def test_lru_equals_the_textbook_cache_and_no_policy_exceeds_the_budget():
 
 def test_history_and_days_without_use_are_not_counted(make_study):
     study = make_study(app_events=routine([0, 1, 9], [(8, "mail"), (11 - 1 / 6, "news")]))
-    sensed, agent = sense(study, "anna", 60, [], date(2024, 3, 5)), Scripted("news")
+    log, agent = participant_log(study, "anna", 60, [], date(2024, 3, 5)), Scripted("news")
     memories = [Memory(policy, 200, PLAIN) for policy in ("lru", "deepapp")]
-    run_phone(sensed, agent, memories)
+    run_phone(log, agent, memories)
     lru, deepapp = (memory.tally for memory in memories)
-    assert sensed.days == [date(2024, 3, 5), date(2024, 3, 13)]
+    assert log.days == [date(2024, 3, 5), date(2024, 3, 13)]
     assert (lru.launches, lru.warm, lru.elapsed_ms) == (4, 4, 48 * HOUR)
     assert (deepapp.warm, deepapp.preloads) == (2, 0)
     assert deepapp.metrics()["mean_mb"] == pytest.approx(100 + 100 * 50 / 1440)  # mail, from 08:10 to 09:00
@@ -177,7 +176,7 @@ def test_history_and_days_without_use_are_not_counted(make_study):
 def test_an_app_in_use_stays_until_it_closes(make_study, before, hours):
     study = make_study(app_events=pl.concat([*before, routine([0], [(8, "film")], duration=7200.0)]))
     memory = Memory("deepapp", 100, PLAIN)
-    run_phone(sense(study, "anna", 60, []), Scripted(), [memory])
+    run_phone(participant_log(study, "anna", 60, []), Scripted(), [memory])
     assert memory.tally.held_mb_ms == pytest.approx(100 * hours * HOUR)
 
 
@@ -207,7 +206,9 @@ def test_exported_models_drive_the_phone_without_keras(trained, tmp_path):
 
     predictor, memories = trained.model.predictor, [Memory(policy, 100, PLAIN) for policy in POLICIES]
     run_phone(
-        sense(trained.study, "anna", 60, predictor.senses.names), predictor.agent(online=False), memories
+        participant_log(trained.study, "anna", 60, predictor.senses.names),
+        predictor.agent(online=False),
+        memories,
     )
     expected = {memory.policy: memory.tally.metrics() for memory in memories}
     assert [by_policy(json.loads(report)) for report in reports] == [expected] * 2
@@ -267,7 +268,7 @@ def test_the_server_gives_what_the_saved_model_does(trained, phone, start_server
 
 
 def test_a_credential_is_needed_and_never_travels_in_clear(monkeypatch):
-    monkeypatch.setattr("apps.phone.sources.Client", lambda *_: None)  # so nothing can connect
+    monkeypatch.setattr("apps.phone.agents.Client", lambda *_: None)  # so nothing can connect
     monkeypatch.delenv("MDF_CREDENTIAL", raising=False)
     with pytest.raises(MdfError, match="Set MDF_CREDENTIAL"):
         from_server("https://server.invalid", "anna")

@@ -21,19 +21,16 @@ import polars as pl
 import pytest
 
 import mdf
-from apps.predictor.agents import Agents
-from apps.predictor.batches import Batches
+from apps.predictor.agents import Agents, RequestBatcher
 from apps.predictor.client import Client, ServerError
 from apps.predictor.credentials import Credentials
+from apps.predictor.encoding import RequestEncoder
 from apps.predictor.following import FollowedStudy
 from apps.predictor.messages import Decide, Observe, Sensed
-from apps.predictor.sensing import Sensing
 from apps.predictor.server import create_app
-from apps.predictor.store import Store
-from mdf.deepapp.agent import Agent
-from mdf.deepapp.context import Senses
-from mdf.places.model import PlaceModel
-from mdf.places.rolling import RollingPlaces
+from apps.predictor.store import AgentStore
+from mdf.deepapp import Agent, ContextEncoder
+from mdf.places import PlaceModel, RollingPlaces
 from mdf.schema import TABLES
 from mdf.study.writer import writing
 
@@ -305,7 +302,7 @@ def test_bad_requests_are_refused_and_change_nothing(start, trained, state, tmp_
         client.call("POST", "/observe", "d", {"uses": apps})
     assert "2,000 different apps" in str(refused(client, "/observe", {"uses": [use]}, "d"))
     with pytest.raises(mdf.MdfError, match="Another server"):
-        Store(state)
+        AgentStore(state)
 
 
 def test_it_needs_a_secret_and_refuses_foreign_state(trained, state):
@@ -319,29 +316,33 @@ def test_it_needs_a_secret_and_refuses_foreign_state(trained, state):
     ):
         with pytest.raises(mdf.MdfError, match=cause):
             call("a\n")
-    with closing(Store(state)) as store:
+    with closing(AgentStore(state)) as store:
         store.bind("another model's digest")
     assert "agents of another model" in command(trained.model, "--state", state, "--port", 0).stderr
     with closing(sqlite3.connect(state / "agents.sqlite")) as database:
         database.execute("pragma user_version = 99")
     with pytest.raises(mdf.MdfError, match="newer format"):
-        Store(state)
+        AgentStore(state)
 
 
 def test_live_requests_go_on_during_a_cycle(trained, state, monkeypatch):
     state.mkdir()
-    agents = Agents(mdf.load_model(trained.model).predictor, Store(state))
-    cycle, release = Agent.cycle, threading.Event()
+    agents = Agents(mdf.load_model(trained.model).predictor, AgentStore(state))
+    plan_cycle, release = Agent.plan_cycle, threading.Event()
+
+    def plan_slow_cycle(agent, at):
+        run = plan_cycle(agent, at)
+        return lambda: release.wait(60) and run()
 
     async def decide(at):
         request = Decide(**moment(at, uses=[moment(at - 1, app="mail")]))
         await agents.prepare(request)
-        return await Batches(agents).answer("a", request)
+        return await RequestBatcher(agents).answer("a", request)
 
     async def day():
         now = int(time.time() * 1000)
         await decide(now - DAY)
-        monkeypatch.setattr(Agent, "cycle", lambda *arguments: release.wait(60) and cycle(*arguments))
+        monkeypatch.setattr(Agent, "plan_cycle", plan_slow_cycle)
         for step in range(3):
             assert "mail" in (await decide(now + step))["scores"]
         assert agents.agent.period == now // DAY - 1
@@ -361,8 +362,8 @@ def test_requests_that_come_together_are_answered_as_alone_with_one_sync(trained
 
     async def served(name, groups):
         (tmp_path / name).mkdir()
-        store, statements, answers = Store(tmp_path / name), [], []
-        batches = Batches(Agents(predictor, store))
+        store, statements, answers = AgentStore(tmp_path / name), [], []
+        batches = RequestBatcher(Agents(predictor, store))
         store._db.set_trace_callback(statements.append)
         for group in groups:
             answers += await asyncio.gather(*(batches.answer(*job) for job in group), return_exceptions=True)
@@ -380,7 +381,7 @@ def test_requests_that_come_together_are_answered_as_alone_with_one_sync(trained
 def test_a_request_under_way_does_not_bring_a_leaver_back(trained, state):
     async def leave():
         credential, model = credentials.issue("a"), mdf.load_model(trained.model)
-        agents = Agents(model.predictor, Store(state))
+        agents = Agents(model.predictor, AgentStore(state))
         uses = {"uses": [moment(T0, app="com.a.only")]}
 
         async def slow_body():
@@ -392,7 +393,7 @@ def test_a_request_under_way_does_not_bring_a_leaver_back(trained, state):
             yield json.dumps(uses).encode()
 
         batches, transport = (
-            Batches(agents),
+            RequestBatcher(agents),
             httpx.ASGITransport(create_app(model, credentials, agents, True)),
         )
         async with httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as http:
@@ -408,7 +409,7 @@ def test_a_request_under_way_does_not_bring_a_leaver_back(trained, state):
 def test_a_snapshot_replaces_its_owners_events_from_before_and_after_a_restart(state):
     state.mkdir()
     for events in (["a1", "b1", "a2"], ["b2", "a3"]):
-        with closing(Store(state)) as store:
+        with closing(AgentStore(state)) as store:
             for event in events:
                 store.add_event(event[0], 0, event)
             if "a3" in events:
@@ -422,9 +423,9 @@ def test_a_snapshot_replaces_its_owners_events_from_before_and_after_a_restart(s
 def test_poi_counts_stand_in_for_a_position():
     pois = pl.DataFrame({"latitude": HOME, "longitude": 9.0, "category": ["cafe", "cafe", "cafe", "park"]})
     nobody = (TABLES[name].empty() for name in ("places", "homes"))
-    senses = Senses(PlaceModel(*nobody, TABLES["pois"].conform(pois)), pois=True)
+    senses = ContextEncoder(PlaceModel(*nobody, TABLES["pois"].conform(pois)), pois=True)
     located, counted = (
-        Sensing(senses).context("a", Sensed(**given))
+        RequestEncoder(senses).context("a", Sensed(**given))
         for given in (
             {"position": {"latitude": HOME, "longitude": 9.0}},
             {"poi_counts": {"cafe": 3, "Park": 1}},

@@ -1,4 +1,4 @@
-"""Where predictions come from: a saved model, a converted one, or the server."""
+"""Where the phone gets its predictions: from a saved model, a converted one, or the server."""
 
 import ipaddress
 import os
@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import mdf
 from mdf import MdfError
-from mdf.deepapp.agent import Agent
+from mdf.deepapp import Agent
 
 from ..predictor.client import Client
 from ..predictor.credentials import claimed_by
@@ -17,14 +17,14 @@ from ..predictor.credentials import claimed_by
 CREDENTIAL = "MDF_CREDENTIAL"
 
 
-class Source(NamedTuple):
+class AgentSource(NamedTuple):
     kind: str
     agent: Agent | Client
     slot_minutes: int
     context: list[str]  # the names of the context's numbers
 
 
-def from_file(path: Path) -> Source:
+def from_file(path: Path) -> AgentSource:
     if not path.is_file():
         raise MdfError(
             f"{path} does not exist, or is a folder. Name a file from `mdf train` or `mdf convert`."
@@ -32,23 +32,22 @@ def from_file(path: Path) -> Source:
     with path.open("rb") as file:
         is_zip = file.read(2) == b"PK"
     if not is_zip:
-        from mdf.conversion.agent import ExportedAgent
+        from mdf.conversion import ExportedAgent
 
         agent = ExportedAgent(path)
-        return Source("exported", agent, agent.goal.slot_minutes, agent.context_names)
+        return AgentSource("exported", agent, agent.goal.slot_minutes, agent.context_names)
     model = mdf.load_model(path)
     if model.task != "apps":
         raise MdfError(f"{path} is a {model.task} model. Name one from `mdf train apps`.")
     predictor: Any = model.predictor
     trained = predictor.agent()
-    return Source("model", trained, trained.goal.slot_minutes, predictor.senses.names)
+    return AgentSource("model", trained, trained.goal.slot_minutes, predictor.senses.names)
 
 
-def from_server(url: str, participant: str) -> Source:
+def from_server(url: str, participant: str) -> AgentSource:
     if not (credential := os.environ.get(CREDENTIAL, "").strip()):
         raise MdfError(
-            f"Set {CREDENTIAL} to the participant's credential, from: "
-            f"python -m apps.predictor MODEL --issue {participant}"
+            f"Set {CREDENTIAL} to the participant's credential, from: mdf serve MODEL --issue {participant}"
         )
     client = Client(url, {participant: credential})
     if urlsplit(url).scheme == "http" and not _is_loopback(urlsplit(url).hostname or ""):
@@ -61,7 +60,7 @@ def from_server(url: str, participant: str) -> Source:
         )
     if served["task"] != "apps":
         raise MdfError(f"{url} serves a {served['task']} model. Start it with one from `mdf train apps`.")
-    return Source("server", client, served["slot_minutes"], served["context"])
+    return AgentSource("server", client, served["slot_minutes"], served["context"])
 
 
 def _is_loopback(host: str) -> bool:

@@ -1,4 +1,4 @@
-"""Context and P-CARS models, which keep nothing between requests."""
+"""Serving the predictors that keep nothing between requests, such as context and P-CARS models."""
 
 import asyncio
 import json
@@ -11,7 +11,7 @@ import polars as pl
 from fastapi import HTTPException
 
 from mdf import MdfError
-from mdf.tasks.task import Predictions
+from mdf.tasks import Predictions
 
 from .following import FollowedStudy
 from .messages import MOST_CELLS, Classify, Recognise, Recommend, Tables
@@ -28,8 +28,8 @@ MOST_WAITING = 4  # of one participant's, so that nobody can fill the queue
 _warned: ContextVar[list[str]] = ContextVar("warned")
 
 
-class Moments:
-    """Computes requests in threads, by turns. With `knows_people`, codes may call up homes and habits."""
+class StatelessCalls:
+    """Computes requests in threads, a few at once. With `knows_people`, codes may call up homes and habits."""
 
     def __init__(self, predictor: Any, knows_people: bool, study: FollowedStudy | None = None) -> None:
         self._predictor, self._knows_people, self._study = predictor, knows_people, study
@@ -69,7 +69,7 @@ def _recognise(model: Any, caller: Caller, asked: Recognise) -> Predictions:
 
 
 def _classify(model: Any, _caller: Caller, asked: Classify) -> Predictions:
-    return model.classify(_own(asked.rows), timezone=asked.timezone)
+    return model.classify(_checked_rows(asked.rows), timezone=asked.timezone)
 
 
 def _recommend(model: Any, caller: Caller, asked: Recommend) -> Predictions:
@@ -77,18 +77,20 @@ def _recommend(model: Any, caller: Caller, asked: Recommend) -> Predictions:
     return model.recommend(_readings(asked), asked.at, participant=caller.code, **options)
 
 
-FUNCTIONS: dict[str, dict[str, Function]] = {
-    "context": {"/recognise": _recognise, "/classify": _classify},
-    "pcars": {"/recommend": _recommend},
+# For each name that a task may list in its `live_calls`: the path, and the function that makes the call.
+ROUTES: dict[str, tuple[str, Function]] = {
+    "now": ("/recognise", _recognise),
+    "classify": ("/classify", _classify),
+    "recommend": ("/recommend", _recommend),
 }
 
 
 def _readings(asked: Tables) -> dict[str, list[dict[str, Any]]]:
-    return {table: _own(rows) for table, rows in asked.readings.items() if any(rows)}
+    return {table: _checked_rows(rows) for table, rows in asked.readings.items() if any(rows)}
 
 
-def _own(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """A code in a row could call up someone else's home or habits."""
+def _checked_rows(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Refuse rows that are too many, or that name a participant, which could call up another's home."""
     names = set[str]().union(*rows)
     if "participant" in names:
         raise MdfError("The credential says whose rows these are. Leave out the column participant.")

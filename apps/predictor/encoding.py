@@ -1,4 +1,4 @@
-"""From what a phone says of its surroundings to the context that the agent takes."""
+"""Turning what a phone says of its surroundings into the encoded context that the agent takes."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,48 +6,49 @@ from typing import Any
 import numpy as np
 
 from mdf import MdfError
-from mdf._utils.errors import unknown
-from mdf.deepapp.context import Context, Senses
-from mdf.places.model import PlaceModel
-from mdf.places.pois import shares
-from mdf.schema.places import POI_COLUMNS
-
-from .following import FollowedStudy
-from .messages import Sensed
+from mdf.deepapp import ContextEncoder, EncodedContext
+from mdf.places import POI_COLUMNS, PlaceModel, poi_shares
+from mdf.support import unknown
 
 POI = "poi_"
 
 
-class Sensing:
-    def __init__(self, senses: Senses, study: FollowedStudy | None = None) -> None:
+class RequestEncoder:
+    """Gives the context of a request to the model's own encoder, and remembers each person's last one."""
+
+    def __init__(self, senses: ContextEncoder, study: FollowedStudy | None = None) -> None:
         self._study = study
         self.senses, self.nothing = senses, senses.now({})  # as a replay sees a moment with no readings
-        self._last: dict[str, tuple[Sensed, PlaceModel | None, Context]] = {}
+        self._last: dict[str, tuple[Sensed, PlaceModel | None, EncodedContext]] = {}
         self._categories = {
             name: [category for _, category in columns if category]
             for name, columns in senses.columns.items()
         }
         self._pois = [name for name in self._categories if name.startswith(POI)] or list(POI_COLUMNS)
 
-    def context(self, participant: str, sensed: Sensed | None, time: int = 0) -> Context:
+    def context(self, participant: str, sensed: Sensed | None, time: int = 0) -> EncodedContext:
         if sensed is None:
             return self.nothing
         places = (self._study and self._study.places_at(participant, time)) or self.senses.places
         # A phone mostly lies still, and says the same again.
-        last = self._last.get(participant)
-        if not last or last[1] is not places or vars(last[0]) != vars(sensed):
-            last = self._last[participant] = sensed, places, self._encoded(participant, sensed, places)
-        return last[2]
+        if last := self._last.get(participant):
+            last_sensed, last_places, context = last
+            if last_places is places and vars(last_sensed) == vars(sensed):
+                return context
+        context = self._encoded(participant, sensed, places)
+        self._last[participant] = sensed, places, context
+        return context
 
     def forget(self, participant: str) -> None:
         self._last.pop(participant, None)
 
-    def _encoded(self, participant: str, sensed: Sensed, places: PlaceModel | None) -> Context:
+    def _encoded(self, participant: str, sensed: Sensed, places: PlaceModel | None) -> EncodedContext:
         """Stated readings overrule POI counts, which overrule what follows from a position."""
         if given := sensed.encoded:
-            if (len(given.codes), len(given.vector)) != (sizes := tuple(map(len, self.nothing))):
-                raise MdfError("This model's encoded context has {} codes and {} numbers.".format(*sizes))
-            return Context(np.array(given.codes), np.array(given.vector, np.float16))
+            codes, numbers = len(self.nothing.codes), len(self.nothing.vector)
+            if (len(given.codes), len(given.vector)) != (codes, numbers):
+                raise MdfError(f"This model's encoded context has {codes} codes and {numbers} numbers.")
+            return EncodedContext(np.array(given.codes), np.array(given.vector, np.float16))
         readings: dict[str, Any] = {}
         if (fix := sensed.position) and places:
             readings = places.assign_one(participant, fix.latitude, fix.longitude, fix.accuracy)
@@ -65,10 +66,10 @@ class Sensing:
             if (name := POI + category.lower().removeprefix(POI)) not in row:
                 raise unknown("POI category", category, [name.removeprefix(POI) for name in row])
             row[name] += count
-        return dict(zip(row, shares(np.array([list(row.values())]))[0].tolist(), strict=True))
+        return dict(zip(row, poi_shares(np.array([list(row.values())]))[0].tolist(), strict=True))
 
     def _check(self, name: str, value: float | str) -> None:
-        if name not in self._categories or name == "station":  # not an input, or any text
+        if name not in self._categories or name == "station":  # the model ignores it, or it takes any text
             return
         if categories := self._categories[name]:
             if value not in categories:
