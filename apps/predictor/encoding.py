@@ -10,6 +10,9 @@ from mdf.deepapp import ContextEncoder, EncodedContext
 from mdf.places import POI_COLUMNS, PlaceModel, poi_shares
 from mdf.support import unknown
 
+from .following import FollowedStudy
+from .messages import Sensed
+
 POI = "poi_"
 
 

@@ -29,7 +29,7 @@ _warned: ContextVar[list[str]] = ContextVar("warned")
 
 
 class StatelessCalls:
-    """Computes requests in threads, a few at once. With `knows_people`, codes may call up homes and habits."""
+    """Computes a few requests at once, in threads. With `knows_people`, codes call up homes and habits."""
 
     def __init__(self, predictor: Any, knows_people: bool, study: FollowedStudy | None = None) -> None:
         self._predictor, self._knows_people, self._study = predictor, knows_people, study

@@ -14,7 +14,7 @@ COMMANDS = {"collector": "collect", "predictor": "serve"}
 
 @pytest.fixture
 def start_server(tmp_path):
-    """Start `mdf collect` or `mdf serve` on a free loopback port; the result has `port`, `url`, `process`, `log`."""
+    """Start a server on a free loopback port. The result has `port`, `url`, `process`, `log`."""
     started = []
 
     def start(name, *arguments, env):

@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from mdf.cli.programs import PROGRAMS
+
 IMPORTS = """
 import sys
 from mdf.cli import main
@@ -23,6 +25,7 @@ HEAVY = {
     "keras",
     "numba",
     "matplotlib",
+    "pydantic",
 }
 
 
@@ -33,6 +36,21 @@ def test_help_and_info_import_nothing_heavy(command, make_study):
     )
     assert run.returncode == 0
     assert "mdf.cli" in run.stderr and not HEAVY & set(run.stderr.split())
+    assert "mdf.programs" not in run.stderr
+
+
+@pytest.mark.parametrize("command", PROGRAMS)
+def test_a_program_is_listed_and_has_its_own_options(command, cli):
+    assert f"  {command} " in cli("--help").out
+    shown = cli(command, "--help").out
+    assert shown.startswith(f"Usage: mdf {command} ") and ("--port" in shown or "--budget-mb" in shown)
+
+
+@pytest.mark.parametrize("command", ["collect", "serve"])
+def test_a_server_names_the_extra_that_it_lacks(command, cli, monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
+    assert "pip install 'mdf-sensing[serve]'" in cli(command, tmp_path / "new").err
+    assert not (tmp_path / "new").exists()
 
 
 def test_info(cli, write_upload, tmp_path):
