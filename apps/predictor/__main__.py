@@ -110,7 +110,7 @@ def _app(path: Path, state: Path, token: str, study: Path | None, other_study: b
 def _knows_people(predictor: Any, study: mdf.Study | None, other_study: bool) -> bool:
     """Whether a caller's code may be given to the predictor, to call up that person's habits or home."""
     if study and predictor.study_key:  # it knows people by the codes of the study that trained it
-        return not other_study and predictor.study_key == study.key_fingerprint
+        return not other_study and predictor.study_key == study.key_id
     if study and predictor.reads_places:  # the homes are those of this study, whichever trained it
         return True
     return not other_study
