@@ -19,7 +19,7 @@ import measure
 from growth import ZONE, Size, chosen, parser, print_heading, print_row, sizes_of, spare_study
 from measure import Cost
 
-from mdf.tasks.registry import TASKS
+from mdf.tasks import TASKS
 
 SHAPES_SCRIPT = Path(__file__).resolve().with_name("shapes.py")
 INGEST = f"ingest raw/uploads --study study --roster raw/roster.csv --timezone {ZONE}"
@@ -30,6 +30,8 @@ COMMANDS = {
     "ingest-again": INGEST,
     "import": "import {file.stem} {file} --study study --timezone " + ZONE,
     "info": "info study",
+    "check": "check study",
+    "sources": "sources study",
     "export": "export study location --out location.csv",
     "places": "places study {maps}",
     "features": "features study --out features.parquet",

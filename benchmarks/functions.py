@@ -5,6 +5,7 @@ its first call, with its imports. Arguments are made before the clock starts, an
 exits with 1 if a cost grows faster than the input. `demo` and `download` are left out.
 """
 
+import inspect
 import resource
 import shutil
 import sys
@@ -22,12 +23,11 @@ from growth import ZONE, Size, chosen, parser, print_heading, print_row, sizes_o
 from measure import Cost, megabytes
 
 import mdf
-import mdf.places
-from mdf.tasks.registry import TASKS
+from mdf.tasks import TASKS
 
 PLOTS = "app_categories apps_by_context contact_graph coverage days_per_person display labels_by_hour"
 PLOTS += " pages posts ringer sensor_coverage sensor_days"
-NOT_TIMED = {"demo", "download", "MdfError", "Settings", "Study"}
+NOT_TIMED = {"demo", "download"}
 NIGHTLY = {"ingest.sources": "raw/uploads", "ingest.roster": "raw/roster.csv"}
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -53,6 +53,12 @@ def points_of_interest() -> Any:
         .gather_every(10)
         .with_columns(category=pl.lit("cafe"))
     )
+
+
+def poi_counts() -> Any:
+    import numpy as np
+
+    return np.ones((table("stays").height, len(mdf.places.POI_COLUMNS)))
 
 
 def live_moment() -> Arguments:
@@ -91,11 +97,15 @@ CALLS: dict[str, tuple[str, Callable[[Size], Arguments]]] = {
     "open": ("mdf:open", on_study),
     "Study.table": ("__main__:table", lambda _: given("location")),
     "info": ("mdf:info", on_study),
+    "check": ("mdf:check", on_study),
+    "sources": ("mdf:sources", on_study),
+    "remove": ("mdf:remove", lambda _: given(spare(), mdf.sources("study")["id"][0])),
     "export": ("mdf:export", lambda _: given("study", "location", new("out.csv"))),
     "find_places": ("mdf:find_places", lambda _: given(spare(), min_duration=6)),
     "clean_fixes": ("mdf.places:clean_fixes", lambda _: given(table("location"))),
     "find_stays": ("mdf.places:find_stays", lambda _: given(table("location"))),
     "read_pois": ("mdf.places:read_pois", lambda _: given(points_of_interest())),
+    "poi_shares": ("mdf.places:poi_shares", lambda _: given(poi_counts())),
     "to_geodataframe": ("mdf.places:to_geodataframe", lambda _: given(table("stays"))),
     "PlaceModel.fit": ("mdf.places:PlaceModel.fit", on_study),
     "PlaceModel.assign": (
@@ -110,10 +120,10 @@ CALLS: dict[str, tuple[str, Callable[[Size], Arguments]]] = {
     "context_at": ("mdf:context_at", lambda _: given("study", moments())),
     "context_now": ("mdf:context_now", lambda _: live_moment()),
     "graph": ("mdf:graph", on_study),
-    "graph-encounters": ("mdf.graphs.encounters:encounters", on_study),
-    "graph-pair_terms": ("mdf.graphs.terms:pair_terms", on_study),
+    "graph-encounters": ("mdf.graphs:encounters", on_study),
+    "graph-pair_terms": ("mdf.graphs:pair_terms", on_study),
     "graph-heuristics": ("mdf.graphs.heuristics:heuristic_features", lambda _: with_its_edges(adjacency())),
-    "graph-embed": ("mdf.graphs.embeddings:embed", lambda _: given(adjacency())),
+    "graph-embed": ("mdf.graphs:embed", lambda _: given(adjacency())),
     "write_report": ("mdf:write_report", lambda _: given("study", new("out.html"))),
     **{f"plot_{name}": (f"mdf.report.plots:plot_{name}", on_study) for name in PLOTS.split()},
     **{f"bench-{t}": ("mdf:bench", lambda _, t=t: given(t, "study")) for t in TASKS},
@@ -148,7 +158,10 @@ def costs_of(name: str, root: Path, sizes: tuple[Size, ...]) -> tuple[list[Cost]
 def main() -> None:
     settings = parser(__doc__).parse_args()
     timed = {function.partition(":")[2].partition(".")[0] for function, _ in CALLS.values()}
-    if missing := {*mdf.__all__, *mdf.places.__all__} - timed - NOT_TIMED:
+    public = {
+        name for package in (mdf, mdf.places) for name, _ in inspect.getmembers(package, inspect.isfunction)
+    }
+    if missing := public - timed - NOT_TIMED:
         sys.exit(f"Add to CALLS: {', '.join(sorted(missing))}.")
     is_linear = []
     for shape in settings.shapes:

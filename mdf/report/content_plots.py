@@ -5,7 +5,7 @@ import polars as pl
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
-from mdf._utils.arguments import checks_types
+from mdf._utils.arguments import checks_types, spelt
 from mdf._utils.drawing import (
     COLOURS,
     FAINT,
@@ -28,6 +28,7 @@ from mdf.report.facts import (
     by_label,
     commonest,
     facts_of,
+    how_to_import,
     per_person,
     require_rows,
 )
@@ -55,8 +56,8 @@ def plot_labels_by_hour(study: StudyOrFacts) -> Figure:
     facts = facts_of(study)
     if not facts.has_labels:
         raise NothingToShow(
-            "The study has no context labels. Infer them from location with `mdf places`, "
-            "or add them with `mdf import labels`."
+            "The study has no context labels. Infer them from location with "
+            f"`{spelt('mdf places', 'mdf.find_places')}`, or add them with {how_to_import('labels')}."
         )
     counts, labels = by_label(facts.minutes, "minutes")
     if not labels:
@@ -178,7 +179,9 @@ def plot_apps_by_context(study: StudyOrFacts) -> Figure:
     facts = facts_of(study)
     apps = facts.apps.filter(~pl.col("is_system"), pl.col("category") != UNKNOWN)
     if apps.is_empty():
-        raise NothingToShow("No app that was used has a category. Add some with `mdf import app_categories`.")
+        raise NothingToShow(
+            f"No app that was used has a category. Add some with {how_to_import('app_categories')}."
+        )
     apps = apps.with_columns(part_of_day=pl.col("quarter").replace_strict(dict(enumerate(PARTS_OF_DAY))))
     counts, contexts = _by_context(apps, "uses")
     counts, categories = commonest(counts, "category", "uses", 7)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
-from mdf._utils.arguments import checks_types
+from mdf._utils.arguments import checks_types, spelt
 from mdf._utils.errors import MdfError
 from mdf.features.app_categories import categorise
 from mdf.features.context import context_batches
@@ -87,13 +87,18 @@ def facts_of(study: StudyOrFacts) -> Facts:
 
 def health_of(study: StudyOrFacts) -> Health:
     if (health := facts_of(study).health) is None:
-        raise NothingToShow("The study has no timed records from phones. Add some with `mdf ingest`.")
+        ingest = spelt("mdf ingest", "mdf.ingest")
+        raise NothingToShow(f"The study has no timed records from phones. Add some with `{ingest}`.")
     return health
+
+
+def how_to_import(table: str) -> str:
+    return spelt(f"`mdf import {table}`", f'`mdf.import_table("{table}", ...)`')
 
 
 def require_rows(study: Study, table: str, what: str) -> None:
     if not has_rows(study, table):
-        raise NothingToShow(f"The study has no {what}. Ingest some, or add them with `mdf import {table}`.")
+        raise NothingToShow(f"The study has no {what}. Ingest some, or add them with {how_to_import(table)}.")
 
 
 def minute_counts(study: Study, timezone: str | None) -> pl.DataFrame:

@@ -10,9 +10,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
-from mdf._utils.arguments import checks_types
+from mdf._utils.arguments import checks_types, spelt
 from mdf._utils.drawing import COLOURS, FAINT, INK, WIDTH, legend, literal, palette, styled
-from mdf.report.facts import NothingToShow, StudyOrFacts, facts_of
+from mdf.report.facts import NothingToShow, StudyOrFacts, facts_of, how_to_import
 
 MOST_CLUSTERED, MOST_DRAWN = 20_000, 1500  # edges, of which the strongest are taken
 MOST_NAMED, MOST_ON_RING = 60, 24
@@ -47,7 +47,8 @@ def plot_contact_graph(study: StudyOrFacts) -> Figure:
     if opened.table("contacts").filter(pl.col("other") != pl.col("participant")).head(1).collect().is_empty():
         raise NothingToShow(
             "No participant was seen near another. That takes Bluetooth or Wi-Fi Direct scans and the "
-            "phones' addresses (`mdf ingest --roster`), or `mdf import contacts`."
+            f"phones' addresses (`{spelt('mdf ingest --roster', 'mdf.ingest(roster=...)')}`), "
+            f"or {how_to_import('contacts')}."
         )
     met = graph(opened, "physical")
     edges = heapq.nlargest(MOST_CLUSTERED, met.edges(data="weight", default=1), key=lambda edge: edge[2])

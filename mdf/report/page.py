@@ -13,7 +13,7 @@ from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
 import mdf
-from mdf._utils.arguments import checks_types
+from mdf._utils.arguments import checks_types, spelt
 from mdf._utils.drawing import as_svg
 from mdf._utils.errors import MdfError
 from mdf._utils.files import PathLike, replacing
@@ -104,6 +104,7 @@ def write_report(
                 verdict=verdict,
                 health=facts.health and _health(facts.health, threshold),
                 threshold=threshold,
+                threshold_option=spelt("--threshold", "threshold="),
                 scores=tables,
                 draw=lambda name: _drawn(getattr(plots, f"plot_{name}"), facts),
             )

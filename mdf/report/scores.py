@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from mdf._utils.arguments import spelt
 from mdf._utils.errors import MdfError
 from mdf._utils.files import PathLike
 
@@ -39,6 +40,7 @@ class ScoreTable:
 def score_table(scores: BenchResult) -> ScoreTable:
     """Read what `mdf.bench` returned, or what `mdf bench --json` printed."""
     name = str(scores) if isinstance(scores, str | os.PathLike) else "An item of `scores`"
+    bench = spelt("mdf bench TASK STUDY --json > FILE", 'mdf.bench(task, study, out="scores.json")')
     try:
         if isinstance(scores, str | os.PathLike):
             if Path(scores).stat().st_size > MAX_BYTES:
@@ -46,10 +48,10 @@ def score_table(scores: BenchResult) -> ScoreTable:
             return _table(json.loads(Path(scores).read_bytes()))
         return _table(scores if isinstance(scores, Mapping) else scores.to_dict())
     except (FileNotFoundError, IsADirectoryError):
-        raise MdfError(f"{name} is not a file. Write it with `mdf bench TASK STUDY --json > FILE`.") from None
+        raise MdfError(f"{name} is not a file. Write it with `{bench}`.") from None
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError):
         raise MdfError(
-            f"{name} is not a benchmark's result. Save what `mdf bench TASK STUDY --json` prints, unchanged."
+            f"{name} is not a benchmark's result. Give what `{bench}` writes, unchanged."
         ) from None
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 import polars as pl
 
+from mdf._utils.arguments import spelt
 from mdf._utils.names import counted
 from mdf.loading.ownership import AFTER_LEAVING, BEFORE_ENROLMENT
 from mdf.loading.precedence import REPLACED
@@ -40,8 +41,10 @@ def judge(facts: Facts, threshold: float) -> Verdict:
     findings = _of_health(facts.health, threshold) if facts.health else []
     findings += _of_ledger(facts)
     if facts.health and facts.lacks_zone:
-        # This goes into the page, which must not depend on whether Python or the command line wrote it.
-        remedy = "Give `--timezone` to `mdf ingest`, or run `mdf places`."
+        remedy = spelt(
+            "Give `--timezone` to `mdf ingest`, or run `mdf places`.",
+            "Give `timezone=` to `mdf.ingest`, or call `mdf.find_places`.",
+        )
         findings.append(
             HealthFinding("warning", f"With no time zone, days and hours are in UTC. {remedy}", "coverage")
         )
