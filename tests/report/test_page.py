@@ -79,7 +79,7 @@ def test_a_full_study_shows_everything_and_gives_nothing_away(simulated, page, t
 def test_one_sensor_and_no_time_zone(battery_only, page):
     shown = page(battery_only)
     assert shown.tags.count("svg") == 2
-    for remedy in ("days and hours are in UTC", "--timezone", "mdf places", "mdf import audio"):
+    for remedy in ("days and hours are in UTC", "timezone=", "mdf.find_places", 'mdf.import_table("audio"'):
         assert remedy in shown.text
 
 
@@ -111,6 +111,7 @@ def test_scores_and_the_threshold_from_the_command_line(battery_only, cli, tmp_p
     )
     assert done.code == 0
     assert "Every participant reaches 80% coverage." in done.out
+    assert "Set it with --threshold" in Page(out).text
     assert "popular 0.250 - recent 0.500 0.400 to 0.600 -" in Page(out).text
     assert 'chosen">0.500' in Page(out).html
 
@@ -153,4 +154,4 @@ def test_single_rows_and_a_contact_with_oneself(make_study, page, day):
     )
     shown = page(study)
     assert "No participant was seen near another" in shown.text
-    assert "mdf import app_categories" in shown.text
+    assert 'mdf.import_table("app_categories"' in shown.text

@@ -64,7 +64,7 @@ def test_labels_fall_in_local_hours(routine):
 def test_parts_of_the_day_stand_in_for_labels(make_study, logged):
     study = make_study(audio=logged("ann", 0.1, 0.4, ringer_mode="silent"))
     assert bars(plots.plot_ringer(study)) == {"silent": {"night": 1, "morning": 1}}
-    with pytest.raises(MdfError, match="mdf places"):
+    with pytest.raises(MdfError, match=r"mdf\.find_places"):
         plots.plot_labels_by_hour(study)
 
 
