@@ -1,5 +1,7 @@
 """Starting a command line, in the same way on every system."""
 
+import atexit
+import gc
 import glob
 import io
 import os
@@ -44,6 +46,8 @@ def run_command(command: Callable[..., None], arguments: list[str] | None = None
 
 def launch(app: typer.Typer, arguments: list[str] | None = None, name: str | None = None) -> None:
     """Run `app`, with one message for a user's mistake."""
+    # This spares the garbage collections at exit, which take 0.3 s once numba and polars are loaded.
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # Redirected on Windows, it would take a code page that lacks most of the world's letters.

@@ -10,8 +10,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
-import mdf
 from mdf._utils.errors import MdfError
+from mdf._utils.version import __version__
 
 DISTRIBUTION = "mdf-sensing"  # the name that pip knows
 LIBRARIES = ("polars", "numpy", "scikit-learn", "lightgbm", "numba", "keras", "jax")
@@ -80,7 +80,7 @@ def _configured_backend() -> str | None:
 
 def versions() -> dict[str, str]:
     """The versions of mdf and of the installed libraries on which results depend."""
-    found = {"mdf": mdf.__version__}
+    found = {"mdf": __version__}
     for library in LIBRARIES:
         with suppress(PackageNotFoundError):
             found[library] = version(library)

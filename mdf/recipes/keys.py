@@ -78,7 +78,7 @@ def checked_arguments(
         kinds = list(dict.fromkeys(_kinds_of(parameter.annotation))) or [TEXT]
         accepted: Any = reduce(or_, (_TYPES[kind] for kind in kinds))
         declared.append((name, Annotated[accepted, _takes(*kinds)], field(default=_NOT_GIVEN)))
-    checked = parse_options("key", make_dataclass("Arguments", declared), given)
+    checked: object = parse_options("key", make_dataclass("Arguments", declared), given)
     return {name: value for name, value in vars(checked).items() if value is not _NOT_GIVEN}
 
 
