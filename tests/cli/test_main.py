@@ -25,7 +25,6 @@ HEAVY = {
     "keras",
     "numba",
     "matplotlib",
-    "pydantic",
 }
 
 
