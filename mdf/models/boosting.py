@@ -3,6 +3,7 @@
 import importlib
 import os
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +11,9 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_info
 
-from mdf._utils.extras import MissingExtraError
+from mdf._utils.extras import MissingExtraError, environment_while_loading
 
 FILE = "trees.txt"
 ROWS_PER_THREAD = 50_000  # with fewer, threads spend their time waiting for each other
@@ -33,11 +35,12 @@ _IS_CATEGORICAL = 1  # a bit of `decision_type`
 def import_lightgbm() -> Any:
     """LightGBM, with threads that sleep while they wait, unless the user has chosen otherwise."""
     # By default OpenMP's threads spin, which is many times slower on a busy machine.
-    # It reads this variable once, as it is loaded.
-    was_chosen = "OMP_WAIT_POLICY" in os.environ
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     try:
-        return importlib.import_module("lightgbm")
+        with environment_while_loading(OMP_WAIT_POLICY=os.environ.get("OMP_WAIT_POLICY", "passive")):
+            module = importlib.import_module("lightgbm")
+            if sys.platform == "darwin":  # its OpenMP reads the variable at the first call, so make one
+                threadpool_info()
+            return module
     except OSError as error:
         if not re.search(r"libg?omp\.[\w.]*(so|dylib)", str(error)):
             raise
@@ -45,9 +48,6 @@ def import_lightgbm() -> Any:
             "LightGBM needs the system's OpenMP library, which is missing. Install it: "
             "`apt install libgomp1`, `dnf install libgomp` or `brew install libomp`."
         ) from error
-    finally:
-        if not was_chosen:
-            del os.environ["OMP_WAIT_POLICY"]
 
 
 lightgbm = import_lightgbm()

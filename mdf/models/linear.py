@@ -10,11 +10,13 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression, Ridge
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from mdf.models.storage import StoredArrays
 
 MOST_DEVIATIONS = 10  # from the mean; a value further out is cut
+# Found once, since searching the loaded libraries is slow, and unsafe while another thread imports one.
+_THREAD_POOLS = ThreadpoolController()
 
 
 def column_scale(features: np.ndarray) -> np.ndarray:
@@ -47,7 +49,7 @@ def reproducible_algebra() -> Iterator[None]:
 
     This holds for the whole process while it lasts, so to fit in several threads, enter it around them too.
     """
-    with threadpool_limits(1, "blas"), warnings.catch_warnings():
+    with _THREAD_POOLS.limit(limits=1, user_api="blas"), warnings.catch_warnings():
         # Nearly collinear sensors slow the last digits, which move no prediction.
         warnings.filterwarnings("ignore", "lbfgs failed to converge")
         yield

@@ -108,9 +108,9 @@ def test_a_tables_coordinates_are_left_out_of_a_context_model(names, model, cont
     result = cli("train", "context", study, "--out", file := tmp_path / "model", *options)
     assert result.code == 0 and f"Left out {', '.join(names)}, since" in result.err
     loaded = mdf.load_model(file)
-    assert loaded.predictor.inputs.features == ["level"] and not homes_in(file, HOMES.values())
+    assert loaded.predictor.layout.features == ["level"] and not homes_in(file, HOMES.values())
 
-    older = replace(loaded.predictor, inputs=replace(loaded.predictor.inputs, features=[names[0]]))
+    older = replace(loaded.predictor, layout=replace(loaded.predictor.layout, features=[names[0]]))
     with pytest.raises(mdf.MdfError, match="would show where participants live"):
         replace(loaded, predictor=older).save(tmp_path / "copy")
     assert not (tmp_path / "copy").exists()

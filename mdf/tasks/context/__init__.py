@@ -1,1 +1,6 @@
 """Context recognition: which situation is someone in, given what their phone has sensed so far?"""
+
+import lazy_loader
+
+# The public names are listed in __init__.pyi, and imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -9,25 +9,28 @@ from mdf._utils.errors import MdfError
 from mdf.conversion.graph import Graph
 from mdf.conversion.plan import SAMPLES, Plan, with_gaps
 from mdf.conversion.tracing import trace
+from mdf.models.linear import MOST_DEVIATIONS
 
 
 def export(predictor: Any, random: np.random.Generator) -> Plan:
-    """All of `Recogniser.predict_proba`: filling gaps, standardising, and a network for each label."""
-    graph, recogniser, names = Graph(), predictor.recogniser, predictor.inputs.features
-    given, columns = graph.input("features", (None, len(recogniser.columns))), recogniser.columns
+    """All of `ContextPipeline.predict`: filling gaps, standardising, and a network for each label."""
+    graph, pipeline, names = Graph(), predictor.pipeline, predictor.layout.features
+    columns = pipeline.columns
+    given = graph.input("features", (None, len(columns)))
     samples = np.zeros((SAMPLES, len(names)), np.float32)
-    identity, constant, answers = np.eye(recogniser.classes), np.zeros(recogniser.classes), []
-    for label, (part, met) in enumerate(zip(recogniser.parts, recogniser.seen, strict=True)):
-        spread = np.outer(met == 1, identity[label]) if recogniser.is_multiple else identity[met]
-        if not hasattr(part, "network"):  # training saw one answer only
-            constant += part.answer @ spread
+    identity, constant, answers = np.eye(pipeline.class_count), np.zeros(pipeline.class_count), []
+    for label, (model, seen) in enumerate(zip(pipeline.models, pipeline.seen_classes, strict=True)):
+        # This matrix puts the model's outputs into their columns of the result.
+        placement = np.outer(seen == 1, identity[label]) if pipeline.is_multilabel else identity[seen]
+        if not hasattr(model, "network"):  # training saw one answer only
+            constant += model.answer @ placement
             continue
-        mean, deviation = part.scale
-        value = graph.filled(given, np.where(np.isnan(recogniser.typical), mean, recogniser.typical))
+        mean, deviation = model.scale
+        value = graph.filled(given, np.where(np.isnan(pipeline.medians), mean, pipeline.medians))
         value = graph.each("multiply", graph.each("add", value, -mean), 1 / deviation)
-        value = graph.each("maximum", graph.each("minimum", value, 10), -10)
-        answers.append(graph.dense(trace(graph, part.network.model, [value]), spread))
-        # The heavy tails reach the limit of 10 deviations.
+        value = graph.each("maximum", graph.each("minimum", value, MOST_DEVIATIONS), -MOST_DEVIATIONS)
+        answers.append(graph.dense(trace(graph, model.network.model, [value]), placement))
+        # The samples check the converted file, and their heavy tails reach the limit on deviations.
         draws = random.standard_t(2, (SAMPLES, len(columns)))
         samples[:, columns] = with_gaps(mean + np.nan_to_num(deviation, posinf=1) * draws, random)
     if not answers:
@@ -36,7 +39,7 @@ def export(predictor: Any, random: np.random.Generator) -> Plan:
     definition = {
         "features": [names[column] for column in columns],
         "classes": predictor.classes,
-        "several_labels": recogniser.is_multiple,
+        "several_labels": pipeline.is_multilabel,
     }
-    expected = {"probabilities": recogniser.predict_proba(samples)}
+    expected = {"probabilities": pipeline.predict(samples)}
     return Plan(graph, definition, {"features": samples[:, columns]}, expected)

@@ -1,22 +1,21 @@
 """The declaration of the context task."""
 
-from mdf.tasks.context.classifier import MODELS
+from mdf.tasks.context.evaluation import prepare
 from mdf.tasks.context.export import export
-from mdf.tasks.context.held_out import held_out
+from mdf.tasks.context.models import MODELS
 from mdf.tasks.context.options import BenchOptions, Options
-from mdf.tasks.context.protocols import LEAKS
-from mdf.tasks.context.scoring import prepare
-from mdf.tasks.context.training import fit, load
+from mdf.tasks.context.predictor import load, train
+from mdf.tasks.context.protocols import PROTOCOLS, held_out
 from mdf.tasks.task import Task
 
 TASK = Task(
     prepare=prepare,
-    protocols=tuple(LEAKS),
+    protocols=tuple(PROTOCOLS),
     models=MODELS,
     slow=("network",),
     options=BenchOptions,
     held_out=held_out,
-    train=fit,
+    train=train,
     load=load,
     trainable=tuple(reversed(MODELS)),
     train_options=Options,

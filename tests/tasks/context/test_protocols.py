@@ -6,6 +6,8 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score, confusion_matrix, precision_recall_fscore_support
 
 import mdf
+from mdf.tasks.context.evaluation import prepare
+from mdf.tasks.context.options import BenchOptions
 
 START = datetime(2024, 3, 4, 8, tzinfo=UTC)
 
@@ -174,3 +176,36 @@ def test_the_mdf_table_meets_its_targets(data, tmp_path, metrics):
     # An independent run of the paper's tree scored these.
     assert paper["tree"]["auroc"] == pytest.approx(0.989, abs=0.015)
     assert distinct["tree"]["balanced_accuracy"] == pytest.approx(0.401, abs=0.03)
+
+
+class ByPosition:
+    """A model that has only `fit` and `predict`, and bets that the rows come in order of label."""
+
+    def fit(self, training):
+        assert (training.feature_names, training.classes) == (["signal", "noise"], ["home", "school", "work"])
+        self.bounds = np.cumsum(training.class_totals) / len(training)
+        return self
+
+    def predict(self, queries):
+        return np.eye(3)[self.bounds.searchsorted(np.arange(len(queries)) / len(queries))]
+
+
+@pytest.mark.parametrize("protocol", ["distinct", "paper"])
+def test_a_strangers_model_is_scored_and_learns_nothing_from_the_order_of_rows(context_study, protocol):
+    experiment = prepare(mdf.open(context_study(learnable())), protocol, 0, BenchOptions())
+    assert experiment.evaluate(ByPosition).estimate.metrics["auroc"] == pytest.approx(0.5, abs=0.07)
+
+
+def test_answers_of_the_wrong_shape_are_refused(context_study):
+    class Labels(ByPosition):
+        def predict(self, queries):
+            return super().predict(queries).argmax(axis=1)
+
+    with pytest.raises(mdf.MdfError, match="each of the 120 rows and 3 classes"):
+        prepare(mdf.open(context_study(learnable())), None, 0, BenchOptions()).evaluate(Labels)
+
+
+@pytest.mark.parametrize(("name", "value"), [("most_minutes", 99), ("splits", 1), ("search", -1)])
+def test_an_option_out_of_range_is_named(context_study, name, value):
+    with pytest.raises(mdf.MdfError, match=f"{name} cannot be {value}. It should be"):
+        mdf.bench("context", context_study(learnable(20)), options={name: value})

@@ -2,6 +2,7 @@ import io
 import zipfile
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -12,9 +13,11 @@ from sklearn.tree import DecisionTreeClassifier
 
 import mdf
 from mdf.places import PlaceModel
-from mdf.tasks.context.classifier import MODELS, Examples
-from mdf.tasks.context.history import past_means
-from mdf.tasks.context.tree import Tree
+from mdf.tasks.context import Queries
+from mdf.tasks.context.data.inputs import past_means
+from mdf.tasks.context.models import MODELS
+from mdf.tasks.context.models.baselines import ContextTree
+from mdf.tasks.context.options import Options
 
 START = datetime(2024, 3, 4, tzinfo=UTC)
 
@@ -37,7 +40,7 @@ def samples(rows=400, seed=0):
 def test_every_model_learns_repeats_and_survives_saving(name, context_study, tmp_path, monkeypatch):
     if name == "network":
         pytest.importorskip("jax")
-        from mdf.tasks.context import network
+        from mdf.tasks.context.models import network
 
         quick = replace(network.BEST, layers=1, hidden_units=32, learning_rate=0.02, batch_size=32, epochs=40)
         monkeypatch.setattr(network, "BEST", quick)
@@ -57,13 +60,13 @@ def test_every_model_learns_repeats_and_survives_saving(name, context_study, tmp
                 )
 
 
-def test_the_tree_as_arrays_is_scikit_learns():
+def test_the_tree_is_scikit_learns_with_the_papers_settings():
     random = np.random.default_rng(0)
     features = np.where(random.random((2000, 4)) < 0.2, np.nan, random.random((2000, 4))).astype(np.float32)
-    labels, nothing = random.integers(3, size=2000), np.zeros(2000, dtype=bool)
-    ours = Tree.fit(Examples(features, labels, labels, nothing, nothing[:4]))
+    labels = random.integers(3, size=2000)
+    ours = ContextTree().fit(SimpleNamespace(features=features, labels=labels, seed=0, options=Options()))
     theirs = DecisionTreeClassifier(max_depth=15, min_samples_leaf=45, random_state=0).fit(features, labels)
-    assert ours.predict_proba(features) == pytest.approx(theirs.predict_proba(features))
+    assert ours.predict(Queries(features)) == pytest.approx(theirs.predict_proba(features))
 
 
 def test_what_is_new_or_missing_works_and_is_reported(context_study, cli, tmp_path):
@@ -114,7 +117,7 @@ def test_past_means_by_hand(monkeypatch):
     values = np.array([[8], [1], [3], [7], [np.nan], [np.nan]], dtype=np.float32)
     expected = [(3 + 7 + 8) / 3, 1, (1 + 3) / 2, (1 + 7) / 2, (1 + 3 + 7) / 3, np.nan]
     assert past_means(rows, values)[:, 0] == pytest.approx(expected, nan_ok=True)
-    monkeypatch.setattr("mdf.tasks.context.history.SUMMED_AT_ONCE", 1)
+    monkeypatch.setattr("mdf.tasks.context.data.inputs.SMALL_BATCH_ROWS", 1)
     assert past_means(rows, values, np.array([4, 1]))[:, 0] == pytest.approx([expected[4], expected[1]])
 
 
@@ -151,7 +154,7 @@ def test_a_study_a_shorter_study_and_a_live_moment_agree(make_study, tmp_path):
     mdf.train("context", study, tmp_path / "model")
     model = mdf.load_model(tmp_path / "model")
     assert model.predictor.places is None
-    assert "at_home" not in model.predictor.never_known
+    assert "at_home" not in model.predictor.coverage.never_known
     whole = mdf.predict(model, study).rows.drop("label")
 
     past = {name: tables[name].filter(pl.col("time") <= cut) for name in ("battery", "location")}
@@ -182,8 +185,8 @@ def test_a_study_a_shorter_study_and_a_live_moment_agree(make_study, tmp_path):
 
 @pytest.mark.parametrize(("close", "far", "stride"), [(600, 600, 2), (100, 300, 8), (100, 100, 16)])
 def test_close_minutes_are_thinned_sooner_than_far_ones(make_study, monkeypatch, close, far, stride):
-    monkeypatch.setattr("mdf.tasks.context.options.MOST_CLOSE_MINUTES", close)
-    monkeypatch.setattr("mdf.tasks.context.options.MOST_MINUTES", far)
+    monkeypatch.setattr("mdf.tasks.context.data.samples.MOST_CLOSE_MINUTES", close)
+    monkeypatch.setattr("mdf.tasks.context.data.samples.MOST_MINUTES", far)
     result = mdf.bench("context", make_study(**routines(inferred=True, days=2)), models="majority")
     assert result.sizes["samples"] == 2 * 2 * 144 * 2 / stride
 
@@ -208,3 +211,37 @@ def test_a_live_moment_just_after_a_clock_change_keeps_its_time(make_study):
         readings = {"battery": [{"time": at, "level": 0.5, "plugged": True}]}
         for spelling in (at.astimezone(ZoneInfo("Europe/Rome")), at.isoformat()):
             assert model.now(readings, spelling, timezone="Europe/Rome").rows["time"].item() == at
+
+
+def test_a_live_moment_takes_other_column_names_a_time_index_and_its_zone(make_study):
+    model = mdf.train("context", make_study(**routines(inferred=True, days=2))).predictor
+    at = datetime(2024, 3, 6, 18, 5, tzinfo=ZoneInfo("Asia/Tokyo"))
+    plain = pl.DataFrame({"time": [at], "level": 0.5, "plugged": True})
+    expected = model.now({"battery": plain}, at, timezone="Asia/Tokyo", participant=7).rows
+    assert expected["participant"].to_list() == [7]
+    theirs = plain.rename({"time": "when", "level": "charge"})
+    for frame, columns in (
+        (theirs.to_pandas().set_index("when"), {"level": "charge"}),
+        (theirs.lazy(), {"level": "charge", "time": "when"}),
+    ):
+        assert_frame_equal(model.now({"battery": frame}, at, participant=7, columns=columns).rows, expected)
+    with pytest.raises(mdf.MdfError, match="zone of local time"):
+        model.now({"battery": [{"time": START, "level": 0.5}]}, START)
+    with pytest.raises(mdf.MdfError, match="argument readings takes a dict"):
+        model.now(plain, at)
+    with pytest.raises(mdf.MdfError, match="Did you mean 'battery'"):
+        model.now({"batery": plain}, at)
+
+
+def test_rows_take_other_column_names_a_time_index_and_its_zone(context_study):
+    times = pl.datetime_range(START, START + timedelta(minutes=399), "1m", eager=True)
+    rows = samples().with_columns(time=times, participant=pl.lit("p"))
+    model = mdf.train("context", context_study(rows)).predictor
+    rows = rows.head(30).with_columns(pl.col("time").dt.convert_time_zone("Asia/Tokyo"), participant=7)
+    expected = model.classify(rows, timezone="Asia/Tokyo")
+    theirs = rows.rename({"still": "calm", "time": "when"}).to_pandas().set_index("when")
+    found = model.classify(theirs, columns={"still": "calm"})
+    assert_frame_equal(found.rows, expected.rows)
+    assert found.notes == [] and found.rows["participant"].dtype == rows["participant"].dtype
+    with pytest.raises(mdf.MdfError, match="argument rows takes a frame"):
+        model.classify("rows.csv")

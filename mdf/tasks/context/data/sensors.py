@@ -8,8 +8,9 @@ from mdf._utils.errors import unknown
 from mdf.features.context import COLUMNS
 from mdf.readers.mdf_context import column_name
 
+PLACE, TIME = "place", "time"  # two sensors that no phone logs: the fitted places, and the clock
 LABEL_SOURCES = ("place_type_*", "latitude", "longitude")  # MDF's labels are worked out from location
-# The columns of MDF's table and of ExtraSensory.
+# For each sensor, a pattern for its columns in MDF's table and in ExtraSensory.
 _PUBLISHED = {
     "activity": r"in_vehicle|on_bicycle|on_foot|running|still|tilting|walking|unknown",
     "audio": r"(discrete_)?ringer_mode.*|.+_volume|"
@@ -26,6 +27,7 @@ _PUBLISHED = {
     "calls": r"discrete_on_the_phone_.+",
     "environment": r"lf_measurements_.+",
 }
+# The sensor of each column of mdf's own minute context table, and of each of its categories.
 _OWN = {
     name: column.sensor
     for column in COLUMNS.values()
@@ -43,11 +45,10 @@ def matching(features: list[str], patterns: Iterable[str], *, required: bool = F
     """The features that any pattern names, or whose sensor it names; with `required`, each must name some."""
     found: set[str] = set()
     for pattern in patterns:
-        named = {
-            name
-            for name in features
-            if fnmatchcase(name.lower(), pattern.lower()) or pattern.lower() == sensor_of(name)
-        } or {column_name(pattern)}.intersection(features)
+        wanted = pattern.lower()
+        named = {name for name in features if fnmatchcase(name.lower(), wanted) or sensor_of(name) == wanted}
+        if not named and column_name(pattern) in features:  # spelt as in the header of the user's file
+            named = {column_name(pattern)}
         if required and not named:
             raise unknown("sensor or feature", pattern, {*features, *map(sensor_of, features)})
         found |= named

@@ -1,4 +1,4 @@
-"""From probabilities to answers, scores and confusion counts, for one label per row or for several."""
+"""From probabilities to predicted labels, scores and confusion counts, for one label per row or several."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mdf.tasks.context.recogniser import UNREPORTED
+from mdf.tasks.context.data.samples import UNREPORTED
 from mdf.tasks.metrics import Metrics, auroc, classification_metrics
 
 
-def answer_columns(probabilities: np.ndarray, classes: list[str], is_multiple: bool) -> list[pl.Series]:
+def prediction_columns(probabilities: np.ndarray, classes: list[str], is_multilabel: bool) -> list[pl.Series]:
     """`predicted`, and `p_<label>`. Of several labels, `predicted` joins those above one half with `+`."""
-    if is_multiple:
+    if is_multilabel:
         holds = pl.DataFrame(probabilities > 0.5, orient="row")
         names = (
             pl.when(column).then(pl.lit(name)) for column, name in zip(holds.columns, classes, strict=True)
@@ -33,7 +33,7 @@ def truth_columns(targets: np.ndarray, classes: list[str]) -> list[pl.Series]:
 
 
 def scores(targets: np.ndarray, probabilities: np.ndarray) -> Metrics:
-    """Of several labels, the means over those whose reported rows hold both answers."""
+    """AUROC, balanced accuracy and macro F1. Of several labels, the means over those with both answers."""
     if targets.ndim == 1:
         return classification_metrics(targets, probabilities)
     each = [row for row in _against_the_rest(targets, probabilities) if not np.isnan(row["auroc"])]
@@ -44,6 +44,7 @@ def scores(targets: np.ndarray, probabilities: np.ndarray) -> Metrics:
 
 
 def per_class(targets: np.ndarray, probabilities: np.ndarray, classes: list[str]) -> list[dict[str, Any]]:
+    """The scores of each label against the rest."""
     return [
         {"label": name} | row
         for name, row in zip(classes, _against_the_rest(targets, probabilities), strict=True)
@@ -57,32 +58,34 @@ def confusion(targets: np.ndarray, probabilities: np.ndarray, classes: list[str]
             targets * len(classes) + probabilities.argmax(axis=1), minlength=len(classes) ** 2
         )
         return {"rows": classes, "columns": classes, "counts": cells.reshape(len(classes), -1).tolist()}
-    counts = [_outcomes(truth, named) for truth, named, _ in _questions(targets, probabilities)]
+    counts = [_outcomes(truth, predicted) for truth, predicted, _ in _binary_problems(targets, probabilities)]
     return {"rows": classes, "columns": ["found", "missed", "false_alarm", "rejected"], "counts": counts}
 
 
-def _questions(targets: np.ndarray, probabilities: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+def _binary_problems(targets: np.ndarray, probabilities: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
     """Per label, over the rows that answer it: the truth, the prediction and the probability."""
     best = probabilities.argmax(axis=1)
-    for number, chance in enumerate(probabilities.T):
+    for number, probability in enumerate(probabilities.T):
         if targets.ndim == 1:
-            yield targets == number, best == number, chance
+            yield targets == number, best == number, probability
         else:
             is_known = targets[:, number] != UNREPORTED
-            yield targets[is_known, number] == 1, chance[is_known] > 0.5, chance[is_known]
+            yield targets[is_known, number] == 1, probability[is_known] > 0.5, probability[is_known]
 
 
-def _outcomes(truth: np.ndarray, named: np.ndarray) -> list[int]:
-    return np.bincount(2 * ~truth + ~named, minlength=4).tolist()
+def _outcomes(truth: np.ndarray, predicted: np.ndarray) -> list[int]:
+    """The counts of true positives, false negatives, false positives and true negatives."""
+    cells = (truth & predicted, truth & ~predicted, ~truth & predicted, ~truth & ~predicted)
+    return [int(np.count_nonzero(cell)) for cell in cells]
 
 
 def _against_the_rest(targets: np.ndarray, probabilities: np.ndarray) -> Iterator[dict[str, Any]]:
-    for truth, named, chance in _questions(targets, probabilities):
-        found, missed, false_alarms, rejected = _outcomes(truth, named)
+    for truth, predicted, probability in _binary_problems(targets, probabilities):
+        found, missed, false_alarms, rejected = _outcomes(truth, predicted)
         recall = _share(found, missed)
         yield {
             "samples": found + missed,
-            "auroc": auroc(truth, chance),
+            "auroc": auroc(truth, probability),
             "balanced_accuracy": (recall + _share(rejected, false_alarms)) / 2,
             "precision": _share(found, false_alarms),
             "recall": recall,

@@ -10,12 +10,14 @@ from mdf._utils.errors import MdfError, unknown
 from mdf.features.context import COLUMNS, SENSORS, as_numbers
 from mdf.readers.mdf_context import LABEL_PREFIX, TABLE, column_name
 from mdf.study.study import Study
-from mdf.tasks.context.inputs import KEYS, PLACE, TIME, Inputs, clock_of, sensed_minutes
+from mdf.tasks.context.data.inputs import KEYS, InputLayout, clock_of, sensed_minutes
+from mdf.tasks.context.data.sensors import LABEL_SOURCES, PLACE, TIME, matching
 from mdf.tasks.context.options import Options
-from mdf.tasks.context.recogniser import UNREPORTED
-from mdf.tasks.context.sensors import LABEL_SOURCES, matching
 from mdf.tasks.splits import codes
 
+UNREPORTED = -1  # the target of a label that a sample does not report
+CLOSE_MINUTES = 8  # samples that are less far apart than this nearly repeat each other
+MOST_CLOSE_MINUTES, MOST_MINUTES = 30_000, 200_000
 # Of ExtraSensory's 51: three places, like MDF's labels, and five everyday activities.
 USUAL_LABELS = (
     *("loc_home", "loc_main_workplace", "at_school"),
@@ -24,21 +26,26 @@ USUAL_LABELS = (
 
 
 @dataclass(frozen=True, eq=False)
-class Samples:
-    """`keys` has `row` and, where known, `participant` and `time`."""
+class LabelledSamples:
+    """All of a study's samples with their answers. Protocols hold this, and models get a `TrainingSet`."""
 
-    keys: pl.DataFrame
-    matrix: np.ndarray
+    keys: pl.DataFrame  # `row` and, where known, `participant` and `time`
+    matrix: np.ndarray  # the inputs, in the columns of `layout`
     targets: np.ndarray  # an index into `classes`; with several labels, a column of 1, 0, UNREPORTED for each
     classes: list[str]
-    inputs: Inputs
+    layout: InputLayout
     notes: list[str]
 
-    def take(self, rows: np.ndarray) -> "Samples":
+    @property
+    def is_multilabel(self) -> bool:
+        """Whether several labels can hold at once."""
+        return self.targets.ndim == 2
+
+    def take(self, rows: np.ndarray) -> "LabelledSamples":
         return replace(self, keys=self.keys[rows], matrix=self.matrix[rows], targets=self.targets[rows])
 
 
-def labelled_samples(study: Study, options: Options, *, leaky: bool = False) -> Samples:
+def labelled_samples(study: Study, options: Options, *, leaky: bool = False) -> LabelledSamples:
     """From the table `context_samples` or, if there is none, from the study's sensors and `labels`.
 
     `leaky` keeps the features from which the labels were derived.
@@ -62,73 +69,86 @@ def table_features(study: Study) -> list[str]:
 
 def table_rows(study: Study) -> tuple[pl.DataFrame, list[str]]:
     """The table `context_samples`, with each position as `row`, and the names of its features."""
-    columns, features = [c for c in study.schema(TABLE).columns if c.name != "row"], table_features(study)
-    rows = study.table(TABLE).select(column.name for column in columns).with_row_index("row")
-    return rows.drop_nulls([column.name for column in columns if column.name in KEYS]).collect(), features
+    names = [name for name in study.schema(TABLE).names if name != "row"]
+    rows = study.table(TABLE).select(names).with_row_index("row")
+    return rows.drop_nulls([name for name in names if name in KEYS]).collect(), table_features(study)
 
 
-def _from_table(study: Study, options: Options, leaky: bool) -> Samples:
+def sensors_of_study(study: Study) -> list[str]:
+    """The sensors of the minute context table for which the study has data."""
+    sensors = [name for name, sensor in SENSORS.items() if sensor.table in (None, *study.tables)]
+    return [*sensors, PLACE] if "location" in study.tables else sensors
+
+
+def _from_table(study: Study, options: Options, leaky: bool) -> LabelledSamples:
     rows, features = table_rows(study)
-    features, notes = _visible(features, LABEL_SOURCES, options, leaky)
+    features, notes = _visible_features(features, LABEL_SOURCES, options, leaky)
     is_timed = "time" in rows
     clock = clock_of(study, rows) if is_timed else None
     if is_timed and not clock:
         notes.append("The study has no time zone, so no model is given the time of day.")
-    inputs = Inputs(features, False, is_timed, clock is not None and _wants_clock(options))
+    layout = InputLayout(
+        features, from_sensors=False, past=is_timed, clock=bool(clock) and _wants_clock(options)
+    )
     if "label" in rows:
         is_used, targets, classes = _one_label(rows["label"].cast(pl.String), study, options)
     else:
         is_used, targets, classes = _several_labels(rows, study, options, notes)
     keys = rows.select(name for name in KEYS if name in rows).filter(is_used)
-    return Samples(keys, inputs.matrix(rows, clock)[is_used], targets, classes, inputs, notes)
+    return LabelledSamples(keys, layout.matrix(rows, clock)[is_used], targets, classes, layout, notes)
 
 
-def _from_sensors(study: Study, options: Options, leaky: bool) -> Samples:
+def _from_sensors(study: Study, options: Options, leaky: bool) -> LabelledSamples:
     labels = study.table("labels").collect()
-    sensors = [name for name, sensor in SENSORS.items() if sensor.table in (None, *study.tables)]
-    sensors += [PLACE] if "location" in study.tables else []
+    sensors = sensors_of_study(study)
     columns = [column for column in COLUMNS.values() if column.sensor in sensors]
     features = as_numbers(pl.DataFrame(schema={column.name: column.dtype for column in columns})).columns
     is_inferred = labels["inferred"].any()
-    features, notes = _visible(features, (PLACE,) if is_inferred else (), options, leaky)
-    inputs = Inputs(features, True, True, _wants_clock(options))
+    features, notes = _visible_features(features, (PLACE,) if is_inferred else (), options, leaky)
+    layout = InputLayout(features, from_sensors=True, past=True, clock=_wants_clock(options))
 
-    wanted = _chosen(labels["label"].drop_nulls().unique().to_list(), options)
-    keys, matrix, count, stride = _thinned_minutes(study, inputs, wanted, options)
+    wanted = _wanted_labels(labels["label"].drop_nulls().unique().to_list(), options)
+    keys, matrix, count, stride = _thinned_minutes(study, layout, wanted, options)
     if stride > 1:
         notes.append(f"Kept one in {stride} of the {count:,} labelled minutes; see the option most_minutes.")
     if is_inferred:
         notes.append("Labels were inferred from location, so scores measure agreement with that inference.")
     _, targets, classes = _one_label(keys["label"], study, options)
-    return Samples(keys.select(KEYS), matrix, targets, classes, inputs, notes)
+    return LabelledSamples(keys.select(KEYS), matrix, targets, classes, layout, notes)
 
 
 def _thinned_minutes(
-    study: Study, inputs: Inputs, labels: list[str], options: Options
+    study: Study, layout: InputLayout, labels: list[str], options: Options
 ) -> tuple[pl.DataFrame, np.ndarray, int, int]:
     """The keys and inputs of one in `stride` of each label's minutes; how many there were; and `stride`."""
     stride, labelled, counts = 1, 0, Counter[str]()
-    pieces: list[tuple[pl.DataFrame, np.ndarray]] = []
-    for minutes, matrix_at in sensed_minutes(study, inputs):
+    batches: list[tuple[pl.DataFrame, np.ndarray]] = []
+    for minutes, matrix_at in sensed_minutes(study, layout):
         keys = minutes.drop_nulls("label").with_row_index("row", offset=labelled)
         labelled += keys.height
+        # `nth` counts the minutes of each label, on from those of the earlier batches.
         earlier = pl.col("label").replace_strict(dict(counts), default=0, return_dtype=pl.Int64)
         keys = keys.filter(pl.col("label").is_in(labels))
         keys = keys.with_columns(nth=earlier + pl.int_range(pl.len()).over("label"))
         counts.update(dict(keys.group_by("label").len().rows()))
         # Labels may reach far past the sensing, so the stride is doubled as the minutes come.
-        while counts.total() > options.room(stride) * stride:
+        while counts.total() > _most_minutes(options, stride) * stride:
             stride *= 2
-            pieces = [_every(stride, *piece) for piece in pieces]
+            batches = [_every(stride, *batch) for batch in batches]
         keys = keys.filter(pl.col("nth") % stride == 0)
-        pieces.append((keys, matrix_at(keys["at"].to_numpy())))
+        batches.append((keys, matrix_at(keys["position"].to_numpy())))
     if not counts:
         raise MdfError(
             f"No label of {study.path} covers a minute in which a phone was sensing. Check that the labels' "
             "participants and time zone are the sensors'."
         )
-    frames, matrices = zip(*pieces, strict=True)
+    frames, matrices = zip(*batches, strict=True)
     return pl.concat(frames), np.vstack(matrices), counts.total(), stride
+
+
+def _most_minutes(options: Options, stride: int) -> int:
+    """How many minutes may be kept at one in `stride`. Close ones are thinned sooner."""
+    return options.most_minutes or (MOST_CLOSE_MINUTES if stride < CLOSE_MINUTES else MOST_MINUTES)
 
 
 def _every(stride: int, keys: pl.DataFrame, matrix: np.ndarray) -> tuple[pl.DataFrame, np.ndarray]:
@@ -140,10 +160,11 @@ def _wants_clock(options: Options) -> bool:
     return TIME not in map(str.lower, options.leave_out)
 
 
-def _visible(
+def _visible_features(
     features: list[str], label_sources: tuple[str, ...], options: Options, leaky: bool
 ) -> tuple[list[str], list[str]]:
     """The features that models see, and notes on the others."""
+    # This refuses a name that matches nothing. `time` is always valid, since it also names the clock.
     matching(features, (name for name in options.leave_out if name.lower() != TIME), required=True)
     unwanted = matching(features, options.leave_out)
     notes = [f"Features left out as asked: {len(unwanted)}."] if unwanted else []
@@ -163,7 +184,7 @@ def _visible(
 
 def _one_label(labels: pl.Series, study: Study, options: Options) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """Which rows have a wanted label, their targets, and the classes."""
-    classes = sorted(_chosen(labels.drop_nulls().unique().to_list(), options))
+    classes = sorted(_wanted_labels(labels.drop_nulls().unique().to_list(), options))
     if len(classes) < 2:
         raise MdfError(
             f"{study.path} has fewer than two context labels to tell apart. Add labelled samples. To infer "
@@ -176,9 +197,10 @@ def _one_label(labels: pl.Series, study: Study, options: Options) -> tuple[np.nd
 def _several_labels(
     rows: pl.DataFrame, study: Study, options: Options, notes: list[str]
 ) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """As `_one_label`, for a table with a column of 0 and 1 for each label. It adds to `notes`."""
     offered = [name.removeprefix(LABEL_PREFIX) for name in rows.columns if name.startswith(LABEL_PREFIX)]
     is_usual = not options.labels and set(USUAL_LABELS) <= set(offered)
-    wanted = list(USUAL_LABELS) if is_usual else _chosen(offered, options)
+    wanted = list(USUAL_LABELS) if is_usual else _wanted_labels(offered, options)
     classes = [name for name in wanted if {0, 1} <= set(rows[LABEL_PREFIX + name].unique())]
     if not classes:
         raise MdfError(
@@ -193,7 +215,7 @@ def _several_labels(
     return is_used, targets[is_used], classes
 
 
-def _chosen(offered: list[str], options: Options) -> list[str]:
+def _wanted_labels(offered: list[str], options: Options) -> list[str]:
     """The labels that the option names, in any spelling of case and punctuation."""
     wanted = [column_name(name) for name in options.labels]
     if wanted in ([], ["all"]):
