@@ -182,7 +182,7 @@ class ByPosition:
     """A model that has only `fit` and `predict`, and bets that the rows come in order of label."""
 
     def fit(self, training):
-        assert (training.feature_names, training.classes) == (["signal", "noise"], ["home", "school", "work"])
+        assert (training.feature_names, training.classes) == (["noise", "signal"], ["home", "school", "work"])
         self.bounds = np.cumsum(training.class_totals) / len(training)
         return self
 
