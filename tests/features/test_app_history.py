@@ -2,10 +2,11 @@ import io
 import math
 
 import numpy as np
+import polars as pl
 import pytest
 
 from mdf import MdfError
-from mdf.features.app_history import APP_FEATURES, MOMENT_FEATURES, AppHistory, moments
+from mdf.features.app_history import APP_FEATURES, MOMENT_FEATURES, AppHistory, app_history_features, moments
 
 MONDAY = 1_709_510_400_000
 MINUTE, DAY = 60_000, 86_400_000
@@ -68,11 +69,11 @@ def test_order_within_an_instant_leaves_no_trace():
     assert np.isfinite(first.features).all() and np.isfinite(first.moment).all()
 
 
-def test_live_blocks_and_a_restored_state_equal_one_replay():
+def test_live_batches_and_a_restored_state_equal_one_replay():
     apps, uses = random_log()
     whole = AppHistory().replay(apps, uses, uses, limit=6)
-    blocks = list(AppHistory().replay_in_blocks(apps, uses, uses, 37, limit=6))
-    assert np.array_equal(np.concatenate([block.features for block in blocks]), whole.features)
+    batches = list(AppHistory().replay_in_batches(apps, uses, uses, 37, limit=6))
+    assert np.array_equal(np.concatenate([batch.features for batch in batches]), whole.features)
     history = AppHistory()
     for row, (time, local, *contexts) in enumerate(uses):
         live = history.describe(time, local, contexts, limit=6)
@@ -93,3 +94,32 @@ def test_going_back_in_time_and_damaged_states_are_refused():
             call()
     with pytest.raises(MdfError, match="damaged"):
         AppHistory.from_arrays(history.arrays() | {"cues": np.zeros(3)})
+
+
+def test_features_from_a_frame_by_hand():
+    pd = pytest.importorskip("pandas")
+    times = pd.Timestamp("2024-03-04 06:00", tz="Asia/Tokyo") + pd.to_timedelta([0, 10, 15, 20, 5], "min")
+    uses = pd.DataFrame({"user": [7, 7, 7, 7, 8], "package": ["mail", "mail", "maps", "mail", "game"]}, times)
+    columns = {"participant": "user", "app": "package"}
+    found = app_history_features(uses, columns=columns)
+    assert found["participant"].to_list() == [7] * 4  # a first use has no history
+    last = found.filter(time=found["time"].max(), app="mail").row(0, named=True)
+    assert last["used"] and found["used"].sum() == 2
+    assert last["log_since_last"] == last["log_last_gap"] == pytest.approx(math.log(601))
+    assert last["hour_sin"] == pytest.approx(math.sin(2 * math.pi * 380 / 1440))
+
+    asked = pd.DataFrame({"user": [8, 9, 7]}, times[[3, 3, 3]])
+    at_moments = app_history_features(uses, asked, top=1, columns=columns)
+    assert at_moments["participant", "app"].rows() == [(7, found["app"][2]), (8, "game")]
+
+
+def test_a_study_gives_the_features_of_its_frame(make_study, monkeypatch):
+    apps, rows = random_log()
+    uses = pl.DataFrame({"participant": "ann", "time": rows[:, 0], "app": apps.astype(str)}).unique()
+    uses = uses.cast({"time": pl.Datetime("ms", "UTC")})
+    whole = app_history_features(uses, timezone="Europe/Rome", top=3)
+    monkeypatch.setattr("mdf.features.app_history.table.BATCH_CELLS", 5000)
+    assert whole.equals(app_history_features(make_study("Europe/Rome", app_events=uses), top=3))
+    assert app_history_features(uses.head(1)).schema == whole.schema
+    with pytest.raises(MdfError, match="from 1"):
+        app_history_features(uses, top=0)

@@ -47,7 +47,7 @@ def _from_history(others: OtherPeople, queries: Queries, trained_on: UseCounts) 
     """List the participant's likeliest apps so far and, where those are too few, other people's."""
     history = queries.history
     parts = cached_batches(len(queries), max(queries.app_count, FEATURE_CELLS))
-    descriptions = AppHistory().replay_in_blocks(
+    descriptions = AppHistory().replay_in_batches(
         history.app,
         _moments(history),
         _moments(queries),

@@ -1,4 +1,4 @@
-"""Features of one participant's earlier app uses, live or replayed, for every task that predicts apps."""
+"""One participant's app history, which takes in uses and describes moments, live or in a replay."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -7,27 +7,42 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mdf._utils.errors import MdfError
-from mdf.features.app_history_features import APP_FEATURES, MOMENT_FEATURES, replay
-from mdf.features.app_history_state import ANY, APP, CONTEXTS, CUE, CUE_ROWS, HEAD, NEVER
+from mdf.features.app_history.kernels import APP_FEATURES, MOMENT_FEATURES, replay
+from mdf.features.app_history.state import ANY, APP, CONTEXTS, CUE, CUE_ROWS, HEAD, NEVER
 
-__all__ = ["APP_FEATURES", "CONTEXTS", "MOMENT_FEATURES", "AppHistory", "Description", "moments"]
-
-HORIZON = 300.0
+HORIZON = 300.0  # seconds
 _NO_APPS, _NO_MOMENTS = np.empty(0, np.int64), np.empty((0, 2 + CONTEXTS), np.int64)
 
 
 class Description(NamedTuple):
-    """The history as seen from some moments. `AppHistory.describe` drops the first axis and the padding."""
+    """The history as seen from some moments. `AppHistory.describe` drops the first axis and the padding.
 
-    apps: np.ndarray  # (moments, candidates): apps used before, likeliest first, padded with -1
-    features: np.ndarray  # (moments, candidates, APP_FEATURES), padded with 0
-    moment: np.ndarray  # (moments, MOMENT_FEATURES)
+    Attributes:
+        apps: By moment, the apps that were used before it, likeliest first and padded with -1.
+        features: By moment and app, the `APP_FEATURES`, padded with 0.
+        moment: By moment, the `MOMENT_FEATURES`.
+    """
+
+    apps: np.ndarray
+    features: np.ndarray
+    moment: np.ndarray
 
 
 def moments(time: ArrayLike, local: ArrayLike, contexts: Sequence[ArrayLike] = ()) -> np.ndarray:
-    """A row per moment: its `time` and its `local` wall-clock time in epoch milliseconds, and its contexts.
+    """Put moments into the form that `AppHistory.replay` takes.
 
-    Each of up to three `contexts`, such as place and label, is a whole number per moment, -1 where unknown.
+    Args:
+        time: The instants, in epoch milliseconds.
+        local: The same by the participant's wall clock.
+        contexts: Up to three contexts, such as place and label. Each has a whole number per moment, which
+            is -1 where unknown.
+
+    Returns:
+        A row of five whole numbers for each moment.
+
+    Example:
+        >>> mdf.features.app_history.moments([0], [3_600_000], [[7]]).tolist()
+        [[0, 3600000, 7, -1, -1]]
     """
     if len(contexts) > CONTEXTS:
         raise MdfError(f"An app history takes up to {CONTEXTS} contexts, not {len(contexts)}.")
@@ -41,6 +56,12 @@ class AppHistory:
     """One participant's uses so far, in 200 kB and 1.7 kB an app. Apps are any whole numbers from 0.
 
     A description sees strictly earlier uses only. Live calls and `replay` run one kernel, and so agree.
+
+    Example:
+        >>> history = mdf.features.app_history.AppHistory()
+        >>> history.observe(7, time=1_000, local=1_000)
+        >>> history.describe(1_000, 1_000).apps.tolist(), history.describe(2_000, 2_000).apps.tolist()
+        ([], [7])
     """
 
     def __init__(self) -> None:
@@ -59,7 +80,14 @@ class AppHistory:
         return int(self._head["waiting_time"][0])
 
     def observe(self, app: int, time: int, local: int, contexts: Sequence[int] = ()) -> None:
-        """Add one use, no earlier than the last."""
+        """Add one use, which is no earlier than the last.
+
+        Args:
+            app: The app's number.
+            time: When it was opened, in epoch milliseconds.
+            local: The same by the participant's wall clock.
+            contexts: Up to three whole numbers, such as the place, with -1 for unknown.
+        """
         self.replay([app], moments(time, local, contexts))
 
     def describe(
@@ -71,7 +99,18 @@ class AppHistory:
         limit: int | None = None,
         horizon: float = HORIZON,
     ) -> Description:
-        """The `limit` likeliest apps (default: all) at a moment. `horizon` is a slot in seconds."""
+        """Describe the likeliest apps at one moment.
+
+        Args:
+            time: The moment, in epoch milliseconds.
+            local: The same by the participant's wall clock.
+            contexts: As in `observe`.
+            limit: The most apps to describe. The default is all.
+            horizon: How many seconds ahead the features look that say whether an app is due.
+
+        Returns:
+            The apps, their features and the moment's.
+        """
         asked = moments(time, local, contexts)
         apps, features, moment = self.replay(_NO_APPS, _NO_MOMENTS, asked, limit=limit, horizon=horizon)
         count = np.count_nonzero(apps >= 0)
@@ -86,9 +125,17 @@ class AppHistory:
         limit: int | None = None,
         horizon: float = HORIZON,
     ) -> Description:
-        """Observe all `apps` at the moments `uses`, and on the way describe each of the moments `queries`.
+        """Observe many uses, and describe some moments on the way. A later call goes on from there.
 
-        Both come from `moments`, in order of time. A later call goes on where this one stopped.
+        Args:
+            apps: The number of the app in each use.
+            uses: The moments of the uses in order of time, from `moments`.
+            queries: The moments to describe, likewise.
+            limit: As in `describe`.
+            horizon: As in `describe`.
+
+        Returns:
+            A description with a row for each query.
         """
         used = np.array(apps, np.int64)
         uses, queries = np.ascontiguousarray(uses, np.int64), np.ascontiguousarray(queries, np.int64)
@@ -104,35 +151,63 @@ class AppHistory:
         replay(self._head, self._apps, self._cues, used, uses, queries, float(horizon), *described)
         return described
 
-    def replay_in_blocks(
+    def replay_in_batches(
         self,
         apps: np.ndarray,
         uses: np.ndarray,
         queries: np.ndarray,
-        block: int,
+        size: int,
         *,
         limit: int | None = None,
         horizon: float = HORIZON,
     ) -> Iterator[Description]:
-        """`replay` for `block` queries at a time. Uses from the last query onwards are not observed."""
+        """Replay in bounded memory. Uses from the last query onwards are not observed.
+
+        Args:
+            apps: As in `replay`.
+            uses: As in `replay`.
+            queries: As in `replay`.
+            size: How many queries to describe at a time.
+            limit: As in `describe`.
+            horizon: As in `describe`.
+
+        Yields:
+            The description of each batch of queries.
+        """
         done = 0
-        for start in range(0, len(queries), block):
-            asked = queries[start : start + block]
+        for start in range(0, len(queries), size):
+            asked = queries[start : start + size]
             seen = int(uses[:, 0].searchsorted(asked[-1, 0]))
             yield self.replay(apps[done:seen], uses[done:seen], asked, limit=limit, horizon=horizon)
             done = seen
 
+    replay_in_blocks = replay_in_batches  # SHIM
+
     def arrays(self) -> dict[str, np.ndarray]:
-        """A copy of the state, which `numpy.savez` stores without pickle."""
+        """Copy the state.
+
+        Returns:
+            Arrays by name, which `numpy.savez` stores without pickle.
+        """
         state = {"head": self._head, "apps": self._apps[: self._head["rows"][0]], "cues": self._cues}
         return {name: array.copy() for name, array in state.items()}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "AppHistory":
+        """Restore a history.
+
+        Args:
+            arrays: What `arrays` returned.
+
+        Returns:
+            A history that goes on where the other stopped.
+        """
         history = cls()
         head, apps, cues = (np.array(arrays[name]) for name in ("head", "apps", "cues"))
-        is_ours = (head.dtype, apps.dtype, cues.dtype) == (HEAD, APP, CUE) and head.shape == (1,)
-        if not (is_ours and len(apps) and (apps.shape, cues.shape) == ((head["rows"][0],), (CUE_ROWS,))):
+        has_our_types = (head.dtype, apps.dtype, cues.dtype) == (HEAD, APP, CUE) and head.shape == (1,)
+        if not (
+            has_our_types and len(apps) and (apps.shape, cues.shape) == ((head["rows"][0],), (CUE_ROWS,))
+        ):
             raise MdfError("This app history is damaged, or from another version of mdf. Train again.")
         history._head, history._apps, history._cues = head.view(HEAD), apps.view(APP), cues.view(CUE)
         return history
@@ -147,6 +222,7 @@ class AppHistory:
             raise MdfError("An app history only moves forwards. Give uses and moments in order of time.")
 
     def _make_room(self, used: np.ndarray) -> int:
+        """Grow the table of apps so that the new ones among `used` fit. Returns the rows needed."""
         rows = int(self._head["rows"][0])
         if len(used):
             rows += len(set(used.tolist()).difference(self._apps["app"][1:rows].tolist()))

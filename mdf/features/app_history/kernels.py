@@ -1,10 +1,10 @@
-"""The kernels that turn a participant's app history into feature rows. Every value is finite."""
+"""The names of the app-history features, and the kernels that compute them. Every value is finite."""
 
 import numpy as np
 from numba import njit
 
 from mdf._utils.units import DAY_MS
-from mdf.features.app_history_state import (
+from mdf.features.app_history.state import (
     ANY,
     CUE_COUNT,
     CUE_WAYS,
@@ -20,9 +20,9 @@ from mdf.features.app_history_state import (
     decays,
     first_way,
     gap_position,
-    inner,
+    hashed,
     is_weekend,
-    mixed,
+    kernel_helper,
     observe,
     settle,
 )
@@ -71,31 +71,32 @@ FIRST_CUE = APP_FEATURES.index(f"fast_share_{CUES[0]}")
 _FAST_KEPT, _SLOW_KEPT = (decay ** np.arange(2048.0) for decay in (FAST_DECAY, SLOW_DECAY))
 
 
-@inner
+@kernel_helper
 def _log(value: float) -> float:
     return np.log(np.float32(1 + value))
 
 
-@inner
+@kernel_helper
 def _gaps_at_least(app: np.void, position: float) -> float:
     bin, part = int(position), position % 1
     return (1 - part) * app["gaps_at_least"][bin] + part * app["gaps_at_least"][bin + 1]
 
 
-@inner
+@kernel_helper
 def _timing(
     head: np.void, app: np.void, time: int, local: int, horizon: float, kept: np.ndarray, out: np.ndarray
 ) -> None:
+    """Write an app's `_TIMING` features into `out`. `kept` is the decay since the last use of any app."""
     since = (time - app["last"]) / 1000
     for scale in range(len(SECONDS)):
         out[scale] = _log(app["counts"][scale] * kept[scale])
 
     position = gap_position(since)
-    lasted, reached = app["gaps_at_least"][int(position)], _gaps_at_least(app, position)
+    in_this_bin, reached = app["gaps_at_least"][int(position)], _gaps_at_least(app, position)
     gaps = min(app["instants"] - 1, KEPT_GAPS)
     matching, due, miss = 0, 0, since
-    for place in range(gaps):
-        ahead = app["gaps"][place] - since
+    for index in range(gaps):
+        ahead = app["gaps"][index] - since
         matching += abs(ahead) <= 2 + 0.03 * since
         due += 0 <= ahead < horizon
         miss = min(miss, abs(ahead))
@@ -112,7 +113,7 @@ def _timing(
         _log(app["gaps"][0]),
         app["log_gap"],
         app["log_gap_spread"],
-        np.float32((lasted - app["gaps_at_least"][int(position) + 1]) / (lasted + 1)),
+        np.float32((in_this_bin - app["gaps_at_least"][int(position) + 1]) / (in_this_bin + 1)),
         np.float32((reached - _gaps_at_least(app, gap_position(since + horizon))) / (reached + 1)),
         np.float32(matching / (gaps + 1)),
         np.float32(due / (gaps + 1)),
@@ -128,8 +129,9 @@ def _timing(
         out[len(SECONDS) + column] = values[column]
 
 
-@inner
+@kernel_helper
 def _find(cues: np.ndarray, key: np.uint64) -> int:
+    """The row that holds a key, or -1."""
     start = first_way(key)
     for way in range(start, start + CUE_WAYS):
         if cues[way]["key"] == key:
@@ -137,25 +139,28 @@ def _find(cues: np.ndarray, key: np.uint64) -> int:
     return -1
 
 
-@inner
+@kernel_helper
 def _likeliest(head: np.void, apps: np.ndarray, limit: int) -> np.ndarray:
-    """By a stable insertion sort that keeps `limit` rows. numba takes seconds to compile its own sort."""
+    """The rows of the `limit` apps with the largest recent shares, in order.
+
+    This is a stable insertion sort, since numba takes seconds to compile its own.
+    """
     rows, rarities, count = np.empty(limit + 1, np.int64), np.empty(limit + 1, np.float64), 0
     for row in range(1, head["rows"]):
         if not apps[row]["instants"]:
             continue
-        rarity, place = 0.0, count
+        rarity, index = 0.0, count
         for scale in range(len(INSTANTS)):
             rarity -= apps[row]["shares"][scale] / apps[ANY]["shares"][scale]
         rarity -= apps[row]["counts"][-1] / apps[ANY]["counts"][-1]
-        while place and rarities[place - 1] > rarity:
-            rows[place], rarities[place] = rows[place - 1], rarities[place - 1]
-            place -= 1
-        rows[place], rarities[place], count = row, rarity, min(count + 1, limit)
+        while index and rarities[index - 1] > rarity:
+            rows[index], rarities[index] = rows[index - 1], rarities[index - 1]
+            index -= 1
+        rows[index], rarities[index], count = row, rarity, min(count + 1, limit)
     return rows[:count]
 
 
-@inner
+@kernel_helper
 def _describe(
     head: np.void,
     apps: np.ndarray,
@@ -172,11 +177,11 @@ def _describe(
     angle = 2 * np.pi * (local % DAY_MS) / DAY_MS
     moment[TIMING_COUNT], moment[TIMING_COUNT + 1] = np.sin(angle), np.cos(angle)
     moment[TIMING_COUNT + 2] = is_weekend(local)
-    every = apps[ANY]
-    if not every["instants"]:
+    overall = apps[ANY]
+    if not overall["instants"]:
         return
-    kept = decays(time - every["last"])
-    _timing(head, every, time, local, horizon, kept, moment)
+    kept = decays(time - overall["last"])
+    _timing(head, overall, time, local, horizon, kept, moment)
     lasts, known = np.empty(head["rows"], np.int64), 0
     for row in range(1, head["rows"]):
         lasts[known] = apps[row]["last"]
@@ -184,35 +189,35 @@ def _describe(
     moment[TIMING_COUNT + 3] = _log(known)
 
     rows = _likeliest(head, apps, len(candidates))
-    for place in range(len(rows)):
-        app, out = apps[rows[place]], features[place]
-        candidates[place] = app["app"]
+    for index in range(len(rows)):
+        app, out = apps[rows[index]], features[index]
+        candidates[index] = app["app"]
         _timing(head, app, time, local, horizon, kept, out)
         column = TIMING_COUNT
         for scale in range(len(SECONDS)):
-            out[column + scale] = app["counts"][scale] / every["counts"][scale]
+            out[column + scale] = app["counts"][scale] / overall["counts"][scale]
         column += len(SECONDS)
         for scale in range(len(INSTANTS)):
-            out[column + scale] = app["shares"][scale] / every["shares"][scale]
+            out[column + scale] = app["shares"][scale] / overall["shares"][scale]
         column += len(INSTANTS)
         later = 0
         for other in range(known):
             later += lasts[other] > app["last"]
         out[column] = out[HOUR_RATE] / (moment[HOUR_RATE] + 0.01)
         out[column + 1] = _log(later)
-        out[column + 2] = _log(every["instants"] - app["last_instant"])
+        out[column + 2] = _log(overall["instants"] - app["last_instant"])
 
     for cue in range(CUE_COUNT):
-        key = cue_key(head, cue, time - every["last"], local, context)
+        key = cue_key(head, cue, time - overall["last"], local, context)
         way = _find(cues, key) if key else -1
         if way < 0:
             continue
         total, column = cues[way], FIRST_CUE + 2 * cue
         moment[TIMING_COUNT + 4 + cue] = _log(total["slow"])
-        for place in range(len(rows)):
-            way = _find(cues, mixed(key, candidates[place]))
+        for index in range(len(rows)):
+            way = _find(cues, hashed(key, candidates[index]))
             if way >= 0:
-                entry, out = cues[way], features[place]
+                entry, out = cues[way], features[index]
                 passed = min(max(total["tick"] - entry["tick"], 0), len(_FAST_KEPT) - 1)
                 out[column] = min(entry["fast"] * _FAST_KEPT[passed] / (total["fast"] + 1), 1.0)
                 out[column + 1] = min(entry["slow"] * _SLOW_KEPT[passed] / (total["slow"] + 1), 1.0)
