@@ -9,7 +9,7 @@ import sys
 import polars as pl
 
 import mdf
-from mdf.features.declaration import feature
+from mdf.features import feature
 
 
 @feature("battery", unit="min")

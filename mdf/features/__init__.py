@@ -1,4 +1,9 @@
-"""Features of sensor data, per participant and segment of local time."""
+"""Features of sensor data: per segment of local time, before a survey answer, or at one moment.
+
+`sensors` declares the built-in features, `selection` chooses among them, and `engine` computes them for
+`compute_features`, `join_features` and the scikit-learn `FeatureExtractor`. `context` and `app_history`
+describe single moments, as the inputs of models.
+"""
 
 import lazy_loader
 

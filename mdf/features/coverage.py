@@ -1,130 +1,122 @@
-"""How much of each segment each sensor recorded."""
+"""How well each sensor recorded: how much of each segment it covered, and in which style it logged."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from collections.abc import Iterable, Mapping
 
-import numpy as np
 import polars as pl
 
-from mdf._utils.batching import up_to
-from mdf._utils.progress import progress
-from mdf._utils.units import HOUR_MS
-from mdf.features.data import LOGGED, ONLINE, PHONE, Data
-from mdf.features.segments import MAX_CELLS, Segment, Windows, parse_segments, windows
-from mdf.features.source import Source
+from mdf._utils.arguments import checks_types
+from mdf._utils.names import Names
+from mdf.features.engine.aggregation import coverage_of
+from mdf.features.engine.batches import over_segments, participant_batches
+from mdf.features.engine.segments import Segments, parse_rules
+from mdf.features.engine.sensing import LOGGED, ONLINE, PHONE, SensorLogs
+from mdf.inputs import Columns, Input, StudyOrFrames, open_input
 from mdf.schema import SENSORS
+from mdf.study.commands import reads_study
 from mdf.study.logs.hindsight import SAMPLED, styles_found
-from mdf.study.timeline import Spans, ranges
 
-BATCH_ROWS = 500_000  # in a batch's largest table
-BATCH_PARTICIPANTS = 5_000
-THREADS = 4  # at most; each holds a batch in memory
-VALID_HOUR = 0.5  # the share of an hour that has to be covered
+__all__ = ["coverage", "logging_styles"]
+
+_WIDTH = 8  # the columns of the result of `coverage`
 
 
+@checks_types
+@reads_study("data")
 def coverage(
-    study: Any,
-    segment: str | Iterable[str] = "day",
+    data: StudyOrFrames,
+    segment: Names = "day",
     *,
+    columns: Columns = None,
     timezone: str | None = None,
     logging: Mapping[str, str] | None = None,
 ) -> pl.DataFrame:
-    """One row per participant, segment and `sensor`: each table that has rows, and `phone` for any of them.
+    """Measure how much of each segment of local time each sensor recorded.
 
-    `coverage` is the share of the segment's minutes in which the sensor's value is known, and `valid_hours`
-    the share of its hours that were at least half covered (RAPIDS's data yield). A log of events covers the
-    time that the phone was sensing, unless it fell silent for far longer than usual. `study` may also be
-    frames by table, with a `timezone`. `logging` has styles by table, in place of those that mdf infers.
+    A log of events covers the time that the phone was sensing, unless it fell silent for far longer than
+    usual.
+
+    Args:
+        data: A study or its folder, or polars or pandas frames by table.
+        segment: One or more ways to cut local time, as in `compute_features`.
+        columns: The frames' names for mdf's columns, as in `{"participant": "user"}`.
+        timezone: The zone of local time, such as "Europe/Rome". A study, or times with a zone, need none.
+        logging: How tables were logged, as in `{"battery": "change"}`, in place of what mdf infers.
+
+    Returns:
+        A row for each participant, segment and `sensor`, which is a table that has rows, or `phone` for any
+        of them. `coverage` is the share of the segment in which the sensor's value is known. `valid_hours` is
+        the share of its hours that were at least half covered, which RAPIDS calls the data yield.
+
+    Example:
+        >>> import polars as pl
+        >>> times = [f"2024-01-01 10:{minute:02}" for minute in range(15)]
+        >>> battery = pl.DataFrame({"time": times, "level": 1.0})
+        >>> hours = mdf.features.coverage.coverage({"battery": battery}, "10-11", timezone="UTC")
+        >>> hours.select("sensor", "coverage", "valid_hours").rows()
+        [('battery', 0.25, 0.0), ('phone', 0.25, 0.0)]
     """
-    source = Source(study, timezone, logging)
-    tables = dict.fromkeys([*(table.name for table in SENSORS), *LOGGED, *ONLINE])
-    sensors = [PHONE, *filter(source.has, tables)]
+    source = open_input(data, columns=columns, timezone=timezone, logging=logging)
+    source.check_local_time()
+    return coverage_and_styles(source, segment)[0]
 
-    def measure(data: Data, cut: Windows) -> pl.DataFrame:
-        return pl.concat(
-            cut.table.with_columns(sensor=pl.lit(sensor), **shares(data.sensed(sensor), cut))
-            for sensor in sensors
+
+@checks_types
+@reads_study("data")
+def logging_styles(
+    data: StudyOrFrames, *, columns: Columns = None, timezone: str | None = None
+) -> pl.DataFrame:
+    """Tell how each phone logged each sampled table: on a timer, on change, in bursts or on movement.
+
+    Args:
+        data: A study or its folder, or polars or pandas frames by table.
+        columns: The frames' names for mdf's columns, as in `{"participant": "user"}`.
+        timezone: The zone of any times in the frames that have none.
+
+    Returns:
+        `sensor, participant, device, style`, and whether the style was `inferred` rather than stated by a
+        source. `device` is null unless it takes that to tell someone's phones apart.
+
+    Example:
+        >>> import polars as pl
+        >>> times = [f"2024-01-01 10:{minute:02}" for minute in range(15)]
+        >>> battery = pl.DataFrame({"time": times, "level": 1.0})
+        >>> styles = mdf.features.logging_styles({"battery": battery}, timezone="UTC")
+        >>> styles.select("sensor", "style", "inferred").rows()
+        [('battery', 'timer', True)]
+    """
+    source = open_input(data, columns=columns, timezone=timezone)
+    batches = participant_batches(source, None, ())
+    return _all_styles(source, (_styles_of_batch(SensorLogs(source, batch)) for batch in batches))
+
+
+def coverage_and_styles(source: Input, segment: Names = "day") -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The results of `coverage` and of `logging_styles`. The second is found on the way to the first."""
+    every_table = dict.fromkeys([*(table.name for table in SENSORS), *LOGGED, *ONLINE])
+    tables = list(filter(source.has, every_table))
+
+    def measure(logs: SensorLogs, segments: Segments) -> tuple[pl.DataFrame, pl.DataFrame]:
+        by_sensor = (
+            segments.table.with_columns(sensor=pl.lit(name)).hstack(coverage_of(logs.sensed(name), segments))
+            for name in (PHONE, *tables)
         )
+        return pl.concat(by_sensor), _styles_of_batch(logs)
 
-    found = over_segments(source, parse_segments(segment), measure, sensors[1:], columns=8 * len(sensors))
-    return pl.concat(found).sort("participant", "sensor", maintain_order=True)
+    width = _WIDTH * (1 + len(tables))
+    shares, styles = zip(
+        *over_segments(source, parse_rules(segment), measure, tables=tables, width=width), strict=True
+    )
+    covered = source.restore_ids(pl.concat(shares)).sort("participant", "sensor", maintain_order=True)
+    return covered, _all_styles(source, styles)
 
 
-def logging_styles(study: Any, *, timezone: str | None = None) -> pl.DataFrame:
-    """How each phone logged each sampled table: `sensor, participant, device, style, inferred`.
-
-    `study` may also be frames by table, with a `timezone`, as in `logging_styles({"battery": frame},
-    timezone="UTC")`. `device` is null unless it takes that to tell someone's phones apart.
-    """
-    source = Source(study, timezone)
-    found = [
-        styles_found(source, table, group).select(pl.lit(table).alias("sensor"), pl.all())
-        for table in SAMPLED
-        for group in up_to(BATCH_ROWS, sorted(source.sizes(table)), source.sizes(table).__getitem__)
-    ]
-    if not found:
-        return styles_found(source, SAMPLED[0], []).select(pl.lit("").alias("sensor"), pl.all()).clear()
-    phone = "sensor", "participant"
-    return (
-        pl.concat(found).with_columns(pl.when(pl.len().over(phone) > 1).then("device")).sort(*phone, "device")
+def _styles_of_batch(logs: SensorLogs) -> pl.DataFrame:
+    tables = list(filter(logs.source.has, SAMPLED)) or [SAMPLED[0]]  # an empty table still gives the columns
+    return pl.concat(
+        styles_found(logs, table).select(pl.lit(table).alias("sensor"), pl.all()) for table in tables
     )
 
 
-def shares(sensed: Spans, cut: Windows) -> dict[str, pl.Series]:
-    piece, hour = ranges(np.zeros_like(cut.low), (cut.high - cut.low + HOUR_MS - 1) // HOUR_MS)
-    low = cut.low[piece] + hour * HOUR_MS
-    high = np.minimum(low + HOUR_MS, cut.high[piece])
-    covered = sensed.within(low, high)
-    hours = Windows(cut.table, cut.row[piece], low, high)
-    length = hours.total(high - low)
-    return {
-        "coverage": pl.Series(hours.total(covered) / length),
-        "valid_hours": pl.Series(hours.total((covered >= VALID_HOUR * (high - low)) * (high - low)) / length),
-    }
-
-
-def over_segments(
-    source: Source,
-    segments: list[Segment],
-    work: Callable[[Data, Windows], pl.DataFrame],
-    tables: Collection[str],
-    columns: int,
-    participants: Collection[str] | None = None,
-    held: bool = True,
-) -> Iterator[pl.DataFrame]:
-    """`work`, which reads `tables` and gives `columns` values a segment, on each batch of participants.
-
-    The limit on values is for all batches together if the caller keeps them `held`, and otherwise for each.
-    """
-    groups = batches(source, participants, tables)
-    source.has("stays")  # stale places and labels are rebuilt here, and not by several threads at once
-    taken: list[int] = []
-
-    def run(group: list[str]) -> pl.DataFrame:
-        data, room = Data(source, group, tables), MAX_CELLS // columns
-        if held:  # twice a fair share of what is left suits uneven batches, and refuses an excess early
-            room -= sum(taken)
-            room = min(room, 2 * room // (len(groups) - len(taken)))
-        cut = windows(data, segments, room)
-        taken.append(cut.table.height)
-        result = work(data, cut)
-        advance(1)
-        return result
-
-    with (
-        progress("Features", len(groups)) as advance,
-        ThreadPoolExecutor(min(THREADS, pl.thread_pool_size())) as pool,
-    ):
-        yield from pool.map(run, groups)
-
-
-def batches(source: Source, participants: Collection[str] | None, tables: Collection[str]) -> list[list[str]]:
-    """Groups of participants whose rows fit in memory together; one at least."""
-    sizes: Counter[str] = Counter()
-    for table in {*SAMPLED, *LOGGED, *ONLINE, *tables}:
-        sizes |= Counter(source.sizes(table))
-    everyone = sorted(sizes if participants is None else set(participants))
-    least = BATCH_ROWS // BATCH_PARTICIPANTS
-    return list(up_to(BATCH_ROWS, everyone, lambda participant: max(sizes[participant], least))) or [[]]
+def _all_styles(source: Input, batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    has_several_phones = pl.len().over("sensor", "participant") > 1
+    styles = pl.concat(batches).with_columns(pl.when(has_several_phones).then("device"))
+    return source.restore_ids(styles).sort("sensor", "participant", "device")

@@ -1,11 +1,12 @@
-"""The feature reference: `python -m mdf.features.reference > docs/feature-reference.md`."""
+"""Writes the feature reference: `python -m mdf.features.reference > docs/feature-reference.md`."""
 
-from mdf.features.catalogue import SENSORS
-from mdf.features.declaration import Sensor
+from mdf.features.declaration import SensorFeatures
+from mdf.features.sensors import BUILT_IN
 
 INTRODUCTION = """# Feature reference
 
-Made from the declarations in `mdf/features`. [Features](features.md) explains segments, coverage and nulls.
+Made from the declarations in `mdf/features/sensors`. [Features](features.md) explains segments, coverage and
+nulls.
 
 Each sensor, and the `phone` as a whole, also has `<sensor>_coverage` and `<sensor>_valid_hours`, both shares
 from 0 to 1. The unit `clock h` is local time in hours after the midnight that begins the row's `date`, so
@@ -15,15 +16,16 @@ part there.
 
 
 def reference() -> str:
-    return "\n".join([INTRODUCTION, *map(_section, SENSORS)])
+    """The text of the page, in Markdown."""
+    return "\n".join([INTRODUCTION, *map(_section, BUILT_IN.values())])
 
 
-def _section(sensor: Sensor) -> str:
-    rows = (
-        f"| `{sensor.name}_{f.name.format(f'<{view.per}>')}` | {f.unit} | {f.definition} |\n"
-        for view in sensor.views
-        for f in view.features
-    )
+def _section(sensor: SensorFeatures) -> str:
+    rows = []
+    for group in sensor.groups:
+        for feature in group.features:
+            name = feature.name.format(f"<{group.per}>")
+            rows.append(f"| `{sensor.name}_{name}` | {feature.unit} | {feature.definition} |\n")
     header = "| Column | Unit | Definition |\n|---|---|---|\n"
     return f"## `{sensor.name}`\n\nFrom `{sensor.table}`. {sensor.description}\n\n{header}{''.join(rows)}"
 

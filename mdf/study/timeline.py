@@ -48,7 +48,7 @@ class Timeline:
 
     @staticmethod
     def of_datetime(person: pl.Expr, time: pl.Expr) -> pl.Expr:
-        """The position of a Datetime. One that is out of range goes to the nearer end of the person's time."""
+        """The position of a Datetime. One that is out of range is clipped to the person's time."""
         return Timeline.position(person.cast(pl.Int64), time.dt.epoch("ms").clip(0, Timeline.LAST_TIME))
 
     @staticmethod
@@ -115,21 +115,21 @@ def number_among(participants: Sequence[str]) -> pl.Expr:
 
 
 def ranges(first: Integers, after: Integers) -> tuple[Integers, Integers]:
-    """Every index from each `first` up to its `after`, as (which range, index)."""
+    """Every index from each `first` up to its `after`, as two arrays: its range's number, and the index."""
     lengths = np.maximum(after - first, 0)
     which = np.repeat(np.arange(len(first)), lengths)
     return which, indices(first, lengths)
 
 
 def indices(first: Integers, lengths: Integers) -> Integers:
-    """Runs of consecutive numbers, end to end."""
+    """Runs of consecutive numbers that start at `first` and have these `lengths`, end to end."""
     found = np.repeat(first - (np.cumsum(lengths) - lengths), lengths)
     found += np.arange(len(found))
     return found
 
 
 def medians(person: Integers, values: Integers, people: int) -> Integers:
-    """For each of `people`, the lower median of their `values`, which are not negative; 0 if they have none."""
+    """For each of `people`, the lower median of their `values`, or 0. No value may be negative."""
     in_order = np.sort(Timeline.position(person, values))
     bounds = Timeline.bounds(in_order, people)
     middle = (bounds[:-1] + bounds[1:] - 1) // 2
@@ -137,7 +137,7 @@ def medians(person: Integers, values: Integers, people: int) -> Integers:
 
 
 def gathered(rows: pl.DataFrame, first: Integers, lengths: Integers) -> pl.DataFrame:
-    """Runs of consecutive rows, end to end. Long ones are copied whole, and adjoining ones not at all."""
+    """The rows at `indices(first, lengths)`. Long runs are copied whole, and adjoining ones not at all."""
     if len(first) and (first[1:] == (first + lengths)[:-1]).all():
         return rows.slice(first[0], lengths.sum())
     if lengths.sum() > LONG_RUN * len(first):
@@ -176,6 +176,7 @@ class Spans:
 
     @classmethod
     def union(cls, *sets: "Spans") -> "Spans":
+        """The instants that are in any of the `sets`. With no argument, this is the empty set."""
         if len(filled := [spans for spans in sets if len(spans.start)]) == 1:
             return filled[0]
         nothing = np.empty(0, np.int64)
@@ -184,8 +185,12 @@ class Spans:
             np.concatenate([nothing, *(spans.end for spans in sets)]),
         )
 
+    @property
+    def lengths(self) -> Integers:
+        return self.end - self.start
+
     def __and__(self, other: "Spans") -> "Spans":
-        if self.within(other.start, other.end).sum() == self._totals[-1]:
+        if self.within(other.start, other.end).sum() == self._totals[-1]:  # all of it lies in `other`
             return self
         first, after = np.searchsorted(self.end, other.start, "right"), np.searchsorted(self.start, other.end)
         theirs, ours = ranges(first, after)
@@ -203,21 +208,25 @@ class Spans:
         return np.append(self.start, NEVER)[np.searchsorted(self.start, at, "right")]
 
     def where(self, mask: Mask) -> "Spans":
+        """The intervals for which `mask` is true."""
         return Spans(self.start[mask], self.end[mask])
 
     def within(self, low: Integers, high: Integers) -> Integers:
-        """Milliseconds of the set inside each window."""
+        """How many milliseconds of the set lie inside each window [low, high)."""
         return self._before(high) - self._before(low)
 
     def holds(self, at: Integers) -> Mask:
+        """Which of these positions are in the set."""
         return np.searchsorted(self.start, at, "right") > np.searchsorted(self.end, at, "right")
 
     @cached_property
     def _totals(self) -> Integers:
-        return np.r_[0, np.cumsum(self.end - self.start)]
+        return np.r_[0, np.cumsum(self.lengths)]
 
     def _before(self, at: Integers) -> Integers:
+        """How many milliseconds of the set lie before each position."""
         begun = np.searchsorted(self.start, at, "right")
         if not len(self.start):
             return begun
-        return self._totals[begun] - (begun > 0) * np.maximum(self.end[begun - 1] - at, 0)
+        still_to_come = (begun > 0) * np.maximum(self.end[begun - 1] - at, 0)  # of the last interval begun
+        return self._totals[begun] - still_to_come

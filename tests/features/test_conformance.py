@@ -8,13 +8,18 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import mdf
-from mdf.features.catalogue import SENSORS, tables
+from mdf.features.sensors import BUILT_IN
 from mdf.schema import TABLES
 
+SENSORS = list(BUILT_IN.values())
 ROME = "Europe/Rome"
 SPRING, AUTUMN = datetime(2018, 3, 23, 23, tzinfo=UTC), datetime(2018, 10, 26, 22, tzinfo=UTC)
 CHOICES = {"app": ["com.whatsapp", "org.example"], "state": ["on", "off"], "other": ["bob", "cy"]}
 CHOICES |= {"ringer_mode": ["silent", "normal"], "kind": ["photo", "comment"], "code": [500, 800]}
+
+
+def tables(sensors):
+    return {table for sensor in sensors for table in sensor.tables}
 
 
 def recording(start=SPRING, hours=95):
@@ -120,7 +125,7 @@ def test_a_second_phone_that_samples_in_between(frames, expected):
 
 @pytest.mark.parametrize("batch", [600, 100_000])
 def test_other_participants_change_nothing(frames, expected, monkeypatch, batch):
-    monkeypatch.setattr("mdf.features.coverage.BATCH_ROWS", batch)
+    monkeypatch.setattr("mdf.features.engine.batches.BATCH_ROWS", batch)
 
     def with_others(rows):
         return pl.concat(
@@ -144,8 +149,8 @@ def test_choosing_features_changes_none(frames, expected):
     assert_frame_equal(found, expected.select(found.columns))
 
 
-def test_small_chunks_change_nothing(frames, expected, monkeypatch):
-    monkeypatch.setattr("mdf.features.engine.CHUNK_ROWS", 400)
+def test_small_batches_of_rows_change_nothing(frames, expected, monkeypatch):
+    monkeypatch.setattr("mdf.features.engine.aggregation.BATCH_ROWS", 400)
     assert_frame_equal(compute(frames), expected)
 
 

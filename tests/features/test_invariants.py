@@ -9,8 +9,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import mdf
-from mdf.features.catalogue import SENSORS
 from mdf.features.context import context_at
+from mdf.features.sensors import BUILT_IN
 from mdf.schema import TIME
 
 START = 1000 * int(datetime(2018, 3, 23, 23, tzinfo=UTC).timestamp())  # the second day has 23 hours
@@ -96,9 +96,11 @@ def total(found, *names):
 
 
 def test_every_sensor_is_tried(seed):
-    assert {sensor.table for sensor in SENSORS} - set(frames(seed)) == {"location"}
+    assert {sensor.table for sensor in BUILT_IN.values()} - set(frames(seed)) == {"location"}
     assert all(
-        features(seed, "day")[f"{s.name}_coverage"].sum() > 0 for s in SENSORS if s.table != "location"
+        features(seed, "day")[f"{s.name}_coverage"].sum() > 0
+        for s in BUILT_IN.values()
+        if s.table != "location"
     )
 
 
@@ -106,7 +108,9 @@ def test_every_sensor_is_tried(seed):
 def test_minutes_fit_their_segment(seed, segment):
     found = features(seed, segment)
     length = (found["end"] - found["start"]).dt.total_minutes()
-    units = {f"{s.name}_{f.name}": f.unit for s in SENSORS for view in s.views for f in view.features}
+    units = {
+        f"{s.name}_{f.name}": f.unit for s in BUILT_IN.values() for group in s.groups for f in group.features
+    }
     for column in found.select(pl.selectors.numeric()):
         if not column.name.startswith("weather_temperature"):
             assert (column >= 0).all(), column.name
@@ -157,7 +161,7 @@ def test_other_sensors_change_only_what_the_docs_say(seed):
     together = features(seed, "day")
     on_timers = {"environment", "motion", "cells", "weather", "calendar", "wifi_scans", "bluetooth_scans"}
     for sensor in (
-        sensor for sensor in SENSORS if sensor.table in on_timers | {"calls", "sms", "multimedia"}
+        sensor for sensor in BUILT_IN.values() if sensor.table in on_timers | {"calls", "sms", "multimedia"}
     ):
         alone = mdf.compute_features({sensor.table: frames(seed)[sensor.table]}, timezone=ZONE)
         alone = alone.drop("^phone_.*$", "^bluetooth_connected.*$")

@@ -45,7 +45,7 @@ def test_each_answer_gets_the_window_before_it(study):
     assert mdf.join_features(study, answers.clear(), sensors="screen").columns == around.columns
 
 
-@pytest.mark.parametrize("limit", ["features.outcomes.BATCH_ROWS", "study.timeline.LONG_RUN"])
+@pytest.mark.parametrize("limit", ["features.outcomes.LARGE_BATCH_ROWS", "study.timeline.LONG_RUN"])
 def test_an_answer_does_not_depend_on_the_others(simulated, monkeypatch, limit):
     answers = simulated.study.table("app_events").select("participant", "time").collect().sample(4, seed=0)
     together = mdf.join_features(simulated.study, answers, "6h")

@@ -1,4 +1,7 @@
-"""Participants' logs on the timeline: their styles, how long their rows hold, and when phones were off."""
+"""Participants' whole logs: their styles, how long each row holds, and when the phones were off.
+
+All of this is judged with hindsight, from earlier and later rows alike. `causal` has the form for models.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -7,26 +10,27 @@ from functools import reduce
 import numpy as np
 import polars as pl
 
-from mdf._utils.batching import up_to
+from mdf._utils.arguments import spelt
+from mdf._utils.batching import LARGE_BATCH_ROWS, up_to
+from mdf._utils.units import SECOND_MS
 from mdf.schema import SENSORS, Table
+from mdf.study.derived.derivation import SIGNS_OF_LIFE
 from mdf.study.logs import silence, styles
-from mdf.study.logs.reading import LogReader, TableSource, distinct, merged, phones
-from mdf.study.logs.styles import BURSTS, CHANGE, STATES, TIMER, Styles
-from mdf.study.steps import SIGNS_OF_LIFE
-from mdf.study.study import BATCH_ROWS, Study
-from mdf.study.timeline import LANE, Integers, Mask, Spans
+from mdf.study.logs.reading import LogReader, by_phone, merged, without_repeats
+from mdf.study.logs.stated import declared_styles
+from mdf.study.logs.styles import BURSTS, CHANGE, STATE_COLUMNS, TIMER, PhoneStyles, Styles, style_in
+from mdf.study.reader import StudyReader
+from mdf.study.timeline import NEVER, Integers, Mask, Spans, Timeline
 
-# participant -> device -> style. The device is None where rows do not tell phones apart.
-Phones = dict[str, dict[str | None, str]]
-
+# The tables that are sampled every 10 minutes or more often, and so show when a phone was sensing.
 SAMPLED = tuple(table.name for table in SENSORS if table.period and table.period <= 600)
 
 
 @dataclass(frozen=True)
 class Stored:
-    """A study's tables as they lie on disk, so that reading them rebuilds nothing."""
+    """A study's tables as they lie on disk, so that reading them rebuilds no derived table."""
 
-    study: Study
+    study: StudyReader
 
     def has(self, table: str) -> bool:
         return table in self.study.tables
@@ -38,94 +42,35 @@ class Stored:
         return self.study.stored(table, participants, derived=False).select(columns)
 
     def declared_styles(self, table: str) -> pl.DataFrame:
-        return self.study.declared_styles(table).select("participant", "device", "style")
+        return declared_styles(self.study, table)
 
 
 class Logs(LogReader):
     """The rows of some participants, with what the silences between them mean.
 
-    `Logs(Stored(study), ["ann"]).off()` tells when Ann's phone was off.
+    For example, `Logs(Stored(study), ["ann"]).off()` tells when Ann's phone was off.
     """
 
-    # Where the future is hidden: per participant, the position of the present.
-    horizon: Integers | None = None
+    horizon: Integers | None = None  # where the future is hidden, the position of each person's present
     in_memory = False  # the tables are a caller's frames, which, unlike a study, may hold a row twice
 
-    def declared(self, table: str) -> Phones:
-        """The styles that a source or a user named."""
-        named: Phones = {}
-        for participant, device, style in self.source.declared_styles(table).rows():
-            own = named.setdefault(participant, {})
-            # Sources that differ settle nothing.
-            own[device] = style if own.get(device, style) == style else ""
-        return named
+    # Rows, and for how long they hold
 
     def rows(self, table: str, *columns: str) -> pl.DataFrame:
-        """A table's distinct rows. Those of a sampled one are from one phone at a time, and have an `end`."""
-        schema = self.source.schema(table)
+        """A table's distinct rows. A sampled table's are from one phone at a time, and have an `end`."""
+        schema, rows = self.source.schema(table), self.ranked(table, columns)
         if not schema.period:
-            return distinct(self.load(table, columns).drop("rank", strict=False), columns, ())
-        return self._samples(schema, self.ranked(table, columns), columns)
-
-    def _samples(self, schema: Table, rows: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
-        table = schema.name
-        if schema.item is None or not columns:
-            rows = distinct(rows, [], columns)
-        elif self.in_memory:
-            rows = distinct(rows, [schema.item] if schema.item in columns else columns, columns)
-        if table != "location":  # a fix holds as a sample does, and `mdf.places` tells where people stayed
-            self.styles(table, rows)
-        rows = _one_phone([self._with_ends(schema, own, rows["at"]) for own in phones(rows)])
-        if (key := (Logs.sampled, table)) not in self._kept:  # saves reading the table again for coverage
-            proven, whole = silence.sampled_spans(rows["at"].to_numpy(), rows["end"].to_numpy())
-            if "is_held" in rows.columns:
-                held = rows.filter("is_held")
-                proven = Spans.union(proven, Spans.of(held["at"].to_numpy(), held["end"].to_numpy()))
-            self._kept[key] = proven, whole
-        return rows.drop("is_held", strict=False)
+            return without_repeats(rows.drop("device", "rank", strict=False), identity=columns)
+        return self._samples(schema, rows, columns)
 
     def sampled(self, table: str, rows: pl.DataFrame | None = None) -> tuple[Spans, Spans]:
-        """When a sampled table's value is known: without the period that ends each run of rows, and with.
+        """When a sampled table's value is known, without and with the tails of `silence.sampled_spans`.
 
-        `rows`, if the table was just read, save reading it again.
+        A caller who has just read the table's ranked `rows` can pass them, which saves reading it again.
         """
-        if (Logs.sampled, table) not in self._kept:
+        if (Logs.sampled, table) not in self._cache:
             self._samples(self.source.schema(table), self.ranked(table, ()) if rows is None else rows, ())
-        return self._kept[Logs.sampled, table]
-
-    def styles(self, table: str, rows: pl.DataFrame | None = None) -> Phones:
-        """The style of each phone that has rows in a sampled table: as declared, or else inferred.
-
-        `rows`, if the table was just read, may save reading it again.
-        """
-        if (key := (Logs.styles, table)) not in self._kept:
-            rows = self.ranked(table, ()) if rows is None else rows
-            declared = self.declared(table)
-            found: Phones = {}
-            if not set(STATES.get(table, ())) <= set(rows.columns):
-                present = (phone for own in phones(rows) for phone in self.phones_in(own).values())
-                rows = rows if all(style_in(declared, *phone) for phone in present) else self._states(table)
-            for own in phones(rows):
-                lanes = self.phones_in(own)
-                named = {who: style_in(declared, *phone) for who, phone in lanes.items()}
-                if not all(named.values()):
-                    single = distinct(own, [], STATES.get(table, ()))
-                    inferred = styles.infer(self.source.schema(table), single, len(self.participants))
-                    named = {who: style or str(inferred[who]) for who, style in named.items()}
-                for who, (participant, device) in lanes.items():
-                    found.setdefault(participant, {})[device] = named[who]
-            self._kept[key] = found
-        return self._kept[key]
-
-    def logged_on_change(self, table: str, rows: pl.DataFrame) -> Mask | None:
-        """Which of a table's `rows` were logged on change; None if none was."""
-        if not self._has_changes(table):
-            return None
-        found = np.zeros(rows.height, dtype=bool)
-        for own in phones(rows.with_row_index()):
-            style = self._styles_of(table, own)[own["at"].to_numpy() // LANE]
-            found[own["index"].to_numpy()] = style == CHANGE
-        return found
+        return self._cache[Logs.sampled, table]
 
     def held(self, table: str) -> Spans:
         """When the state in a table of changes, such as `display`, is known."""
@@ -133,17 +78,133 @@ class Logs(LogReader):
             return Spans.union()
         return silence.between_changes(self.once(Logs.times, table)) - self.off()
 
+    def _samples(self, table: Table, rows: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+        """Turn a sampled table's ranked rows into what `rows` gives, and note on the way what they cover."""
+        if table.item is None or not columns:
+            rows = without_repeats(rows, values=columns)
+        elif self.in_memory:
+            rows = without_repeats(rows, [table.item] if table.item in columns else columns, columns)
+        if (
+            table.name != "location"
+        ):  # a fix holds as a sample does, and `mdf.places` tells where people stayed
+            self.styles(table.name, rows)
+        rows = _one_phone_at_a_time([self._with_ends(table, own, rows["at"]) for own in by_phone(rows)])
+        if (Logs.sampled, table.name) not in self._cache:
+            proven, with_tails = silence.sampled_spans(rows["at"].to_numpy(), rows["end"].to_numpy())
+            if "is_held" in rows.columns:
+                held = rows.filter("is_held")
+                proven = Spans.union(proven, Spans.of(held["at"].to_numpy(), held["end"].to_numpy()))
+            self._cache[Logs.sampled, table.name] = proven, with_tails
+        return rows.drop("is_held", strict=False)
+
+    def _with_ends(self, table: Table, rows: pl.DataFrame, all_phones: pl.Series) -> pl.DataFrame:
+        """Add the `end` of the time that each of one phone's rows stands for. `all_phones` has every `at`."""
+        at = rows["at"].to_numpy()
+        if table.name == "location":
+            return rows.with_columns(end=self._sample_ends(table.name, at, np.full(self.people, TIMER)))
+        style = self._style_of_each(table.name, rows)
+        rows = rows.with_columns(end=self._sample_ends(table.name, at, style))
+        if rows.is_empty() or not self._has_changes(table.name):
+            return rows
+        states = rows
+        if not _has_states(table.name, rows):
+            keys = ["at", *(["device"] if "device" in rows.columns else [])]
+            states = rows.select(*keys, "end").join(
+                self._states(table.name), on=keys, how="left", nulls_equal=True, maintain_order="left"
+            )
+        # The last state of a phone that another one replaced does not hold until the present.
+        is_replaced = self.last_of_each(at) < self.last_of_each(all_phones.to_numpy())
+        off, present = self.off(), np.where(is_replaced, 0, self.present())
+        end, is_held = silence.held_on_change(
+            table.name, states, off, present, lambda: self.once(Logs._awake)
+        )
+        on_change = (style == CHANGE)[Timeline.person(at)]
+        return rows.with_columns(
+            end=np.where(on_change, end, rows["end"].to_numpy()), is_held=on_change & is_held
+        )
+
+    def _sample_ends(self, table: str, at: Integers, style: Styles) -> Integers:
+        pauses = np.zeros(self.people, dtype=np.int64)
+        if (in_bursts := style == BURSTS).any():
+            pauses = styles.usual_pauses(np.unique(at), self.people) * in_bursts
+        return silence.held_until(at, SECOND_MS * (self.source.schema(table).period or 0), pauses)
+
+    # Logging styles
+
+    def declared(self, table: str) -> PhoneStyles:
+        """The styles that a source or a user named. A phone whose sources disagree gets ""."""
+        declared: PhoneStyles = {}
+        for participant, device, style in self.source.declared_styles(table).rows():
+            by_device = declared.setdefault(participant, {})
+            by_device[device] = style if by_device.get(device, style) == style else ""
+        return declared
+
+    def styles(self, table: str, rows: pl.DataFrame | None = None) -> PhoneStyles:
+        """The style of each phone that has rows in a sampled table: as declared, or else inferred.
+
+        A caller who has just read the table's ranked `rows` can pass them, which may save reading it again.
+        """
+        if (Logs.styles, table) not in self._cache:
+            rows = self.ranked(table, ()) if rows is None else rows
+            self._cache[Logs.styles, table] = self._find_styles(table, rows)
+        return self._cache[Logs.styles, table]
+
+    def logged_on_change(self, table: str, rows: pl.DataFrame) -> Mask | None:
+        """Which of a table's `rows` were logged on change, or None if no phone logs it so."""
+        if not self._has_changes(table):
+            return None
+        on_change = np.zeros(rows.height, dtype=bool)
+        for own in by_phone(rows.with_row_index()):
+            style = self._style_of_each(table, own)[Timeline.person(own["at"].to_numpy())]
+            on_change[own["index"].to_numpy()] = style == CHANGE
+        return on_change
+
+    def _find_styles(self, table: str, rows: pl.DataFrame) -> PhoneStyles:
+        declared = self.declared(table)
+        if not _has_states(table, rows):
+            phones = (phone for own in by_phone(rows) for phone in self.phones_in(own).values())
+            if not all(style_in(declared, *phone) for phone in phones):
+                # In a window's history this second read can reach further back, and find further phones.
+                rows = self._states(table)
+        found: PhoneStyles = {}
+        for own in by_phone(rows):
+            present = self.phones_in(own)
+            named = {person: style_in(declared, *phone) for person, phone in present.items()}
+            if not all(named.values()):
+                distinct = without_repeats(own, values=STATE_COLUMNS.get(table, ()))
+                inferred = styles.infer(self.source.schema(table), distinct, self.people)
+                named = {person: style or str(inferred[person]) for person, style in named.items()}
+            for person, (participant, device) in present.items():
+                found.setdefault(participant, {})[device] = named[person]
+        return found
+
+    def _style_of_each(self, table: str, rows: pl.DataFrame) -> Styles:
+        """Each person's style in `rows`, which are of one phone each."""
+        found, known = np.full(self.people, TIMER, dtype="U8"), self.styles(table)
+        for person, phone in self.phones_in(rows).items():
+            found[person] = style_in(known, *phone) or TIMER
+        return found
+
+    def _has_changes(self, table: str) -> bool:
+        return any(CHANGE in by_device.values() for by_device in self.styles(table).values())
+
+    def _states(self, table: str) -> pl.DataFrame:
+        columns = STATE_COLUMNS.get(table, ())
+        return without_repeats(self.ranked(table, columns), values=columns)
+
+    # The whole phone
+
     def off(self) -> Spans:
         """When each phone is known to have been off, or its logger not running."""
         return self.once(type(self)._off)
 
     def present(self) -> Integers:
-        """Per participant, the last position at which any log has a row, or else the horizon."""
-        return self.once(Logs._present) if self.horizon is None else self.horizon
+        """For each person, any `horizon`, or else the position of their last row in any log."""
+        return self.once(Logs._last_sign_of_life) if self.horizon is None else self.horizon
 
-    def _present(self) -> Integers:
-        lasts = map(self.last_row, filter(self.source.has, SIGNS_OF_LIFE))
-        return reduce(np.maximum, lasts, np.zeros(len(self.participants), dtype=np.int64))
+    def _last_sign_of_life(self) -> Integers:
+        last_rows = map(self.last_row, filter(self.source.has, SIGNS_OF_LIFE))
+        return reduce(np.maximum, last_rows, np.zeros(self.people, dtype=np.int64))
 
     def _awake(self) -> Spans:
         """When some log had a row every day."""
@@ -152,124 +213,81 @@ class Logs(LogReader):
 
     def _off(self) -> Spans:
         tables = list(filter(self.source.has, SIGNS_OF_LIFE))
-        stops = Spans.union()
+        sampled = [table for table in tables if table in SAMPLED]
+        shutdowns = Spans.union()
         if "battery" in tables:
-            stops = silence.run_down(self.read("battery", STATES["battery"]))
-        if len(set(tables) & set(SAMPLED)) < 2 and not len(stops.start):
-            return stops
-        timers, signs = [], [self.once(Logs.times, table) for table in tables if table not in SAMPLED]
-        for table in (table for table in tables if table in SAMPLED):
-            timed, instants = self._timed(table)
+            shutdowns = silence.shutdowns(self.read("battery", STATE_COLUMNS["battery"]))
+        if len(sampled) < 2 and not len(shutdowns.start):
+            return Spans.union()
+        timers, other_rows = [], [self.once(Logs.times, table) for table in tables if table not in SAMPLED]
+        for table in sampled:
+            timed, untimed_rows = self._split_by_timer(table)
             timers.append(timed)
-            signs += instants
-        return silence.phone_off(timers, signs, stops)
+            other_rows += untimed_rows
+        return silence.phone_off(timers, other_rows, shutdowns)
 
-    def _timed(self, table: str) -> tuple[Spans, list[Integers]]:
-        """When a table was logged on a timer or in bursts, and the instants of its other rows."""
-        rows = None if (Logs.styles, table) in self._kept else self.ranked(table, ())
-        if all(
-            style in (TIMER, BURSTS) for own in self.styles(table, rows).values() for style in own.values()
-        ):
-            return self.sampled(table, rows)[True], []
-        timed, instants = [], []
-        for own in phones(distinct(self.ranked(table, ()), [], ())):
-            at, style = own["at"].to_numpy(), self._styles_of(table, own)
-            is_timed = np.isin(style, (TIMER, BURSTS))[at // LANE]
+    def _split_by_timer(self, table: str) -> tuple[Spans, list[Integers]]:
+        """When a table was logged on a timer or in bursts, and the positions of its other rows."""
+        rows = None if (Logs.styles, table) in self._cache else self.ranked(table, ())
+        used = {style for by_device in self.styles(table, rows).values() for style in by_device.values()}
+        if used <= {TIMER, BURSTS}:
+            _, with_tails = self.sampled(table, rows)
+            return with_tails, []
+        timed, untimed_rows = [], []
+        for own in by_phone(without_repeats(self.ranked(table, ()) if rows is None else rows)):
+            at, style = own["at"].to_numpy(), self._style_of_each(table, own)
+            is_timed = np.isin(style, (TIMER, BURSTS))[Timeline.person(at)]
             timed.append(Spans.of(at[is_timed], self._sample_ends(table, at[is_timed], style)))
-            instants.append(at[~is_timed])
-        return Spans.union(*timed), instants
-
-    def _sample_ends(self, table: str, at: Integers, style: Styles) -> Integers:
-        pauses = np.zeros(len(style), dtype=np.int64)
-        if (in_bursts := style == BURSTS).any():
-            pauses = styles.usual_pauses(np.unique(at), len(style)) * in_bursts
-        return silence.held_until(at, 1000 * (self.source.schema(table).period or 0), pauses)
-
-    def _with_ends(self, table: Table, own: pl.DataFrame, every: pl.Series) -> pl.DataFrame:
-        """One phone's rows with the `end` of the time that each stands for. `every` has all phones' `at`."""
-        at, style = own["at"].to_numpy(), np.full(len(self.participants), TIMER)
-        if table.name != "location":
-            style = self._styles_of(table.name, own)
-        own = own.with_columns(end=self._sample_ends(table.name, at, style))
-        if table.name == "location" or own.is_empty() or not self._has_changes(table.name):
-            return own
-        states = own
-        if not set(STATES.get(table.name, ())) <= set(own.columns):
-            keys = ["at", *(["device"] if "device" in own.columns else [])]
-            states = own.select(*keys, "end").join(
-                self._states(table.name), on=keys, how="left", nulls_equal=True, maintain_order="left"
-            )
-        is_replaced = self.last(at) < self.last(every.to_numpy())  # by another phone
-        end, is_held = silence.held_on_change(
-            table.name, states, self.off(), self.present() * ~is_replaced, lambda: self.once(Logs._awake)
-        )
-        on_change = (style == CHANGE)[at // LANE]
-        return own.with_columns(
-            end=np.where(on_change, end, own["end"].to_numpy()), is_held=on_change & is_held
-        )
-
-    def _has_changes(self, table: str) -> bool:
-        return any(CHANGE in own.values() for own in self.styles(table).values())
-
-    def _states(self, table: str) -> pl.DataFrame:
-        columns = STATES.get(table, ())
-        return distinct(self.ranked(table, columns), [], columns)
-
-    def _styles_of(self, table: str, own: pl.DataFrame) -> Styles:
-        """The style of each lane, in rows of one phone each."""
-        found, known = np.full(len(self.participants), TIMER, dtype="U8"), self.styles(table)
-        for who, phone in self.phones_in(own).items():
-            found[who] = style_in(known, *phone) or TIMER
-        return found
+            untimed_rows.append(at[~is_timed])
+        return Spans.union(*timed), untimed_rows
 
 
-def style_in(known: Phones, participant: str, device: str | None) -> str:
-    """A phone's style, or "" if it has none. Rows do not name the device of someone who has only one."""
-    own = known.get(participant, {})
-    if device in own:
-        return own[device]
-    return next(iter(own.values())) if len(own) == 1 and (device is None or None in own) else ""
+def _has_states(table: str, rows: pl.DataFrame) -> bool:
+    return set(STATE_COLUMNS.get(table, ())) <= set(rows.columns)
 
 
-def _one_phone(each: list[pl.DataFrame]) -> pl.DataFrame:
-    """Sorted rows. Where a participant's phones overlap, the one with most rows alone counts."""
-    if len(each) == 1:
-        return each[0]
+def _one_phone_at_a_time(by_rank: list[pl.DataFrame]) -> pl.DataFrame:
+    """Merge the rows of everyone's phones. Where two overlap, only the one with more rows counts."""
+    if len(by_rank) == 1:
+        return by_rank[0]
     kept: list[pl.DataFrame] = []
     taken = Spans.union()
-    for own in each:
-        at = own["at"].to_numpy()
-        kept.append(own.filter(~taken.holds(at)) if kept else own)
-        taken = Spans.union(taken, Spans.of(at, own["end"].to_numpy()))
+    for rows in by_rank:
+        at = rows["at"].to_numpy()
+        kept.append(rows.filter(~taken.holds(at)) if kept else rows)
+        taken = Spans.union(taken, Spans.of(at, rows["end"].to_numpy()))
     rows = merged(kept)
     at = rows["at"].to_numpy()
-    following = np.append(at, np.iinfo(np.int64).max)[1:]
-    if (is_shared := following == at).any():  # the items of one scan are all followed by the next scan
-        following[is_shared] = np.iinfo(np.int64).max
+    following = np.append(at, NEVER)[1:]
+    if (is_same_scan := following == at).any():  # all items of one scan are followed by the next scan
+        following[is_same_scan] = NEVER
         following = np.minimum.accumulate(following[::-1])[::-1]
     return rows.with_columns(end=np.minimum(rows["end"].to_numpy(), following))
 
 
-def styles_found(source: TableSource, table: str, participants: Sequence[str]) -> pl.DataFrame:
+def styles_found(logs: Logs, table: str) -> pl.DataFrame:
     """Each `participant` and `device` in a sampled table, with its `style` and whether that is `inferred`."""
-    logs = Logs(source, participants)
     declared = logs.declared(table)
     found = [
         (participant, device, style, not style_in(declared, participant, device))
-        for participant, own in logs.styles(table).items()
-        for device, style in own.items()
+        for participant, by_device in logs.styles(table).items()
+        for device, style in by_device.items()
     ]
     schema = {"participant": pl.String, "device": pl.String, "style": pl.String, "inferred": pl.Boolean}
     return pl.DataFrame(found, schema, orient="row")
 
 
-def styles_note(study: Study, table: str, participants: Collection[str]) -> str | None:
-    """A sentence on the styles inferred for these participants' rows of a table; None if none was."""
+def styles_note(study: StudyReader, table: str, participants: Collection[str]) -> str | None:
+    """A sentence on the styles that were inferred for these participants' rows of a table, if any were."""
     if len(styles.styles_of(study.schema(table))) < 2:
         return None
-    counts = study.manifest.rows_by_owner(table)
-    groups = up_to(BATCH_ROWS, sorted(counts.keys() & set(participants)), counts.__getitem__)
-    each = (styles_found(Stored(study), table, group).filter("inferred") for group in groups)
-    if not (told := styles.told(style for rows in each for style in rows["style"])):
+    sizes = study.row_counts(table)
+    inferred: list[str] = []
+    for batch in up_to(LARGE_BATCH_ROWS, sorted(sizes.keys() & set(participants)), sizes.__getitem__):
+        inferred.extend(styles_found(Logs(Stored(study), batch), table).filter("inferred")["style"])
+    if not inferred:
         return None
-    return f"The {table} rows look logged {told}. If that is wrong, import them again with --logging."
+    return (
+        f"The {table} rows look logged {styles.styles_in_words(inferred)}. "
+        f"If that is wrong, import them again with {spelt('--logging', 'logging=')}."
+    )

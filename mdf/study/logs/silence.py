@@ -1,6 +1,6 @@
 """What a silence in a log means: for how long a value is known, and when the phone was off.
 
-Everything here works on sorted positions of the timeline. `mdf.study.logs.hindsight.Logs` applies it to tables.
+Everything here works on sorted positions of the timeline. `Logs` applies these rules to tables.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,46 +10,87 @@ import polars as pl
 
 from mdf._utils.units import DAY_MS, HOUR_MS, MINUTE_MS
 from mdf.study.logs.styles import LONGEST_PERIOD, level_steps
-from mdf.study.timeline import LANE, Integers, Mask, Spans
+from mdf.study.timeline import NEVER, Integers, Mask, Spans, Timeline
 
-GAP_PERIODS = 3  # a sample holds until the next one, unless that comes more periods later than this
-SILENCE_GAPS = 20  # an event log has stopped after this many of its mean gaps, and a day at least
-# A state logged on change is believed for this long without a row. After that, the log has stopped.
-LONGEST_HOLD, LONGEST_REST, LONGEST_LEVEL, LONGEST_MOVE = DAY_MS, 3 * DAY_MS, 12 * HOUR_MS, 6 * HOUR_MS
+GAP_PERIODS = 3  # a sample holds until the next one, unless that comes more than this many periods later
+SILENCE_GAPS = 20  # a log of events has stopped after this many of its mean gaps, and a day at least
+
+# A state that is logged on change is believed for this long without a row. After that, the log has stopped.
+LONGEST_HOLD = DAY_MS
+LONGEST_REST = 3 * DAY_MS  # a charged battery on power; or a restful state, while the phone is plainly on
+LONGEST_LEVEL = 12 * HOUR_MS  # any other state of the battery
+LONGEST_MOVE = 6 * HOUR_MS  # on foot, cycling or in a vehicle
 LONGEST_SETTING = 30 * DAY_MS  # such as the ringer's, while the phone is plainly on
+
 CHARGED, FLAT = 0.8, 0.01  # battery levels; some phones stop charging at the first
 JUMP_STEPS = 2  # a battery level that moved further between two rows went through changes that were lost
 OUTAGE = HOUR_MS  # an episode, or a model's input, outlasts a shorter one, such as a restart of the logger
 TOGETHER = 15 * MINUTE_MS  # when a phone goes off or comes on, its logs stop or start within this time
-_RISES_OFF_POWER = ((pl.col("level").shift(-1) > pl.col("level")) & ~pl.col("plugged")).fill_null(False)
+
+
+# Logs on a timer or in bursts
 
 
 def observed_periods(at: Integers, nominal: int) -> Integers:
-    """Per participant, the median gap between one phone's sorted samples; never below `nominal`."""
-    periods = np.full(at[-1] // LANE + 1 if len(at) else 0, nominal)
-    is_first = np.ones(len(at), dtype=bool)
-    slot = at & (LANE - 1)
-    slot //= nominal  # rows of one burst or scan are one sample
-    np.not_equal(slot[1:], slot[:-1], out=is_first[1:])
-    is_first[np.searchsorted(at, np.arange(len(periods)) * LANE)] = True
-    samples = at if is_first.all() else at[is_first]
-    bounds = np.searchsorted(samples, np.arange(len(periods) + 1) * LANE)
-    for who in np.flatnonzero(np.diff(bounds) > 1):
-        gaps = np.diff(samples[bounds[who] : bounds[who + 1]])
-        if len(gaps := np.sort(gaps[gaps <= max(LONGEST_PERIOD, nominal)])):
-            periods[who] = max(gaps[(len(gaps) - 1) // 2], nominal)
+    """For each person, the median gap between one phone's samples, and no less than the `nominal` period."""
+    people = Timeline.people(at)
+    slot = Timeline.time(at)
+    slot //= nominal
+    starts_sample = np.ones(len(at), dtype=bool)  # the rows of one burst or scan are one sample
+    np.not_equal(slot[1:], slot[:-1], out=starts_sample[1:])
+    starts_sample[Timeline.bounds(at, people)[:-1]] = True
+    samples = at if starts_sample.all() else at[starts_sample]
+
+    periods, bounds = np.full(people, nominal), Timeline.bounds(samples, people)
+    for person in np.flatnonzero(np.diff(bounds) > 1):
+        gaps = np.diff(samples[bounds[person] : bounds[person + 1]])
+        gaps = np.sort(gaps[gaps <= max(LONGEST_PERIOD, nominal)])
+        if len(gaps):
+            periods[person] = max(gaps[(len(gaps) - 1) // 2], nominal)
     return periods
 
 
 def held_until(at: Integers, nominal: int, pauses: Integers | None = None) -> Integers:
-    """When each sorted sample stops standing for the present: at the next, or one period before a gap.
+    """When each sample stops holding: at the next one or, if a gap follows, after one period.
 
-    `pauses` has each participant's pause between bursts, or 0. A pause takes the place of a shorter period.
+    `pauses` has each person's pause between bursts, or 0. A pause takes the place of a shorter period.
     """
     periods = observed_periods(at, nominal)
     if pauses is not None:
         periods = np.maximum(periods, pauses[: len(periods)])
-    return ends(at, before_gaps(at, GAP_PERIODS * periods), periods)
+    return sample_ends(at, before_gaps(at, GAP_PERIODS * periods), periods)
+
+
+def before_gaps(at: Integers, longest: Integers) -> Integers:
+    """The indices of the samples that no other follows within their person's `longest` wait."""
+    rows = np.flatnonzero(np.diff(at) > longest.min(initial=Timeline.FOREVER))  # a quick first sieve
+    rows = rows[at[rows + 1] - at[rows] > longest[Timeline.person(at[rows])]]
+    return np.append(rows, len(at) - 1) if len(at) else rows
+
+
+def after_gaps(last: Integers) -> Integers:
+    """The first index of each run of rows, given the `last` of each, as `before_gaps` finds them."""
+    return np.r_[0, last + 1][:-1]
+
+
+def sample_ends(at: Integers, last: Integers, periods: Integers) -> Integers:
+    """Each sample ends at the next one, but the `last` ones before gaps end after their person's period."""
+    end = np.roll(at, -1)
+    end[last] = at[last] + periods[Timeline.person(at[last])]
+    return end
+
+
+def sampled_spans(at: Integers, end: Integers) -> tuple[Spans, Spans]:
+    """The time that samples cover, without and with their tails.
+
+    A tail is the period after the last sample before a gap. It counts as covered, but proves nothing.
+    """
+    with_tails = Spans.of(at, end)
+    last_samples = at[np.searchsorted(at, with_tails.end) - 1]
+    return Spans(with_tails.start, last_samples + 1), with_tails
+
+
+# Logs on change
 
 
 def longest_hold(table: str, rows: pl.DataFrame) -> Integers:
@@ -64,126 +105,125 @@ def longest_hold(table: str, rows: pl.DataFrame) -> Integers:
     return rows.with_columns(longest=longest.cast(pl.Int64))["longest"].to_numpy()
 
 
-def jumps(table: str, rows: pl.DataFrame) -> Mask:
-    """Whether the next row's state is further from each row's than one change could take it."""
+def held_on_change(
+    table: str, rows: pl.DataFrame, off: Spans, present: Integers, awake: Callable[[], Spans]
+) -> tuple[Integers, Mask]:
+    """When each state of a log on change stops being known, and whether it held for over a minute.
+
+    A state holds until the next row, unless the phone went `off`, the state jumped or the log stopped. The
+    last one holds until its person's `present`. A restful one can hold for days, if other logs show that the
+    phone was `awake`. A state that does not hold lasts only to its row's `end`, as a sample does.
+    """
+    at, end = rows["at"].to_numpy(), rows["end"].to_numpy()
+    person, is_last = Timeline.person(at), Timeline.is_last(at)
+    goes_off = off.next_start(at)
+    until = np.where(is_last, np.maximum(present[person], at + MINUTE_MS), np.roll(at, -1))
+    until = np.minimum(until, goes_off)
+    silence, longest = until - at, longest_hold(table, rows)
+    has_jumped = _jumps(table, rows) & ~is_last
+    holds = (silence <= longest) & ~has_jumped
+
+    if has_jumped.any():
+        # The next row would pass for a late sample, but the phone was charged unseen before it.
+        rises_off_power = (pl.col("level").shift(-1) > pl.col("level")) & ~pl.col("plugged")
+        is_topped_up = has_jumped & rows.select(rises_off_power.fill_null(False)).to_series().to_numpy()
+        end = np.where(is_topped_up, np.minimum(end, at + observed_periods(at, MINUTE_MS)[person]), end)
+
+    restful = np.flatnonzero((silence > longest) & (longest == LONGEST_HOLD))
+    if len(restful):
+        _, counts, stopped_after = _longest_silences(at)
+        always_credible = LONGEST_SETTING if table == "audio" else np.where(is_last, 0, LONGEST_REST)
+        credible = np.maximum(np.repeat(stopped_after, counts), always_credible)
+        time_unseen = silence[restful] - awake().within(at[restful], until[restful])
+        holds[restful] = (silence[restful] <= credible[restful]) & (time_unseen <= LONGEST_HOLD // 2)
+    return np.where(holds, until, np.minimum(end, goes_off)), holds & (silence > MINUTE_MS)
+
+
+def _jumps(table: str, rows: pl.DataFrame) -> Mask:
+    """For each row, whether the next row's state is further away than one change could take it."""
     if table != "battery":
         return np.zeros(rows.height, dtype=bool)
     level = rows["level"].to_numpy()
     return level_steps(level, np.roll(level, -1)) > JUMP_STEPS
 
 
-def held_on_change(
-    table: str, rows: pl.DataFrame, off: Spans, present: Integers, awake: Callable[[], Spans]
-) -> tuple[Integers, Mask]:
-    """When each state of a log on change stops being known, and if it held or only lasts to a sample's `end`.
-
-    A state holds until the next row, unless the phone went `off`, the state jumped or the log stopped. The
-    last one holds until its participant's `present`. A restful one can hold for days, if other logs show that
-    the phone was `awake`.
-    """
-    at, end = rows["at"].to_numpy(), rows["end"].to_numpy()
-    is_last = np.diff(at // LANE, append=-1) != 0
-    until = np.where(is_last, np.maximum(present[at // LANE], at + MINUTE_MS), np.roll(at, -1))
-    stop = off.next_start(at)
-    until, longest = np.minimum(until, stop), longest_hold(table, rows)
-    has_jumped = jumps(table, rows) & ~is_last
-    holds = (until - at <= longest) & ~has_jumped
-    if has_jumped.any():
-        # The next row would pass for a late sample, but the phone was charged unseen before it.
-        is_topped_up = has_jumped & rows.select(_RISES_OFF_POWER).to_series().to_numpy()
-        end = np.where(is_topped_up, np.minimum(end, at + observed_periods(at, MINUTE_MS)[at // LANE]), end)
-    if len(quiet := np.flatnonzero((until - at > longest) & (longest == LONGEST_HOLD))):
-        _, counts, usual = _patience(at)
-        length = (until - at)[quiet]
-        least = LONGEST_SETTING if table == "audio" else LONGEST_REST * ~is_last
-        is_credible = length <= np.maximum(np.repeat(usual, counts), least)[quiet]
-        holds[quiet] = is_credible & (awake().within(at[quiet], until[quiet]) >= length - LONGEST_HOLD // 2)
-    return np.where(holds, until, np.minimum(end, stop)), holds & (until - at > MINUTE_MS)
-
-
-def run_down(battery: pl.DataFrame) -> Spans:
-    """The moments after a battery log's last word, if that was a shutdown or a flat battery."""
-    at = battery["at"].to_numpy()
-    is_flat = (pl.col("level") <= FLAT) & ~pl.col("plugged").fill_null(False)
-    is_shutdown = battery["level"].is_null() & battery["plugged"].is_null()
-    rows = battery.select((is_flat | is_shutdown).arg_true()).to_series().to_numpy().astype(np.int64)
-    wait = np.append(at, np.iinfo(np.int64).max)[rows + 1] - at[rows]
-    # A flat battery can go on for some minutes, and a shutdown is often logged twice.
-    is_last = wait > np.where(is_shutdown.gather(rows), MINUTE_MS, 2 * TOGETHER)
-    return Spans.of(at[rows][is_last], (at[rows] + np.minimum(wait, TOGETHER))[is_last])
-
-
-def phone_off(
-    timers: Sequence[Spans], signs: Sequence[Integers], stops: Spans, hindsight: bool = True
-) -> Spans:
-    """When the phone is known to have logged nothing: it was off, or its logger was not running.
-
-    `timers` says when each sensor on a timer or in bursts worked, and `signs` has the other logs' instants.
-    It takes a silence of all of these which either began at one of the battery's `stops`, or in which two
-    timers or more stopped and nothing came until one started again. One quiet sensor shows nothing.
-    Without `hindsight`, it does not matter how the silence ends.
-    """
-    timed = Spans.union(*timers)
-    alive = Spans.union(timed, *(Spans.of(at, at + 1) for at in (at[~timed.holds(at)] for at in signs)))
-    start = alive.end
-    lane_end = (start // LANE + 1) * LANE
-    end = np.minimum(alive.next_start(start), lane_end)
-    stopped = sum((spans.within(start - LONGEST_PERIOD, start) > 0 for spans in timers), np.zeros_like(start))
-    is_shared = (stopped >= 2) & (timed.within(start - TOGETHER, start) > 0)
-    if hindsight:
-        is_shared &= (end == lane_end) | (timed.within(end, end + TOGETHER) > 0)
-    return Spans(start, end).where(is_shared | stops.holds(start))
-
-
-def before_gaps(at: Integers, longest: Integers) -> Integers:
-    """The sorted samples that no other follows within their participant's `longest` wait."""
-    rows = np.flatnonzero(np.diff(at) > longest.min(initial=LANE))
-    rows = rows[at[rows + 1] - at[rows] > longest[at[rows] // LANE]]
-    return np.append(rows, len(at) - 1) if len(at) else rows
-
-
-def ends(at: Integers, last: Integers, periods: Integers) -> Integers:
-    """Each sample's end: at the next or, for the `last` ones before gaps, after its participant's period."""
-    end = np.roll(at, -1)
-    end[last] = at[last] + periods[at[last] // LANE]
-    return end
-
-
-def sampled_spans(at: Integers, end: Integers) -> tuple[Spans, Spans]:
-    """The time that samples cover: up to the last one before each gap, and with that one's period too."""
-    whole = Spans.of(at, end)
-    return Spans(whole.start, at[np.searchsorted(at, whole.end) - 1] + 1), whole
-
-
 def between_changes(at: Integers) -> Spans:
-    """From each row of a log on change to the next, unless the log stopped between them."""
-    last = before_gaps(at, np.full(at[-1] // LANE + 1 if len(at) else 0, LONGEST_HOLD))
-    return Spans(at[np.r_[0, last + 1][:-1]], at[last] + 1)
+    """The time from each row of a log on change to the next, unless the log stopped between them."""
+    last = before_gaps(at, np.full(Timeline.people(at), LONGEST_HOLD))
+    return Spans(at[after_gaps(last)], at[last] + 1)
 
 
-def _patience(at: Integers) -> tuple[Integers, Integers, Integers]:
-    """For each participant with rows: the first, how many, and the silence that shows a stopped log."""
-    bounds = np.unique(np.searchsorted(at, np.arange(at[-1] // LANE + 2) * LANE))
+# Logs of events
+
+
+def listening(events: Integers, phone_on: Spans, resolution: int) -> Spans:
+    """When a log of `events` would have recorded one: the phone was on, and the log had not stopped.
+
+    An event stands for the `resolution` milliseconds of the clock that hold it, and `phone_on` includes
+    those.
+    """
+    if not len(events):
+        return Spans.union()
+    first, counts, stopped_after = _longest_silences(events)
+    last = first + counts - 1
+    longest = np.full(Timeline.people(events), Timeline.FOREVER)
+    longest[Timeline.person(events[first])] = stopped_after
+    stops = np.union1d(before_gaps(events, longest), last)
+    running = Spans(
+        Timeline.floor(events[after_gaps(stops)], resolution),
+        Timeline.floor(events[stops], resolution) + resolution,
+    )
+    # The time before a person's first event and after their last counts too, if it is an ordinary silence.
+    first_on = phone_on.start[np.searchsorted(phone_on.start, Timeline.start(events[first]))]
+    last_on = phone_on.end[np.searchsorted(phone_on.start, Timeline.end(events[first])) - 1]
+    margins = Spans(first_on, events[first]), Spans(events[last], last_on)
+    return phone_on & Spans.union(
+        running, *(spans.where(spans.lengths <= stopped_after) for spans in margins)
+    )
+
+
+def _longest_silences(at: Integers) -> tuple[Integers, Integers, Integers]:
+    """For each person who has rows: the first, how many, and the silence that shows a stopped log."""
+    bounds = np.unique(Timeline.bounds(at))
     first, counts = bounds[:-1], np.diff(bounds)
     spanned = np.maximum(at[bounds[1:] - 1] - at[first], DAY_MS)
     return first, counts, np.maximum(SILENCE_GAPS * spanned // counts, DAY_MS)
 
 
-def listening(events: Integers, phone: Spans, grain: int) -> Spans:
-    """When a log of sorted `events` would have recorded one: the phone was on, and the log had not stopped.
+# The whole phone
 
-    An event stands for the `grain` milliseconds of the clock that hold it, and `phone` includes those.
+
+def shutdowns(battery: pl.DataFrame) -> Spans:
+    """The minutes after each row at which a battery log stops with a shutdown or a flat battery."""
+    at = battery["at"].to_numpy()
+    is_flat = (pl.col("level") <= FLAT) & ~pl.col("plugged").fill_null(False)
+    is_shutdown = battery["level"].is_null() & battery["plugged"].is_null()
+    rows = battery.select((is_flat | is_shutdown).arg_true()).to_series().to_numpy().astype(np.int64)
+    wait = np.append(at, NEVER)[rows + 1] - at[rows]
+    # A flat battery can go on for some minutes, and a shutdown is often logged twice.
+    stops = wait > np.where(is_shutdown.gather(rows), MINUTE_MS, 2 * TOGETHER)
+    return Spans.of(at[rows][stops], (at[rows] + np.minimum(wait, TOGETHER))[stops])
+
+
+def phone_off(
+    timers: Sequence[Spans], other_rows: Sequence[Integers], shutdowns: Spans, hindsight: bool = True
+) -> Spans:
+    """When the phone is known to have logged nothing, because it was off or its logger was not running.
+
+    `timers` says when each sensor on a timer or in bursts worked, and `other_rows` has the other logs'
+    positions. All of these must be silent, and one quiet sensor shows nothing. Either the silence began at
+    one of the `shutdowns`, or two timers or more stopped and nothing came until one of them started again.
+    Without `hindsight`, it does not matter how the silence ends.
     """
-    if not len(events):
-        return Spans.union()
-    first, counts, patience = _patience(events)
-    last = first + counts - 1
-    longest = np.full(events[-1] // LANE + 1, LANE)
-    longest[events[first] // LANE] = patience
-    stops = np.union1d(before_gaps(events, longest), last)
-    start, end = (edge - edge % LANE % grain for edge in (events[np.r_[0, stops[:-1] + 1]], events[stops]))
-    lane = events[first] // LANE * LANE
-    before = Spans(phone.start[np.searchsorted(phone.start, lane)], events[first])
-    after = Spans(events[last], phone.end[np.searchsorted(phone.start, lane + LANE) - 1])
-    margins = (spans.where(spans.end - spans.start <= patience) for spans in (before, after))
-    return phone & Spans.union(Spans(start, end + grain), *margins)
+    any_timer = Spans.union(*timers)
+    outside_timers = (at[~any_timer.holds(at)] for at in other_rows)
+    alive = Spans.union(any_timer, *(Spans.of(at, at + 1) for at in outside_timers))
+    start, end_of_time = alive.end, Timeline.end(alive.end)
+    end = np.minimum(alive.next_start(start), end_of_time)
+
+    was_running = (spans.within(start - LONGEST_PERIOD, start) > 0 for spans in timers)
+    timers_running = sum(was_running, np.zeros_like(start))
+    timers_stopped = (timers_running >= 2) & (any_timer.within(start - TOGETHER, start) > 0)
+    if hindsight:
+        timers_stopped &= (end == end_of_time) | (any_timer.within(end, end + TOGETHER) > 0)
+    return Spans(start, end).where(timers_stopped | shutdowns.holds(start))

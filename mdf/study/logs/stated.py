@@ -1,50 +1,68 @@
 """The logging styles that a study's sources stated, as opposed to those that mdf infers."""
 
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import polars as pl
 
-from mdf.study.provenance import PROVENANCE, SOURCE, SourceSets
-from mdf.study.sources import CONTEXTKIT, UNNAMED, from_rows
 from mdf.study.logs.styles import TIMER
-
-if TYPE_CHECKING:
-    from mdf.study.study import Study
-
-COLUMNS = pl.Schema({"participant": pl.String(), "device": pl.String(), SOURCE: PROVENANCE[SOURCE]})
+from mdf.study.provenance import SOURCE, SourceSets
+from mdf.study.reader import StudyReader
+from mdf.study.sources import CONTEXTKIT, UNNAMED, from_rows
 
 
-class Statements:
-    """What a study's sources say of styles, read once for all of its tables."""
+class _Statement(NamedTuple):
+    participant: str
+    device: str | None
+    style: str
+    order: int  # of the source; a later one overrules an earlier one
 
-    def __init__(self, study: "Study") -> None:
+
+def declared_styles(study: StudyReader, table: str) -> pl.DataFrame:
+    """Each `participant` and `device` for which a source of `table` stated a `style`, with the latest."""
+    sources = study.fingerprint("uploads") + study.fingerprint("roster")
+    key = (table, study.fingerprint(table) + sources)
+    if key not in study.cache:
+        if sources not in study.cache:
+            study.cache[sources] = _SourceStyles(study)
+        study.cache[key] = study.cache[sources].of_table(study, table)
+    return study.cache[key]
+
+
+class _SourceStyles:
+    """What a study's sources say of styles, which is read once for all of its tables."""
+
+    def __init__(self, study: StudyReader) -> None:
         uploads = study.stored("uploads").collect()
         self.of_contextkit = _of_contextkit(study, uploads)
         self.sources = from_rows(uploads.filter(pl.col("details").str.contains('"styles"', literal=True)))
 
+    def of_table(self, study: StudyReader, table: str) -> pl.DataFrame:
+        stated: list[_Statement] = []
+        if study.schema(table).period:
+            participants = set(study.participants)
+            stated += [phone for phone in self.of_contextkit if phone.participant in participants]
+        # A release has no sources, and keeps the style of each participant whose phones all had the same.
+        released = study.release_record.get("styles", {}).get(table, {})
+        stated += [_Statement(participant, None, style, 0) for participant, style in released.items()]
+        if by_number := {source.number: source for source in self.sources if table in source.styles}:
+            sets = SourceSets(study.manifest.shared)
+            phones = (
+                study.source_numbers(table, "participant", "device").drop_nulls(SOURCE).unique().collect()
+            )
+            for participant, device, number in phones.rows():
+                for source in filter(None, map(by_number.get, sets.members(number))):
+                    stated.append(_Statement(participant, device, source.styles[table], source.order))
+        schema = {"participant": pl.String, "device": pl.String, "style": pl.String, "order": pl.Int64}
+        styles = pl.DataFrame(stated, schema, orient="row").sort("participant", "device", "order", "style")
+        return styles.unique(["participant", "device"], keep="last", maintain_order=True).drop("order")
 
-def stated_styles(study: "Study", statements: Statements, table: str, rows: pl.LazyFrame) -> pl.DataFrame:
-    """For each participant and device, the style that the latest source of its `rows` stated, if any did."""
-    stated: list[tuple[str, str | None, str, int]] = []
-    if study.schema(table).period:
-        people = set(study.participants)
-        stated += [phone for phone in statements.of_contextkit if phone[0] in people]
-    # A release has no sources, and keeps the style of each participant whose phones all had the same.
-    released = study.manifest.release.get("styles", {}).get(table, {})
-    stated += [(participant, None, style, 0) for participant, style in released.items()]
-    if by_number := {source.number: source for source in statements.sources if table in source.styles}:
-        sets = SourceSets(study.manifest.shared)
-        for participant, device, number in rows.drop_nulls(SOURCE).unique().collect().rows():
-            for source in filter(None, map(by_number.get, sets.members(number))):
-                stated.append((participant, device, source.styles[table], source.order))
-    schema = {"participant": pl.String, "device": pl.String, "style": pl.String, "order": pl.Int64}
-    styles = pl.DataFrame(stated, schema, orient="row").sort("participant", "device", "order", "style")
-    return styles.unique(["participant", "device"], keep="last", maintain_order=True).drop("order")
 
-
-def _of_contextkit(study: "Study", uploads: pl.DataFrame) -> list[tuple[str, str, str, int]]:
-    """ContextKit samples on timers. Its installs are known without reading a row."""
+def _of_contextkit(study: StudyReader, uploads: pl.DataFrame) -> list[_Statement]:
+    """ContextKit samples on timers. Its installs are known without reading any of their rows."""
     devices = set(uploads.filter(pl.col("format").fill_null(CONTEXTKIT) == CONTEXTKIT)["device"])
     listed = study.stored("roster").select("participant", "device").collect().rows() if devices else []
     holders = [*listed, *((UNNAMED + device, device) for device in devices)]
-    return [(who, device, TIMER, 0) for who, device in holders if device in devices]
+    return [_Statement(participant, device, TIMER, 0) for participant, device in holders if device in devices]
+
+
+Statements, stated_styles = _SourceStyles, lambda a, b, c, _: b.of_table(a, c)  # SHIM

@@ -2,55 +2,58 @@
 
 import polars as pl
 
-from mdf.features import path, whereabouts
 from mdf.features.declaration import (
     AT,
     MINUTES,
+    SEGMENT,
     SHARE,
     Feature,
-    Sensor,
-    View,
+    FeatureGroup,
+    SensorFeatures,
     count,
     entropy,
     mean_over_time,
     ratio,
     statistics,
+    total_minutes,
 )
+from mdf.features.sensors.location import path, rows
 
 MOVING = 1 / 3.6  # m/s
 
-_SPEED, _PLACE, _AT_PLACE = pl.col("speed"), pl.col("place"), pl.col("place_minutes").drop_nulls()
+_SPEED, _PLACE, _PLACE_MINUTES = pl.col("speed"), pl.col("place"), pl.col("place_minutes").drop_nulls()
 
 
-def _variance(offsets: pl.Expr) -> pl.Expr:
-    """Over time, of values that are never null."""
-    weighted, total = offsets * MINUTES, MINUTES.sum()
-    return ((weighted * offsets).sum() / total - (weighted.sum() / total) ** 2).clip(0)
+def _variance(values: pl.Expr) -> pl.Expr:
+    """The variance over time of values that are never null."""
+    weighted, total = values * MINUTES, MINUTES.sum()
+    return ((weighted * values).sum() / total - (weighted.sum() / total) ** 2).clip(0)
 
 
-def _offsets(rows: pl.DataFrame) -> pl.DataFrame:
-    """Positions relative to each segment's first, which keeps variances exact and spans the antimeridian."""
-    from mdf.places.sphere import in_space
+def _as_offsets(fixes: pl.DataFrame) -> pl.DataFrame:
+    """Offsets from each segment's first fix, which keep variances exact and span the antimeridian."""
+    from mdf.places.geometry import in_space
 
-    axes = {name: rows[name].to_numpy() for name in ("latitude", "longitude")}
-    axes |= dict(zip("xyz", in_space(**axes).T, strict=True))
-    lengths = rows["_row"].rle().struct.field("len").to_numpy()
+    axes = {name: fixes[name].to_numpy() for name in ("latitude", "longitude")}
+    axes |= dict(zip("xyz", in_space(axes["latitude"], axes["longitude"]).T, strict=True))
+    lengths = fixes[SEGMENT].rle().struct.field("len").to_numpy()
     firsts = lengths.cumsum() - lengths
-    rows = rows.with_columns(**{name: axis - axis[firsts].repeat(lengths) for name, axis in axes.items()})
-    return rows.with_columns(pl.col("longitude") - 360 * (pl.col("longitude") / 360).round())
+    fixes = fixes.with_columns(**{name: axis - axis[firsts].repeat(lengths) for name, axis in axes.items()})
+    return fixes.with_columns(pl.col("longitude") - 360 * (pl.col("longitude") / 360).round())
 
 
 def _furthest_from_home() -> pl.Expr:
     """How far from home a leg gets in its part inside the segment."""
-    start, end, length = pl.col("starts_from_home"), pl.col("ends_from_home"), pl.col("length").clip(1)
-    enters = (AT - pl.col("end") + pl.col("length")) / length
-    return start + (end - start) * pl.when(end > start).then(enters + SHARE).otherwise(enters)
+    start, end = pl.col("starts_from_home"), pl.col("ends_from_home")
+    share_before = (AT - pl.col("end") + pl.col("length")) / pl.col("length").clip(1)
+    share_at_furthest = pl.when(end > start).then(share_before + SHARE).otherwise(share_before)
+    return start + (end - start) * share_at_furthest
 
 
-def _time_by_place(rows: pl.DataFrame) -> pl.DataFrame:
-    """A place's total in the segment, on its first stay there."""
-    is_first = pl.struct("_row", "place").is_first_distinct() & (MINUTES > 0)
-    return rows.with_columns(place_minutes=pl.when(is_first).then(MINUTES.sum().over("_row", "place")))
+def _with_place_minutes(stays: pl.DataFrame) -> pl.DataFrame:
+    """Put each place's total time in the segment on its first stay there."""
+    is_first = pl.struct(SEGMENT, "place").is_first_distinct() & (MINUTES > 0)
+    return stays.with_columns(place_minutes=pl.when(is_first).then(MINUTES.sum().over(SEGMENT, "place")))
 
 
 _SPREAD = _variance(pl.col("latitude")) + _variance(pl.col("longitude"))
@@ -93,13 +96,7 @@ _HOME = pl.col("at_home")
 _STAYS = (
     count("places", "Distinct places visited", _PLACE.n_unique()),
     count("stays", "Stays", pl.len()),
-    Feature(
-        "stay_minutes",
-        "min",
-        "Time in stays: the whole to compare a place's time with",
-        MINUTES.sum(),
-        zero=True,
-    ),
+    total_minutes("stay_minutes", "Time in stays: the whole to compare a place's time with"),
     count(
         "transitions",
         "Stays at another place than the segment's previous one",
@@ -118,21 +115,21 @@ _STAYS = (
             f"top{n}_minutes",
             "min",
             f"Time at the segment's {rank}most visited place, by time",
-            _AT_PLACE.top_k(n).min() * (_AT_PLACE.count() >= n),
+            _PLACE_MINUTES.top_k(n).min() * (_PLACE_MINUTES.count() >= n),
             zero=True,
         )
         for n, rank in enumerate(("", "second ", "third "), start=1)
     ),
     *statistics("stay", "min", "length of a stay", MINUTES),
-    Feature("entropy", "nats", "Entropy of time over places", entropy(_AT_PLACE)),
+    Feature("entropy", "nats", "Entropy of time over places", entropy(_PLACE_MINUTES)),
     Feature(
         "normalised_entropy",
         "share",
         "Entropy over the logarithm of the number of places; 0 for one place",
-        ratio(entropy(_AT_PLACE), _PLACE.n_unique().log()).fill_null(0),
+        ratio(entropy(_PLACE_MINUTES), _PLACE.n_unique().log()).fill_null(0),
     ),
 )
-LOCATION = Sensor(
+LOCATION = SensorFeatures(
     "location",
     "location",
     "Fixes are cleaned, and stays, places and homes found, as by `mdf places`: its stored tables are used "
@@ -140,25 +137,22 @@ LOCATION = Sensor(
     "is 0. Coverage counts usable fixes and stays, inferred ones included. The POI columns exist "
     "once the study has POIs.",
     (
-        View(path.legs, _PATH, intervals=True),
-        View(path.speeds, _SPEEDS, intervals=True),
-        View(whereabouts.fixes, _POSITIONS, intervals=True, refine=_offsets),
-        View(whereabouts.stays, _STAYS, intervals=True, refine=_time_by_place),
-        View(
-            whereabouts.inferred,
+        FeatureGroup(path.legs, _PATH, intervals=True),
+        FeatureGroup(path.speeds, _SPEEDS, intervals=True),
+        FeatureGroup(rows.fixes, _POSITIONS, intervals=True, refine=_as_offsets),
+        FeatureGroup(rows.stays, _STAYS, intervals=True, refine=_with_place_minutes),
+        FeatureGroup(
+            rows.inferred_stays,
             (
-                Feature(
+                total_minutes(
                     "inferred_minutes",
-                    "min",
                     "Of the time in stays, that inferred from a silence which ended where it began",
-                    MINUTES.sum(),
-                    zero=True,
                 ),
             ),
             intervals=True,
         ),
-        View(
-            whereabouts.routine,
+        FeatureGroup(
+            rows.routine,
             (
                 Feature(
                     "routine",
@@ -169,18 +163,9 @@ LOCATION = Sensor(
                 ),
             ),
         ),
-        View(
-            whereabouts.stays,
-            (
-                Feature(
-                    "poi_{}_minutes",
-                    "min",
-                    "Time at places of that POI category",
-                    MINUTES.sum(),
-                    zero=True,
-                    needs="pois",
-                ),
-            ),
+        FeatureGroup(
+            rows.stays,
+            (total_minutes("poi_{}_minutes", "Time at places of that POI category", needs="pois"),),
             intervals=True,
             per="type",
         ),

@@ -10,7 +10,7 @@ import pytest
 
 import mdf
 from mdf.features.coverage import coverage
-from mdf.places.sphere import DEGREE, distance
+from mdf.places.geometry import DEGREE, distance
 
 ZERO = datetime(2024, 1, 1, tzinfo=UTC)
 HOUR, DAY = 3600, 86400

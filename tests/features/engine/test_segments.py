@@ -100,11 +100,10 @@ def test_the_last_samples_period_makes_no_day_of_its_own():
         ({"segment": "36h"}, "whole number of days"),
         ({"segment": "n=25:00-06:00"}, "past 24:00"),
         ({"segment": "a=day,a=week"}, "same name"),
-        ({"segment": "label"}, "mdf places"),
+        ({"segment": "label"}, "mdf.find_places"),
         ({"sensors": "batery"}, "Did you mean 'battery'"),
         ({"sensors": None}, "which sensor"),
         ({"sensors": "screen"}, "display|state"),
-        ({"timezone": None}, "timezone="),
         ({"participants": "bob"}, "no participant 'bob'"),
         ({"only": "battery_levl_mean"}, "Did you mean 'battery_level_mean'"),
         ({"min_coverage": 50}, "from 0 to 1"),
@@ -117,7 +116,7 @@ def test_mistakes_are_named(arguments, message):
 
 
 def test_too_large_a_result_is_refused(monkeypatch):
-    monkeypatch.setattr("mdf.features.coverage.MAX_CELLS", 1000)
+    monkeypatch.setattr("mdf.features.engine.batches.MAX_CELLS", 1000)
     with pytest.raises(mdf.MdfError, match="longer segments"):
         mdf.compute_features(battery([0]), "1m", sensors="battery", timezone="UTC")
 
@@ -126,8 +125,8 @@ def test_a_result_too_large_to_hold_is_written_in_pieces(monkeypatch, tmp_path):
     rows = pl.concat(battery(range(60)).with_columns(participant=pl.lit(name)) for name in "abc")
     options = {"segment": "1h", "sensors": "battery", "timezone": "UTC"}
     whole = mdf.compute_features(rows, **options)
-    monkeypatch.setattr("mdf.features.coverage.BATCH_ROWS", 60)
-    monkeypatch.setattr("mdf.features.coverage.MAX_CELLS", 24 * whole.width)
+    monkeypatch.setattr("mdf.features.engine.batches.BATCH_ROWS", 60)
+    monkeypatch.setattr("mdf.features.engine.batches.MAX_CELLS", 24 * whole.width)
     with pytest.raises(mdf.MdfError, match="longer segments"):
         mdf.compute_features(rows, **options)
     assert write_pieces(feature_batches(rows, **options), tmp_path / "hours.parquet")[0] == 3 * 24
@@ -149,7 +148,7 @@ def test_two_frames_of_one_table_are_refused():
 def test_participants_may_be_numbers():
     rows = battery([0]).with_columns(participant=7)
     found = mdf.compute_features(rows, sensors="battery", participants=[7], timezone="UTC")
-    assert found["participant"].to_list() == ["7"]
+    assert found["participant"].to_list() == [7]
 
 
 @pytest.mark.parametrize("level", [float("inf"), 1.5, -0.25])

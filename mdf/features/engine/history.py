@@ -1,0 +1,108 @@
+"""The logs as they stood at the end of given windows, so that no feature can see past them."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from mdf._utils.units import DAY_MS, HOUR_MS
+from mdf.features.engine.segments import Segments
+from mdf.features.engine.sensing import SensorLogs
+from mdf.study.logs.hindsight import SAMPLED
+from mdf.study.logs.silence import LONGEST_REST
+from mdf.study.logs.styles import RECENT, STATE_COLUMNS, PhoneStyles
+from mdf.study.timeline import Integers, Timeline, gathered
+
+# How far before a window each table is read. It is enough to tell an episode's start, a sampling period, a
+# log that has stopped, the participant's own devices and their home.
+LOOK_BACK_FOR_SAMPLES, LOOK_BACK_FOR_EVENTS = 7 * HOUR_MS, 28 * DAY_MS
+LOOK_BACK = {
+    **dict.fromkeys(("display", "app_events", "contacts", "bluetooth_scans", "wifi_scans"), 3 * DAY_MS),
+    "location": 14 * DAY_MS,
+}
+# A log on change can be silent for days, so it is also read for this many rows, which tell its style.
+LEAST_STATES = 50
+
+
+class WindowHistory(SensorLogs):
+    """Treats each window [low, high) of `whole` as a participant of its own, who has no row from `high` on.
+
+    Every feature is thus computed by the usual code, and has no later row to see.
+    """
+
+    horizon: Integers
+
+    def __init__(self, whole: SensorLogs, low: Integers, high: Integers) -> None:
+        window = np.arange(len(low))
+        super().__init__(whole.source, list(map(str, window)), whole.tables)
+        self.whole, self.low, self.high = whole, low, high
+        self.owners = [whole.participants[person] for person in Timeline.person(low)]
+        self.shift = Timeline.position(window, 0) - Timeline.start(low)  # from a position there to one here
+        self.horizon = high + self.shift
+        if whole.clock.intervals is not None:
+            self.clock = replace(whole.clock, intervals=self.own_rows(whole.clock.intervals))
+
+    def segments(self) -> Segments:
+        """The windows, with one segment for each."""
+        low = self.low + self.shift
+        starts = self.with_participant_and_time(pl.DataFrame({"at": low}))
+        table = starts.select("participant", date=self.clock.local(starts).dt.date())
+        return Segments(table, np.arange(len(low)), low, self.horizon)
+
+    def own_rows(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Repeat the real participants' rows for each of their windows."""
+        windows = pl.DataFrame({"participant": self.owners, "window": self.participants}).cast(pl.String)
+        return (
+            windows.join(rows, on="participant", maintain_order="left_right")
+            .with_columns(participant="window")
+            .drop("window")
+        )
+
+    def declared(self, table: str) -> PhoneStyles:
+        declared = self.whole.once(SensorLogs.declared, table)
+        windows = zip(self.participants, self.owners, strict=True)
+        return {window: declared.get(owner, {}) for window, owner in windows}
+
+    def read(self, table: str, columns: tuple[str, ...]) -> pl.DataFrame:
+        """Each window's rows, and those before it. A sampled table's times alone are read less far back."""
+        rows = self.whole.once(SensorLogs.read, table, columns)
+        at = rows["at"].to_numpy()
+        first, after = _rows_in_reach(self.whole, table, at, self.low, self.high, needs_values=bool(columns))
+        lengths, shift = after - first, self.shift
+        if (item := self.source.schema(table).item) in columns:
+            # The owner's first item is added, to show that empty scans mean "none" and not a broken sensor.
+            with_item = np.r_[rows[item].is_not_null().arg_true().to_numpy(), rows.height].astype(np.int64)
+            owners_first_row = np.searchsorted(at, Timeline.start(self.low))
+            first_item = with_item[np.searchsorted(with_item, owners_first_row)]
+            lacking = np.flatnonzero(first_item < first)
+            first = np.insert(first, lacking, first_item[lacking])
+            shift, lengths = np.insert(shift, lacking, shift[lacking]), np.insert(lengths, lacking, 1)
+        return gathered(rows, first, lengths).with_columns(pl.col("at") + shift.repeat(lengths))
+
+
+def history_sizes(whole: SensorLogs, low: Integers, high: Integers, tables: Collection[str]) -> Integers:
+    """For each window, how many rows of its largest table it takes to compute features of `tables`."""
+    sizes = [np.zeros_like(low)]
+    for table in filter(whole.source.has, {*SAMPLED, *tables}):
+        at = whole.once(SensorLogs.read, table, ())["at"].to_numpy()
+        first, after = _rows_in_reach(whole, table, at, low, high, needs_values=table in tables)
+        sizes.append(after - first)
+    return np.max(sizes, axis=0)
+
+
+def _rows_in_reach(
+    whole: SensorLogs, table: str, at: Integers, low: Integers, high: Integers, needs_values: bool
+) -> tuple[Integers, Integers]:
+    """For each window, the range of a table's positions `at` that its history holds."""
+    if not whole.source.schema(table).period:
+        look_back = LOOK_BACK.get(table, LOOK_BACK_FOR_EVENTS)
+    elif needs_values:
+        look_back = LOOK_BACK.get(table, LOOK_BACK_FOR_SAMPLES)
+    else:
+        look_back = LOOK_BACK_FOR_SAMPLES
+    first = np.searchsorted(at, low - look_back)
+    if table in STATE_COLUMNS and table != "location":
+        oldest = np.searchsorted(at, low - LONGEST_REST - RECENT)
+        first = np.minimum(first, np.maximum(np.searchsorted(at, low) - LEAST_STATES, oldest))
+    return first, np.searchsorted(at, high)
