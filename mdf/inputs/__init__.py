@@ -7,12 +7,14 @@ Ids come back in the type that they were given in. Several people's rows are nev
 
 from mdf.inputs.checking import ONLY_PARTICIPANT
 from mdf.inputs.frames import Columns, Frame, codes_of, id_type_of, is_frame, to_polars, with_id_type
-from mdf.inputs.tables import MOMENTS, FrameInput, Input, StudyInput, StudyOrFrames, is_study, open_input
+from mdf.inputs.opening import ColumnsByTable, StudyOrFrames, is_study, open_input
+from mdf.inputs.tables import MOMENTS, FrameInput, Input, StudyInput
 
 __all__ = [
     "MOMENTS",
     "ONLY_PARTICIPANT",
     "Columns",
+    "ColumnsByTable",
     "Frame",
     "FrameInput",
     "Input",

@@ -1,6 +1,7 @@
 """A user's frame on its way in and out: its library, its column names, its time zone and its type of ids."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import polars as pl
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 Frame: TypeAlias = "pl.DataFrame | pl.LazyFrame | pandas.DataFrame"
 Columns: TypeAlias = Mapping[str, str] | None  # the frame's name for a column, by mdf's name
+
+_spelling = lru_cache(1024)(spelling)  # live calls ask about the same few names again and again
 
 
 def is_frame(value: Any) -> bool:
@@ -122,8 +125,8 @@ def column_for(name: str, header: Collection[str]) -> str | None:
     """The column of a `header` that stands for mdf's `name`: in another spelling, or under a synonym."""
     if name in header:
         return name
-    spelt = {spelling(theirs): theirs for theirs in header}
-    candidates = (spelling(word) for word in (name, *SYNONYMS.get(name, ())))
+    spelt = {_spelling(theirs): theirs for theirs in header}
+    candidates = (_spelling(word) for word in (name, *SYNONYMS.get(name, ())))
     return next((spelt[word] for word in candidates if word in spelt), None)
 
 

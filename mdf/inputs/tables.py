@@ -5,25 +5,15 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from os import PathLike
-from typing import Any, Self, TypeAlias, TypeGuard, TypeVar
+from typing import Any, Self, TypeVar
 
 import polars as pl
 
-from mdf._utils.arguments import WrongTypeError, spelt
+from mdf._utils.arguments import spelt
 from mdf._utils.errors import MdfError, unknown
-from mdf.inputs.checking import ONLY_PARTICIPANT, checked
+from mdf.inputs.checking import ONLY_PARTICIPANT
 from mdf.inputs.frames import (
-    Columns,
-    Frame,
-    check_columns,
-    check_is_frame,
-    column_for,
-    id_type_of,
-    is_frame,
-    renamed,
     with_id_type,
-    zone_of,
 )
 from mdf.readers.cells import read_cells
 from mdf.readers.people import check_one_respondent
@@ -35,7 +25,6 @@ from mdf.study.study import Study, StudyLike, open_study
 from mdf.study.styles import check_overrides, for_everyone
 from mdf.study.timeline import ranges
 
-StudyOrFrames: TypeAlias = "StudyLike | Frame | Mapping[str, Any]"
 Result = TypeVar("Result")
 
 MOMENTS = Table("moments", "The instants to describe", (PARTICIPANT, EVENT_TIME))
@@ -230,6 +219,10 @@ class FrameInput(Input):
         self.frames, self._zone = frames, zone
         super().__init__(logging)
 
+    def note_distinct(self, table: str, values: pl.Series) -> None:
+        """Keep a column's distinct `values`, which checking has found, to spare `distinct` the search."""
+        self._kept["distinct", table, values.name] = values
+
     @cached_property
     def clock(self) -> Clock:
         return Clock(self._zone, self.frames.get("timezones"))
@@ -251,7 +244,7 @@ class FrameInput(Input):
         return table in self.frames
 
     def schema(self, table: str) -> Table:
-        return _table_named(table)
+        return table_named(table)
 
     def sizes(self, table: str) -> dict[str, int]:
         if (key := ("sizes", table)) not in self._kept:
@@ -299,101 +292,8 @@ class FrameInput(Input):
         return self.frames[table][ranges(first, after)[1]]
 
 
-def is_study(data: Any) -> TypeGuard[StudyLike]:
-    """Whether `data` is a study, or a path that should be one's."""
-    return isinstance(data, Study | str | PathLike)
-
-
-def open_input(
-    data: StudyOrFrames,
-    *,
-    table: str | None = None,
-    columns: Columns = None,
-    timezone: str | None = None,
-    logging: Mapping[str, str] | None = None,
-    moments: Any = None,
-) -> Input:
-    """Open the `data` argument of a public function. Frames are checked as imported files are.
-
-    `data` is a study or its folder, or frames by table name, or one frame if the caller says which `table`
-    it is. A table may also be a list of dicts, a dict of lists or a file. `logging` has styles by table,
-    which replace those declared or inferred. `moments` is the call's frame or file of `participant` and
-    `time`, if it has one: `columns` applies to it too, and results take the type of its ids.
-    """
-    if timezone is not None and not isinstance(timezone, str):
-        raise WrongTypeError("The argument timezone takes a name, as in timezone='Europe/Rome'.")
-    given = {} if is_study(data) else _by_table(data, table)
-    if not (moments is None or isinstance(moments, str | PathLike)):
-        check_is_frame(moments, "moments")
-    if columns is not None:
-        names = {*MOMENTS.names, *(column for name in given for column in TABLES[name].names)}
-        check_columns(columns, names, [frame for frame in (*given.values(), moments) if is_frame(frame)])
-    if is_frame(moments):
-        moments = renamed(moments, MOMENTS.names, columns)
-    if is_study(data):
-        opened: Input = StudyInput(data, timezone, logging)
-        _ = (
-            opened.clock
-        )  # this may write inferred zones to the study, which several threads must not do at once
-    else:
-        opened = _open_frames(given, columns, timezone, logging, moments)
-    opened.moments = moments
-    if isinstance(moments, pl.DataFrame) and column_for("participant", moments.columns):
-        opened.id_type = id_type_of([moments])
-    return opened
-
-
-def _by_table(data: Any, table: str | None) -> dict[str, Any]:
-    """Each table's frame or file."""
-    if table and is_frame(data):
-        return {table: data}
-    if not isinstance(data, Mapping):
-        raise WrongTypeError(
-            f"The argument data takes a study, {'a frame, ' if table else ''}or frames by table, as in "
-            f"{{{table or 'battery'!r}: frame}}, not this {type(data).__name__}."
-        )
-    frames = {}
-    for name, rows in data.items():
-        _table_named(name)
-        if isinstance(rows, Mapping | list | tuple):
-            rows = pl.DataFrame(rows, infer_schema_length=None, strict=False)
-        if not isinstance(rows, str | PathLike):
-            check_is_frame(rows, f"data[{name!r}]")
-        frames[name] = rows
-    return frames
-
-
-def _open_frames(
-    given: dict[str, Any],
-    columns: Columns,
-    timezone: str | None,
-    logging: Mapping[str, str] | None,
-    moments: Any,
-) -> FrameInput:
-    given = {
-        name: renamed(rows, TABLES[name].names, columns) if is_frame(rows) else rows
-        for name, rows in given.items()
-    }
-    in_memory = [rows for rows in given.values() if isinstance(rows, pl.DataFrame)]
-    frames = {}
-    distinct: dict[Any, pl.Series] = {}
-    for name, rows in given.items():
-        if isinstance(rows, pl.DataFrame) and rows.is_empty():
-            frames[name] = TABLES[name].empty()
-            continue
-        frames[name], found = checked(TABLES[name], rows, timezone)
-        distinct |= {("distinct", name, values.name): values for values in found}
-    if timezone or "timezones" in frames:
-        zone = zone_named(timezone) if timezone else None
-    else:
-        zone = zone_of([*in_memory, moments] if isinstance(moments, pl.DataFrame) else in_memory)
-    opened = FrameInput(frames, zone, logging)
-    opened.id_type = id_type_of(in_memory)
-    opened._kept |= distinct
-    return opened
-
-
-def _table_named(name: str) -> Table:
+def table_named(name: str) -> Table:
+    """The declaration of one of mdf's own tables."""
     if name not in TABLES:
         raise unknown("table", str(name), TABLES)
     return TABLES[name]

@@ -45,6 +45,15 @@ def test_columns_are_mapped_in_whichever_frame_has_them():
     assert_frame_equal(found, BATTERY, check_dtypes=False)
 
 
+def test_a_table_may_have_a_mapping_of_its_own():
+    screen = BATTERY.select(who="participant", changed="time", state=pl.lit("on"))
+    data = {"battery": BATTERY.rename({"participant": "who", "time": "read"}), "display": screen}
+    columns = {"participant": "who", "battery": {"time": "read"}, "display": {"time": "changed"}}
+    assert_frame_equal(battery(data, columns=columns), BATTERY, check_dtypes=False)
+    with pytest.raises(MdfError, match="'display', which has no frame"):
+        battery(BATTERY, columns={"display": {"time": "changed"}})
+
+
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
