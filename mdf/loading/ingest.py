@@ -5,29 +5,31 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from mdf._utils import cluster
-from mdf._utils.errors import MdfError, unknown
+from mdf._utils.arguments import WrongTypeError, checks_types, spelt
+from mdf._utils.errors import MdfError
 from mdf._utils.files import PathLike
-from mdf.loading.corrections import correct
-from mdf.loading.formats import load_files
-from mdf.loading.intake import Confirm, Intake
-from mdf.loading.ledger import Summary
-from mdf.loading.restoring import Restoration
-from mdf.loading.settling import finish
+from mdf.loading.corrections.repair import Repair
+from mdf.loading.corrections.settings import apply_settings
+from mdf.loading.files import load_files
+from mdf.loading.loader import Confirm, Loader
+from mdf.loading.reconcile import reconcile
+from mdf.loading.summary import LoadSummary
 from mdf.privacy.key import settle_key
-from mdf.readers import FORMATS
-from mdf.readers.contextkit.archives import find_uploads
-from mdf.readers.contextkit.config import read_config
-from mdf.study.sources import CONTEXTKIT
+from mdf.readers.contract import UploadReader
+from mdf.readers.csv.cells import FileOrFrame
+from mdf.readers.formats import DEFAULT_FORMAT, format_named
+from mdf.readers.uploads import find_uploads
 from mdf.study.study import StudyLike
 from mdf.study.writer import writing
 
 
+@checks_types
 def ingest(
     sources: PathLike | Iterable[PathLike],
     study: StudyLike,
     *,
-    format: str = CONTEXTKIT,
-    roster: PathLike | None = None,
+    format: str = DEFAULT_FORMAT,
+    roster: "FileOrFrame | None" = None,
     timezone: str | None = None,
     config: PathLike | None = None,
     phone_region: str | None = None,
@@ -35,73 +37,97 @@ def ingest(
     key: PathLike | None = None,
     scheduler: str | None = None,
     confirm: Confirm | None = None,
-) -> Summary:
+) -> LoadSummary:
     """Add raw sources to a study, correct its settings, and restore its damaged files.
 
     The roster, zone, configuration and region are stored, so later runs need not repeat them. Giving another
     roster, zone or region corrects the stored rows to match. Uploads that were read before are passed over.
 
     Args:
-        sources: Zips, folders or unpacked logs. With an empty list, it only corrects and restores.
-        study: The study's folder, which is made if new.
+        sources: Files and folders, such as zips or unpacked logs. With an empty list, it only corrects and
+            restores.
+        study: The study's folder, which is made if it is new, or an open study.
         format: `contextkit`, `aware`, or another of the formats that mdf reads.
-        roster: A CSV file that gives every install's participant.
+        roster: A CSV file or a frame that gives the participant of every install.
         timezone: The IANA zone of local time, such as `Europe/Rome`.
-        config: The ContextKit app's configuration, if it gives the logs other names.
-        phone_region: The country of numbers with no code, such as `IT`. Default: the zone's.
-        columns: The source's name for each column that it calls otherwise, in formats that have a header.
+        config: The sensing app's configuration file, if it gives the logs other names.
+        phone_region: The country of phone numbers that have no country code, such as `IT`. Default: the
+            zone's country.
+        columns: For formats with a header, a map from the format's name for a column to the file's.
         key: The key file. Default: `MDF_KEY`, or `<study>.key`.
-        scheduler: The address of a Dask cluster that reads ContextKit uploads.
-        confirm: Is shown the cost if stored rows would go that cannot be read again, and says whether to
-            go on. With None, such a change is refused.
+        scheduler: The address of a Dask cluster that reads the uploads.
+        confirm: Is called with a description of any stored rows that would be lost for good, and returns
+            whether to go on. With None, such a change is refused.
 
     Returns:
-        What became of each line. Raises MdfError if nothing could be read.
+        How many lines were kept, were duplicates or were set aside, and why.
+
+    Raises:
+        MdfError: If nothing could be read, or a change was not confirmed.
 
     Example:
-        >>> mdf.ingest("uploads", "study", roster="roster.csv", timezone="Europe/Rome").set_aside
+        >>> summary = mdf.ingest("uploads", "new-study", roster="roster.csv", timezone="Europe/Rome")
+        >>> summary.kept > 0
+        True
+        >>> mdf.ingest("uploads", "new-study").kept  # a second run reads only what is new
         0
     """
-    paths = (
-        [Path(sources)] if isinstance(sources, str | os.PathLike) else [Path(source) for source in sources]
-    )
-    if format not in FORMATS:
-        raise unknown("format", format, FORMATS)
-    for path in [*paths, *(Path(file) for file in (roster, config) if isinstance(file, str | os.PathLike))]:
+    if hasattr(sources, "columns"):  # a frame can be iterated, and so passes for a list
+        raise WrongTypeError("The argument sources takes paths. Give a frame to mdf.import_table.")
+    paths = [Path(source) for source in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
+    declared = format_named(format)
+    for path in [*paths, *_paths_among(roster, config)]:
         if not path.exists():
             raise MdfError(f"{path} does not exist.")
-    if columns and format == CONTEXTKIT:
-        raise MdfError("ContextKit's logs have no header, so --column does not apply. See --config.")
-    if config and format != CONTEXTKIT:
-        raise MdfError("--config applies to the contextkit format alone.")
+    if columns and declared.fixed_columns:
+        other_way = (
+            spelt("--config", "config=") if declared.uploads else spelt("`mdf import`", "import_table")
+        )
+        raise MdfError(
+            f"{declared.fixed_columns}, so {spelt('--column', 'columns=')} does not apply. See {other_way}."
+        )
+    if config and not declared.uploads:
+        raise MdfError(f"The {format} format has no configuration, so drop {spelt('--config', 'config=')}.")
 
     with cluster.connected(scheduler), writing(study, create=bool(paths)) as writer:
-        restoration = Restoration(writer, is_thorough=not paths)
-        loader = Intake(writer, settle_key(writer, key), confirm)
-        loader.register.find_moved(paths)
-        if format == CONTEXTKIT:
-            own_files = [writer.path, loader.key_file, roster, config, *writer.manifest.setting_files]
-            ignored = {Path(file).resolve() for file in own_files if isinstance(file, str | os.PathLike)}
-            ignored |= {Path(source.path) for source in loader.register.others if source.path}
-            known = loader.register.meet_uploads(find_uploads(paths, ignored), loader.pseudonyms)
+        repair = Repair(writer, checks_every_file=not paths)
+        loader = Loader(writer, settle_key(writer, key), confirm)
+        loader.catalog.find_moved(paths)
+        if declared.uploads:
+            ignored = _not_uploads(loader, roster, config)
+            found = find_uploads(paths, ignored, declared.uploads.install_of)
+            known = loader.catalog.add_uploads(format, found, loader.pseudonyms)
             loader.already_read = sum(not source.waiting for source in known)
-        restoration.restore(loader, roster)
-        correct(loader, timezone, phone_region, roster)
-        if config:
-            _apply_config(loader, Path(config))
-        if format != CONTEXTKIT and paths:
+        repair.restore(loader, roster)
+        apply_settings(loader, timezone, phone_region, roster)
+        if declared.uploads and config:
+            _apply_config(loader, declared.uploads, Path(config))
+        if declared.read and paths:
             load_files(loader, format, paths, columns or {})
-        return finish(loader, must_read=bool(paths), before_agreement=restoration.report_register)
+        return reconcile(loader, must_read=bool(paths), before_confirmation=repair.report_catalog)
 
 
-def _apply_config(loader: Intake, path: Path) -> None:
+def _paths_among(*arguments: object) -> list[Path]:
+    return [Path(argument) for argument in arguments if isinstance(argument, str | os.PathLike)]
+
+
+def _not_uploads(loader: Loader, *settings: object) -> set[Path]:
+    """The study's own files and its other sources, which may lie in a folder of uploads."""
+    writer = loader.writer
+    own_files = _paths_among(writer.path, loader.key_file, *settings, *writer.manifest.setting_files)
+    other_sources = {Path(source.path) for source in loader.catalog.files if source.path}
+    return {file.resolve() for file in own_files} | other_sources
+
+
+def _apply_config(loader: Loader, reader: UploadReader, path: Path) -> None:
+    """Store the names that the app gives its logs, and have uploads with unknown files read again."""
     log_files = loader.writer.manifest.log_files
     loader.writer.note_setting_files(path)
-    if (configured := read_config(path)).items() <= log_files.items():
+    if (configured := reader.read_config(path)).items() <= log_files.items():
         return
     log_files.update(configured)
-    for source in (source for source in loader.register.uploads if source.has_unknown):
-        if loader.register.is_at_hand(source):
+    for source in (source for source in loader.catalog.uploads if source.has_unknown):
+        if loader.catalog.is_available(source):
             source.reread_because = "the configuration names its logs"
         else:
             loader.note(f"{path.name} cannot be applied to uploads that are gone, such as {source.archive}.")

@@ -6,15 +6,17 @@ from typing import Any
 
 import polars as pl
 
-from mdf.loading.precedence import ROSTER_SOURCE
+from mdf._utils.arguments import checks_types
+from mdf.loading.quality.precedence import ROSTER_SOURCE
 from mdf.study.commands import reads_study
 from mdf.study.editing import BOOKS
 from mdf.study.migration import sources_of_format_1
 from mdf.study.provenance import UNKNOWN, SourceSets, id_of
+from mdf.study.reader import StudyReader
 from mdf.study.sources import Source, from_rows
-from mdf.study.study import Study, StudyLike, open_study
+from mdf.study.study import StudyLike, open_study
 
-COLUMNS: dict[str, Any] = {
+SCHEMA: dict[str, Any] = {
     "id": pl.String,
     "format": pl.String,
     "name": pl.String,
@@ -25,6 +27,7 @@ COLUMNS: dict[str, Any] = {
 }
 
 
+@checks_types
 @reads_study()
 def sources(study: StudyLike) -> pl.DataFrame:
     """List the files and frames that a study was loaded from. It changes nothing and needs no key.
@@ -37,24 +40,27 @@ def sources(study: StudyLike) -> pl.DataFrame:
         study, also if another source gives them too; and a `note` if anything is amiss.
 
     Example:
-        >>> mdf.sources("study").select("name", "rows").rows()
-        [('phq9.csv', 120)]
+        >>> import polars as pl
+        >>> ties = pl.DataFrame({"participant": ["ann", "ann"], "other": ["bob", "cat"]})
+        >>> _ = mdf.import_table("edges", ties, "graph-study")
+        >>> mdf.sources("graph-study").select("format", "name", "rows", "tables").rows()
+        [('import', 'the frame', 2, ['edges'])]
     """
     opened = open_study(study)
-    is_old = opened.manifest.format_version == 1
-    loaded = sources_of_format_1(opened) if is_old else from_rows(opened.stored("uploads").collect())
+    is_format_1 = opened.manifest.format_version == 1
+    loaded = sources_of_format_1(opened) if is_format_1 else from_rows(opened.stored("uploads").collect())
     rows = _rows_by_source(opened)
     listed = [
         (
-            s.id,
-            s.format,
-            s.name,
-            s.path,
-            rows.get(s.number, Counter()).total(),
-            sorted(rows.get(s.number, ())),
-            _note(s),
+            source.id,
+            source.format,
+            source.name,
+            source.path,
+            rows.get(source.number, Counter()).total(),
+            sorted(rows.get(source.number, ())),
+            _note(source),
         )
-        for s in sorted(loaded, key=lambda source: (source.order, source.name))
+        for source in sorted(loaded, key=lambda source: (source.order, source.name))
     ]
     known = {ROSTER_SOURCE, *(source.number for source in loaded)}
     if untraced := sum((tables for number, tables in rows.items() if number not in known), Counter[str]()):
@@ -62,10 +68,11 @@ def sources(study: StudyLike) -> pl.DataFrame:
         listed.append(
             (id_of(UNKNOWN), "unknown", "not recorded", None, untraced.total(), sorted(untraced), note)
         )
-    return pl.DataFrame(listed, COLUMNS, orient="row")
+    return pl.DataFrame(listed, SCHEMA, orient="row")
 
 
-def _rows_by_source(study: Study) -> dict[int, Counter[str]]:
+def _rows_by_source(study: StudyReader) -> dict[int, Counter[str]]:
+    """For the number of each source, how many rows it gives to each table."""
     sets, rows = SourceSets(study.manifest.shared), dict[int, Counter[str]]()
     for table in (name for name in study.tables if name not in BOOKS and not study.schema(name).internal):
         for number, count in study.source_numbers(table).group_by(pl.all()).len().collect().rows():
@@ -75,6 +82,7 @@ def _rows_by_source(study: Study) -> dict[int, Counter[str]]:
 
 
 def _note(source: Source) -> str | None:
+    """What is amiss with a source, if anything."""
     notes = {
         "not read: the roster lacks its install": source.waiting,
         "its rows are among those with no recorded source": source.is_untraced,

@@ -1,22 +1,20 @@
-"""What every reader hands to the loader."""
+"""What every reader hands to the loader: batches of typed rows, and the files that it skipped."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
-from mdf.readers.interpreter import Conventions
 from mdf.schema import Table
 
 
 @dataclass(frozen=True)
 class Origin:
-    """A file, as the ledger names it, and the install that wrote it if the rows do not say."""
+    """The file that some rows came from, as the ledger names it."""
 
     archive: str
     file: str | None = None
-    install: str | None = None
+    install: str | None = None  # the one that wrote it, if the rows do not say
     path: Path | None = None  # the file on disk, which a correction may have to read again
     source: str | None = None  # its id in the study, which the loader gives it
 
@@ -25,10 +23,14 @@ class Origin:
 class Batch:
     """Typed rows for one table, with identifiers still in clear.
 
-    Beside any of the table's columns, `rows` has `_line`, the line number from 1, and may have:
-    `_origin`, an index into `origins`; `_lines`, the lines that the record spans; and `_reason`, why the line
-    is to be set aside, in words that quote none of it. The rows of one line are adjacent. With no
-    `participant` column, the roster says whose the `device` or the origin's install is.
+    The rows of one line are adjacent. If they have no `participant`, the roster says whose the `device` or
+    the origin's install is.
+
+    Beside any of the table's columns, `rows` has the first of these, and may have the others:
+        _line: The line's number, from 1.
+        _origin: The index of its file in `origins`.
+        _lines: How many lines the record spans.
+        _reason: Why the line is to be set aside, in words that quote none of it.
     """
 
     table: Table  # one that mdf does not know is declared in the study
@@ -39,26 +41,15 @@ class Batch:
     nulled: int = 0  # unreadable secondary values that the reader made null
     counted: bool = True  # False if another batch accounts for the same lines in the ledger
     note: str | None = None  # for the summary, which shows it once
-    logging: str | None = None  # one of `mdf.study.styles.STYLES`, where the format fixes it
+    logging: str | None = None  # the logging style, such as `timer`, if the format fixes it
 
 
 @dataclass(frozen=True)
 class Skipped:
-    """A whole file or archive that was not read."""
+    """A file, an archive or some lines that were not read, and the reason for the ledger."""
 
     origin: Origin
     reason: str
     lines: int = 0
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    conventions: Conventions = field(default_factory=Conventions)  # with the zone of times that carry none
-    columns: Mapping[str, str] = field(default_factory=dict)  # ours -> theirs
-
-    @property
-    def timezone(self) -> str | None:
-        return self.conventions.timezone
-
-
-Reader = Callable[[list[Path], ReadOptions], Iterable[Batch | Skipped]]
+    is_damaged: bool = False  # an intact copy of the upload would be worth reading
+    is_unknown: bool = False  # a later configuration may say what the file is

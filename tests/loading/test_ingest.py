@@ -8,7 +8,7 @@ import pytest
 
 import mdf
 from mdf.loading import uploads
-from mdf.readers.contextkit import archives
+from mdf.readers import uploads as archives
 
 T, MINUTE, DAY = 1522137600000, 60_000, 86_400_000
 MAC_A, MAC_B = "00:00:5E:00:53:01", "00:00:5E:00:53:02"
@@ -78,7 +78,7 @@ def test_how_the_work_is_cut_changes_nothing(write_upload, run, contents, tmp_pa
         write_upload(battery(0, 1, 2), install)
         write_upload(battery(2, 3), install, 1522150000)
     whole = run(study="whole")
-    monkeypatch.setattr(uploads, "IN_HAND_BYTES", 0)
+    monkeypatch.setattr(uploads, "MEMORY_BUDGET", 0)
     assert run().ledger.equals(whole.ledger) and (whole.kept, whole.duplicate) == (12, 3)
     assert contents(tmp_path / "study") == contents(tmp_path / "whole")
 

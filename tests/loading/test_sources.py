@@ -112,7 +112,7 @@ def test_a_corrected_answer_is_refused_until_the_user_chooses(lab, cli):
 def test_any_table_can_be_contradicted(table, header, first, contradiction, addition, lab):
     lab.load(table, f"{header}\n{first}\n", **(MEASURE if table == "baseline" else {}))
     assert lab.load(table, f"{header}\n{addition}\n").kept == 1
-    with pytest.raises(mdf.MdfError, match="--replace"):
+    with pytest.raises(mdf.MdfError, match='on_conflict="replace"'):
         lab.load(table, f"{header}\n{contradiction}\n")
     lab.load(table, f"{header}\n{contradiction}\n", on_conflict="replace")
     assert len(lab.rows(table, "participant")) == 2

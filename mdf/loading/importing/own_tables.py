@@ -1,0 +1,268 @@
+"""A study's own tables, such as surveys. The first import declares one, and later imports extend it."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from mdf._utils.arguments import spelt
+from mdf._utils.errors import MdfError, unknown
+from mdf.loading.importing.own_columns import (
+    KEY_COLUMNS,
+    KEY_SYNONYMS,
+    find_column,
+    key_columns,
+    match_patterns,
+    other_columns,
+)
+from mdf.loading.importing.table_rules import CONTACT_DETAIL
+from mdf.loading.loader import Loader
+from mdf.readers.batch import Batch, Origin
+from mdf.readers.csv.cells import CellBatches, Cells, FileOrFrame, read_cell_batches
+from mdf.readers.csv.columns import listed
+from mdf.readers.csv.inference import TypeInference
+from mdf.readers.csv.parser import DECIMAL_MARKS, Conventions
+from mdf.readers.csv.table import ParsedTable, parse_batches
+from mdf.readers.csv.values import blanked
+from mdf.schema import Column, Privacy, Table
+from mdf.schema.columns import PARTICIPANT
+
+TYPES = ("string", "int", "float", "bool", "time")
+IDENTIFIER_TYPES = ("phone", "address", "account")
+_TYPES_BY_CLASS = {Privacy.IDENTIFIER: ("string", *IDENTIFIER_TYPES), Privacy.TIME: ("time",)}
+_NO_ANSWER = r"^(NA|#N/A|<NA>|NaN|nan|null|NULL|\\N)$"  # what programs write; a person may answer None or N/A
+_NAMING = (Privacy.IDENTIFIER, Privacy.PARTICIPANT)  # the classes whose values name a person or a thing
+
+
+def read_own_table(
+    loader: Loader,
+    name: str,
+    source: FileOrFrame,
+    *,
+    mapping: Mapping[str, str],
+    ignore: Collection[str],
+    privacy: Mapping[str, str],
+    types: Mapping[str, str],
+    conventions: Conventions,
+) -> tuple[Table, Iterator[ParsedTable]]:
+    """Read a file for one of the study's own tables, and work out its declaration.
+
+    A column's description is its name in the first file, by which later files are matched too.
+    """
+    old = loader.writer.schema(name) if name in loader.writer.own_tables else None
+    known = {column.name: column for column in old.columns} if old else {}
+    expected = [
+        *KEY_COLUMNS,
+        *KEY_SYNONYMS["participant"],
+        *KEY_SYNONYMS["time"],
+        *mapping.values(),
+        *privacy,
+        *known,
+    ]
+    batches = read_cell_batches(source, [*expected, *(column.description for column in known.values())])
+    cells = next(batches())
+    ignored = {
+        cells.header[index] for text in ignore if "*" not in text for index in find_column(cells, text)
+    }
+    keys = key_columns(cells, mapping, ignored, privacy, old)
+    indices = other_columns(cells, mapping, ignored, keys, known)
+    classes, kinds = (match_patterns(cells, indices, keys, given) for given in (privacy, types))
+    left_out = match_patterns(cells, indices, keys, {text: "" for text in ignore if "*" in text})
+
+    columns = {key: replace(KEY_COLUMNS[key], description="+".join(names)) for key, names in keys.items()}
+    columns = {"participant": PARTICIPANT} | columns | known
+    chosen = {ours: index for ours, index in indices.items() if ours in classes or ours in known}
+    to_infer = {}
+    for ours, index in chosen.items():
+        before = known.get(ours) or Column(ours, "string", Privacy.PRIVATE, cells.header[index])
+        column = columns[ours] = _with_class_and_type(before, classes.get(ours), kinds.get(ours))
+        has_values = ours in known and _has_stored_values(loader, name, ours)
+        if has_values:
+            _refuse_conversion(name, before, column)
+        is_typed = ours in kinds or column.privacy in _NAMING
+        may_change_type = column.kind == "int" or (column.kind == "string" and not has_values)
+        if may_change_type and not is_typed:
+            to_infer[ours] = index
+    if unclassified := [index for ours, index in indices.items() if ours not in chosen | left_out]:
+        _report_unclassified(loader, cells, unclassified, is_first_import=not old)
+    table = replace(old or Table(name, "Imported by the researcher", ()), columns=tuple(columns.values()))
+    if not old and "time" not in table:
+        loader.notes.append(f"{name!r} has no `time`, so its rows hold for a participant as a whole.")
+
+    renamed = {index: ours for ours, index in indices.items() if ours in columns}
+    header = [renamed.get(index, theirs) for index, theirs in enumerate(cells.header)]
+
+    def read(batches: CellBatches, columns: Iterable[Column]) -> Iterator[ParsedTable]:
+        return parse_batches(
+            lambda: (replace(batch, header=header) for batch in batches()),
+            [_as_read(c) for c in columns if c.name in keys or c.name in indices or c.required],
+            {key: "+".join(names) for key, names in keys.items()},
+            conventions,
+            synonyms={},
+            ignore=ignored - set(renamed.values()),
+        )
+
+    # Whether a line is set aside depends on whose it is and when, so that is read before the answers are.
+    key_like = [c for c in table.columns if c.name in keys or c.required or c.privacy in _NAMING]
+    answers = {index for ours, index in chosen.items() if columns[ours] not in key_like}
+    set_aside = _lines_set_aside(loader, table, read(batches, key_like))
+    valid_lines = partial(_without_answers, batches, set_aside, answers)
+    table = _with_inferred_kinds(table, valid_lines(), to_infer, conventions, loader.notes)
+    return table, (_with_answers(table, parsed, set_aside) for parsed in read(valid_lines, table.columns))
+
+
+def _has_stored_values(loader: Loader, table: str, column: str) -> bool:
+    return loader.writer.stored(table).select(pl.col(column).count() > 0).collect().item()
+
+
+def _report_unclassified(loader: Loader, cells: Cells, indices: list[int], is_first_import: bool) -> None:
+    """Columns with no privacy class stop a table's first import, and are left out of later ones."""
+    names = listed([cells.header[index] for index in indices])
+    if is_first_import:
+        ignore_option = spelt("--ignore COLUMN", 'ignore=["COLUMN"]')
+        raise MdfError(
+            f"{cells.name} has columns with no privacy class: {names}. "
+            f"{how_to_classify()}, or leave it out with {ignore_option}. A * stands for any text."
+        )
+    loader.notes.append(f"Not stored, as they have no privacy class: {names}. {how_to_classify()}.")
+
+
+def how_to_classify() -> str:
+    """The remedy for columns that have no privacy class."""
+    return f"Give each {_privacy_option('COLUMN', 'CLASS')}, with one of {', '.join(Privacy)}"
+
+
+def _privacy_option(column: str, privacy: str) -> str:
+    return spelt(f"--privacy {column}={privacy}", f'privacy={{"{column}": "{privacy}"}}')
+
+
+def _lines_set_aside(loader: Loader, table: Table, parsed_batches: Iterator[ParsedTable]) -> pl.DataFrame:
+    """The `_line` and `_reason` of each line that the study will not take."""
+    refused = []
+    for parsed in parsed_batches:
+        rows = parsed.rows
+        if not {"participant", "device"} & set(rows.columns):  # the file is one person's
+            rows = rows.with_columns(participant=pl.lit("-"))
+        rows = loader.prepare(Batch(table, rows, [Origin(parsed.name)]))
+        refused.append(rows.select("_line", "_reason").drop_nulls())
+    return pl.concat(refused)
+
+
+def _without_answers(
+    batches: CellBatches, set_aside: pl.DataFrame, answers: Collection[int]
+) -> Iterator[Cells]:
+    """The file with its `answers` emptied in the lines that are `set_aside`, so that they decide no type."""
+    for cells in batches():
+        rows = cells.places["_line"].is_in(set_aside["_line"].implode())
+        if rows.any():
+            columns = list(cells.columns)
+            for index in answers:
+                nulls = columns[index].clear(len(rows))
+                columns[index] = nulls.zip_with(rows, columns[index])
+            cells = replace(cells, columns=columns)
+        yield cells
+
+
+def _with_inferred_kinds(
+    table: Table,
+    batches: Iterator[Cells],
+    indices: dict[str, int],
+    conventions: Conventions,
+    notes: list[str],
+) -> Table:
+    """`table` with the types that the columns at these `indices` show. Stored integers can only widen."""
+    mark = DECIMAL_MARKS.get(conventions.decimal or "")
+    inferences: dict[str, TypeInference] = {}
+    for cells in batches if indices else ():
+        for name, index in indices.items():
+            inferences.setdefault(name, TypeInference(mark, cells.separator)).add(cells.columns[index])
+    has_points = any(found.has_points for found in inferences.values())
+    inferences = {name: replace(found, is_among_points=has_points) for name, found in inferences.items()}
+    as_numbers = spelt("--decimal comma", 'decimal="comma"')
+    as_text = spelt("--type COLUMN=string", 'types={"COLUMN": "string"}')
+    if lists := [name for name, found in inferences.items() if found.is_doubtful and found.has_choices]:
+        notes.append(
+            f"Kept as text, since the likes of 1,3 may be lists of choices: {listed(lists)}. "
+            f"If they are numbers with a decimal comma, give {as_numbers} at a table's first import."
+        )
+    if numbers := [name for name, found in inferences.items() if found.is_doubtful and not found.has_choices]:
+        notes.append(
+            f"Read as numbers with a decimal comma, so that 1,3 is 1.3: {listed(numbers)}. "
+            f"If they are lists of choices, give {as_text} at a table's first import."
+        )
+
+    def typed(column: Column) -> Column:
+        found = inferences.get(column.name)
+        if found and found.kind and (column.kind == "string" or found.kind == "float" or found.has_choices):
+            return replace(column, kind=found.kind)
+        return column
+
+    return replace(table, columns=tuple(map(typed, table.columns)))
+
+
+def _with_answers(table: Table, parsed: ParsedTable, set_aside: pl.DataFrame) -> ParsedTable:
+    """The final rows: missing answers become null, and the lines that are `set_aside` get their reason."""
+    _refuse_contact_details(table, parsed)
+    answers = (c.name for c in table.columns if _is_answer(c) and c.name in parsed.rows.columns)
+    rows = parsed.rows.with_columns(blanked(parsed.rows[answer], _NO_ANSWER) for answer in answers)
+    reason = pl.col("_line").replace_strict(*set_aside, default=pl.col("_reason"), return_dtype=pl.String)
+    return replace(parsed, rows=rows.with_columns(_reason=reason), unused=[])
+
+
+def _is_answer(column: Column) -> bool:
+    return column.kind == "string" and column.privacy not in _NAMING
+
+
+def _as_read(column: Column) -> Column:
+    """A column as the parser is to treat it.
+
+    Text answers are read word for word, as participants' codes are. The participant is optional, since it may
+    come from elsewhere.
+    """
+    if _is_answer(column) or column.name == "participant":
+        return replace(column, required=False, privacy=Privacy.PARTICIPANT)
+    return column
+
+
+def _with_class_and_type(column: Column, chosen: str | None, kind: Any) -> Column:
+    """`column` with the `chosen` class and the given `kind`, if any."""
+    if chosen is not None and chosen not in set(Privacy):
+        raise unknown("privacy class", chosen, map(str, Privacy))
+    column = replace(column, privacy=Privacy(chosen or column.privacy))
+    is_identifier, is_time = column.privacy is Privacy.IDENTIFIER, column.privacy is Privacy.TIME
+    allowed = _TYPES_BY_CLASS.get(column.privacy, TYPES)
+    if kind is not None and kind not in allowed:
+        raise unknown(f"type of {column.privacy} column", kind, allowed)
+    if is_identifier or column.privacy is Privacy.PARTICIPANT:
+        column = replace(
+            column, kind="string", identifier=kind if kind in IDENTIFIER_TYPES else column.identifier
+        )
+    elif kind or is_time:
+        column = replace(column, kind=kind or "time")
+    return column
+
+
+def _refuse_conversion(table: str, old: Column, new: Column) -> None:
+    """Refuse a change of type or privacy class that the stored values cannot follow."""
+    same_kind = new.kind == old.kind or (old.kind == "int" and new.kind in ("float", "string"))
+    same_pseudonyms = (new.privacy is Privacy.IDENTIFIER) == (old.privacy is Privacy.IDENTIFIER)
+    if not (same_kind and same_pseudonyms and new.identifier == old.identifier):
+        raise MdfError(
+            f"The study holds {old.name!r} of {table!r} as {old.kind}, of class {old.privacy}, and cannot "
+            "convert it. Drop the option, or import into a table of another name."
+        )
+
+
+def _refuse_contact_details(table: Table, parsed: ParsedTable) -> None:
+    """Refuse contact details in a column that a release would hold, as after a pattern like *=measure."""
+    for column in (c for c in table.columns if c.name in parsed.rows.columns and c.kind == "string"):
+        if column.name != "participant" and column.privacy not in (Privacy.IDENTIFIER, Privacy.PRIVATE):
+            exposed = parsed.rows.filter(pl.col(column.name).str.contains(CONTACT_DETAIL))
+            if exposed.height:
+                raise MdfError(
+                    f"{parsed.name}, line {exposed['_line'][0]}: {column.name!r} holds a phone number or an "
+                    f"address. Give {_privacy_option(column.name, 'identifier')}, or leave it out with "
+                    f"{spelt('--ignore', 'ignore=')}."
+                )

@@ -1,0 +1,1 @@
+"""What a study records about its sources: the catalog of files, and the ledger of their lines."""

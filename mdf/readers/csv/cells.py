@@ -1,0 +1,265 @@
+"""Splitting a user's file or frame into a header and cells, before any value is interpreted."""
+
+import io
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import islice
+from math import inf
+from os import PathLike
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, TypeAlias
+
+import polars as pl
+from isal import igzip, isal_zlib
+
+from mdf._utils.batching import BATCH_BYTES, BATCH_CELLS
+from mdf._utils.errors import MdfError
+from mdf.readers.csv.delimited import split_text
+from mdf.readers.csv.sniffing import is_qualtrics_ids, qualtrics_zones, refuse_other_files
+
+if TYPE_CHECKING:
+    import pandas
+
+FileOrFrame: TypeAlias = "str | PathLike[str] | pl.DataFrame | pl.LazyFrame | pandas.DataFrame"
+CellBatches: TypeAlias = "Callable[[], Iterator[Cells]]"  # each call starts again from the top
+
+MAX_BYTES = 2**31  # of a file that is read whole, unpacked
+LONGEST_LINE = 2**24  # characters
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """A table, or a batch of its rows, as it was saved. Blank rows are left out.
+
+    Attributes:
+        name: What messages call the source.
+        columns: One for each name in `header`. They hold text, unless the source has types.
+        places: For each row, its `_line` from 1, the number of `_lines` that it spans, and any `_reason` why
+            it could not be split into cells. In Parquet or a frame, `_line` is the row's number.
+    """
+
+    name: str
+    header: list[str]
+    columns: list[pl.Series]
+    places: pl.DataFrame
+    separator: str | None = None  # None unless the source is text
+    zones: dict[int, str] = field(default_factory=dict)  # by column, where the source states its times' zone
+    time_index: int | None = None  # the column that was a pandas frame's index of times
+
+    @cached_property
+    def spellings(self) -> list[str]:
+        return [spelling(name) for name in self.header]
+
+    def named(self, names: Collection[str]) -> list[pl.Series]:
+        """The columns that the header gives these names."""
+        return [
+            column.alias(name)
+            for name, column in zip(self.header, self.columns, strict=True)
+            if name in names
+        ]
+
+    def where(self, row: int) -> str:
+        """The source and line of a row, for a message."""
+        return self.at_line(self.places["_line"][row])
+
+    def at_line(self, line: int) -> str:
+        return f"{self.name}, {'line' if self.separator else 'row'} {line}"
+
+
+def spelling(name: str) -> str:
+    """A column's name without letter case, spaces and punctuation, which is how names are compared."""
+    return column_name(name).replace("_", "")
+
+
+def column_name(header: str) -> str:
+    """A file's name for a column as mdf would write it: `PHQ-9 total` is `phq_9_total`."""
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", header).casefold()).strip("_")
+
+
+def read_cells(
+    source: FileOrFrame,
+    expected: Collection[str] = (),
+    *,
+    short_rows: bool = False,
+    headless: Sequence[str] = (),
+) -> Cells:
+    """Read delimited UTF-8 text (gzipped or not), Parquet, or a polars or pandas frame.
+
+    The header is the line with most of the `expected` names or, failing that, the first as wide as the table.
+    With `short_rows`, a line may leave out its last cells, as in a file typed by hand. `headless` names the
+    columns of a file that has that many, and no header.
+    """
+    if not isinstance(source, str | PathLike):
+        return next(_from_frames("the frame", as_polars(source), _time_index_name(source), whole=True))
+    batches = list(_from_file(Path(source), expected, short_rows, headless, MAX_BYTES))
+    if len(batches) == 1:
+        return batches[0]
+    columns = [
+        pl.concat(parts, rechunk=True) for parts in zip(*(part.columns for part in batches), strict=True)
+    ]
+    return replace(
+        batches[0], columns=columns, places=pl.concat([part.places for part in batches], rechunk=True)
+    )
+
+
+def read_cell_batches(source: FileOrFrame, expected: Collection[str]) -> CellBatches:
+    """As `read_cells`, for a source of any size. There is always at least one batch, which may be empty."""
+    if not isinstance(source, str | PathLike):
+        read = partial(_from_frames, "the frame", as_polars(source), _time_index_name(source))
+    elif Path(source).is_file():
+        read = partial(_from_file, Path(source), expected, False, (), inf)
+    else:  # a pipe can be read only once
+        return partial(iter, [read_cells(source, expected)])
+    first = list(islice(read(), 2))
+    return partial(iter, first) if len(first) == 1 else read
+
+
+def stream_cells(name: str, stream: IO[bytes], expected: Collection[str]) -> Iterator[Cells]:
+    """Read an open text file in batches, in one pass. It is unpacked if its `name` ends in .gz."""
+    unpacked = igzip.open(stream) if name.lower().endswith(".gz") else stream
+    return _cells_of_text(name, unpacked, expected)
+
+
+def _cells_of_text(
+    name: str,
+    stream: IO[bytes],
+    expected: Collection[str],
+    *,
+    short_rows: bool = False,
+    headless: Sequence[str] = (),
+    max_bytes: float = inf,
+) -> Iterator[Cells]:
+    """The cells of a stream of text, a batch at a time."""
+    names = set(map(spelling, expected)) - {""}  # as a pattern such as * is spelt, and any empty cell
+
+    def count_known(cells: list[str]) -> int:
+        return len(names.intersection(map(spelling, cells))) if names else 0
+
+    batches = _lines(name, io.TextIOWrapper(stream, "utf-8-sig", errors="replace"), max_bytes)
+    try:
+        for layout, columns, places in split_text(name, batches, count_known, short_rows, headless):
+            yield Cells(name, layout.header, columns, places, layout.separator, layout.zones)
+    except (EOFError, igzip.BadGzipFile, isal_zlib.IsalError):  # type: ignore[misc]
+        raise MdfError(f"{name} is a damaged or cut gzip file. Copy it again.") from None
+
+
+def _lines(name: str, text: IO[str], max_bytes: float) -> Iterator[pl.Series]:
+    """The lines of a text, in batches."""
+    bytes_read = 0
+    while batch := text.read(BATCH_BYTES):
+        rest = text.readline(LONGEST_LINE)
+        if not bytes_read:
+            refuse_other_files(name, batch + rest)
+        if len(rest) == LONGEST_LINE:
+            raise MdfError(f"{name} has a line of over 16 million characters. Check that it is a CSV file.")
+        # The empty line keeps polars from taking the first bytes for a compressed file's.
+        content = f"\n{batch}{rest}".encode()
+        _check_size(name, bytes_read := bytes_read + len(content) - 1, max_bytes)
+        yield pl.read_lines(content).to_series()[1:]
+
+
+def _check_size(name: str, size: int, max_bytes: float) -> None:
+    if size > max_bytes:
+        raise MdfError(f"{name} holds over {max_bytes / 2**30:g} GiB. Split it into several files.")
+
+
+def _from_file(
+    path: Path, expected: Collection[str], short_rows: bool, headless: Sequence[str], max_bytes: float
+) -> Iterator[Cells]:
+    if not path.exists() or path.is_dir():
+        raise MdfError(
+            f"{path} {'is a folder' if path.is_dir() else 'does not exist'}. Name a CSV or Parquet file."
+        )
+    _check_size(path.name, path.stat().st_size, max_bytes)
+    with path.open("rb") as file:
+        if (start := file.peek()).startswith(b"PAR1") and b"\0" in start:
+            content = path if path.is_file() else file.read()
+            try:
+                yield from _from_frames(path.name, pl.scan_parquet(content, glob=False))
+            except pl.exceptions.PolarsError:
+                raise MdfError(f"{path.name} is a damaged Parquet file. Copy or write it again.") from None
+        else:
+            yield from _cells_of_text(
+                path.name,
+                igzip.open(file) if start.startswith(b"\x1f\x8b") else file,
+                expected,
+                short_rows=short_rows,
+                headless=headless,
+                max_bytes=max_bytes,
+            )
+
+
+def as_polars(frame: Any) -> pl.LazyFrame:
+    """A polars or pandas frame's rows, in a fixed order. A pandas index becomes columns."""
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return frame.lazy().collect().lazy()  # a query's rows may come in another order each time
+    if not (hasattr(frame, "reset_index") and hasattr(frame, "columns")):
+        raise MdfError(f"Give a file's path, or a polars or pandas frame, not a {type(frame).__name__}.")
+    if not frame.columns.is_unique:
+        raise MdfError("The frame has two columns of one name. Rename or drop one.")
+    frame = _with_index(frame)
+    if any(dtype.name in ("object", "geometry") for dtype in frame.dtypes):
+        frame = frame.infer_objects()
+        frame = frame.drop(columns=[name for name, dtype in frame.dtypes.items() if dtype.name == "geometry"])
+        frame = frame.astype({name: "string" for name, dtype in frame.dtypes.items() if dtype == "object"})
+    return pl.from_pandas(frame.rename(columns=str)).lazy()
+
+
+def _with_index(frame: Any) -> Any:
+    """A pandas frame with its index as columns, unless that only numbers the rows."""
+    index, added = frame.index, {}
+    for level, name in enumerate(index.names):
+        # The keys of `pandas.concat` have no name, and often say whose the rows are.
+        if name is None and level < index.nlevels - 1:
+            name = f"index {level}"
+        elif name is None and _is_time_level(frame, level) and not _has_time_column(frame):
+            name = "time"
+        if name is not None and name not in frame.columns:
+            added[str(name)] = index.get_level_values(level)
+    numbered = frame.reset_index(drop=True)
+    return numbered.assign(**added)[[*added, *frame.columns]] if added else numbered
+
+
+def _is_time_level(frame: Any, level: int) -> bool:
+    return bool(frame.index.get_level_values(level).dtype.kind == "M")
+
+
+def _has_time_column(frame: Any) -> bool:
+    names = [*frame.columns, *frame.index.names]
+    return any(spelling(str(name)) in ("time", "timestamp", "datetime", "date") for name in names)
+
+
+def _time_index_name(frame: Any) -> str | None:
+    """The name of the last level of a pandas frame's index, if that holds times."""
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame) or not _is_time_level(frame, -1):
+        return None
+    return str(frame.index.names[-1] or "time")
+
+
+def _from_frames(
+    name: str, rows: pl.LazyFrame, time_index_name: str | None = None, *, whole: bool = False
+) -> Iterator[Cells]:
+    """The cells of a frame or a Parquet file, in batches or `whole`."""
+    # pandas takes the rows under a Qualtrics header for data.
+    top = rows.head(2).collect()
+    texts = [
+        [(column[n] or "") if column.dtype == pl.String else "" for column in top] for n in range(top.height)
+    ]
+    header_rows = next((n for n, row in enumerate(texts, 1) if any(map(is_qualtrics_ids, row))), 0)
+    zones = qualtrics_zones(texts[header_rows - 1]) if header_rows else {}
+    time_index = (
+        top.columns.index(time_index_name) if time_index_name and time_index_name in top.columns else None
+    )
+    height = max(rows.select(pl.len()).collect().item(), header_rows + 1)
+    step = height if whole else max(BATCH_CELLS // (len(rows.collect_schema()) + 2), 1)
+    for start in range(header_rows, height, step):
+        frame = rows.slice(start, step).collect()
+        places = pl.DataFrame({"_line": pl.int_range(start + 1, start + frame.height + 1, eager=True)})
+        places = places.with_columns(_lines=pl.lit(1, pl.Int64), _reason=pl.lit(None, pl.String))
+        yield Cells(name, frame.columns, frame.get_columns(), places, zones=zones, time_index=time_index)
+
+
+Source = FileOrFrame  # SHIM

@@ -1,0 +1,235 @@
+"""Converting cells to their columns' types. The whole file decides how an ambiguous value is read."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from mdf._utils.arguments import spelt
+from mdf._utils.errors import MdfError, unknown
+from mdf.readers.csv import times, values
+from mdf.readers.csv.cells import Cells
+from mdf.readers.csv.column_checks import ColumnError, Tally, check_column, note_values
+from mdf.readers.csv.times import WallClock
+from mdf.schema import Column, Privacy
+from mdf.study.clock import zone_named
+
+DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
+_ROUNDED_IDENTIFIER = r"^\+?\d([.,]\d+)?[eE]\+\d+$"
+
+RawColumns = dict[str, pl.Series]
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """How to read values that could be read in several ways. Where one is None, the file has to show it."""
+
+    timezone: str | None = None  # of times that carry no offset
+    date_order: str | None = None  # dmy, mdy or ymd
+    decimal: str | None = None  # point or comma
+    # The options that the caller takes, and messages may suggest: --column, --ignore, --date-order, --decimal
+    options: Collection[str] = ()
+    # Filled in while reading, so that a corrected zone can move the times that it placed, and no others.
+    wall_clock_columns: set[str] = field(default_factory=set, compare=False)
+    instant_columns: set[str] = field(default_factory=set, compare=False)
+
+    def __post_init__(self) -> None:
+        if self.date_order and self.date_order not in times.DATE_ORDERS:
+            raise unknown("date order", self.date_order, times.DATE_ORDERS)
+        if self.decimal and self.decimal not in DECIMAL_MARKS:
+            raise unknown("decimal mark", self.decimal, ("point", "comma"))
+
+
+class ColumnParser:
+    """Parses the columns of one table, in two passes over its batches.
+
+    First `scan` every batch, to learn the date order, epoch unit and decimal mark. Then `read` every batch,
+    `check` the columns as a whole, and `resolve_clock_changes`.
+
+    `found` says where in the header each column is. Of `cells`, only the name and header are used.
+    """
+
+    def __init__(
+        self,
+        cells: Cells,
+        columns: Sequence[Column],
+        found: dict[str, list[int]],
+        conventions: Conventions,
+        strict: bool,
+    ) -> None:
+        self._cells, self._found, self._conventions, self._strict = cells, found, conventions, strict
+        self._columns = [column for column in columns if column.name in found]
+        self._tallies = {name: Tally() for name in found}
+        self._time_formats: dict[str, tuple[str | None, float | None]] = {}
+        self._clocks: dict[str, WallClock] = {}
+        self.codes: set[str] = set()  # the participants, in a table that also names others
+
+    def raw_columns(self, cells: Cells) -> RawColumns:
+        return {c.name: _raw_column(cells, self._found[c.name], c, self._strict) for c in self._columns}
+
+    def scan(self, cells: Cells, raw: RawColumns, *, is_whole: bool = False) -> None:
+        """Count what a batch shows of how its values are written. It `is_whole` if there is no other."""
+        texts, lines = [c for c in self._columns if raw[c.name].dtype == pl.String], cells.places["_line"]
+        numeric = [column for column in texts if _is_numeric(column) and not self._conventions.decimal]
+        if is_whole and cells.separator in (",", None) and all(values.is_plain(raw[c.name]) for c in numeric):
+            numeric = []
+        for column in numeric:
+            values.tally_numbers(self._tallies[column.name], raw[column.name], column, lines)
+        for column in texts:
+            if column.kind == "time":
+                times.tally_times(self._tallies[column.name], raw[column.name], lines)
+            elif column.name == "participant" and "other" in raw:
+                self.codes.update(self._words(raw[column.name].unique(), column).drop_nulls())
+
+    def read(self, cells: Cells, raw: RawColumns) -> tuple[pl.DataFrame, dict[str, int]]:
+        """A batch's typed rows, and how many values of each column were unreadable and made null.
+
+        `_at_clock_change` marks the rows that `resolve_clock_changes` has to see.
+        """
+        lines, typed, unread, reasons = cells.places["_line"], [], {}, [pl.col("_reason")]
+        at_clock_change = pl.repeat(False, len(lines), eager=True)
+        for column in self._columns:
+            with self._explaining_errors(column):
+                if not raw[column.name].count():
+                    read = pl.Series(dtype=column.dtype).clear(len(lines))
+                elif column.kind == "time":
+                    read, is_at_change = self._instants(raw, column, lines)
+                    at_clock_change |= is_at_change
+                else:
+                    read = self._values(raw[column.name], column)
+            typed.append(read.alias(column.name))
+            is_unread = read.is_null() & raw[column.name].is_not_null()
+            if not column.required:
+                unread[column.name] = is_unread
+                continue
+            note_values(self._tallies[column.name], column, read, is_unread, lines)
+            if read.has_nulls():
+                cause = "{} is not UTF-8 text" if column.kind == "string" else "unreadable {}"
+                reason = pl.when(is_unread).then(pl.lit(cause.format(column.name)))
+                reasons.append(reason.when(read.is_null()).then(pl.lit(f"no {column.name}")))
+        rows = pl.DataFrame([*typed, *cells.places]).with_columns(
+            pl.coalesce(reasons), _at_clock_change=at_clock_change
+        )
+        is_valid = rows["_reason"].is_null()
+        # A row of units or totals is set aside, and says nothing of what the optional columns hold.
+        valid = rows.filter(is_valid) if rows["_reason"].count() else rows
+        for column in (column for column in self._columns if not column.required):
+            name = column.name
+            note_values(
+                self._tallies[name], column, valid[name], unread[name].filter(is_valid), valid["_line"]
+            )
+        return rows, {name: count for name, mask in unread.items() if (count := int((mask & is_valid).sum()))}
+
+    def check(self) -> None:
+        for column in self._columns:
+            with self._explaining_errors(column):
+                check_column(column, self._tallies[column.name], self._strict)
+
+    def resolve_clock_changes(self, rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
+        """The rows with their final times, and a mask of those whose distinct times may now be equal."""
+        may_be_equal = pl.repeat(False, rows.height, eager=True)
+        for name, clock in self._clocks.items():
+            resolved, is_shared = clock.resolve_clock_changes(rows[name], rows["_line"])
+            rows, may_be_equal = rows.with_columns(resolved), may_be_equal | is_shared
+        return rows.drop("_at_clock_change"), may_be_equal & rows["_at_clock_change"]
+
+    @contextmanager
+    def _explaining_errors(self, column: Column) -> Iterator[None]:
+        """Turn a ColumnError into a message with the file, line and column."""
+        try:
+            yield
+        except ColumnError as error:
+            theirs = "+".join(self._cells.header[index] for index in self._found[column.name])
+            remedy = f". Or give {error.other_remedy}" if error.option in self._conventions.options else ""
+            raise MdfError(f"{self._cells.at_line(error.line)}: column {theirs!r} {error}{remedy}.") from None
+
+    def _other_tallies(self, column: Column) -> Iterator[Tally]:
+        return (tally for name, tally in self._tallies.items() if name != column.name)
+
+    def _values(self, raw: pl.Series, column: Column) -> pl.Series:
+        if _is_numeric(column):
+            return self._numbers(raw, column)
+        if column.kind == "bool":
+            return values.as_booleans(raw)
+        return values.as_codes(raw, column) if column.codes else self._words(raw, column)
+
+    def _words(self, raw: pl.Series, column: Column) -> pl.Series:
+        words = values.as_words(raw, unescape=bool(self._cells.separator))
+        if column.privacy is Privacy.IDENTIFIER:
+            return values.blanked(words, f"{_ROUNDED_IDENTIFIER}|\ufffd").str.replace(r"^(\+?\d+)\.0$", "$1")
+        return values.blanked(words, "\ufffd")
+
+    def _numbers(self, raw: pl.Series, column: Column) -> pl.Series:
+        read = raw
+        if raw.dtype == pl.String:
+            mark = DECIMAL_MARKS.get(self._conventions.decimal or "") or values.decimal_mark(
+                self._tallies[column.name], self._other_tallies(column), self._cells.separator
+            )
+            read = values.as_numbers(raw, column, mark)
+        numbers = read.cast(column.dtype, strict=False)
+        # A fraction in a column of counts is in another unit, such as confidences from 0 to 1.
+        is_read = (numbers == read) if column.kind == "int" else numbers.is_finite()
+        numbers = numbers.set(~is_read.fill_null(True), None)
+        if column.kind == "int" and (numbers.abs() >= 2**53).any():  # more digits than a float holds
+            return raw.cast(pl.Int64, strict=False).fill_null(numbers)
+        return numbers
+
+    def _instants(self, raw: RawColumns, column: Column, lines: pl.Series) -> tuple[pl.Series, pl.Series]:
+        """A column's times in UTC, and a mask of those that lie at a clock change."""
+        name, tally = column.name, self._tallies[column.name]
+        stated = self._cells.zones.get(self._found[name][0])
+        zone = stated or self._conventions.timezone
+        if name not in self._time_formats:
+            per_ms = times.epoch_unit(tally)
+            order = self._conventions.date_order or times.date_order(tally, self._other_tallies(column))
+            self._time_formats[name] = order, per_ms
+        read = times.read_times(raw[name], *self._time_formats[name])
+        if read["utc"].count() or stated:
+            self._conventions.instant_columns.add(name)
+        if not (wall := read["wall"]).count():
+            return read["utc"], wall.is_not_null()
+        if not stated:
+            self._conventions.wall_clock_columns.add(name)
+        if not zone:
+            example = spelt("--timezone Europe/Rome or UTC", 'timezone="Europe/Rome" or "UTC"')
+            raise ColumnError(
+                lines.filter(wall.is_not_null())[0],
+                f"has a time with no time zone. Say which zone it is in, as in {example}",
+            )
+        if name == "end":
+            wall = wall.dt.offset_by("1d").zip_with(read["is_date"], wall)
+        clock = self._clocks.setdefault(name, WallClock(zone_named(zone)))
+        placed, is_at_change = clock.place(wall, raw.get("participant"), lines)
+        return read["utc"].fill_null(placed), is_at_change
+
+
+def _raw_column(cells: Cells, indices: list[int], column: Column, strict: bool) -> pl.Series:
+    """A column's cells, with null for missing values. They are text, unless their type fits already."""
+    first, *more = (cells.columns[index] for index in indices)
+    if first.dtype.is_nested() or first.dtype in (pl.Binary, pl.Object):
+        raise MdfError(
+            f"{cells.name}: column {first.name!r} holds {first.dtype}. Give one plain value per row."
+        )
+    if isinstance(first.dtype, pl.Duration):
+        first = first.dt.total_milliseconds() / 1000
+    if not more and column.kind == "time" and first.dtype in (pl.Datetime, pl.Date):
+        # pandas holds dates that were typed by hand as midnights.
+        is_naive = isinstance(first.dtype, pl.Datetime) and not first.dtype.time_zone
+        return first.dt.date() if strict and is_naive and (first == first.dt.truncate("1d")).all() else first
+    if not more and _is_numeric(column) and (first.dtype.is_numeric() or first.dtype == pl.Boolean):
+        is_exact = column.kind == "int" and first.dtype.is_integer()
+        return first if is_exact else first.cast(pl.Float64).fill_nan(None)
+    if not more and _is_numeric(column) and first.dtype == pl.String and values.is_plain(first):
+        return first
+    text = values.as_text(first)
+    for part in more:
+        # Workbooks and pandas hold a date as its midnight.
+        text = text.str.replace(r"[T ]00:00(:00(\.0+)?)?$", "") + " " + values.as_text(part)
+    # NA can be a participant's code, a group or a label.
+    is_name = column.required or column.privacy in (Privacy.PARTICIPANT, Privacy.LOCATION)
+    return text if column.kind == "string" and is_name else values.blanked(text)
+
+
+def _is_numeric(column: Column) -> bool:
+    return column.kind in ("int", "float", "float32")

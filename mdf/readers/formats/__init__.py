@@ -1,0 +1,38 @@
+"""The source formats that `mdf ingest` reads.
+
+To add one, write a module that defines `FORMAT`, a `mdf.readers.contract.Format`, and list it in `FORMATS`.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from mdf._utils.errors import unknown
+
+if TYPE_CHECKING:
+    from mdf.readers.contract import Format
+
+DEFAULT_FORMAT = "contextkit"
+# The modules are imported on use, so that listing the names is quick.
+FORMATS = {
+    DEFAULT_FORMAT: "mdf.readers.formats.contextkit.reader",
+    "mdf": "mdf.readers.formats.mdf_archive",
+    "mdf-context": "mdf.readers.formats.mdf_context",
+    "aware": "mdf.readers.formats.aware.reader",
+    "sociopatterns": "mdf.readers.formats.sociopatterns",
+    "copenhagen": "mdf.readers.formats.copenhagen",
+    "extrasensory": "mdf.readers.formats.extrasensory",
+    "frappe": "mdf.readers.formats.frappe",
+    "geolife": "mdf.readers.formats.geolife",
+    "lsapp": "mdf.readers.formats.lsapp",
+    "tsinghua": "mdf.readers.formats.tsinghua",
+}
+
+
+def format_named(name: str) -> "Format":
+    if name not in FORMATS:
+        raise unknown("format", name, FORMATS)
+    return import_module(FORMATS[name]).FORMAT
+
+
+def all_formats() -> list["Format"]:
+    return [format_named(name) for name in FORMATS]
