@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from mdf._utils.units import DAY_MS, WEEK_MS
@@ -165,7 +166,15 @@ class Masking:
 
     def _pseudonyms(self, values: pl.Series, day: pl.Series | None) -> pl.Series:
         """New pseudonyms, which change with the `day` if one is given."""
-        rows = values.to_frame("value").with_columns(day=pl.lit(0 if day is None else day))
+        if day is None:
+            # An install's rows follow each other, so there are far fewer runs than rows.
+            runs = values.rle().struct.unnest()
+            fresh = self._daily_pseudonyms(runs["value"], pl.zeros(runs.height, pl.Int64, eager=True))
+            return fresh.gather(np.repeat(np.arange(runs.height), runs["len"].to_numpy())).alias(values.name)
+        return self._daily_pseudonyms(values, day)
+
+    def _daily_pseudonyms(self, values: pl.Series, days: pl.Series) -> pl.Series:
+        rows = values.to_frame("value").with_columns(day=days)
         distinct = rows.unique().drop_nulls("value")
         fresh = pl.Series(
             "fresh", [keyed(self._key, f"{day}:{value}") for value, day in distinct.rows()], pl.String

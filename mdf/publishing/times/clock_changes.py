@@ -60,6 +60,14 @@ class ClockChanges:
         numbers = np.array([self._numbers.get(code, 0) for code in runs["value"]], np.int64)
         return np.repeat(numbers, runs["len"].to_numpy())
 
+    def local(self, zone: str, instants: pl.Series) -> pl.Series:
+        """The wall-clock milliseconds of instants in one zone. Within the study, a look-up is quickest."""
+        times = instants.dt.epoch("ms")
+        if not times.is_between(self._first, self._last).all():
+            return Clock(zone).local(instants.to_frame(), instants.name).dt.epoch("ms")
+        since, offsets = self._offsets(zone)
+        return times + pl.Series(offsets[np.searchsorted(since, times.fill_null(0).to_numpy(), "right") - 1])
+
     def period_of(self, people: np.ndarray, instants: np.ndarray) -> np.ndarray:
         """The period in which each instant lies, for the participant with that number."""
         return np.searchsorted(self._starts, _sort_keys(people, instants), "right") - 1

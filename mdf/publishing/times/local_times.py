@@ -30,6 +30,7 @@ class LocalTimes:
     def __init__(self, study: StudyReader, tables: dict[str, list[Column]], hide: bool) -> None:
         self._study, self._tables, self._clock = study, tables, study.clock()
         self.has_zone = bool(study.timezone or study.row_count("timezones"))
+        self._only_zone = None if study.has_rows("timezones") else study.timezone
         self.weeks: list[int] = []  # whose hour is emptied
         self.method: str | None = None  # None where there is nothing to hide
         self.lost: Counter[str] = Counter()  # rows, by table
@@ -49,8 +50,9 @@ class LocalTimes:
             return rows, pl.DataFrame([self.true_local(rows, name) for name in times])
         patterns = self._patterns[table.name, derived]
         placed = WallClockRows(patterns, rows)
-        is_lost = np.isin(placed.week, self.weeks)
-        is_lost |= (placed.is_repeat & self._drops_repeats) | (placed.is_travel & self._drops_travel)
+        is_lost = (placed.is_repeat & self._drops_repeats) | (placed.is_travel & self._drops_travel)
+        if self.weeks:
+            is_lost |= np.isin(placed.week, self.weeks)
         self.lost[table.name] += int(is_lost.sum())
         if self.weeks and patterns.lengths:
             spans_the_hour = pl.Series(np.isin(placed.spanned_week(), self.weeks))
@@ -63,6 +65,8 @@ class LocalTimes:
 
     def true_local(self, rows: pl.DataFrame, column: str) -> pl.Series:
         """What the participants' clocks showed, in milliseconds, with nothing hidden."""
+        if self._only_zone:
+            return self._changes.local(self._only_zone, rows[column])
         is_zoned = self.has_zone and ("participant" in rows.columns or self._study.timezone)
         return (self._clock.local(rows, column) if is_zoned else rows[column]).dt.epoch("ms")
 

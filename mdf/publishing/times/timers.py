@@ -3,42 +3,63 @@
 One that fires every 24 hours logs at 08:00 until the change and at 09:00 from then on, which shows the day.
 """
 
+from collections.abc import Iterator
+from itertools import pairwise
+
 import numpy as np
 import polars as pl
 
 from mdf._utils.units import DAY_MS, MINUTE_MS, WEEK_MS
 from mdf.publishing.times.clock_changes import ClockChanges
-from mdf.schema import TIME
 from mdf.study.reader import StudyReader
 
 CYCLES = 10  # of a timer are looked at on each side of a change
 FEWEST_CYCLES = 4  # are needed on one side to recognise a timer
+FIRING_MS = 30_000  # the rows of one half minute are one firing
 CLEAR = 8  # how many times the jitter a step must be, to be seen
 
 
 def offsets_without_steps(study: StudyReader, name: str, changes: ClockChanges) -> np.ndarray:
     """Each period's offset for a table: the true one, unless that would show a step in a timer."""
     steps, slips = changes.steps(changes.offset), np.zeros_like(changes.offset)
-    time = pl.col(study.schema(name).time_column or "")
     for instant in np.unique(changes.since[changes.is_change]).tolist():
         periods = np.flatnonzero(changes.is_change & (changes.since == instant))
-        first, last = (pl.lit(instant + side * CYCLES * WEEK_MS).cast(TIME) for side in (-1, 1))
         everyone = [np.empty(0, np.int64)]
-        for batch in study.batches(name):
-            rows = study.stored(name, batch).filter(time.is_between(first, last))
-            # Rows of one half minute are one firing.
-            firings = rows.group_by("participant", tick=time.dt.truncate("30s")).agg(
-                time.min().dt.epoch("ms")
-            )
-            for own in firings.drop("tick").collect().partition_by("participant"):
-                for period in periods[changes.person[periods] == changes.people(own.head(1))[0]]:
-                    times = np.sort(own.to_series(1).to_numpy()) - instant
-                    slips[period] = _slip(times, steps[period])
-                    everyone.append(np.unique(_nearest_days(times) // MINUTE_MS) * MINUTE_MS)
+        for person, times in _firings(study, name, changes, instant):
+            for period in periods[changes.person[periods] == person]:
+                slips[period] = _slip(times, steps[period])
+                everyone.append(_distinct(_nearest_days(times) // MINUTE_MS) * MINUTE_MS)
         # A server's timer is everyone's, also of those who have no rows on one side of the change.
         if _ignores(_nearest_days(np.unique(np.concatenate(everyone))), DAY_MS, steps[periods[0]]):
             return changes.steady_offset
     return changes.offset - _accumulated(changes, slips)
+
+
+def _firings(
+    study: StudyReader, name: str, changes: ClockChanges, instant: int
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Each participant's number, and the sorted times of their rows near `instant`, counted from it."""
+    time = pl.col(study.schema(name).time_column or "").dt.epoch("ms")
+    is_near = pl.col("time").is_between(instant - CYCLES * WEEK_MS, instant + CYCLES * WEEK_MS)
+    for batch in study.batches(name):
+        rows = study.stored(name, batch).select("participant", time=time).collect()
+        rows = rows.filter(is_near)
+        people, times = changes.people(rows), rows["time"].to_numpy()
+        starts = np.flatnonzero(_is_first(people))
+        for start, end in pairwise([*starts, len(people)]):
+            own = np.sort(times[start:end], kind="stable")  # which is quick if they are in order
+            yield people[start], own[_is_first(own // FIRING_MS)] - instant
+
+
+def _is_first(values: np.ndarray) -> np.ndarray:
+    """Which values differ from the one before."""
+    is_first = np.ones(len(values), bool)
+    is_first[1:] = values[1:] != values[:-1]
+    return is_first
+
+
+def _distinct(in_order: np.ndarray) -> np.ndarray:
+    return in_order[_is_first(in_order)]
 
 
 def _slip(times: np.ndarray, step: int) -> int:
@@ -56,9 +77,11 @@ def _slip(times: np.ndarray, step: int) -> int:
 
 
 def _nearest_days(times: np.ndarray) -> np.ndarray:
-    """The times on those days with rows that are nearest to time 0, on each side."""
-    days = np.unique(times // DAY_MS)
-    return times[np.isin(times // DAY_MS, np.r_[days[days < 0][-CYCLES:], days[days >= 0][:CYCLES]])]
+    """Those of the sorted `times` that lie on the nearest days with rows, on each side of time 0."""
+    days = times // DAY_MS
+    distinct = _distinct(days)
+    nearest = np.r_[distinct[distinct < 0][-CYCLES:], distinct[distinct >= 0][:CYCLES]]
+    return times[(nearest[0] <= days) & (days <= nearest[-1])] if len(times) else times
 
 
 def _ignores(times: np.ndarray, period: int, step: int) -> bool:

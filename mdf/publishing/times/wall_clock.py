@@ -77,12 +77,11 @@ class TimePatterns:
 
 
 class WallClockRows:
-    """Some rows on the wall clock. `week` is the week in whose weekly hour a row lies, or NO_WEEK."""
+    """Some rows with their `local` times, and which of them lie in an hour that is repeated or emptied."""
 
     def __init__(self, patterns: TimePatterns, rows: pl.DataFrame) -> None:
         self._patterns, self._rows, self._changes = patterns, rows, patterns.changes
         self.is_repeat, self.is_travel = np.zeros((2, rows.height), bool)
-        self.week = np.full(rows.height, NO_WEEK)
         # For each time column, its wall-clock times and which of them could show the weekly hour.
         self._exposed: list[tuple[np.ndarray, np.ndarray]] = []
         local: dict[str, pl.Series] = {}
@@ -91,14 +90,18 @@ class WallClockRows:
         self.local = pl.DataFrame(local)
         if patterns.table.name == "homes":  # one row stands for weeks
             self.is_repeat[:], self.is_travel[:], self._exposed = False, False, []
+
+    @cached_property
+    def week(self) -> np.ndarray:
+        """The week in whose weekly hour a row has a time, or which a short row spans. NO_WEEK if none."""
+        week = np.full(self._rows.height, NO_WEEK)
         for wall, is_exposed in self._exposed:
-            self.week = np.maximum(self.week, self._week_of(wall, wall, is_exposed))
+            week = np.maximum(week, self._week_of(wall, wall, is_exposed))
         if len(self._exposed) > 1:
-            earliest, latest = (
-                _as_integers(self.local.min_horizontal()),
-                _as_integers(self.local.max_horizontal()),
-            )
-            self.week = np.maximum(self.week, self._week_of(earliest, latest, latest - earliest <= SHORT))
+            earliest = _as_integers(self.local.min_horizontal())
+            latest = _as_integers(self.local.max_horizontal())
+            week = np.maximum(week, self._week_of(earliest, latest, latest - earliest <= SHORT))
+        return week
 
     def nearby_week(self) -> np.ndarray:
         """The week in or beside whose hour a row has a time."""

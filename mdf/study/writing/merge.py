@@ -1,5 +1,6 @@
 """Merging new rows into stored ones, keeping one copy of each."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,8 @@ import polars as pl
 
 from mdf.schema import TIME, Table
 from mdf.study.provenance import SOURCE, SourceSets
+
+LONG_RUN = 2_000  # rows; slicing out shorter runs costs more than copying them
 
 
 class Merged(NamedTuple):
@@ -57,7 +60,13 @@ def as_logged(table: Table) -> list[pl.Expr]:
 
 def in_stored_order(table: Table, rows: pl.DataFrame) -> pl.DataFrame:
     """Sort rows by participant, time and device. Ties keep their order."""
-    return _taken(rows, _in_order(table, rows)[0])
+    order = _in_order(table, rows)[0]
+    starts = np.flatnonzero(np.diff(order, prepend=-2) != 1)
+    if 1 < len(starts) <= rows.height // LONG_RUN:
+        # Whole participants change places, as under a release's new ids. Slices move them with no copy.
+        slices = (rows.slice(order[start], end - start) for start, end in pairwise([*starts, rows.height]))
+        return pl.concat(slices, rechunk=False)
+    return _taken(rows, order)
 
 
 def _in_order(table: Table, rows: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
