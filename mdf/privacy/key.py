@@ -24,15 +24,14 @@ def key_path(study: Path, file: PathLike | None = None) -> Path:
 
 def settle_key(writer: Writer, file: PathLike | None = None) -> Path:
     """Return the study's key file. A new study is bound to it, and gets a new key if there is none."""
-    path, manifest = key_path(writer.path, file).absolute(), writer.manifest
+    path = key_path(writer.path, file).absolute()
     if is_within(path, writer.path):
         raise MdfError(f"The key {path} would travel with the study. Keep it outside {writer.path}.")
-    if manifest.key_fingerprint is None:
+    if writer.key_fingerprint is None:
         if not path.exists():
             _save(path, secrets.token_bytes(KEY_BYTES))
             writer.made_with_it.append(path)
-        manifest.key_fingerprint, manifest.identity = _fingerprint(_read(path)), secrets.token_hex(10)
-        manifest.folder = str(writer.path.resolve())
+        writer.bind_to_key(_fingerprint(_read(path)))
         writer.commit()  # a new study opens from here on, whatever happens next
     return path
 

@@ -293,6 +293,29 @@ class StudyReader:
         """
         return bool(self.manifest.listed(table, None, derived))
 
+    def time_span(self) -> tuple[int, int] | None:
+        """Tell how long the study lasts.
+
+        Returns:
+            The first and last time of any row, in epoch milliseconds, or None if no row has a time.
+        """
+        spans = self.manifest.timed_parts()
+        return (min(first for first, _, _ in spans), max(last for _, last, _ in spans)) if spans else None
+
+    def median_time(self) -> int | None:
+        """Estimate the middle of the study from its files, so that one late answer does not move it.
+
+        Returns:
+            About the median time of all rows, in epoch milliseconds, or None if no row has a time.
+        """
+        middles = sorted(((first + last) // 2, rows) for first, last, rows in self.manifest.timed_parts())
+        rows_left = sum(rows for _, rows in middles) / 2
+        for middle, rows in middles:
+            rows_left -= rows
+            if rows_left <= 0:
+                return middle
+        return None
+
     def time_spans(self, table: str, participant: str) -> list[tuple[int, int]]:
         """Tell when a participant has rows in a table, to the extent that its files show.
 

@@ -7,7 +7,9 @@ import polars as pl
 import pytest
 
 import mdf
+from mdf.publishing.times.clock_changes import ClockChanges
 from mdf.schema import TIME
+from mdf.study.clock import Clock
 
 MINUTE, HOUR, DAY, WEEK = (timedelta(**{unit: 1}) for unit in ("minutes", "hours", "days", "weeks"))
 SPRING = datetime(2024, 3, 31, 1, tzinfo=UTC)  # in Europe
@@ -216,3 +218,14 @@ def test_a_places_totals_are_those_of_its_released_stays(make_study, release):
 def test_a_time_that_stands_for_never_is_not_shifted(make_study, release):
     usage = {"participant": "a", "time": [SPRING] * 2, "app": "x", "last_used": [0, 1711000000000]}
     assert release(make_study(app_usage=usage))[1]("app_usage")["last_used"].null_count() == 1
+
+
+@pytest.mark.parametrize("zone", ["Europe/Rome", "Australia/Lord_Howe", "America/Santiago"])
+@pytest.mark.parametrize("extra", [None, 0], ids=["within the study", "with a time outside it"])
+def test_looked_up_local_times_are_those_of_polars(zone, extra):
+    first, last = 1_704_067_200_000, 1_735_689_600_000  # the year 2024
+    quarter_hours = range(first, last, 900_000)
+    instants = pl.Series("time", [*quarter_hours, *(time - 1 for time in quarter_hours), extra]).cast(TIME)
+    expected = instants.dt.convert_time_zone(zone).dt.replace_time_zone(None).dt.epoch("ms")
+    changes = ClockChanges(Clock(zone), ["ann"], first, first, last)
+    assert changes.local(zone, instants).equals(expected)

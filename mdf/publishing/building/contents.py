@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from mdf._utils.batching import LARGE_BATCH_CELLS, up_to
-from mdf.publishing.leaks.dates import ColumnSample, time_span
+from mdf.publishing.leaks.dates import ColumnSample
 from mdf.publishing.leaks.identifiers import look_like_identifiers, redacted
 from mdf.publishing.policy import ReleasePolicy
 from mdf.schema import TABLES, Column, Privacy, Table
@@ -74,7 +74,7 @@ def _columns_of_dates(
     measures = [
         c.name for c in table.columns if c.privacy is Privacy.MEASURE and c.kind not in ("bool", "time")
     ]
-    rows, span, dated = study.table(table.name), time_span(study), []
+    rows, span, dated = study.table(table.name), study.time_span(), []
     clocks: list[pl.Series | None] = []
     for name in (c.name for c in table.columns if c.kind == "time"):
         instants = rows.select(pl.col(name), pl.col("^participant$")).collect()

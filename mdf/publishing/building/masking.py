@@ -13,7 +13,7 @@ from mdf._utils.units import DAY_MS, WEEK_MS
 from mdf.features.app_categories import categorise
 from mdf.privacy.pseudonyms import keyed
 from mdf.publishing.building.contents import Contents
-from mdf.publishing.leaks.dates import is_placeholder, time_span
+from mdf.publishing.leaks.dates import is_placeholder
 from mdf.publishing.leaks.free_text import SCALE_WORDS, free_text
 from mdf.publishing.leaks.identifiers import look_like_identifiers
 from mdf.publishing.policy import RENAMED, RESOLUTIONS_MS, ReleasePolicy, is_own_text
@@ -191,7 +191,7 @@ class Masking:
         return (times // step * step).cast(TIME).alias(instants.name)
 
     def _secret_shift(self) -> int:
-        first, _ = time_span(self._study) or (0, 0)
+        first, _ = self._study.time_span() or (0, 0)
         room = first // WEEK_MS - 1  # mdf counts time from 1970
         # Back in time where there is room, so that no date lies in the future.
         earlier = [weeks for weeks in SHIFT_WEEKS if weeks <= room]

@@ -17,17 +17,11 @@ def remember_phones(writer: Writer, participant: str) -> set[str]:
     is_free = ~pl.col("device").is_in(writer.stored("roster").collect()["device"].implode())
     lines = handover.roster_times(pl.concat([listed, dropped.with_columns(pl.when(is_free).then("device"))]))
     installs = set(lines["device"].drop_nulls())
-    if participant.startswith(UNNAMED) and not manifest.has_roster:
+    if participant.startswith(UNNAMED) and not writer.has_roster:
         installs.add(participant.removeprefix(UNNAMED))
-    uses = [pl.DataFrame(schema={"device": pl.String, "first": pl.Int64, "last": pl.Int64})]
-    for table in map(writer.schema, data_tables(writer)):
-        if table.time_column == "time" and "device" in table and "participant" in table:
-            for name, _, rows in traced_batches(writer, table.name, [participant]):
-                uses.append(
-                    rows.group_by("device").agg(first=time.min(), last=time.max()).collect().drop_nulls()
-                )
-                installs |= set(uses[-1]["device"]) if name.startswith(UNLISTED) else set()
-    used = pl.concat(uses).filter(pl.col("device").is_in(installs))
+    uses, unlisted = _times_in_use(writer, participant)
+    installs |= unlisted
+    used = uses.filter(pl.col("device").is_in(installs))
     used = used.group_by("device").agg(pl.min("first"), pl.max("last"))
     # An install that has logged was theirs for as long as it did, whatever dates the roster gave them.
     handover.remember(manifest, participant, used)
@@ -45,3 +39,17 @@ def remember_phones(writer: Writer, participant: str) -> set[str]:
         )
         handover.remember(manifest, participant, pl.concat([logged, dated]), are_times_for_installs=False)
     return installs
+
+
+def _times_in_use(writer: Writer, participant: str) -> tuple[pl.DataFrame, set[str]]:
+    """The `first` and `last` time of each `device` in each of their tables, and their unlisted installs."""
+    time, unlisted = pl.col("time").dt.epoch("ms"), set[str]()
+    uses = [pl.DataFrame(schema={"device": pl.String, "first": pl.Int64, "last": pl.Int64})]
+    for table in map(writer.schema, data_tables(writer)):
+        if table.time_column == "time" and "device" in table and "participant" in table:
+            for name, _, rows in traced_batches(writer, table.name, [participant]):
+                spans = rows.group_by("device").agg(first=time.min(), last=time.max()).collect().drop_nulls()
+                uses.append(spans)
+                if name.startswith(UNLISTED):
+                    unlisted.update(spans["device"])
+    return pl.concat(uses), unlisted

@@ -13,8 +13,6 @@ import polars as pl
 from mdf._utils.units import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, WEEK_MS
 from mdf.publishing.leaks.identifiers import MONTH_NAME
 from mdf.schema import TIME
-from mdf.study.reader import StudyReader
-from mdf.study.storage.manifest import Part
 
 SAMPLE_ROWS = 2_000
 MOSTLY = 0.8
@@ -68,18 +66,6 @@ _NAMES_A_DATE = re.compile(
 _NAMES_AN_AMOUNT = re.compile(
     r"step|count|total|sum|mean|cal(orie|$)|distance|duration|length|size|byte|income|salary|price|cost|score"
 )
-
-
-def all_parts(study: StudyReader) -> list[Part]:
-    """The size and time span of every file of a table."""
-    tables = study.manifest.parts.values()
-    return [part for owners in tables for own in owners.values() for part in own.values()]
-
-
-def time_span(study: StudyReader) -> tuple[int, int] | None:
-    """The first and last time of any row, in epoch milliseconds."""
-    times = [time for part in all_parts(study) for time in (part.first, part.last) if time is not None]
-    return (min(times), max(times)) if times else None
 
 
 def is_placeholder(time: pl.Expr) -> pl.Expr:

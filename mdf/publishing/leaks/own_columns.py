@@ -9,7 +9,7 @@ import polars as pl
 
 from mdf._utils.batching import LARGE_BATCH_CELLS, up_to
 from mdf.publishing.checksums import files_in
-from mdf.publishing.leaks.dates import ColumnSample, time_span
+from mdf.publishing.leaks.dates import ColumnSample
 from mdf.publishing.leaks.free_text import free_text
 from mdf.publishing.leaks.scanning import READ_ERRORS, LeakCounts, read_unverified
 from mdf.publishing.policy import ReleasePolicy, is_own_text, read_policy
@@ -35,7 +35,7 @@ def leaks_in_own_columns(release: StudyReader, intact: Collection[str]) -> LeakC
             rows = pl.concat(_readable(files, intact), how="diagonal_relaxed")
             table = _as_found(release, name, rows.collect_schema())
             if policy.shift_times:
-                found += _dates(table, rows, time_span(release), was_checked)
+                found += _dates(table, rows, release.time_span(), was_checked)
             found += _free_text(table, rows, policy, was_checked)
     return found
 

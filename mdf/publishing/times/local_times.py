@@ -12,7 +12,6 @@ import polars as pl
 
 from mdf._utils.names import counted
 from mdf._utils.units import WEEK_MS
-from mdf.publishing.leaks.dates import all_parts, time_span
 from mdf.publishing.times.clock_changes import NO_WEEK, ClockChanges
 from mdf.publishing.times.timers import offsets_without_steps
 from mdf.publishing.times.wall_clock import SAMPLE_ROWS, TimePatterns, WallClockRows, is_number
@@ -37,9 +36,9 @@ class LocalTimes:
         self.timers: list[str] = []  # the tables whose times were moved to hide a timer's step
         self._drops_repeats = self._drops_travel = False
         self._patterns: dict[tuple[str, bool], TimePatterns] = {}
-        span = time_span(study)
+        span = study.time_span()
         first, last = span or (0, 0)
-        self._changes = ClockChanges(self._clock, study.participants, first, _median_time(study), last)
+        self._changes = ClockChanges(self._clock, study.participants, first, study.median_time() or 0, last)
         if hide and span and self.has_zone and self._changes.are_possible:
             self._plan()
 
@@ -164,14 +163,6 @@ class LocalTimes:
                 repeats += int(placed.is_repeat.sum())
                 travel += int(placed.is_travel.sum())
         return cost, beside, repeats, travel
-
-
-def _median_time(study: StudyReader) -> int:
-    """About the median time of the rows, which one late answer does not move."""
-    parts = [part for part in all_parts(study) if part.first is not None and part.last is not None]
-    middles = [((part.first or 0) + (part.last or 0)) // 2 for part in parts]
-    weights = [part.rows for part in parts]
-    return int(np.quantile(middles, 0.5, method="inverted_cdf", weights=weights)) if parts else 0
 
 
 def _source_table(table: str) -> str:

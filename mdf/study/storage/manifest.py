@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mdf._utils.arguments import spelt
 from mdf._utils.errors import MdfError
 
 FORMAT_VERSION = 2
@@ -73,20 +74,25 @@ class Manifest:
     models: dict[str, list[str]] = field(default_factory=dict)  # path -> the participants it learnt from
     releases: dict[str, list[str]] = field(default_factory=dict)  # path -> the participants it holds
     withdrawn: dict[str, list[list[int]]] = field(default_factory=dict)  # digest -> when it is refused
-    withdrawn_phones: dict[str, dict[str, Any]] = field(default_factory=dict)  # see mdf.loading.handover
+    withdrawn_phones: dict[str, dict[str, Any]] = field(
+        default_factory=dict
+    )  # the identifiers of their phones
     release: dict[str, Any] = field(default_factory=dict)  # in a release: its policy and columns
     parts: Parts = field(default_factory=dict)
     held: Parts = field(default_factory=dict)
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
+        """The manifest of the study in a folder."""
         path = folder / MANIFEST
         if not path.is_file():
-            raise MdfError(f"{folder} is not a study: it has no {MANIFEST}. Make one with `mdf ingest`.")
+            command = spelt("mdf ingest", "mdf.ingest")
+            raise MdfError(f"{folder} is not a study: it has no {MANIFEST}. Make one with `{command}`.")
         return cls.from_bytes(path.read_bytes(), folder)
 
     @classmethod
     def from_bytes(cls, content: bytes, folder: Path) -> "Manifest":
+        """Parse and check a manifest. The `folder` is for messages."""
         try:
             stored = json.loads(content)
             if stored["format_version"] > FORMAT_VERSION:
@@ -124,6 +130,7 @@ class Manifest:
         return self.parts if table == table_of(table) else self.held
 
     def owners(self, table: str) -> dict[str, dict[str, Part]]:
+        """A table's parts, by owner and then by name."""
         return self.holding(table).get(table, {})
 
     def files(self) -> Iterator[tuple[str, str, str, Part]]:
@@ -133,15 +140,22 @@ class Manifest:
                 for name, part in parts.items():
                     yield table, owner, name, part
 
+    def timed_parts(self) -> list[tuple[int, int, int]]:
+        """The first time, last time and number of rows of every file with times, apart from held ones."""
+        parts = (part for owners in self.parts.values() for own in owners.values() for part in own.values())
+        return [(p.first, p.last, p.rows) for p in parts if p.first is not None and p.last is not None]
+
     def participants(self) -> list[str]:
         """The codes of everyone who has data, sorted."""
         owners = (owners for table, owners in self.parts.items() if table not in BOOKKEEPING)
         return sorted(set[str]().union(*owners) - {NOBODY})
 
     def rows(self, table: str) -> int:
+        """How many rows a table has."""
         return sum(self.rows_by_owner(table).values())
 
     def rows_by_owner(self, table: str) -> dict[str, int]:
+        """How many rows each owner has in a table, in order of owner."""
         owners = self.owners(table)
         return {owner: sum(part.rows for part in owners[owner].values()) for owner in sorted(owners)}
 

@@ -72,6 +72,11 @@ class Writer(StudyReader):
         """Forget one of this study's own tables, once it has no rows."""
         del self.manifest.declared[table]
 
+    def bind_to_key(self, fingerprint: str) -> None:
+        """Tie a new study to its key, and give it its identity."""
+        self.manifest.key_fingerprint, self.manifest.identity = fingerprint, secrets.token_hex(10)
+        self.manifest.folder = str(self.path.resolve())
+
     def set_timezone(self, zone: str | None) -> None:
         """Record the study's IANA time zone. It moves no stored time."""
         self.manifest.timezone = zone
