@@ -3,8 +3,7 @@
 import lazy_loader
 
 from mdf import study
-
-__version__ = "0.1.0"
+from mdf._utils.version import __version__ as __version__
 
 # Every entry point imports this module, so a study can rebuild its derived tables wherever it is opened.
 study.DERIVATIONS_DECLARED_IN = "mdf.derived:DERIVATIONS"
