@@ -15,8 +15,7 @@ from mdf.inputs import Input
 from mdf.schema import TABLES
 
 if TYPE_CHECKING:  # they import numba, which the other sensors do not need
-    from mdf.places.model import PlaceModel
-    from mdf.places.rolling import RollingPlaces
+    from mdf.places import PlaceModel, RollingPlaces
 
 FIX = (*KEYS, "latitude", "longitude", "accuracy", "fix_time")
 LONGEST_TOLERANCE = timedelta(days=366)
@@ -129,7 +128,7 @@ def places_before(
     source: Input, moments: pl.DataFrame, places: "PlaceModel | RollingPlaces", tolerance: timedelta
 ) -> pl.DataFrame:
     """For each moment, what `PlaceModel.assign` says of the last fix that holds strictly before it."""
-    from mdf.places.rolling import RollingPlaces
+    from mdf.places import RollingPlaces
 
     batches = participant_batches(source, ["location"], moments.select(KEYS))
     fixes = pl.concat(
