@@ -26,6 +26,7 @@ from mdf.publishing.policy import ReleasePolicy, is_own_text, read_policy
 from mdf.publishing.records import mapping_path, recorded, remove_unfinished
 from mdf.schema import TABLES, Column, Privacy, Table
 from mdf.study.derived.derivation import derivations
+from mdf.study.logs.stated import declared_styles
 from mdf.study.output import check_destination
 from mdf.study.reader import StudyReader
 from mdf.study.storage.journal import LOCK
@@ -205,7 +206,7 @@ def _stated_styles(source: StudyReader, tables: list[str], masking: Masking) -> 
     """By table, the logging style of each released participant for whom the sources stated just one."""
     styles = {}
     for table in (name for name in tables if name in TABLES and styles_of(TABLES[name])):
-        stated = source.declared_styles(table).select("participant", "style").unique()
+        stated = declared_styles(source, table).select("participant", "style").unique()
         certain = stated.filter(pl.col("participant").is_unique()).rows()
         new_ids = masking.participants
         if released := {new_ids[code]: style for code, style in certain if code in new_ids}:

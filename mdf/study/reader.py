@@ -390,15 +390,7 @@ class StudyReader:
         return self._scan(name, lambda manifest: manifest.listed(name, derived=False), schema)
 
     def declared_styles(self, name: str) -> pl.DataFrame:  # SHIM
-        from mdf.study.logs.stated import Statements, stated_styles  # SHIM
-
-        sources = "".join(self.manifest.fingerprint(table) for table in ("uploads", "roster"))  # SHIM
-        if (key := (name, self.manifest.fingerprint(name) + sources)) not in self.cache:  # SHIM
-            if sources not in self.cache:  # SHIM
-                self.cache[sources] = Statements(self)  # type: ignore  # SHIM
-            rows = self.source_numbers(name, "participant", "device")  # SHIM
-            self.cache[key] = stated_styles(self, self.cache[sources], name, rows)  # type: ignore  # SHIM
-        return self.cache[key]  # SHIM
+        return __import__("importlib").import_module("mdf.study.logs.stated").declared_styles(self, name)  # SHIM
 
     def _scan(self, name: str, select: Selection, schema: pl.Schema | None = None) -> pl.LazyFrame:
         """Rows that come from one commit, however long after this call they are collected."""

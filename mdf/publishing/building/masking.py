@@ -98,7 +98,7 @@ class Masking:
     def _name_apps(self) -> tuple[dict[str, str], pl.DataFrame]:
         """The name that stands in for each rare app, and the release's table of app categories."""
         apps = self._values_of_class(Privacy.APP).filter(pl.col("column") != "category")
-        described = categorise(apps["value"], self._study)
+        described = categorise(apps["value"], self._study.path)
         is_safe = ~pl.col("category").is_in(self._revealing(described["category"]).implode())
         described = described.with_columns(pl.when(is_safe).then("category"))
         stand_in = (
