@@ -21,8 +21,9 @@ from mdf.readers.tabular import Conventions, type_cells
 from mdf.schema import TABLES, TIME, Table
 from mdf.schema.columns import EVENT_TIME, PARTICIPANT
 from mdf.study.clock import Clock, zone_named
+from mdf.study.logs.stated import declared_styles
+from mdf.study.logs.styles import check_overrides, for_everyone
 from mdf.study.study import Study, StudyLike, open_study
-from mdf.study.styles import check_overrides, for_everyone
 from mdf.study.timeline import ranges
 
 Result = TypeVar("Result")
@@ -112,7 +113,7 @@ class Input(ABC):
             if table in self.logging:
                 self._kept[key] = for_everyone(self.participants, self.logging[table])
             elif self.study:
-                self._kept[key] = self.study.declared_styles(table).select("participant", "device", "style")
+                self._kept[key] = declared_styles(self.study, table).select("participant", "device", "style")
             else:
                 self._kept[key] = pl.DataFrame()
         return self._kept[key]

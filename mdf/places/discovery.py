@@ -53,6 +53,3 @@ def batches_with_fixes(study: StudyReader, participants: Collection[str] | None 
     wanted = set(located) if participants is None else located & set(participants)
     batches = (sorted(wanted.intersection(batch)) for batch in study.batches("location", *bridging.TABLES))
     return [batch for batch in batches if batch]
-
-
-survey = places_from_stays  # SHIM

@@ -54,6 +54,3 @@ class PlaceSettings:
 def stored_settings(study: StudyReader) -> PlaceSettings:
     """The thresholds with which `find_places` was last run on a study, or else the defaults."""
     return PlaceSettings(**study.settings_of("places"))
-
-
-Settings = PlaceSettings  # SHIM

@@ -12,8 +12,8 @@ from mdf._utils.units import HOUR_MS, MINUTE_MS
 from mdf.places.fixes.jumps import Fixes
 from mdf.places.settings import SHORTEST_GAP, PlaceSettings
 from mdf.schema import TIME
-from mdf.study.logs import Logs
-from mdf.study.styles import BURSTS, MOVEMENT, PAUSE_STEPS, TIMER, usual_pauses
+from mdf.study.logs.hindsight import Logs
+from mdf.study.logs.styles import BURSTS, MOVEMENT, PAUSE_STEPS, STATE_COLUMNS, TIMER, usual_pauses
 from mdf.study.timeline import Integers, Timeline
 
 USUAL_PERIOD = 5 * MINUTE_MS  # between fixes, where a log does not show its own
@@ -49,8 +49,6 @@ class Tracks:
         names = self.names.cast(pl.String).cast(pl.Enum(self.logs.participants))
         return names.to_physical().cast(pl.Int64).to_numpy()
 
-    lanes = property(lambda self: self.person)  # SHIM
-
     def position(self, track: Integers, time: Integers) -> Integers:
         """Where some tracks' instants lie on the timeline of `logs`."""
         return Timeline.position(self.person[track], time.clip(0, Timeline.LAST_TIME))
@@ -77,7 +75,8 @@ class Tracks:
 
     def _styles_of_phones(self, rows: Integers) -> pl.Series:
         """The logging style of the phone that logged each of these fixes."""
-        logged = self.logs.read("location", ())
+        # Asked for no columns, the logs before a moment reach less far back than their fixes do.
+        logged = self.logs.read("location", STATE_COLUMNS["location"])
         at = self.position(self.track_of(rows), self.time[rows])
         fixes = logged[np.searchsorted(logged["at"].to_numpy(), at)]
         names = pl.Series(self.logs.participants).gather(Timeline.person(fixes["at"]))
