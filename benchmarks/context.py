@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 import mdf
-from mdf.models.linear import reproducible_algebra
+from mdf.models.numerics import reproducible_algebra
 from mdf.tasks.context import metrics, protocols
 from mdf.tasks.context.data.samples import labelled_samples
 from mdf.tasks.context.models.boosting import ContextBooster

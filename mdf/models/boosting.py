@@ -234,11 +234,3 @@ def _is_sound_tree(fields: dict[str, str], features: int) -> bool:
         and (np.diff(bounds, prepend=0) >= 0).all()
         and bounds[-1] == len(tree.get("cat_threshold", ()))
     )
-
-
-def save_booster(booster: Any, folder: Path) -> None:  # SHIM
-    BoostedTrees(booster).save(folder)  # SHIM
-
-
-def load_booster(folder: Path) -> Any:  # SHIM
-    return BoostedTrees.load(folder).booster  # SHIM

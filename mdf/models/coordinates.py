@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from mdf._utils.arguments import spelt
 from mdf._utils.errors import MdfError
 from mdf.schema import Privacy, Table
 
@@ -20,17 +21,18 @@ _POSITION = re.compile(
 _LONG = re.compile(r"(^|_)(gps|geo|home|work|loc|pos)?long(_|\d|$)")  # a longitude only beside a latitude
 # How far a position varies, as in ExtraSensory's features, does not say where it is.
 _SPREAD = re.compile(r"(^|_)(range|std|sd|var|variance|change|delta|diff|deriv|error|accuracy)(_|$)")
+# Columns of published tables that are classed as location and are no position:
 # MDF's one-hot categories, and ExtraSensory's speeds, spreads and air pressure.
 _PUBLISHED = ("place_type_", "weather_", "location_", "lf_measurements_")
-_PAIR = r"-?\d{1,3}\.\d{3,}\s*[,;/| ]\s*-?\d{1,3}\.\d{3,}"
+_COORDINATES_AS_TEXT = r"-?\d{1,3}\.\d{3,}\s*[,;/| ]\s*-?\d{1,3}\.\d{3,}"
 
 
 def coordinate_names(names: Iterable[str]) -> list[str]:
     """Those of `names` that read like a position, such as `latitude`, `gps_lon` or `geohash`."""
-    spelt = {name: name.lower() for name in names if not _SPREAD.search(name.lower())}
-    has_latitude = any(map(_LATITUDE.search, spelt.values()))
+    lowered = {name: name.lower() for name in names if not _SPREAD.search(name.lower())}
+    has_latitude = any(map(_LATITUDE.search, lowered.values()))
     patterns = [_LATITUDE, _POSITION, *([_LONG] if has_latitude else [])]
-    return [name for name, text in spelt.items() if any(pattern.search(text) for pattern in patterns)]
+    return [name for name, text in lowered.items() if any(pattern.search(text) for pattern in patterns)]
 
 
 def coordinate_columns(table: Table) -> list[str]:
@@ -50,7 +52,7 @@ def coordinate_columns(table: Table) -> list[str]:
 
 def spells_coordinates(values: pl.Series) -> bool:
     """Whether any of the values is text such as `45.4642, 9.1900`."""
-    return values.dtype == pl.String and values.unique().str.contains(_PAIR).any()
+    return values.dtype == pl.String and values.unique().str.contains(_COORDINATES_AS_TEXT).any()
 
 
 def left_out(names: list[str]) -> str:
@@ -63,5 +65,5 @@ def refuse_coordinates(names: list[str]) -> None:
     if names:
         raise MdfError(
             f"The model reads {', '.join(names)}, whose typical values would show where participants live. "
-            f"Train it again with --option leave_out={','.join(names)}."
+            f"Train it again with {spelt('--option', 'the option')} leave_out={','.join(names)}."
         )

@@ -1,4 +1,4 @@
-"""The opt-in search over a grid of hyperparameters."""
+"""Random search over a grid of hyperparameters, which the option `search` turns on."""
 
 import itertools
 import random
@@ -27,7 +27,7 @@ def search(
     """
     points = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
     tried = random.Random(seed).sample(points, min(trials, len(points)))
-    candidates = [defaults, *(replace(defaults, **point) for point in tried)]  # type: ignore[type-var]
     if not tried:
         return defaults
+    candidates = [defaults, *(replace(defaults, **point) for point in tried)]  # type: ignore[type-var]
     return max(track(candidates, "Searching"), key=lambda point: np.nan_to_num(score(point), nan=-np.inf))

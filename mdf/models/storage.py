@@ -91,6 +91,7 @@ def pack(folder: Path, description: dict[str, Any], target: Path) -> None:
         file.relative_to(folder).as_posix(): file for file in sorted(folder.rglob("*")) if file.is_file()
     }
     checksums = {name: checksum(file) for name, file in files.items()}
+    # The round trip gives the very values that a reader will checksum, such as lists for tuples.
     whole = json.loads(json.dumps({"format_version": FORMAT_VERSION, **description, "files": checksums}))
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, file in files.items():
@@ -103,6 +104,7 @@ def unpacked(path: PathLike) -> Iterator[tuple[Path, dict[str, Any]]]:
     """A temporary folder with a model's files, and its description. A failure in the block is damage too."""
     if not Path(path).is_file():
         raise MdfError(f"{path} does not exist, or is a folder. Name a file that `mdf train` wrote.")
+    # A small file must not be able to fill the disk. `room` is how many bytes may still be unpacked.
     room = min(max(MAX_EXPANSION * Path(path).stat().st_size, MAX_DESCRIPTION_BYTES), MAX_BYTES)
     with naming_damage(path), zipfile.ZipFile(path) as archive:
         room = _room_left(archive, room)
@@ -126,7 +128,7 @@ def unpacked(path: PathLike) -> Iterator[tuple[Path, dict[str, Any]]]:
 
 @contextmanager
 def naming_damage(path: PathLike, what: str = "an mdf model", maker: str = "mdf train") -> Iterator[None]:
-    """Blame the file for whatever reading it raises: numpy, Keras and the others share no narrower base."""
+    """Report any error in reading a file as damage, since numpy, Keras and others raise any type."""
     try:
         yield
     except OtherFeaturesError:
@@ -143,14 +145,14 @@ def naming_damage(path: PathLike, what: str = "an mdf model", maker: str = "mdf 
 
 
 def typed(value: Any, kind: Any) -> Any:
-    """A value from a description, if it is of a type such as `bool`, `list[str]` or `str | None`."""
+    """Return a stored value if it is of a type such as `list[str]` or `str | None`. Else it is damage."""
     if not _is_of(value, kind):
         raise DamageError(f"{DESCRIPTION} has a value of the wrong type")
     return value
 
 
 def typed_fields(record: Record) -> Record:
-    """A dataclass made from a description, if each field has its declared type."""
+    """Return a dataclass that was made from stored values, if each field has its declared type."""
     for name, kind in get_type_hints(type(record)).items():
         typed(getattr(record, name), kind)
     return record
@@ -188,9 +190,3 @@ def _extract_checked(archive: zipfile.ZipFile, description: dict[str, Any], fold
 
 def _digest(description: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(description, sort_keys=True).encode()).hexdigest()
-
-
-def is_tree(is_split: Any, children: Any, tested: Any, columns: int) -> bool:  # SHIM
-    splits = np.flatnonzero(is_split)  # SHIM
-    is_later = (children[splits] > splits[:, None]) & (children[splits] < len(is_split))  # SHIM
-    return bool(is_later.all() and np.isin(tested[splits], np.arange(columns)).all())  # SHIM

@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 
 from mdf._utils.progress import track
-from mdf.models.linear import reproducible_algebra
+from mdf.models.numerics import reproducible_algebra
 from mdf.study.study import Study
 from mdf.tasks.context import metrics, protocols
 from mdf.tasks.context.data.inputs import KEYS
 from mdf.tasks.context.data.samples import LabelledSamples, labelled_samples
-from mdf.tasks.context.models.baselines import Majority
+from mdf.tasks.context.models.base import Majority
 from mdf.tasks.context.options import BenchOptions
 from mdf.tasks.context.pipeline import ContextPipeline, columns_for
 from mdf.tasks.intervals import Estimate, Score, averaged, independent_units, pooled

@@ -9,7 +9,7 @@ from mdf._utils.errors import MdfError
 from mdf.conversion.graph import Graph
 from mdf.conversion.plan import SAMPLES, Plan, with_gaps
 from mdf.conversion.tracing import trace
-from mdf.models.linear import MOST_DEVIATIONS
+from mdf.models.numerics import MOST_DEVIATIONS
 
 
 def export(predictor: Any, random: np.random.Generator) -> Plan:

@@ -19,7 +19,7 @@ from mdf.models.storage import load_arrays, save_arrays
 from mdf.tasks.context.data.inputs import InputLayout
 from mdf.tasks.context.data.samples import UNREPORTED, LabelledSamples
 from mdf.tasks.context.data.types import Queries, TrainingSet, sample_per_class
-from mdf.tasks.context.models.baselines import Majority
+from mdf.tasks.context.models.base import Majority
 from mdf.tasks.context.options import Options
 from mdf.tasks.context.protocols import validation_mask
 from mdf.tasks.splits import codes

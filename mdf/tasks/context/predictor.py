@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -16,9 +16,8 @@ from mdf.features.context import context_at
 from mdf.features.context_columns import sensors_named
 from mdf.inputs import Columns, FrameInput, open_input
 from mdf.models.coordinates import coordinate_columns, coordinate_names, left_out, refuse_coordinates
-from mdf.models.linear import reproducible_algebra
+from mdf.models.numerics import reproducible_algebra
 from mdf.models.storage import PLACES, expect, typed, typed_fields
-from mdf.places.model import PlaceModel
 from mdf.readers.mdf_context import TABLE
 from mdf.study.clock import Clock
 from mdf.study.study import Study
@@ -40,6 +39,9 @@ from mdf.tasks.context.models import MODELS
 from mdf.tasks.context.options import Options
 from mdf.tasks.context.pipeline import ContextPipeline, columns_for, sees_past
 from mdf.tasks.task import Predictions, TrainingRun
+
+if TYPE_CHECKING:  # it imports numba, which only a model that reads places needs
+    from mdf.places.model import PlaceModel
 
 SHORTEST_PAST = timedelta(days=1)  # of fixes among a live moment's readings, for places to be fitted on them
 
@@ -63,7 +65,7 @@ class ContextPredictor:
     layout: InputLayout
     classes: list[str]
     coverage: FeatureCoverage
-    places: PlaceModel | None = None
+    places: "PlaceModel | None" = None
 
     @property
     def reads_places(self) -> bool:
@@ -87,7 +89,7 @@ class ContextPredictor:
         *,
         timezone: str | None = None,
         participant: str | int = "me",
-        places: PlaceModel | None = None,
+        places: "PlaceModel | None" = None,
         columns: Columns = None,
     ) -> Predictions:
         """Recognise one person's context at one moment, with a model that learnt from a study's sensors.
@@ -250,8 +252,10 @@ class ContextPredictor:
 
 def _with_own_places(
     readings: dict[str, pl.DataFrame], before: datetime, zone: str
-) -> tuple[dict[str, pl.DataFrame], PlaceModel]:
+) -> tuple[dict[str, pl.DataFrame], "PlaceModel"]:
     """One person's readings, now typed, and the places that their fixes showed `before` a moment."""
+    from mdf.places.model import PlaceModel
+
     source = open_input(readings, timezone=zone)
     fixes = source.table("location").collect()
     if fixes.is_empty() or before - fixes["time"].min() < SHORTEST_PAST:  # type: ignore[operator]
@@ -314,5 +318,9 @@ def load(folder: Path, model: str, definition: dict[str, Any]) -> ContextPredict
         typed(definition["several_labels"], bool),
     )
     pipeline = ContextPipeline.load(folder, model_class, len(classes), is_multilabel)
-    places = PlaceModel.load(folder / PLACES) if (folder / PLACES).exists() else None
+    places = None
+    if (folder / PLACES).exists():
+        from mdf.places.model import PlaceModel
+
+        places = PlaceModel.load(folder / PLACES)
     return ContextPredictor(pipeline, layout, classes, coverage, places)

@@ -10,7 +10,7 @@ from mdf.tasks import TrainedModel
 from mdf.tasks.context import ContextPredictor
 from mdf.tasks.context.data.coverage import FeatureCoverage
 from mdf.tasks.context.data.inputs import InputLayout
-from mdf.tasks.context.models.baselines import Majority
+from mdf.tasks.context.models.base import Majority
 from mdf.tasks.context.pipeline import ContextPipeline
 
 for module in ("jax", "onnx", "ai_edge_litert"):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from mdf._utils.arguments import spelt
 from mdf._utils.errors import MdfError, unknown
 from mdf.features.context import COLUMNS, SENSORS, as_numbers
 from mdf.readers.mdf_context import LABEL_PREFIX, TABLE, column_name
@@ -54,9 +55,12 @@ def labelled_samples(study: Study, options: Options, *, leaky: bool = False) -> 
     if TABLE in study.tables:
         return _from_table(study, options, leaky)
     if study.table("labels").head(1).collect().is_empty():
+        infer = spelt("`mdf places`", "mdf.find_places")
+        add = spelt("`mdf import labels`", 'mdf.import_table("labels", ...)')
+        load = spelt("`mdf ingest FILE --format mdf-context`", 'mdf.ingest(..., format="mdf-context")')
         raise MdfError(
-            f"{study.path} has no context labels. Infer them with `mdf places`, add reported ones with "
-            "`mdf import labels`, or load ready-made samples with `mdf ingest FILE --format mdf-context`."
+            f"{study.path} has no context labels. Infer them with {infer}, add reported ones with {add}, "
+            f"or load ready-made samples with {load}."
         )
     return _from_sensors(study, options, leaky)
 
@@ -188,7 +192,8 @@ def _one_label(labels: pl.Series, study: Study, options: Options) -> tuple[np.nd
     if len(classes) < 2:
         raise MdfError(
             f"{study.path} has fewer than two context labels to tell apart. Add labelled samples. To infer "
-            "labels, `mdf places` needs three nights of fixes, or --homes or --zones."
+            f"labels, {spelt('`mdf places`', 'mdf.find_places')} needs three nights of fixes, or "
+            f"{spelt('--homes or --zones', 'homes= or zones=')}."
         )
     is_used = labels.is_in(classes).fill_null(False)
     return is_used.to_numpy(), codes(labels.filter(is_used)), classes

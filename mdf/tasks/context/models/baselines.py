@@ -1,44 +1,22 @@
-"""The simple context models, which see one minute: the commonest label, logistic regression and a tree."""
+"""The simple context models, which see one minute: logistic regression and the paper's tree."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from mdf.models.linear import LinearModel
-from mdf.models.search import Grid, Settings, search
-from mdf.models.storage import StoredArrays, load_arrays, save_arrays
 from mdf.models.tree import DecisionTree, TreeSettings
 from mdf.tasks.context.data.types import Queries, TrainingSet
-from mdf.tasks.metrics import classification_metrics
+from mdf.tasks.context.models.base import best_settings
 
-
-class Majority:
-    """Always names the commonest training label. Before it is fitted, it knows of one class."""
-
-    sees_past, is_thread_safe = False, True
-
-    def __init__(self) -> None:
-        self.answer = np.ones(1)
-
-    def fit(self, training: TrainingSet) -> Self:
-        counts = np.bincount(training.labels)
-        # Class shares would differ between folds, and so move the pooled AUROC off one half.
-        self.answer = np.eye(len(counts))[counts.argmax()]
-        return self
-
-    def predict(self, queries: Queries) -> np.ndarray:
-        return np.tile(self.answer, (len(queries), 1))
-
-    def save(self, folder: Path) -> None:
-        save_arrays(folder / StoredArrays.FILE, {"answer": self.answer})
-
-    @classmethod
-    def load(cls, folder: Path) -> Self:
-        model = cls()
-        model.answer = load_arrays(folder / StoredArrays.FILE)["answer"]
-        return model
+# The best in table 3 of Campana and Delmastro (2021), and its grid. Leaves of 45 rows need 90 to split.
+BEST_TREE = TreeSettings(max_depth=15, min_samples_leaf=45, min_samples_split=90)
+TREE_GRID = {
+    "max_depth": range(1, 51),
+    "min_samples_leaf": range(2, 51),
+    "min_samples_split": (5, 10, 20, 50, 100),
+}
 
 
 class BalancedLogistic:
@@ -65,15 +43,6 @@ class BalancedLogistic:
         model = cls()
         model.linear = LinearModel.load(folder)
         return model
-
-
-# The best in table 3 of Campana and Delmastro (2021), and its grid. Leaves of 45 rows need 90 to split.
-BEST_TREE = TreeSettings(max_depth=15, min_samples_leaf=45, min_samples_split=90)
-TREE_GRID = {
-    "max_depth": range(1, 51),
-    "min_samples_leaf": range(2, 51),
-    "min_samples_split": (5, 10, 20, 50, 100),
-}
 
 
 class ContextTree:
@@ -104,19 +73,3 @@ class ContextTree:
     def _grow(self, training: TrainingSet, settings: TreeSettings) -> Self:
         self.tree = DecisionTree.fit(training.features, training.labels, settings, training.seed)
         return self
-
-
-def best_settings(
-    fit: Callable[[TrainingSet, Settings], Any], training: TrainingSet, defaults: Settings, grid: Grid
-) -> Settings:
-    """With the option `search`, the settings whose model has the best validation AUROC, as in the paper."""
-    trials = training.options.search
-    if not trials or not (parts := training.validation(or_random=True)):
-        return defaults
-    inner_training, validation = parts
-
-    def score(settings: Settings) -> float:
-        probabilities = fit(inner_training, settings).predict(Queries(validation.features))
-        return classification_metrics(validation.labels, probabilities)["auroc"]
-
-    return search(defaults, grid, score, trials, training.seed)

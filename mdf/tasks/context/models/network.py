@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from mdf.models.linear import column_scale, standardised
 from mdf.models.network import Network, NetworkSettings
+from mdf.models.numerics import column_scale, standardised
 from mdf.models.storage import load_array, save_array
 from mdf.tasks.context.data.types import Queries, TrainingSet
-from mdf.tasks.context.models.baselines import best_settings
+from mdf.tasks.context.models.base import best_settings
 
 # Table 3 of Campana and Delmastro (2021).
 BEST = NetworkSettings(

@@ -12,7 +12,6 @@ from mdf._utils.batching import batch_slices
 from mdf._utils.errors import MdfError
 from mdf._utils.options import known
 from mdf.graphs.adjacency import from_pairs
-from mdf.graphs.heuristics import HEURISTICS
 from mdf.graphs.sources import IS_TIE, PAIR, View
 from mdf.graphs.terms import Terms
 from mdf.study.clock import Clock
@@ -86,6 +85,8 @@ class Layers:
             difference = self._groups[lower] - self._groups[higher]
             yield "same_group", np.where(np.isnan(difference), np.nan, difference == 0)
         if "friendships" in self.names:
+            from mdf.graphs.heuristics import HEURISTICS  # here, since making splits needs no numba
+
             friends, listed = self._friendships
             yield "friends", np.where(listed[lower, higher] > 0, friends[lower, higher], np.nan)
             yield "mutual_friends", HEURISTICS["cn"](friends, lower, higher)
