@@ -13,12 +13,12 @@ import polars as pl
 from mdf._utils.arguments import checks_types
 from mdf._utils.errors import MdfError
 from mdf.features.context import context_at
-from mdf.features.context_columns import sensors_named
+from mdf.features.context.columns import sensors_named
 from mdf.inputs import Columns, FrameInput, open_input
 from mdf.models.coordinates import coordinate_columns, coordinate_names, left_out, refuse_coordinates
 from mdf.models.numerics import reproducible_algebra
 from mdf.models.storage import PLACES, expect, typed, typed_fields
-from mdf.readers.mdf_context import TABLE
+from mdf.readers.formats.mdf_context import TABLE
 from mdf.study.clock import Clock
 from mdf.study.study import Study
 from mdf.tasks.context import protocols

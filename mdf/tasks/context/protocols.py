@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from mdf._utils.errors import MdfError
-from mdf.readers.extrasensory import FOLDS as OWN_FOLDS
-from mdf.readers.mdf_context import TABLE
+from mdf.readers.formats.extrasensory import FOLDS as OWN_FOLDS
+from mdf.readers.formats.mdf_context import TABLE
 from mdf.study.clock import Clock
 from mdf.study.study import Study
 from mdf.tasks.context.data.inputs import clock_of

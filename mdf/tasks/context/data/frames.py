@@ -9,8 +9,9 @@ from mdf._utils.arguments import WrongTypeError
 from mdf._utils.errors import MdfError, unknown
 from mdf.inputs import Columns, is_frame, open_input, to_polars
 from mdf.inputs.frames import check_columns, renamed, zone_of
-from mdf.readers.mdf_context import LABEL_PREFIX, column_name
-from mdf.readers.tabular import Conventions, read_table
+from mdf.readers.csv.parser import Conventions
+from mdf.readers.csv.table import read_table
+from mdf.readers.formats.mdf_context import LABEL_PREFIX, column_name
 from mdf.schema import TABLES, Table
 from mdf.schema.columns import EVENT_TIME
 from mdf.study.clock import zone_named

@@ -22,7 +22,7 @@ from mdf.tasks.context.data.sensors import PLACE, TIME, sensor_of
 from mdf.tasks.splits import codes
 
 if TYPE_CHECKING:
-    from mdf.places.rolling import RollingPlaces
+    from mdf.places.model.rolling import RollingPlaces
 
 KEYS = ("row", "participant", "time")
 PAST_MINUTES = 15
@@ -156,7 +156,7 @@ def sensed_minutes(
     clock, logged = study.clock(), [sensor for sensor in layout.sensors if sensor != PLACE]
     places = None
     if PLACE in layout.sensors and "location" in study.tables:
-        from mdf.places.rolling import RollingPlaces  # here, since it imports numba
+        from mdf.places.model.rolling import RollingPlaces  # here, since it imports numba
 
         places = RollingPlaces(study)
     # One long participant comes in several batches, and the first minutes of each need their past.

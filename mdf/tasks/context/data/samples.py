@@ -9,7 +9,7 @@ import polars as pl
 from mdf._utils.arguments import spelt
 from mdf._utils.errors import MdfError, unknown
 from mdf.features.context import COLUMNS, SENSORS, as_numbers
-from mdf.readers.mdf_context import LABEL_PREFIX, TABLE, column_name
+from mdf.readers.formats.mdf_context import LABEL_PREFIX, TABLE, column_name
 from mdf.study.study import Study
 from mdf.tasks.context.data.inputs import KEYS, InputLayout, clock_of, sensed_minutes
 from mdf.tasks.context.data.sensors import LABEL_SOURCES, PLACE, TIME, matching

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from mdf._utils.errors import unknown
 from mdf.features.context import COLUMNS
-from mdf.readers.mdf_context import column_name
+from mdf.readers.formats.mdf_context import column_name
 
 PLACE, TIME = "place", "time"  # two sensors that no phone logs: the fitted places, and the clock
 LABEL_SOURCES = ("place_type_*", "latitude", "longitude")  # MDF's labels are worked out from location

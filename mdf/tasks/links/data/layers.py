@@ -12,8 +12,8 @@ from mdf._utils.batching import batch_slices
 from mdf._utils.errors import MdfError
 from mdf._utils.options import known
 from mdf.graphs.adjacency import from_pairs
-from mdf.graphs.sources import IS_TIE, PAIR, View
 from mdf.graphs.terms import Terms
+from mdf.graphs.window import IS_TIE, PAIR, WindowedInput
 from mdf.study.clock import Clock
 from mdf.study.study import Study
 from mdf.tasks.links.data.pairs import ends
@@ -47,7 +47,7 @@ class Layers:
         self.names = [name for name in self._others if LAYER_TABLES[name] in study.tables]
         if "groups" in self.names and np.isnan(self._groups).all():
             self.names.remove("groups")
-        self._view = View(study)
+        self._tables = WindowedInput(study)
         self._terms_before = lru_cache(4)(self._open_terms)
 
     def notes(self, is_forecast: bool) -> list[str]:
@@ -97,7 +97,7 @@ class Layers:
             yield term.name, term.to_numpy()
 
     def _open_terms(self, before: int | None) -> Terms:
-        return Terms(self._view if before is None else self._view.until(self._midnight(before)))
+        return Terms(self._tables if before is None else self._tables.until(self._midnight(before)))
 
     def _midnight(self, day: int) -> datetime:
         """When the day begins for the first of the participants."""

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from mdf._utils.errors import MdfError
-from mdf.graphs.sources import IS_TIE, UNORDERED
+from mdf.graphs.window import IS_TIE, UNORDERED
 from mdf.study.clock import Clock
 from mdf.study.study import Study
 from mdf.tasks.links.data.graph import MEETING_SECONDS, TICK_SECONDS, PairRecords, StudyLinks
