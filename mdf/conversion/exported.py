@@ -1,4 +1,4 @@
-"""A file that `mdf convert` wrote, in its runtime. It needs no Keras."""
+"""Opening and running a file that `mdf convert` wrote, which needs no Keras."""
 
 import hashlib
 import json
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mdf._utils.arguments import checks_types
 from mdf._utils.errors import MdfError
 from mdf._utils.files import PathLike
 from mdf.conversion import litert_format, onnx_format
@@ -28,24 +29,40 @@ _SEAL = re.compile(rb'"format_version": %d, "checksum": "([0-9a-f]{64})"' % FORM
 
 @dataclass(frozen=True, eq=False)
 class Exported:
-    """`description` is the file's metadata: its `task`, `inputs`, `outputs` and the task's `definition`."""
+    """A converted model, running in onnxruntime or LiteRT.
+
+    Attributes:
+        description: The file's metadata: its `task`, the shapes of its `inputs` and `outputs`, and the task's
+            `definition` of the inputs.
+
+    Example:
+        >>> model = mdf.train("apps", "study", options={"steps": 10, "slot_minutes": 60, "context": False})
+        >>> exported = mdf.conversion.Exported.load(mdf.convert(model, "onnx", "apps.onnx").path)
+        >>> list(exported.description["inputs"]), list(exported.description["outputs"])
+        (['rows', 'moment'], ['actor', 'critic'])
+    """
 
     description: dict[str, Any]
     _run: Callable[..., dict[str, np.ndarray]]
 
     @classmethod
+    @checks_types
     def load(cls, path: PathLike) -> "Exported":
-        """Open an ONNX or LiteRT file, whatever its suffix."""
+        """Open a converted model.
+
+        Args:
+            path: An ONNX or LiteRT file that `mdf.convert` wrote, whatever its suffix.
+
+        Returns:
+            The model, ready to run.
+        """
         if not Path(path).is_file():
             raise MdfError(f"{path} does not exist, or is a folder. Name a file that `mdf convert` wrote.")
         if Path(path).stat().st_size >= MAX_BYTES:
             raise MdfError(f"{path} is over 2 GiB, which no converted model is.")
         content = Path(path).read_bytes()
         with naming_converted(path):
-            if (seal := _SEAL.search(content)) and sealed(
-                content.replace(seal[1], UNSEALED.encode())
-            ) != content:
-                raise DamageError("it has been cut or altered")
+            _check_seal(content)
             is_litert = content[4:8] == litert_format.IDENTIFIER
             metadata, run = FORMATS["litert" if is_litert else "onnx"].load(content)
             description = json.loads(metadata[METADATA_KEY])
@@ -58,7 +75,14 @@ class Exported:
         return exported
 
     def run(self, **inputs: ArrayLike) -> dict[str, np.ndarray]:
-        """The outputs by name. Each input has a first axis for the batch."""
+        """Run the network.
+
+        Args:
+            **inputs: Each of the model's inputs by name, with a first axis for the batch.
+
+        Returns:
+            The outputs by name, with the same first axis.
+        """
         arrays = {name: np.ascontiguousarray(values, np.float32) for name, values in inputs.items()}
         shapes = self.description["inputs"]
         if arrays.keys() != shapes.keys() or not all(_fits(arrays[name], shapes[name]) for name in shapes):
@@ -86,7 +110,16 @@ def sealed(content: bytes) -> bytes:
     )
 
 
+def _check_seal(content: bytes) -> None:
+    """A file with a checksum must match it. Older files have none."""
+    if seal := _SEAL.search(content):
+        unsealed = content.replace(seal[1], UNSEALED.encode())
+        if sealed(unsealed) != content:
+            raise DamageError("it has been cut or altered")
+
+
 def naming_converted(path: PathLike) -> AbstractContextManager[None]:
+    """Within this block, any failure is blamed on the file."""
     return naming_damage(path, "a converted mdf model", "mdf convert")
 
 

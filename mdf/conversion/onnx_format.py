@@ -1,22 +1,22 @@
 """Writing and running ONNX files."""
 
-import os
 from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from mdf._utils.extras import require
+from mdf._utils.extras import environment_while_loading, require
 from mdf.conversion.graph import Graph, Value
 
-# Those of onnxruntime 1.14, so that the runtime in a phone app need not be recent.
+# These are the versions of onnxruntime 1.14, so that the runtime in a phone app need not be recent.
 OPSET, IR_VERSION = 17, 8
 _OPERATORS = {"multiply": "Mul", "minimum": "Min", "maximum": "Max", "sum": "ReduceSum"}
 
 
 def write(graph: Graph, metadata: Mapping[str, str]) -> bytes:
+    """The content of an ONNX file."""
     onnx = require("onnx", "onnx")
     helper, nodes = onnx.helper, []
-    for operation, inputs, output in graph.steps:
+    for operation, inputs, output in graph.nodes:
         names, attributes = [value.name for value in inputs], {}
         if operation == "dense":
             nodes.append(helper.make_node("MatMul", names[:2], [f"{output.name}_product"]))
@@ -50,8 +50,8 @@ def write(graph: Graph, metadata: Mapping[str, str]) -> bytes:
 
 def load(content: bytes) -> tuple[Mapping[str, str], Callable[..., dict[str, np.ndarray]]]:
     """A file's metadata, and a function from its inputs to its outputs, both by name."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, on import
-    runtime = require("onnxruntime", "onnx")
+    with environment_while_loading(ORT_DISABLE_TELEMETRY="1"):  # which it reads once, as it is imported
+        runtime = require("onnxruntime", "onnx")
     runtime.disable_telemetry_events()
     options = runtime.SessionOptions()
     options.intra_op_num_threads = 1  # the networks are too small to share out

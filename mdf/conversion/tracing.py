@@ -1,4 +1,4 @@
-"""From a Keras model to a `Graph`.
+"""Turning a Keras model into a `Graph`.
 
 Keras's own export needs TensorFlow for LiteRT, and jax2onnx for ONNX. mdf's networks use few kinds of layer,
 so they are read directly, on any backend.
@@ -26,7 +26,9 @@ def trace(graph: Graph, model: Any, inputs: Sequence[Value]) -> Value:
         if id(argument) not in known:
             layer, call, _ = argument._keras_history
             given = layer._inbound_nodes[call].arguments.args
-            operands = [value_of(each) for each in (given[0] if isinstance(given[0], list) else given)]
+            if isinstance(given[0], list):  # a merging layer takes its tensors as one list
+                given = given[0]
+            operands = [value_of(operand) for operand in given]
             known[id(argument)] = _applied(graph, layer, operands, argument.shape)
         return known[id(argument)]
 
@@ -35,6 +37,7 @@ def trace(graph: Graph, model: Any, inputs: Sequence[Value]) -> Value:
 
 
 def _applied(graph: Graph, layer: Any, operands: list[Any], shape: Sequence[int | None]) -> Value:
+    """Add one layer's nodes to the graph. `shape` is that of its output."""
     value = operands[0]
     match kind := type(layer).__name__:
         case "Dense":
@@ -48,7 +51,8 @@ def _applied(graph: Graph, layer: Any, operands: list[Any], shape: Sequence[int 
         case "BatchNormalization":
             gamma, beta, mean, variance = layer.get_weights()
             scale = gamma / np.sqrt(variance + layer.epsilon)
-            return graph.each("add", graph.each("multiply", graph.each("add", value, -mean), scale), beta)
+            centred = graph.each("add", value, -mean)
+            return graph.each("add", graph.each("multiply", centred, scale), beta)
         case "Dropout":
             return value
         case "ReLU":

@@ -17,6 +17,7 @@ from mdf.conversion.exported import FORMATS, Exported
 from mdf.conversion.graph import Graph
 from mdf.conversion.tracing import trace
 from mdf.tasks import convert as converting
+from mdf.tasks.registry import task_named
 from mdf.tasks.training import TrainedModel
 
 for module in ("jax", "onnx", "ai_edge_litert"):
@@ -147,10 +148,13 @@ def test_a_pcars_model_scores_as_for_a_newcomer_and_forgets_everyone(make_study,
 
 @pytest.mark.parametrize("to", FORMATS)
 def test_a_file_that_differs_from_keras_is_not_kept(to, links, tmp_path, monkeypatch):
-    def mistaken(graph, *arguments):
-        return graph.each("add", trace(graph, *arguments), 0.001)
+    def export(predictor, random):
+        plan = task.export(predictor, random)
+        plan.graph.outputs["score"] = plan.graph.each("add", plan.graph.outputs["score"], 0.001)
+        return plan
 
-    monkeypatch.setattr("mdf.conversion.plans.trace", mistaken)
+    task = task_named("links")
+    monkeypatch.setattr(converting, "task_named", lambda _: replace(task, export=export))
     (tmp_path / "out").write_text("earlier")
     with pytest.raises(MdfError, match=r"differs from Keras by 0\.001"):
         mdf.convert(links, to, tmp_path / "out")
@@ -179,6 +183,10 @@ def test_mistakes_get_a_message_and_write_nothing(cli, make_study, tmp_path):
     ]:
         run = cli("convert", source, "--to", to, "--out", tmp_path / out)
         assert run.code == 1 and message in run.err
+    with pytest.raises(MdfError, match=r'mdf.train\("pcars", study, model="network"\)'):
+        mdf.convert(model, "onnx", tmp_path / "a.onnx")
+    with pytest.raises(MdfError, match="argument to takes text"):
+        mdf.convert(model, None, tmp_path / "a.onnx")
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [before]
 
 
@@ -190,7 +198,7 @@ def test_newer_damaged_and_foreign_files_and_wrong_inputs_are_refused(to, links,
             Exported.load(file).run(**inputs)
     whole, graph = (
         file.read_bytes(),
-        converting.PLANS["links"](links.predictor, np.random.default_rng(0)).graph,
+        task_named("links").export(links.predictor, np.random.default_rng(0)).graph,
     )
     for content, message in [
         (FORMATS[to].write(graph, {"mdf": json.dumps({"format_version": 2})}), "from a newer mdf"),
@@ -203,7 +211,7 @@ def test_newer_damaged_and_foreign_files_and_wrong_inputs_are_refused(to, links,
             Exported.load(file)
 
 
-def test_telemetry_is_off_before_onnxruntime_is_imported(links, tmp_path):
+def test_telemetry_is_off_while_onnxruntime_is_imported_and_the_environment_is_kept(links, tmp_path):
     script = (
         "import os, sys\n"
         "def watch(event, arguments):\n"
@@ -211,7 +219,9 @@ def test_telemetry_is_off_before_onnxruntime_is_imported(links, tmp_path):
         "        print(os.environ.get('ORT_DISABLE_TELEMETRY'))\n"
         "sys.addaudithook(watch)\n"
         "from mdf.conversion.exported import Exported\n"
-        "Exported.load(sys.argv[1])"
+        "before = dict(os.environ)\n"
+        "Exported.load(sys.argv[1])\n"
+        "assert dict(os.environ) == before"
     )
     command = [sys.executable, "-c", script, mdf.convert(links, "onnx", tmp_path / "out").path]
     env = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}

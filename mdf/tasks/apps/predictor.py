@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mdf.conversion.graph import Graph
-from mdf.conversion.plan import SAMPLES, Plan
+from mdf.conversion.graph import SAMPLES, Graph, Plan
 from mdf.conversion.tracing import trace
 from mdf.deepapp.agent import Agent, fresh_copy, has_sound_weights, replay
 from mdf.deepapp.state import Epochs
