@@ -301,8 +301,6 @@ class Agent:
             self.people[participant] = PersonalAgent(self.networks, self.general, self.period, seed)
         return self.people[participant]
 
-    person, rehearse = _person, warm_up  # SHIM
-
 
 def fresh_copy(agent: Agent, **changes: object) -> Agent:
     """An agent with the same trained weights that has met nobody, perhaps with `changes` to its settings."""

@@ -189,6 +189,3 @@ class AppLog:
         """
         earlier = self.before(time)
         return replace(self.before(time + 1), apps=earlier.apps, uses=earlier.uses, closes=earlier.closes)
-
-    start_of_rest = split_time  # SHIM
-    context = lambda self, moments: (moments[:, 2:], self.context_vectors(moments))  # noqa  # SHIM

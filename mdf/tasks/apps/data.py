@@ -287,6 +287,3 @@ def _slots(uses: pl.DataFrame, clock: Clock, minutes: int) -> pl.DataFrame:
     occupied = uses.select("participant", utc=pl.col("utc") - into_slot, local=local - into_slot)
     slots = pl.concat([passed.select(occupied.columns), occupied])
     return slots.unique(["participant", "utc"], keep="first").sort("participant", "utc")
-
-
-read_usage = read_logs  # SHIM

@@ -83,8 +83,6 @@ class DaySplit:
         ]
         return Evaluation(estimate, pl.concat(frames), {"by_day": by_day})
 
-    past = property(lambda self: self.training_set)  # SHIM
-
 
 def split(study: Study, protocol: str, seed: int, options: Options) -> DaySplit:
     """Each participant's earlier active days train, and their later ones are asked about."""

@@ -1,3 +1,0 @@
-# SHIM
-# ruff: noqa
-from mdf.tasks.apps.deepapp import train_agent as trained
