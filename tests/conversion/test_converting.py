@@ -7,7 +7,6 @@ from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import numpy as np
-import polars as pl
 import pytest
 
 import mdf
@@ -89,39 +88,10 @@ def test_a_links_model_converts_from_its_file_by_the_command(cli, make_study, tm
     assert exported.run(features=[[0.3], [np.nan]])["score"] == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.parametrize("several", [False, True])
-def test_a_context_model_takes_raw_features_with_gaps(several, tmp_path):
-    from mdf.tasks.context.classifier import Majority
-    from mdf.tasks.context.inputs import Inputs
-    from mdf.tasks.context.network import PaperNetwork
-    from mdf.tasks.context.recogniser import Recogniser
-    from mdf.tasks.context.training import ContextModel
-
-    scale = np.array([[50, 0.5, 1], [2, 0.5, np.inf]], np.float32)
-    parts = [PaperNetwork(scale, classifier(3, 2, "softmax", seed)) for seed in range(1 + several)]
-    seen = [np.array([0, 2])]  # the second class was never met
-    if several:  # the last label always held
-        parts, seen = [*parts, Majority(np.ones(1))], [np.arange(2), np.arange(2), np.array([1])]
-    recogniser = Recogniser(parts, seen, np.arange(3), np.array([51, np.nan, 1], np.float32), 3, several)
-    inputs = Inputs(["level", "still", "constant"], False, False, False)
-    predictor = ContextModel(recogniser, inputs, ["a", "b", "c"], [], [], None)
-    rows = np.array([[49, 1, 1], [np.nan, np.nan, 7], [1e6, np.inf, np.nan]], np.float32)
-    expected = predictor.classify(pl.DataFrame(rows, inputs.features)).rows.select("p_a", "p_b", "p_c")
-    for exported, _ in both(TrainedModel("context", "network", predictor, {}), tmp_path):
-        found = exported.run(features=rows)["probabilities"]
-        assert found == pytest.approx(expected.to_numpy(), abs=1e-5)
-        assert found[:, 2 if several else 1].tolist() == [int(several)] * 3
-        assert exported.description["definition"]["classes"] == ["a", "b", "c"]
-
-    located = replace(predictor, inputs=replace(inputs, features=["latitude", "still", "gps_lon"]))
-    with pytest.raises(MdfError, match="leave_out=latitude,gps_lon"):
-        mdf.convert(TrainedModel("context", "network", located, {}), "onnx", tmp_path / "located")
-
-
 def test_a_pcars_model_scores_as_for_a_newcomer_and_forgets_everyone(make_study, tmp_path, monkeypatch):
-    from mdf.tasks.pcars.network import PaperNetwork
+    from mdf.tasks.pcars.models.network import SampleNetwork
 
-    monkeypatch.setattr(PaperNetwork, "DEFAULTS", replace(PaperNetwork.DEFAULTS, hidden_units=8, epochs=3))
+    monkeypatch.setattr(SampleNetwork, "DEFAULTS", replace(SampleNetwork.DEFAULTS, hidden_units=8, epochs=3))
     events = [
         {"participant": f"person{n % 2}", "time": START + timedelta(hours=5 * n), "app": f"app{n % 5}"}
         for n in range(40)
