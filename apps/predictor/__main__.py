@@ -79,8 +79,6 @@ def _app(path: Path, state: Path, token: str, study: Path | None, other_study: b
         )
 
     predictor: Any = model.predictor
-    if not hasattr(predictor, "reads_places"):  # SHIM
-        vars(predictor).update(reads_places="place" in predictor.inputs.sensors, study_key=None)  # SHIM
     has_agent = "decide" in calls
     if has_agent and other_study:
         predictor = predictor.without_places()

@@ -21,8 +21,8 @@ from mdf.cli.options import (
     parse_pairs,
     show,
 )
-from mdf.readers import FORMATS
 from mdf.readers.data_sets import DATA_SETS
+from mdf.readers.formats import DEFAULT_FORMAT, FORMATS
 
 
 def download(
@@ -43,7 +43,7 @@ def ingest(
             help="Zips, folders or unpacked logs. With none, it only corrects and restores.",
         ),
     ] = None,
-    format: Annotated[str, Option(metavar="NAME", help=f"One of: {', '.join(FORMATS)}.")] = "contextkit",
+    format: Annotated[str, Option(metavar="NAME", help=f"One of: {', '.join(FORMATS)}.")] = DEFAULT_FORMAT,
     roster: Annotated[Path | None, Option(metavar="CSV", help="Maps installs to participants.")] = None,
     timezone: Timezone = None,
     config: Annotated[

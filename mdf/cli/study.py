@@ -10,9 +10,8 @@ from typer import Argument, Option
 import mdf
 from mdf._utils.names import counted
 from mdf.cli.options import Json, Key, Out, StudyArgument, TableName, print_json, show
-from mdf.readers import FORMATS
+from mdf.readers.formats import DEFAULT_FORMAT
 
-DEFAULT_FORMAT = FORMATS[0]
 SHOWN_DIGITS = 8  # of a source's id
 
 

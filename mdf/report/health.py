@@ -6,8 +6,9 @@ from datetime import timedelta
 
 import polars as pl
 
-from mdf.features.coverage import coverage
+from mdf.features.coverage import coverage_and_styles
 from mdf.features.data import LOGGED, PHONE
+from mdf.inputs import open_input
 from mdf.schema import SENSORS, TIME
 from mdf.study.clock import Clock
 from mdf.study.logs import SAMPLED
@@ -28,6 +29,7 @@ class Health:
     people: pl.DataFrame  # participant, first, last (local dates), days, coverage, silent_days
     sensors: list[str]
     by_presence: bool  # no sensor or screen is logged, so a day with any record counts as covered
+    styles: pl.DataFrame  # each phone's logging styles, which are found on the way
 
     @property
     def phone(self) -> pl.DataFrame:
@@ -94,9 +96,9 @@ def assess(study: Study, clock: Clock) -> Health | None:
         return None
     by_presence = not set(tables) & {*SAMPLED, "display"}
     spans = _spans(study, tables)
+    daily, styles = coverage_and_styles(open_input(study, timezone=clock.zone))
     daily = (
-        coverage(study, timezone=clock.zone)
-        .filter(pl.col("sensor").is_in([PHONE, *tables]))
+        daily.filter(pl.col("sensor").is_in([PHONE, *tables]))
         .join(spans, on="participant")
         .filter(pl.col("end") > pl.col("first"), pl.col("start") <= pl.col("last"))
     )
@@ -109,7 +111,7 @@ def assess(study: Study, clock: Clock) -> Health | None:
         sensors = [name for name in sensors if name != "app_events"]  # they only repeat it
     people = _people(study, daily.filter(sensor=PHONE), spans)
     daily = daily.select("participant", "date", "sensor", "coverage")
-    return Health(daily, people, sorted(sensors or tables), by_presence)
+    return Health(daily, people, sorted(sensors or tables), by_presence, styles)
 
 
 def _spans(study: Study, tables: list[str]) -> pl.DataFrame:

@@ -139,7 +139,8 @@ def _drawn(plot: Callable[[Facts], Figure], facts: Facts) -> DrawnPlot:
 
 def _overview(facts: Facts) -> dict[str, Any]:
     study = facts.study
-    described, styles = info(study), logging_styles(study)
+    described = info(study)
+    styles = facts.health.styles if facts.health else logging_styles(study)
     tables = {name: table for name, table in described["tables"].items() if name not in BOOKKEEPING}
     return {
         "name": study.path.name,
