@@ -390,7 +390,8 @@ class StudyReader:
         return self._scan(name, lambda manifest: manifest.listed(name, derived=False), schema)
 
     def declared_styles(self, name: str) -> pl.DataFrame:  # SHIM
-        return __import__("importlib").import_module("mdf.study.logs.stated").declared_styles(self, name)  # SHIM
+        stated = __import__("importlib").import_module("mdf.study.logs.stated")  # SHIM
+        return stated.declared_styles(self, name)  # SHIM
 
     def _scan(self, name: str, select: Selection, schema: pl.Schema | None = None) -> pl.LazyFrame:
         """Rows that come from one commit, however long after this call they are collected."""

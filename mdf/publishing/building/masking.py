@@ -42,9 +42,8 @@ class Masking:
         self.times = LocalTimes(study, self._tables, hide=policy.shift_times)
         self.shift_weeks = self._secret_shift() if policy.shift_times else 0
 
-        codes = (
-            self._values_of_class(Privacy.PARTICIPANT).filter(~is_outsider(pl.col("value")))["value"].unique()
-        )
+        named = self._values_of_class(Privacy.PARTICIPANT)
+        codes = named.filter(~is_outsider(pl.col("value")))["value"].unique()
         self.participants = _numbered(codes, "r", taken=set(codes))
         names = self._values_of_class(Privacy.LOCATION, *RENAMED)
         known = (*LABELS, *policy.keep_labels)
@@ -176,12 +175,9 @@ class Masking:
     def _daily_pseudonyms(self, values: pl.Series, days: pl.Series) -> pl.Series:
         rows = values.to_frame("value").with_columns(day=days)
         distinct = rows.unique().drop_nulls("value")
-        fresh = pl.Series(
-            "fresh", [keyed(self._key, f"{day}:{value}") for value, day in distinct.rows()], pl.String
-        )
-        found = rows.join(
-            distinct.with_columns(fresh), on=["value", "day"], how="left", maintain_order="left"
-        )
+        fresh = [keyed(self._key, f"{day}:{value}") for value, day in distinct.rows()]
+        distinct = distinct.with_columns(fresh=pl.Series(fresh, dtype=pl.String))
+        found = rows.join(distinct, on=["value", "day"], how="left", maintain_order="left")
         return found["fresh"].alias(values.name)
 
     def _masked_time(self, instants: pl.Series, local: pl.Series) -> pl.Series:

@@ -11,7 +11,8 @@ from mdf.publishing.times.clock_changes import NO_WEEK, ClockChanges
 from mdf.schema import TABLES, Column, Privacy, Table
 
 SHORT = 3 * HOUR_MS  # an interval up to this long would stand out, if it were the only one to span the hour
-MOSTLY = 0.8
+MOSTLY = 0.8  # the share of rows that makes a pattern
+LEAST_CORRELATION = 0.7  # by rank, between a measure of length and the time that its row lasts
 SAMPLE_ROWS = 20_000
 
 
@@ -47,7 +48,7 @@ class TimePatterns:
                 if share >= max(MOSTLY, _commonest(self.wall(sample, name) - self.wall(sample, first))[0]):
                     self.delay[name] = delay
         people = ["participant"] if "participant" in sample.columns else []
-        self.rows_at_once = int(np.median(sample.group_by(*people, first).len()["len"].to_numpy()))
+        self.rows_per_instant = int(np.median(sample.group_by(*people, first).len()["len"].to_numpy()))
         self.lengths = self._length_measures(sample.head(SAMPLE_ROWS // 4), columns)
 
     def wall(self, rows: pl.DataFrame, name: str) -> pl.Series:
@@ -65,15 +66,13 @@ class TimePatterns:
             return [c.name for c in measures if c.name in ("duration", "fixes", "bridged")]
         start = pl.col(self.times[0]).dt.epoch("ms")
         ends = [pl.col(name).dt.epoch("ms") for name in self.times[1:]] or [_next_time(sample, start)]
-        rises_with_length = (
-            pl.max_horizontal(
-                pl.corr(c.name, (end - start).abs(), method="spearman").fill_nan(0) for end in ends
-            )
-            .gt(0.7)
-            .alias(c.name)
-            for c in measures
-        )
-        return [found.name for found in sample.select(rises_with_length) if found.item()]
+
+        def rises_with_length(name: str) -> pl.Expr:
+            correlations = (pl.corr(name, (end - start).abs(), method="spearman").fill_nan(0) for end in ends)
+            return (pl.max_horizontal(correlations) > LEAST_CORRELATION).alias(name)
+
+        verdicts = sample.select(rises_with_length(column.name) for column in measures)
+        return [verdict.name for verdict in verdicts if verdict.item()]
 
 
 class WallClockRows:
@@ -132,7 +131,7 @@ class WallClockRows:
         if is_at_change.any():
             at = self._rows.select(self._patterns.times[0], who=self._people).filter(is_at_change)
             later = at.select(pl.int_range(pl.len(), 0, -1).over(at.columns)).to_series().to_numpy()
-            is_surplus[is_at_change] = later > self._patterns.rows_at_once
+            is_surplus[is_at_change] = later > self._patterns.rows_per_instant
         return is_surplus
 
     def _place(self, name: str, placed: dict[str, pl.Series]) -> pl.Series:

@@ -5,8 +5,8 @@ The manifest records a fingerprint of each input at the last run. `mdf.derived` 
 
 import hashlib
 import json
-import pkgutil
 from functools import cache
+from importlib import import_module
 from typing import Literal, NamedTuple
 
 import mdf.study
@@ -37,7 +37,8 @@ class Derivation(NamedTuple):
 @cache
 def derivations() -> dict[str, Derivation]:
     """All derivations by name, each after those that feed it."""
-    return pkgutil.resolve_name(mdf.study.DERIVATIONS_DECLARED_IN)
+    module, _, name = mdf.study.DERIVATIONS_DECLARED_IN.partition(":")
+    return getattr(import_module(module), name)
 
 
 def input_fingerprints(manifest: Manifest, name: str) -> dict[str, str]:

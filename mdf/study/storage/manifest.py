@@ -86,7 +86,7 @@ class Manifest:
         """The manifest of the study in a folder."""
         path = folder / MANIFEST
         if not path.is_file():
-            command = spelt("mdf ingest", "mdf.ingest")
+            command = spelt("mdf ingest", "mdf.ingest(...)")
             raise MdfError(f"{folder} is not a study: it has no {MANIFEST}. Make one with `{command}`.")
         return cls.from_bytes(path.read_bytes(), folder)
 
