@@ -10,12 +10,11 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from mdf.tasks.apps.deepapp import DeepApp
-
 import mdf
 from apps.phone.memory import POLICIES, Cost, Costs, LaunchTally, Memory
 from apps.phone.replay import run_phone
 from mdf.tasks.apps import participant_log
+from mdf.tasks.apps.deepapp import DeepApp
 from mdf.tasks.apps.options import Options
 from mdf.tasks.apps.predictor import SlotPredictor
 from mdf.tasks.apps.protocols import split
