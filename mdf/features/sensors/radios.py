@@ -51,9 +51,9 @@ def _wifi_rows(logs: SensorLogs) -> pl.DataFrame:
 def _wifi_rows_of_kind(logs: SensorLogs, is_connection: bool) -> pl.DataFrame:
     """Wi-Fi's connections or its scans. Where a log has both, one kind does not end the other."""
     every = logs.once(_wifi_rows)
-    rows = (
-        every.filter(is_connection=is_connection) if is_connection or every["is_connection"].any() else every
-    )
+    if not every["is_connection"].any():
+        return every.clear() if is_connection else every
+    rows = every.filter(is_connection=is_connection)
     if rows.height == every.height:
         return rows
     period = SECOND_MS * (logs.source.schema("wifi_scans").period or 0)

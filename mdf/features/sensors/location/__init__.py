@@ -129,6 +129,17 @@ _STAYS = (
         ratio(entropy(_PLACE_MINUTES), _PLACE.n_unique().log()).fill_null(0),
     ),
 )
+_INFERRED = total_minutes(
+    "inferred_minutes", "Of the time in stays, that inferred from a silence which ended where it began"
+)
+_ROUTINE = Feature(
+    "routine",
+    "share",
+    "Of the other days with a stay at the same time of day, those at the same place; "
+    "the mean over the segment's stays, every 10 minutes",
+    pl.col("usual").mean(),
+)
+_POI_MINUTES = total_minutes("poi_{}_minutes", "Time at places of that POI category", needs="pois")
 LOCATION = SensorFeatures(
     "location",
     "location",
@@ -141,33 +152,8 @@ LOCATION = SensorFeatures(
         FeatureGroup(path.speeds, _SPEEDS, intervals=True),
         FeatureGroup(rows.fixes, _POSITIONS, intervals=True, refine=_as_offsets),
         FeatureGroup(rows.stays, _STAYS, intervals=True, refine=_with_place_minutes),
-        FeatureGroup(
-            rows.inferred_stays,
-            (
-                total_minutes(
-                    "inferred_minutes",
-                    "Of the time in stays, that inferred from a silence which ended where it began",
-                ),
-            ),
-            intervals=True,
-        ),
-        FeatureGroup(
-            rows.routine,
-            (
-                Feature(
-                    "routine",
-                    "share",
-                    "Of the other days with a stay at the same time of day, those at the same place; "
-                    "the mean over the segment's stays, every 10 minutes",
-                    pl.col("usual").mean(),
-                ),
-            ),
-        ),
-        FeatureGroup(
-            rows.stays,
-            (total_minutes("poi_{}_minutes", "Time at places of that POI category", needs="pois"),),
-            intervals=True,
-            per="type",
-        ),
+        FeatureGroup(rows.inferred_stays, (_INFERRED,), intervals=True),
+        FeatureGroup(rows.routine, (_ROUTINE,)),
+        FeatureGroup(rows.stays, (_POI_MINUTES,), intervals=True, per="type"),
     ),
 )

@@ -16,7 +16,7 @@ from mdf.study.logs.silence import sample_ends
 from mdf.study.timeline import Integers, Timeline, ranges
 
 if TYPE_CHECKING:
-    pass
+    from mdf.places.pois.surroundings import PoiIndex
 
 ROUTINE_STEP = 10 * MINUTE_MS
 
