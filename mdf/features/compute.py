@@ -23,7 +23,7 @@ from mdf.features.selection import (
     open_sensor_data,
     select_features,
 )
-from mdf.inputs import Columns, Input, StudyInput, StudyOrFrames
+from mdf.inputs import ColumnsByTable, Input, StudyInput, StudyOrFrames
 from mdf.study.commands import reads_study
 
 PEOPLE_IN_JOB = 50  # of a cluster's worker
@@ -39,7 +39,7 @@ def compute_features(
     *,
     sensors: Names | None = None,
     only: Names | None = None,
-    columns: Columns = None,
+    columns: ColumnsByTable = None,
     timezone: str | None = None,
     participants: Participants = None,
     apps: Names = (),
@@ -96,7 +96,7 @@ def feature_batches(
     *,
     sensors: Names | None = None,
     only: Names | None = None,
-    columns: Columns = None,
+    columns: ColumnsByTable = None,
     timezone: str | None = None,
     participants: Participants = None,
     apps: Names = (),
@@ -171,14 +171,14 @@ def _compute(
     participants: list[str] | None,
     keeps_all: bool = True,
 ) -> Iterator[pl.DataFrame]:
-    def needs_other_tables(sensor: SensorFeatures) -> bool:
-        return any(
-            table == "location" or not source.schema(table).period for table in {sensor.table, *sensor.tables}
-        )
+    def turn(sensor: SensorFeatures) -> int:
+        if not source.schema(sensor.table).period:
+            return 2
+        return 1 if sensor.table == "location" or sensor.tables - {sensor.table} else 0
 
-    # Stays and logs of events have to know when the phone was on. Reading a sampled table for its own
-    # features notes that on the way, so those go first, and are not read again.
-    sensors = [*sorted(selection.sensors, key=needs_other_tables), WHOLE_PHONE]
+    # Stays and logs of events need to know when the phone was on. Reading a sampled table for its own
+    # features notes that on the way, so the sensors that need nothing else go first, and are read only once.
+    sensors = [*sorted(selection.sensors, key=turn), WHOLE_PHONE]
 
     def compute(logs: SensorLogs, segments: Segments) -> pl.DataFrame:
         by_sensor = {sensor: evaluate(logs, segments, sensor, selection.min_coverage) for sensor in sensors}

@@ -10,7 +10,7 @@ from mdf.features.engine.aggregation import coverage_of
 from mdf.features.engine.batches import over_segments, participant_batches
 from mdf.features.engine.segments import Segments, parse_rules
 from mdf.features.engine.sensing import LOGGED, ONLINE, PHONE, SensorLogs
-from mdf.inputs import Columns, Input, StudyOrFrames, open_input
+from mdf.inputs import ColumnsByTable, Input, StudyOrFrames, open_input
 from mdf.schema import SENSORS
 from mdf.study.commands import reads_study
 from mdf.study.logs.hindsight import SAMPLED, styles_found
@@ -26,7 +26,7 @@ def coverage(
     data: StudyOrFrames,
     segment: Names = "day",
     *,
-    columns: Columns = None,
+    columns: ColumnsByTable = None,
     timezone: str | None = None,
     logging: Mapping[str, str] | None = None,
 ) -> pl.DataFrame:
@@ -63,7 +63,7 @@ def coverage(
 @checks_types
 @reads_study("data")
 def logging_styles(
-    data: StudyOrFrames, *, columns: Columns = None, timezone: str | None = None
+    data: StudyOrFrames, *, columns: ColumnsByTable = None, timezone: str | None = None
 ) -> pl.DataFrame:
     """Tell how each phone logged each sampled table: on a timer, on change, in bursts or on movement.
 

@@ -23,7 +23,7 @@ from mdf.features.selection import (
     open_sensor_data,
     select_features,
 )
-from mdf.inputs import Columns, Frame, Input, StudyOrFrames, is_frame
+from mdf.inputs import ColumnsByTable, Frame, Input, StudyOrFrames, is_frame
 from mdf.study.commands import reads_study
 
 
@@ -72,7 +72,7 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
         *,
         sensors: Names | None = None,
         only: Names | None = None,
-        columns: Columns = None,
+        columns: ColumnsByTable = None,
         timezone: str | None = None,
         apps: Names = (),
         custom: CustomFeatures = (),

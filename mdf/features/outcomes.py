@@ -28,12 +28,13 @@ from mdf.features.selection import (
     open_sensor_data,
     select_features,
 )
-from mdf.inputs import ONLY_PARTICIPANT, Columns, Frame, Input, StudyOrFrames, is_frame
-from mdf.loading.validation import is_possible_time
-from mdf.readers.cells import read_cells
-from mdf.readers.people import check_one_respondent
-from mdf.readers.tabular import SYNONYMS, Conventions, Sheet, type_cells
-from mdf.readers.values import as_text, blanked
+from mdf.inputs import ONLY_PARTICIPANT, ColumnsByTable, Frame, Input, StudyOrFrames, is_frame
+from mdf.loading.quality.validation import is_possible_time
+from mdf.readers.csv.cells import read_cells
+from mdf.readers.csv.one_person import check_one_respondent
+from mdf.readers.csv.parser import Conventions
+from mdf.readers.csv.table import SYNONYMS, ParsedTable, parse_cells
+from mdf.readers.csv.values import as_text, blanked
 from mdf.schema.columns import EVENT_TIME, PARTICIPANT
 from mdf.study.commands import reads_study
 
@@ -52,7 +53,7 @@ def join_features(
     after: str | timedelta | None = None,
     sensors: Names | None = None,
     only: Names | None = None,
-    columns: Columns = None,
+    columns: ColumnsByTable = None,
     timezone: str | None = None,
     apps: Names = (),
     custom: CustomFeatures = (),
@@ -175,10 +176,10 @@ def read_outcomes(
     cells = read_cells(table, ["participant", "time", *SYNONYMS["participant"], *SYNONYMS["time"]])
     known = source.participants
     keys = [replace(PARTICIPANT, required=known != [ONLY_PARTICIPANT]), EVENT_TIME]
-    options = ["--date-order"] if isinstance(table, PathLike) else []
+    options = ["--date-order"] if isinstance(table, str | PathLike) else []
 
-    def read_in(zone: str | None) -> Sheet:
-        return type_cells(
+    def read_in(zone: str | None) -> ParsedTable:
+        return parse_cells(
             cells, keys, conventions=Conventions(zone, date_order, options=options), strict=True
         )
 

@@ -21,8 +21,8 @@ from mdf.features.engine.segments import KEYS
 from mdf.features.engine.sensing import SensorLogs
 from mdf.features.sensors import BUILT_IN
 from mdf.features.sensors.apps import APPS, UNCATEGORISED
-from mdf.inputs import Columns, Input, StudyOrFrames, is_frame, open_input
-from mdf.readers.matching import listed
+from mdf.inputs import ColumnsByTable, Input, StudyOrFrames, is_frame, open_input
+from mdf.readers.csv.columns import listed
 from mdf.schema.places import POI_CATEGORIES
 
 WINDOW_BOUNDS = ("window_start", "window_end")  # the columns that `join_features` adds beside the features
@@ -38,7 +38,7 @@ def open_sensor_data(
     data: StudyOrFrames,
     sensors: Names | None = None,
     *,
-    columns: Columns = None,
+    columns: ColumnsByTable = None,
     timezone: str | None = None,
     logging: Logging = None,
     moments: Any = None,
@@ -58,6 +58,8 @@ def open_sensor_data(
         styles = dict.fromkeys(data, logging)
     elif isinstance(logging, Mapping):
         styles = {_table_named(name): style for name, style in logging.items()}
+    if isinstance(columns, Mapping):  # a key is a table if its value is that table's own mapping
+        columns = {_table_named(key) if isinstance(to, Mapping) else key: to for key, to in columns.items()}
     source = open_input(data, columns=columns, timezone=timezone, logging=styles, moments=moments)
     source.check_local_time()
     return source

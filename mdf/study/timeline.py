@@ -22,7 +22,6 @@ Mask = NDArray[np.bool_]
 Values = TypeVar("Values", Integers, pl.Series, pl.Expr, int)
 
 _PER_PERSON = 2**43  # milliseconds, which reach from 1970 to the year 2248
-LANE = _PER_PERSON  # SHIM
 NEVER = np.iinfo(np.int64).max  # a position after everyone's time
 LONG_RUN = 2_000  # rows; runs that are this long on average are quicker to copy whole than row by row
 
@@ -104,9 +103,6 @@ class Timeline:
     def is_last(at: Integers) -> Mask:
         """Which of some sorted positions are their person's last."""
         return np.diff(Timeline.person(at), append=-1) != 0
-
-
-position, instant_of = Timeline.of_datetime, Timeline.datetime  # SHIM
 
 
 def number_among(participants: Sequence[str]) -> pl.Expr:

@@ -31,6 +31,8 @@ def test_features_keep_the_ids_type_and_follow_the_indexs_zone():
     assert_frame_equal(
         mdf.compute_features({"screen": aware_column}, columns=NAMES | {"time": "logged"}), found
     )
+    by_sensor = {"participant": "who", "screen": {"state": "screen"}}
+    assert_frame_equal(mdf.compute_features({"screen": screen()}, columns=by_sensor), found)
     chosen = mdf.compute_features({"display": screen()}, columns=NAMES, participants=np.array([10, 2]))
     assert_frame_equal(chosen, found[1:])
 

@@ -85,9 +85,6 @@ class CausalLogs(Logs):
         return pl.DataFrame({"at": at, "holds_for": holds_for, "is_timed": has_beat & ~holds})
 
 
-SoFar = CausalLogs  # SHIM
-
-
 def _last_pause(at: Integers) -> tuple[Integers, Mask]:
     """The pause before each row's burst, or 0, and whether the pause before that one was about as long."""
     gap = np.diff(at, prepend=_LONG_AGO)

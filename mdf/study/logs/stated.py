@@ -63,6 +63,3 @@ def _of_contextkit(study: StudyReader, uploads: pl.DataFrame) -> list[_Statement
     listed = study.stored("roster").select("participant", "device").collect().rows() if devices else []
     holders = [*listed, *((UNNAMED + device, device) for device in devices)]
     return [_Statement(participant, device, TIMER, 0) for participant, device in holders if device in devices]
-
-
-Statements, stated_styles = _SourceStyles, lambda a, b, c, _: b.of_table(a, c)  # SHIM

@@ -41,3 +41,9 @@ def test_the_longer_read_shows_that_silent_nights_were_spent_at_home():
     assert found["location_home_minutes"].to_list() == [55]  # up to the last fix
     on_a_timer = mdf.join_features(one_phone, answers, "1h", sensors="location", logging="timer")
     assert on_a_timer["location_home_minutes"].to_list() == [None]
+
+
+def test_an_earlier_phone_keeps_its_own_style():
+    answers = pl.DataFrame({"participant": "ann", "time": [SUNDAY_NOON, SUNDAY_NOON + timedelta(days=1)]})
+    found = mdf.join_features(fixes_of_two_phones(), answers, "1h")
+    assert found["location_home_minutes"].to_list() == [55, None]  # a day later, no phone is logging

@@ -8,10 +8,10 @@ import pytest
 
 import mdf
 from mdf._utils.errors import MdfError
-from mdf.deepapp.context import Senses
 from mdf.features.context import context_at
+from mdf.features.context.encoder import ContextEncoder
 from mdf.features.coverage import logging_styles
-from mdf.tasks.pcars.situations import situations
+from mdf.tasks.pcars.data.situations import situations
 
 MONDAY = datetime(2024, 1, 1, tzinfo=UTC)
 
@@ -326,6 +326,6 @@ def test_models_know_the_place_through_a_silence_on_movement(make_study):
     first, night, noon = situations(study, study.clock(), moments, ["place"])["place"]
     assert first is None  # nothing had shown the style yet
     assert None not in (night, noon) and night != noon
-    senses = Senses.fit(study, None)
+    senses = ContextEncoder.fit(study, None)
     away = senses.at(study, moments).vector[:, senses.names.index("at_work")]
     assert away.tolist() == pytest.approx([0, 0, math.log(2)], abs=1e-3)
