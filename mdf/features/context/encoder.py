@@ -139,7 +139,7 @@ class ContextEncoder:
         if self.sensors:
             rows = ContextLookup.of(source, self.sensors, strictly_before=True).at(moments)
         if self.places:
-            assigned = places_before(source, moments, rolling or self.places, PLACE.tolerance)
+            assigned = places_before(source, moments, rolling or self.places)
             rows = rows.hstack(assigned.select(*_PLACE_COLUMNS, *(POI_COLUMNS if self.pois else ())))
         if self.stations:
             stations = self._station_rows(study, moments["participant"].unique().to_list())

@@ -124,16 +124,12 @@ def in_given_order(batches: list[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat(batches).sort("_row").drop("_row")
 
 
-def places_before(
-    source: Input, moments: pl.DataFrame, places: "PlaceModel | RollingPlaces", tolerance: timedelta
-) -> pl.DataFrame:
+def places_before(source: Input, moments: pl.DataFrame, places: "PlaceModel | RollingPlaces") -> pl.DataFrame:
     """For each moment, what `PlaceModel.assign` says of the last fix that holds strictly before it."""
     from mdf.places import RollingPlaces
 
     batches = participant_batches(source, ["location"], moments.select(KEYS))
-    fixes = pl.concat(
-        _last_fixes(source, participants, theirs, tolerance) for participants, theirs in batches
-    )
+    fixes = pl.concat(_last_fixes(source, participants, theirs) for participants, theirs in batches)
     # Which fit serves a moment goes by the moment's time, and whether a fix is stale by the fix's own.
     fits = places.split(fixes) if isinstance(places, RollingPlaces) else [(places, fixes)]
     return in_given_order(
@@ -192,14 +188,12 @@ def _with_tolerances(
     ]
 
 
-def _last_fixes(
-    source: Input, participants: list[str], moments: pl.DataFrame, tolerance: timedelta
-) -> pl.DataFrame:
+def _last_fixes(source: Input, participants: list[str], moments: pl.DataFrame) -> pl.DataFrame:
     """`moments` with the fix that holds at each, and the time at which it was `logged`."""
     fixes = source.read("location", FIX, participants)
     # Of dense GPS few fixes are the last before a moment, so only the times of all are held.
     times = fixes.select(*KEYS, logged="time").collect()
-    moments = with_latest(source, "location", moments, times, tolerance)
+    moments = with_latest(source, "location", moments, times, PLACE.tolerance)
     keys = ["participant", "logged"]
     seen = fixes.rename({"time": "logged"}).join(moments.lazy().select(keys), on=keys, how="semi")
     found = seen.collect(engine="streaming").sort(*keys, "latitude", "longitude").unique(keys, keep="last")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,6 +18,7 @@ from mdf.features.context.latest import KEYS
 from mdf.inputs import ONLY_PARTICIPANT, FrameInput, open_input
 from mdf.models.coordinates import refuse_coordinates
 from mdf.models.storage import expect
+from mdf.places import PlaceModel, RollingPlaces
 from mdf.readers.matching import listed
 from mdf.schema import TABLES
 from mdf.study.study import Study
@@ -27,6 +28,8 @@ from mdf.tasks.pcars.data.rows import EVENTS, SAMPLES, as_text, as_value, sample
 from mdf.tasks.pcars.data.situations import SOURCES, situations
 from mdf.tasks.pcars.data.vocabulary import Vocabulary
 from mdf.tasks.task import Predictions
+
+SHORTEST_PAST = timedelta(days=1)  # of fixes among a live moment's readings, for places to be fitted on them
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ class AppRecommender:
     @property
     def reads_places(self) -> bool:
         """Whether the model takes the participant's place."""
-        return False
+        return "place" in self.vocabulary.whereabouts
 
     @checks_types
     def recommend(
@@ -71,6 +74,7 @@ class AppRecommender:
         *,
         timezone: str | None = None,
         participant: str | None = None,
+        places: PlaceModel | RollingPlaces | None = None,
         context: Mapping[str, Any] | None = None,
         apps: Iterable[str] = (),
         top: int = 5,
@@ -83,6 +87,8 @@ class AppRecommender:
             at: The instant. The default is now.
             timezone: The zone of their local time. A model that learnt from times needs it.
             participant: Their code in the study that the model learnt from, if they have one.
+            places: Places among which `participant` is found, such as `PlaceModel.fit(study)`. With none,
+                places are fitted on the `location` readings, which then need to reach back a day or more.
             context: Values of context columns, such as `{"label": "home"}`, which replace those sensed.
             apps: Further candidates, which neither the model nor the history has.
             top: How many apps to name.
@@ -107,7 +113,9 @@ class AppRecommender:
                 raise MdfError('This model reads the time of day. Give a timezone, such as "Europe/Rome".')
             history = source.read(EVENTS, [*KEYS, "app"]).collect()
             rows = _asking_at(history, [code], at or datetime.now(UTC), source.clock.zone)
-            rows = rows.hstack(situations(source, source.clock, rows, self.sources))
+            if places is None and self.reads_places:
+                places = _own_places(source, rows["time"][-1])
+            rows = rows.hstack(situations(source, source.clock, rows, self.sources, places=places))
         else:
             history = source.table(SAMPLES).filter(pl.col("used").fill_null(True)).collect()
             rows = _with_queries(self._spelt_as_in_training(history), pl.DataFrame({"participant": [code]}))
@@ -247,6 +255,14 @@ def _one_person(
     personal = (name for name in given.tables if "participant" in TABLES[name])
     frames = {name: given.table(name).with_columns(participant=pl.lit(code)).collect() for name in personal}
     return code, FrameInput(frames, given.clock.zone)
+
+
+def _own_places(source: FrameInput, before: datetime) -> PlaceModel:
+    """The places that one person's fixes showed `before` a moment."""
+    fixes = source.table("location").collect()
+    if not (fixes["time"] <= before - SHORTEST_PAST).any():
+        return PlaceModel.empty()
+    return PlaceModel.fit(fixes, before, timezone=source.clock.zone)
 
 
 def _asking_at(uses: pl.DataFrame, codes: list[str], at: datetime | str, zone: str | None) -> pl.DataFrame:

@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 import mdf
+from mdf.places import RollingPlaces
 from mdf.tasks.pcars.data.inputs import Options, with_negatives
 from mdf.tasks.pcars.data.rows import read_rows
 from mdf.tasks.pcars.data.vocabulary import Vocabulary
@@ -115,7 +116,9 @@ def test_a_live_moment_equals_the_replay(make_study):
     study = make_study(**tables)
     model, at = mdf.train("pcars", study), tables["app_events"][150]["time"]
     own = {name: [row for row in rows if row["participant"] == "a"] for name, rows in tables.items()}
-    live = model.predictor.recommend(own, at, timezone="UTC", participant="a").rows
+    live = model.predictor.recommend(
+        own, at, timezone="UTC", participant="a", places=RollingPlaces(study)
+    ).rows
     for options in ({}, {"at": at.isoformat()}):
         replayed = mdf.predict(model, study, options=options).rows.filter(participant="a", time=at)
         assert live.equals(replayed.select(live.columns))

@@ -1,20 +1,25 @@
 """The context in which an app is opened, from readings strictly before it."""
 
 from collections.abc import Collection
-from datetime import timedelta
 
 import polars as pl
 
 from mdf.features.context.columns import COLUMNS, SENSORS
 from mdf.features.context.latest import KEYS, with_latest
-from mdf.features.context.lookup import ContextLookup, in_given_order, participant_batches, with_label
+from mdf.features.context.lookup import (
+    ContextLookup,
+    in_given_order,
+    participant_batches,
+    places_before,
+    with_label,
+)
 from mdf.inputs import Input, StudyInput
+from mdf.places import PlaceModel, RollingPlaces
 from mdf.schema.sensors import ACTIVITIES
 from mdf.study.clock import Clock
 from mdf.study.study import Study
 
 WHEREABOUTS = ("place", "network", "state")
-PLACE_METRES = 250
 # Sources of context beside `SENSORS`, and their tables.
 OWN_SOURCES = {"label": "labels", "place": "location", "network": "wifi_scans"}
 # The screen comes on because an app is about to open, and says nothing of which.
@@ -25,39 +30,44 @@ _STATE = ("label", "activity", "wifi_connected", "plugged", "headset_on")
 
 
 def sources_of(study: Study) -> list[str]:
+    """The sources of context that a study has."""
     return [name for name, table in SOURCES.items() if table in study.tables]
 
 
 def situations(
-    readings: Study | Input,
+    data: Study | Input,
     clock: Clock,
     moments: pl.DataFrame,
     sources: Collection[str],
+    *,
+    places: PlaceModel | RollingPlaces | None = None,
     hindsight: bool = False,
 ) -> pl.DataFrame:
     """Context columns for sorted `moments`: text for categories, Float32 for readings, and `_local`.
 
-    Labels that mdf inferred know how long a stay went on, so they are left out unless `hindsight` is allowed.
+    By default a study's places are those that could have been known at each moment. Labels that mdf inferred
+    know how long a stay went on, so they are left out unless `hindsight` is allowed.
     """
-    source = StudyInput(readings) if isinstance(readings, Study) else readings
+    source = StudyInput(data) if isinstance(data, Study) else data
     moments = moments.select(KEYS)
     local = pl.col("_local")
-    rows = moments.with_columns(_local=clock.local(moments))
-    rows = rows.with_columns(
+    rows = pl.DataFrame({"_local": clock.local(moments)}).with_columns(
         part_of_day=_part_of_day(local),
         day_type=pl.when(local.dt.weekday() > 5).then(pl.lit("weekend")).otherwise(pl.lit("weekday")),
     )
     if sensors := [name for name in sources if name in SENSORS]:
         sensed = ContextLookup.of(source, sensors, strictly_before=True).at(moments).drop(KEYS)
         rows = rows.hstack(_as_categories_and_readings(sensed))
-    if own := [name for name in sources if name in OWN_SOURCES]:
-        batches = participant_batches(source, [OWN_SOURCES[name] for name in own], moments)
-        found = [
-            theirs.select("_row", *(_own_context(name, source, people, theirs, hindsight) for name in own))
-            for people, theirs in batches
-        ]
-        rows = rows.hstack(in_given_order(found))
-    return rows.drop(KEYS)
+    if "label" in sources:
+        rows = rows.with_columns(_labels(source, moments, hindsight))
+    if "place" in sources:
+        if places is None:
+            places = RollingPlaces(source.study) if source.study else PlaceModel.empty()
+        assigned = places_before(source, moments, places)
+        rows = rows.with_columns(assigned["place"].cast(pl.String))
+    if "network" in sources:
+        rows = rows.with_columns(_networks(source, moments))
+    return rows
 
 
 def phone_state(columns: Collection[str]) -> pl.Expr:
@@ -79,27 +89,24 @@ def _as_categories_and_readings(sensed: pl.DataFrame) -> pl.DataFrame:
     return sensed.with_columns(pl.exclude(pl.Float32).cast(pl.String))
 
 
-def _own_context(
-    name: str, readings: Input, people: list[str], moments: pl.DataFrame, hindsight: bool
-) -> pl.Series:
-    rows = readings.table(OWN_SOURCES[name], people)
-    if name == "label":
-        labels = rows if hindsight else rows.filter(~pl.col("inferred").fill_null(False))
-        return with_label(moments.select(KEYS), labels.collect())["label"]
-    if name == "place":
-        # A fixed grid needs no fitting, so it serves a newcomer, and leaves no coordinates in a model.
-        north = (pl.col("latitude") * 111_320 / PLACE_METRES).floor()
-        east = pl.col("longitude") * 111_320 / PLACE_METRES * (north * PLACE_METRES / 111_320).radians().cos()
-        rows = rows.select(*KEYS, place=north.cast(pl.Int64) * 2**20 + east.floor().cast(pl.Int64))
-        tolerance = timedelta(hours=1)
-    else:
-        # A scan that does not say which network is connected leaves the last word on that standing.
-        tells = pl.col("connected").is_not_null() | pl.col("bssid").is_null()
-        rows = (
-            rows.filter(tells).group_by(KEYS).agg(network=pl.col("bssid").filter(pl.col("connected")).min())
-        )
-        tolerance = SENSORS["wifi"].tolerance
-    known = rows.sort(*KEYS, name).collect(engine="in-memory")
-    return with_latest(readings, OWN_SOURCES[name], moments.select(KEYS), known, tolerance)[name].cast(
-        pl.String
-    )
+def _labels(source: Input, moments: pl.DataFrame, hindsight: bool) -> pl.Series:
+    found = []
+    for participants, theirs in participant_batches(source, ["labels"], moments):
+        labels = source.table("labels", participants)
+        if not hindsight:
+            labels = labels.filter(~pl.col("inferred").fill_null(False))
+        found.append(with_label(theirs, labels.collect()))
+    return in_given_order(found)["label"]
+
+
+def _networks(source: Input, moments: pl.DataFrame) -> pl.Series:
+    """The access point that the phone was connected to."""
+    # A scan that does not say which network is connected leaves the last word on that standing.
+    says_which = pl.col("connected").is_not_null() | pl.col("bssid").is_null()
+    connected = pl.col("bssid").filter(pl.col("connected")).min()
+    found = []
+    for participants, theirs in participant_batches(source, ["wifi_scans"], moments):
+        scans = source.table("wifi_scans", participants).filter(says_which).group_by(KEYS)
+        networks = scans.agg(network=connected).sort(KEYS).collect(engine="in-memory")
+        found.append(with_latest(source, "wifi_scans", theirs, networks, SENSORS["wifi"].tolerance))
+    return in_given_order(found)["network"].cast(pl.String)
