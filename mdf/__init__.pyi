@@ -15,7 +15,7 @@ from .features.context import context_now as context_now
 from .features.context import context_table as context_table
 from .features.outcomes import join_features as join_features
 from .graphs.export import graph as graph
-from .loading.importing import import_table as import_table
+from .loading.import_table import import_table as import_table
 from .loading.ingest import ingest as ingest
 from .loading.listing import sources as sources
 from .loading.removal import remove as remove
@@ -24,7 +24,7 @@ from .publishing.audit import audit as audit
 from .publishing.export import export as export
 from .publishing.release import release as release
 from .publishing.withdrawal import withdraw as withdraw
-from .readers.downloads import download as download
+from .readers.data_sets import download as download
 from .recipes.demo import demo as demo
 from .recipes.running import run as run
 from .report.page import write_report as write_report
