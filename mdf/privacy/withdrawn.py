@@ -96,10 +96,4 @@ def without_codes(study: StudyReader, path: str) -> str:
     return path
 
 
-def digest(manifest, value): return manifest.digest(value)  # type: ignore  # fmt: skip  # SHIM
-
-
-def is_kept_out(manifest, value): return manifest.has_withdrawn(value)  # type: ignore  # fmt: skip  # SHIM
-
-
 def keep_out(manifest, value): manifest.withdrawn[manifest.digest(value)] = [list(ALWAYS)]  # type: ignore  # fmt: skip  # SHIM

@@ -27,11 +27,11 @@ from mdf.publishing.records import mapping_path, recorded, remove_unfinished
 from mdf.schema import TABLES, Column, Privacy, Table
 from mdf.study.derived.derivation import derivations
 from mdf.study.logs.stated import declared_styles
+from mdf.study.logs.styles import styles_of
 from mdf.study.output import check_destination
 from mdf.study.reader import StudyReader
 from mdf.study.storage.journal import LOCK
 from mdf.study.study import Study, StudyLike, open_study
-from mdf.study.styles import styles_of
 from mdf.study.writing.transaction import writing
 from mdf.study.writing.writer import Writer
 

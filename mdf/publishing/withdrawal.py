@@ -8,11 +8,11 @@ from pathlib import Path
 import polars as pl
 
 from mdf._utils.arguments import checks_types, spelt
-from mdf.loading import handover
-from mdf.loading.bookkeeping import Bookkeeper
-from mdf.loading.erasure import erase
-from mdf.loading.ownership import Ownership
-from mdf.loading.register import Register
+from mdf.loading.participants import withdrawn_phones
+from mdf.loading.participants.erasure import erase_withdrawn
+from mdf.loading.participants.ownership import Ownership
+from mdf.loading.sources.catalog import SourceCatalog
+from mdf.loading.sources.ledger import Ledger
 from mdf.privacy.numbers import forget_unclaimed
 from mdf.publishing.erasing.codes import (
     codes_of_their_rows,
@@ -135,7 +135,7 @@ def withdraw(
 def _remove(writer: Writer, result: Withdrawal) -> None:
     """Stage every change of the withdrawal, and describe it in `result`."""
     participant = result.participant
-    register, tables = Register(writer), data_tables(writer)
+    catalog, tables = SourceCatalog(writer), data_tables(writer)
     with_their_rows = writer.sets.all_in(_their_source_numbers(writer, participant, tables))
     installs = remember_phones(writer, participant)
     pseudonyms = keep_out_codes(writer, participant)
@@ -144,13 +144,15 @@ def _remove(writer: Writer, result: Withdrawal) -> None:
     if "known_homes" in result.own_rows:
         option = spelt("mdf places --homes", "mdf.find_places(homes=...)")
         result.notes.append(f"The file that was given to `{option}` holds their home.")
-    handover.refresh(writer, Ownership(writer.stored("roster").collect(), writer.has_roster))
-    result.others_rows = dict(erase(writer, register) + Counter(bluetooth_scans=paired))
-    ledger = Bookkeeper(writer)
-    result.uploads, result.imported = forget_sources(
-        writer, register, ledger, participant, installs, with_their_rows
+    withdrawn_phones.update_kept_out_times(
+        writer, Ownership(writer.stored("roster").collect(), writer.has_roster)
     )
-    register.save()
+    result.others_rows = dict(erase_withdrawn(writer, catalog) + Counter(bluetooth_scans=paired))
+    ledger = Ledger(writer)
+    result.uploads, result.imported = forget_sources(
+        writer, catalog, ledger, participant, installs, with_their_rows
+    )
+    catalog.save()
     forget_unclaimed(writer)
     codes = codes_of_their_rows(writer, participant)
     result.models = sorted(file for file, people in writer.models.items() if not codes.isdisjoint(people))

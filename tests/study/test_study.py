@@ -11,7 +11,7 @@ from mdf.schema import TABLES, Table
 from mdf.study.clock import Clock
 from mdf.study.derived.app_events import app_events
 from mdf.study.derived.derivation import SIGNS_OF_LIFE
-from mdf.study.logs import SAMPLED
+from mdf.study.logs.hindsight import SAMPLED
 from mdf.study.writing.transaction import writing
 
 AT = datetime(2018, 3, 27, 8, tzinfo=UTC)

@@ -5,8 +5,8 @@ from contextlib import suppress
 import polars as pl
 
 from mdf._utils.errors import MdfError, unknown
-from mdf.loading import handover
-from mdf.loading.outsiders import as_outsiders
+from mdf.loading.participants import withdrawn_phones
+from mdf.loading.participants.online_accounts import as_outsiders
 from mdf.privacy.key import key_path, read_key
 from mdf.privacy.pseudonyms import Pseudonyms
 from mdf.schema import Privacy
@@ -40,7 +40,7 @@ def keep_out_codes(writer: Writer, participant: str) -> Pseudonyms | None:
     """Keep out their codes and their posts. Returns the study's pseudonyms if the key is at hand."""
     codes = [participant, *_pop_codes_of(participant, writer.manifest.former_codes)]
     replaced = _pop_codes_of(participant, writer.manifest.replaced_codes)
-    handover.remember_replaced_codes(writer.manifest, participant, replaced)
+    withdrawn_phones.record_replaced_codes(writer.manifest, participant, replaced)
     posts = writer.stored("posts", [participant]).select(pl.col("post").unique().drop_nulls()).collect()
     for value in (*codes, *posts["post"]):
         writer.keep_out(value)

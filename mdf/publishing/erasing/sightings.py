@@ -7,7 +7,7 @@ under a pseudonym. A researcher's own imports of both tables may do the same.
 import polars as pl
 
 from mdf.privacy.pseudonyms import Pseudonyms
-from mdf.readers.copenhagen import ADDRESS_PREFIX
+from mdf.readers.formats.copenhagen import ADDRESS_PREFIX
 from mdf.study.writing.editing import traced_batches
 from mdf.study.writing.writer import Writer
 
@@ -19,7 +19,7 @@ def erase_paired_sightings(writer: Writer, participant: str, pseudonyms: Pseudon
     """Keep out the address that stands for `participant`, and return how many rows were removed with it.
 
     A line that was stored from both sides goes whole, and leaves no empty scan. Other sightings are left
-    to `erase`.
+    to `erase_withdrawn`.
     """
     if SCANS not in writer.tables:
         return 0

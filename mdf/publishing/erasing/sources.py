@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from mdf.loading.bookkeeping import Bookkeeper
-from mdf.loading.erasure import remove_their_name
-from mdf.loading.handover import times_of_use
-from mdf.loading.ownership import Ownership
-from mdf.loading.register import Register
+from mdf.loading.participants.erasure import redact_source_name
+from mdf.loading.participants.ownership import Ownership
+from mdf.loading.participants.withdrawn_phones import times_of_use
+from mdf.loading.sources.catalog import SourceCatalog
+from mdf.loading.sources.ledger import Ledger
 from mdf.privacy.withdrawn import without_their_files
 from mdf.study.provenance import UNKNOWN
 from mdf.study.sources import ExcludedSpan, Source
@@ -18,8 +18,8 @@ from mdf.study.writing.writer import Writer
 
 def forget_sources(
     writer: Writer,
-    register: Register,
-    ledger: Bookkeeper,
+    catalog: SourceCatalog,
+    ledger: Ledger,
     participant: str,
     installs: set[str],
     numbers: set[int],
@@ -29,8 +29,8 @@ def forget_sources(
     `numbers` are the sources of those rows. Returns the paths of the uploads that are theirs alone, and of
     the other files that hold their data.
     """
-    uploads = [source for source in register.uploads if source.device in installs]
-    files = [source for source in register.others if source.number in numbers or _names(source, participant)]
+    uploads = [source for source in catalog.uploads if source.device in installs]
+    files = [source for source in catalog.files if source.number in numbers or _names(source, participant)]
     theirs = [source for source in uploads if writer.has_withdrawn(source.device or "")]
     handed_over = [source for source in uploads if not writer.has_withdrawn(source.device or "")]
     tables = set(data_tables(writer))
@@ -58,11 +58,11 @@ def forget_sources(
     if UNKNOWN in numbers:  # format 1 recorded the names of imported files, but not whose rows each gave
         others |= imports_of_format_1(writer)
 
-    ledger.retract(theirs)
-    register.forget(theirs)
+    ledger.delete_entries_of(theirs)
+    catalog.forget(theirs)
     _clear_ledger(writer, ledger, participant, installs)
-    for source in register.others:
-        remove_their_name(writer, source)
+    for source in catalog.files:
+        redact_source_name(writer, source)
     return own_uploads, sorted(others)
 
 
@@ -76,7 +76,7 @@ def _names(source: Source, participant: str) -> bool:
     )
 
 
-def _clear_ledger(writer: Writer, ledger: Bookkeeper, participant: str, installs: set[str]) -> None:
+def _clear_ledger(writer: Writer, ledger: Ledger, participant: str, installs: set[str]) -> None:
     """Delete the entries of their installs. Those of shared uploads go to the install's other holder."""
     ownership = Ownership(writer.stored("roster").collect(), writer.has_roster)
     ledger.edit(

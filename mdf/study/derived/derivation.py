@@ -97,6 +97,3 @@ def have_same_inputs(earlier: Manifest, later: Manifest) -> bool:
         for name, run in earlier.derived.items()
     )
     return earlier.timezone == later.timezone and have_same_rows and have_same_settings
-
-
-STEPS = type("_S", (), {"__getitem__": lambda _, k: derivations()[k]})()  # SHIM
