@@ -72,10 +72,6 @@ class ContextPredictor:
         """Whether its inputs include homes and places, which have to be fitted where it runs."""
         return PLACE in self.layout.sensors
 
-    @property  # SHIM
-    def inputs(self) -> InputLayout:  # SHIM
-        return self.layout  # SHIM
-
     @property
     def study_key(self) -> str | None:
         """None, since the model knows nobody by their pseudonym."""
