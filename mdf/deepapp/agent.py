@@ -18,8 +18,7 @@ from mdf.deepapp.personal import PersonalAgent
 from mdf.deepapp.policy import ActorCritic, Heads, Weights, weight_shapes
 from mdf.deepapp.settings import Goal, Settings, changed, from_stored
 from mdf.deepapp.state import Epochs
-from mdf.features.app_history import CONTEXTS
-from mdf.features.app_history_state import NEVER
+from mdf.features.app_history import CONTEXTS, NEVER
 from mdf.features.app_log import times_of
 from mdf.features.context.encoder import ContextEncoder as ContextEncoder  # which the package offers
 from mdf.features.context.encoder import EncodedContext as EncodedContext

@@ -149,7 +149,7 @@ def _transitions(
     epochs: Epochs, weight: np.ndarray, validation_start: int, settings: Settings, goal: Goal
 ) -> Iterator[TransitionBatch]:
     log, moments, current = epochs
-    descriptions = AppHistory().replay_in_blocks(
+    descriptions = AppHistory().replay_in_batches(
         log.apps,
         log.uses,
         moments,

@@ -10,8 +10,7 @@ import numpy as np
 from mdf._utils.errors import MdfError
 from mdf.deepapp.policy import ActorCritic, Heads, HiddenState, Transition
 from mdf.deepapp.state import states
-from mdf.features.app_history import AppHistory
-from mdf.features.app_history_state import NEVER
+from mdf.features.app_history import NEVER, AppHistory
 from mdf.features.app_log import times_of
 
 MOST_PENDING = 32

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field
@@ -117,12 +118,12 @@ class Settings:
         if self.is_shared and (self.discount or self.reward == "paper"):
             raise MdfError("A discount, and the paper's reward, need its critic. Add architecture=paper.")
 
-    @property
+    @cached_property
     def is_shared(self) -> bool:
         """Whether every app is scored with the same weights."""
         return self.architecture == "shared"
 
-    @property
+    @cached_property
     def gives_probabilities(self) -> bool:
         """Whether the actor's outputs are probabilities of use, which need a threshold, or plain actions."""
         return self.imitation > 0 and self.reward == "score"
@@ -172,12 +173,12 @@ class Goal:
     slot_minutes: SlotMinutes = 5
     threshold: Annotated[float, Field(gt=0, lt=1)] = 0.25
 
-    @property
+    @cached_property
     def assumes_use(self) -> bool:
         """Whether the agent is asked only when some app is about to be used."""
         return self.protocol != "slots"
 
-    @property
+    @cached_property
     def window(self) -> int:
         """The milliseconds from a decision within which a use counts."""
         return 1 if self.protocol == "next-app" else self.slot_minutes * MINUTE_MS

@@ -21,6 +21,7 @@ from mdf._utils.files import replacing
 from mdf._utils.progress import progress
 from mdf.deepapp.buffer import ReplayBuffer, Scaling, TransitionBatch, preconditioners
 from mdf.deepapp.policy import Weights, reward, score_reward
+from mdf.deepapp.seeding import seeded
 from mdf.deepapp.settings import Goal, Settings
 
 keras: Any = import_keras()
@@ -155,8 +156,8 @@ def _compiled(
     settings: Settings, assumes_use: bool, row_shape: tuple[int, ...], moment_size: int, seed: int
 ) -> tuple[Networks, TrainingState, Callable[..., TrainingState]]:
     """The Keras models, their first state, and the function that takes a round of steps."""
-    keras.utils.set_random_seed(seed)
-    models = build_networks(settings, row_shape, moment_size)
+    with seeded(seed):
+        models = build_networks(settings, row_shape, moment_size)
     adam = Networks(keras.optimizers.Adam(settings.actor_rate), keras.optimizers.Adam(settings.critic_rate))
     adam.actor.build(models.actor.trainable_variables)
     adam.critic.build(models.critic.trainable_variables)
@@ -275,7 +276,8 @@ def as_weights(models: Networks, parameters: Networks, scaling: Scaling) -> dict
 def as_networks(settings: Settings, weights: Weights) -> Networks:
     """Keras models with trained `weights`, which take `States.rows` and `States.moment` as they are."""
     row_shape = (settings.candidates if settings.is_shared else 1, len(weights["actor.from_rows.kernel"]))
-    models = build_networks(settings, row_shape, len(weights["actor.from_moment.kernel"]))
+    with seeded(0):  # the first weights are drawn only to be replaced
+        models = build_networks(settings, row_shape, len(weights["actor.from_moment.kernel"]))
     for model in models:
         model.set_weights([weights[name] for name in _weight_names(model)])
     return models

@@ -11,8 +11,7 @@ from mdf.conversion.graph import SAMPLES, Graph, Plan
 from mdf.conversion.tracing import trace
 from mdf.deepapp.agent import Agent, fresh_copy, has_sound_weights, replay
 from mdf.deepapp.state import Epochs
-from mdf.features.app_history import APP_FEATURES, MOMENT_FEATURES
-from mdf.features.app_history_state import NEVER
+from mdf.features.app_history import APP_FEATURES, MOMENT_FEATURES, NEVER
 from mdf.features.app_log import times_of
 from mdf.features.context import SENSORS
 from mdf.features.context.encoder import STATIONS, ContextEncoder
@@ -20,7 +19,6 @@ from mdf.models.storage import PLACES, OtherFeaturesError, expect, typed
 from mdf.places.model import PlaceModel
 from mdf.places.rolling import RollingPlaces
 from mdf.study.study import Study
-from mdf.tasks.app_studies import key_of
 from mdf.tasks.apps.data import moments_frame, read_logs, with_context
 from mdf.tasks.apps.options import SLOTS, PredictOptions
 from mdf.tasks.apps.queries import ParticipantQueries, ask
@@ -115,7 +113,7 @@ class SlotPredictor:
         if not places:
             return None
         has_own_places = places.places.height + places.homes.height > 0
-        return None if has_own_places and key_of(study) == self.study_key else RollingPlaces(study)
+        return None if has_own_places and study.key_id == self.study_key else RollingPlaces(study)
 
     def without_places(self) -> "SlotPredictor":
         """Drop the participants' places that a model of format 1 may hold.
@@ -178,7 +176,7 @@ class SlotPredictor:
         tables |= {table for table, is_taken in others.items() if is_taken}
         if missing := sorted(tables.difference(study.tables)):
             notes.append(f"The model takes context from {', '.join(missing)}, which the study lacks.")
-        if key_of(study) == self.study_key:
+        if study.key_id == self.study_key:
             notes.append(
                 "The model was trained on this study. For scores on unseen days, use `mdf bench apps`."
             )

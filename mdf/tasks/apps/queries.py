@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdf.features.app_history_state import NEVER
+from mdf.features.app_history import NEVER
 from mdf.features.app_log import AppLog as AppLog
 from mdf.features.app_log import AppSets as AppSets
 from mdf.features.app_log import times_of

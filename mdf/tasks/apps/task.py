@@ -3,7 +3,6 @@
 from mdf._utils.errors import MdfError
 from mdf.deepapp.settings import PRESETS
 from mdf.features.context.encoder import ContextEncoder
-from mdf.tasks.app_studies import key_of
 from mdf.tasks.apps.data import read_logs, with_context
 from mdf.tasks.apps.options import PROTOCOLS, Options, PredictOptions, TrainOptions
 from mdf.tasks.apps.predictor import SlotPredictor, export
@@ -44,7 +43,7 @@ def train(run: TrainingRun) -> SlotPredictor:
         raise MdfError(
             f"{study.path} has too few slots to learn from. Add app uses, or raise the setting buffer."
         )
-    return SlotPredictor(agent, encoder.without_coordinates(), key_of(study))
+    return SlotPredictor(agent, encoder.without_coordinates(), study.key_id)
 
 
 TASK = Task(

@@ -1,3 +1,4 @@
+import random
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
@@ -11,7 +12,9 @@ from mdf._utils.errors import MdfError
 from mdf.deepapp.agent import Agent, replay
 from mdf.study.writer import writing
 from mdf.tasks.apps.data import read_logs
+from mdf.tasks.apps.options import Options
 from mdf.tasks.apps.predictor import prediction_epochs
+from mdf.tasks.apps.protocols import split
 from mdf.tasks.apps.queries import ask
 
 START = datetime(2024, 3, 4, tzinfo=UTC)
@@ -108,6 +111,36 @@ def test_a_large_study_chooses_its_threshold_on_some_of_its_people(study, monkey
 
 def test_each_person_can_be_trained_alone(study):
     assert bench(study, "general=false").scores.filter(metric="f1")["value"].item() > 0.9
+
+
+@pytest.mark.parametrize(
+    ("protocol", "agent"),
+    [("slots", ""), ("active-slots", ""), ("next-app", ""), ("slots", ",general=false")],
+)
+def test_it_answers_alike_when_loaded_and_when_the_future_is_hidden(make_study, tmp_path, protocol, agent):
+    from mdf.tasks.apps.deepapp import DeepApp
+
+    # The test days of b begin after the cut, but the days that b rehearses feed the general agent before it.
+    study = make_study(
+        app_events=pl.concat([routine(range(12), "a", 90.0), routine(range(4, 18), "b", 90.0)])
+    )
+    days = split(study, protocol, 0, Options(slot_minutes=60, agent=(*(SMALL + agent).split(","),)))
+    model = DeepApp().fit(days.training_set)
+    whole = list(model.predict(days.queries))
+    (folder := tmp_path / "model").mkdir()
+    model.save(folder)
+    hidden = days.queries.until(int((START + timedelta(days=10, hours=12)).timestamp() * 1000))
+    for predicted in (DeepApp.load(folder).predict(days.queries), model.predict(hidden)):
+        for found, expected in zip(predicted, whole, strict=True):
+            rows = len(found.apps)
+            assert rows and np.array_equal(found.apps, expected.apps[:rows])
+            assert np.array_equal(found.values, expected.values[:rows])
+
+
+def test_training_leaves_the_global_random_numbers_alone(study):
+    before = random.getstate(), np.random.get_state()[1].tolist()
+    mdf.train("apps", study, options=OPTIONS | {"steps": 1}, seed=5)
+    assert (random.getstate(), np.random.get_state()[1].tolist()) == before
 
 
 def test_later_events_change_no_earlier_prediction(study, make_study):

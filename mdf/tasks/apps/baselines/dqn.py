@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mdf.deepapp.seeding import seeded
 from mdf.features.app_history import APP_FEATURES, MOMENT_FEATURES
 from mdf.tasks.apps.baselines.learned import (
     QUERIES_PER_BATCH,
@@ -81,8 +82,8 @@ class Dqn(LearnedBaseline):
 
     def train(self, data: TrainingSet, sample: TrainingSample) -> None:
         self.statistics = InputStatistics.of(sample.inputs)
-        keras.utils.set_random_seed(data.seed)
-        self._build()
+        with seeded(data.seed):
+            self._build()
         targets = np.column_stack([sample.used, sample.sizes])
         trainer = Trainer(self.network, sample, targets, data.seed, data.options.steps)
         steps = trainer.train_until_validation_worsens()

@@ -62,7 +62,7 @@ class FeatureExtractor:
         self, log: AppLog, moments: np.ndarray, size: int = QUERIES_PER_BATCH
     ) -> Iterator[tuple[np.ndarray, CandidateFeatures]]:
         """For each batch of the `moments`, the numbers of its rows and their features."""
-        descriptions = AppHistory().replay_in_blocks(
+        descriptions = AppHistory().replay_in_batches(
             log.apps, log.uses, moments, size, limit=self.candidates, horizon=self.slot_seconds
         )
         active_slots = history_of(log, ACTIVE_SLOTS)

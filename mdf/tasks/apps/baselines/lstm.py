@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mdf.deepapp.seeding import seeded
 from mdf.tasks.apps.baselines.learned import FeatureExtractor, LearnedBaseline, TrainingSample
 from mdf.tasks.apps.baselines.neural import (
     InputStatistics,
@@ -44,8 +45,8 @@ class Lstm(LearnedBaseline):
 
     def train(self, data: TrainingSet, sample: TrainingSample) -> None:
         self.statistics = InputStatistics.of(sample.inputs)
-        keras.utils.set_random_seed(data.seed)
-        self.network = _network(self.statistics, self.extractor.candidates)
+        with seeded(data.seed):
+            self.network = _network(self.statistics, self.extractor.candidates)
         self.network.compile(keras.optimizers.Adam(LEARNING_RATE), _loss)
         targets = np.where(sample.inputs.apps >= 0, sample.used, -1)
         trainer = Trainer(self.network, sample, targets, data.seed, data.options.steps)
