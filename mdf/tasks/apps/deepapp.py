@@ -156,9 +156,9 @@ def _as_shares_of_best(scores: AppScores) -> AppScores:
 def _with_rehearsal(asked: ParticipantQueries, protocol: str, settings: Settings) -> Epochs:
     """The epochs of the queries, after those of some earlier days on which the personal agent can learn."""
     log = asked.log
-    if not len(asked):
+    if asked.first_time is None:
         return Epochs(log, asked.moments, asked.current)
-    start = first_query = int(asked.times[0])
+    start = first_query = asked.first_time
     if settings.online and settings.rehearsal_days:
         slots = log.slots[times_of(log.slots) <= first_query]
         day_of_slot = local_days_of(slots)
@@ -167,4 +167,4 @@ def _with_rehearsal(asked: ParticipantQueries, protocol: str, settings: Settings
     rehearsal = ask(log.before(first_query), protocol, start)
     moments = np.concatenate([rehearsal.moments, asked.moments])
     current = np.concatenate([rehearsal.current, asked.current])
-    return prediction_epochs(ParticipantQueries(log, moments, current), protocol, start)
+    return prediction_epochs(replace(asked, moments=moments, current=current), protocol, start)

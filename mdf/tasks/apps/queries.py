@@ -39,11 +39,13 @@ class ParticipantQueries:
         moments: A row per query, in order of time. They are rows of `log.slots` or, under `next-app`, of
             `log.uses`.
         current: For each query under `next-app`, the app being left, which is never the answer. Otherwise -1.
+        first_time: The time of the first query, even if `Queries.until` has hidden it. None if there is none.
     """
 
     log: AppLog
     moments: np.ndarray
     current: np.ndarray
+    first_time: int | None
 
     def __len__(self) -> int:
         return len(self.moments)
@@ -79,15 +81,15 @@ class Queries:
             time: In epoch milliseconds.
 
         Returns:
-            The queries up to and including that time, with no use from that time on. Someone whose test days
-            begin later keeps their first query and their log before it, so that no training day is lost.
+            The queries up to and including that time, with no use from that time on. Someone whose first
+            query comes later keeps their log up to that query, so that no training day is lost.
         """
         participants = []
         for theirs in self.participants:
-            end = max(time, int(theirs.times[0])) if len(theirs) else time
-            count = theirs.times.searchsorted(end, "right")
+            log = theirs.log.known_at(time if theirs.first_time is None else max(time, theirs.first_time))
+            count = theirs.times.searchsorted(time, "right")
             moments, current = theirs.moments[:count], theirs.current[:count]
-            participants.append(ParticipantQueries(theirs.log.known_at(end), moments, current))
+            participants.append(replace(theirs, log=log, moments=moments, current=current))
         return replace(self, participants=participants)
 
 
@@ -141,10 +143,12 @@ def ask(log: AppLog, protocol: str, start: int = NEVER) -> ParticipantQueries:
         alone = np.flatnonzero(times.searchsorted(times, "right") - times.searchsorted(times) == 1)
         left, opened = alone[:-1], alone[1:]
         is_asked = (log.apps[left] != log.apps[opened]) & (times[opened] >= start)
-        return ParticipantQueries(log, log.uses[opened[is_asked]], log.apps[left[is_asked]])
-    slots = log.slots[np.unique(log.slot_numbers(log.uses))] if protocol == ACTIVE_SLOTS else log.slots
-    moments = slots[times_of(slots).searchsorted(start) :]
-    return ParticipantQueries(log, moments, np.full(len(moments), -1))
+        moments, current = log.uses[opened[is_asked]], log.apps[left[is_asked]]
+    else:
+        slots = log.slots[np.unique(log.slot_numbers(log.uses))] if protocol == ACTIVE_SLOTS else log.slots
+        moments = slots[times_of(slots).searchsorted(start) :]
+        current = np.full(len(moments), -1)
+    return ParticipantQueries(log, moments, current, int(times_of(moments)[0]) if len(moments) else None)
 
 
 def right_answers(queries: ParticipantQueries, protocol: str) -> AppSets:

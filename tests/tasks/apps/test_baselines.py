@@ -65,6 +65,7 @@ def test_a_routine_is_learnt_with_no_look_ahead(routine, monkeypatch, tmp_path, 
     # Or there are no later uses at all.
     _, cut_short = model.predict(days.queries.until(asked.times[row]))
     assert as_rows(cut_short) == as_rows(scores)[: row + 1]
+    assert [len(none.apps) for none in model.predict(days.queries.until(0))] == [0, 0]
 
     (folder := tmp_path / "model").mkdir()
     model.save(folder)

@@ -130,10 +130,11 @@ def test_it_answers_alike_when_loaded_and_when_the_future_is_hidden(make_study, 
     (folder := tmp_path / "model").mkdir()
     model.save(folder)
     hidden = days.queries.until(int((START + timedelta(days=10, hours=12)).timestamp() * 1000))
+    assert [len(asked) > 0 for asked in hidden.participants] == [True, False]
     for predicted in (DeepApp.load(folder).predict(days.queries), model.predict(hidden)):
         for found, expected in zip(predicted, whole, strict=True):
             rows = len(found.apps)
-            assert rows and np.array_equal(found.apps, expected.apps[:rows])
+            assert np.array_equal(found.apps, expected.apps[:rows])
             assert np.array_equal(found.values, expected.values[:rows])
 
 

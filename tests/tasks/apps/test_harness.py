@@ -135,7 +135,7 @@ def test_queries_can_be_cut_so_that_they_hold_nothing_later(make_study):
     assert len(asked) == 2 and [queries.apps[app] for app in asked.log.apps] == list("aabab")
     assert asked.log.slots[-1, 0] == second_slot
     (early,) = queries.until(0).participants
-    assert len(early) == 1 and len(early.log.apps) == 3  # the training days
+    assert len(early) == 0 and len(early.log.apps) == 3  # the training days
 
 
 def test_a_participants_events_are_in_order_and_a_decision_comes_before_a_use_of_its_instant(make_study):
