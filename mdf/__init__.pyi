@@ -34,6 +34,8 @@ from .study.integrity import check as check
 from .study.study import Study as Study
 from .study.study import open as open
 from .tasks.bench import bench as bench
+from .tasks.benchmark_data import load_task as load_task
+from .tasks.benchmark_data import score as score
 from .tasks.convert import convert as convert
 from .tasks.training import load_model as load_model
 from .tasks.training import predict as predict

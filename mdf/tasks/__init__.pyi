@@ -2,9 +2,11 @@ from . import apps as apps
 from . import context as context
 from . import links as links
 from . import pcars as pcars
+from .benchmark_data import TaskData as TaskData
 from .registry import TASKS as TASKS
 from .registry import task_named as task_named
 from .result import Benchmark as Benchmark
 from .task import Predictions as Predictions
+from .task import SplitFrames as SplitFrames
 from .task import Task as Task
 from .training import TrainedModel as TrainedModel

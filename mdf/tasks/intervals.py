@@ -1,11 +1,12 @@
-"""95% intervals for scores between 0, or some other `lowest` value, and 1."""
+"""95% intervals for scores, and for the difference between two models' scores on the same data."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 from mdf.tasks.metrics import Metrics
 from mdf.tasks.splits import codes
@@ -16,23 +17,57 @@ MOST_BLOCKS = 50  # bounds the cost for a thousand participants; Student's t has
 
 @dataclass(frozen=True)
 class Estimate:
-    """Scores, and the intervals of those that have one."""
+    """Scores between 0, or some other `lowest` value, and 1, with what their intervals rest on.
+
+    Each of the `replicates` holds the scores of one run or, for a jackknife, of all rows but one unit's.
+    """
 
     metrics: Metrics
-    intervals: dict[str, tuple[float, float]]
+    replicates: Sequence[Metrics] = field(repr=False)
+    is_jackknife: bool
+    lowest: float = 0
+
+    @property
+    def intervals(self) -> dict[str, tuple[float, float]]:
+        """The interval of each score that has one."""
+        intervals = {}
+        for name, value in self.metrics.items():
+            if spread := _spread(self.values_of(name), self.is_jackknife):
+                intervals[name] = (
+                    max(value - spread.margin, float(self.lowest)),
+                    min(value + spread.margin, 1.0),
+                )
+        return intervals
+
+    def values_of(self, metric: str) -> np.ndarray:
+        return np.array([replicate[metric] for replicate in self.replicates], float)
+
+
+class Difference(NamedTuple):
+    """One score minus another, with its interval and two-sided p-value. NaN where there are too few units."""
+
+    value: float
+    low: float = np.nan
+    high: float = np.nan
+    p: float = np.nan
+
+
+class _Spread(NamedTuple):
+    standard_error: float
+    degrees_of_freedom: int
+
+    @property
+    def margin(self) -> float:
+        return float(stdtrit(self.degrees_of_freedom, 0.975) * self.standard_error)
 
 
 def averaged(runs: Sequence[Metrics], lowest: float = 0) -> Estimate:
     """The mean over days or seeds, with Student's interval. A run in which a score is NaN does not count."""
-    metrics, intervals = {}, {}
+    metrics = {}
     for name in runs[0]:
-        values = _defined(runs, name)
+        values = _defined(np.array([run[name] for run in runs]))
         metrics[name] = float(values.mean()) if len(values) else np.nan
-        if len(values) > 1:
-            intervals[name] = _around(
-                metrics[name], values.std(ddof=1) / np.sqrt(len(values)), len(values), lowest
-            )
-    return Estimate(metrics, intervals)
+    return Estimate(metrics, runs, is_jackknife=False, lowest=lowest)
 
 
 def pooled(score: Score, units: np.ndarray, lowest: float = 0) -> Estimate:
@@ -43,13 +78,37 @@ def pooled(score: Score, units: np.ndarray, lowest: float = 0) -> Estimate:
     """
     metrics = score(np.ones(len(units), dtype=bool))
     blocks = np.unique(units, return_inverse=True)[1] % MOST_BLOCKS
-    runs = [score(blocks != block) for block in range(blocks.max() + 1)] if blocks.any() else []
-    intervals = {}
-    for name, value in metrics.items():
-        values = _defined(runs, name)
-        if len(values) == len(runs) > 1:
-            intervals[name] = _around(value, values.std() * np.sqrt(len(values) - 1), len(values), lowest)
-    return Estimate(metrics, intervals)
+    replicates = [score(blocks != block) for block in range(blocks.max() + 1)] if blocks.any() else []
+    return Estimate(metrics, replicates, is_jackknife=True, lowest=lowest)
+
+
+def mean_over_seeds(estimates: Sequence[Estimate]) -> Estimate:
+    """The mean of one model's estimates on the same split. Its interval is still over that split's units."""
+
+    def mean(scores: Sequence[Metrics]) -> Metrics:
+        return {name: float(np.mean([each[name] for each in scores])) for name in scores[0]}
+
+    by_unit = zip(*(estimate.replicates for estimate in estimates), strict=True)
+    first = estimates[0]
+    return Estimate(
+        mean([each.metrics for each in estimates]), [*map(mean, by_unit)], first.is_jackknife, first.lowest
+    )
+
+
+def paired_difference(first: Estimate, second: Estimate, metric: str) -> Difference:
+    """`first` minus `second`, unit by unit.
+
+    An easy participant is easy for both models, and that cancels out. So a difference can be certain even
+    where the two scores' own intervals overlap.
+    """
+    value = first.metrics[metric] - second.metrics[metric]
+    spread = _spread(first.values_of(metric) - second.values_of(metric), first.is_jackknife)
+    if spread is None:
+        return Difference(value)
+    if spread.standard_error == 0:
+        return Difference(value, value, value, p=float(value == 0))
+    p = 2 * stdtr(spread.degrees_of_freedom, -abs(value) / spread.standard_error)
+    return Difference(value, value - spread.margin, value + spread.margin, float(p))
 
 
 def independent_units(rows: pl.DataFrame) -> tuple[str, np.ndarray]:
@@ -59,11 +118,15 @@ def independent_units(rows: pl.DataFrame) -> tuple[str, np.ndarray]:
     return "days", codes(rows["day"])
 
 
-def _defined(runs: Sequence[Metrics], name: str) -> np.ndarray:
-    values = np.array([run[name] for run in runs])
+def _spread(replicates: np.ndarray, is_jackknife: bool) -> _Spread | None:
+    values = _defined(replicates)
+    count = len(values)
+    if count < 2 or (is_jackknife and count < len(replicates)):
+        return None
+    if is_jackknife:
+        return _Spread(float(values.std() * np.sqrt(count - 1)), count - 1)
+    return _Spread(float(values.std(ddof=1) / np.sqrt(count)), count - 1)
+
+
+def _defined(values: np.ndarray) -> np.ndarray:
     return values[~np.isnan(values)]
-
-
-def _around(value: float, standard_error: float, count: int, lowest: float) -> tuple[float, float]:
-    margin = float(stdtrit(count - 1, 0.975) * standard_error)
-    return max(value - margin, float(lowest)), min(value + margin, 1.0)

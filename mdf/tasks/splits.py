@@ -1,5 +1,6 @@
 """Ways to part rows into training and test. Each depends on its arguments alone."""
 
+import hashlib
 from typing import NamedTuple
 
 import numpy as np
@@ -64,3 +65,28 @@ def future_split(rows: pl.DataFrame) -> Split:
             "Add days to the study, or choose another protocol."
         )
     return split
+
+
+def fingerprint_of(*parts: np.ndarray | pl.DataFrame | pl.Series | str) -> str:
+    """A short digest of data and splits, which is the same on any machine and under any study key."""
+    digest = hashlib.sha256()
+    for part in parts:
+        for values in part.get_columns() if isinstance(part, pl.DataFrame) else [part]:
+            content = _as_bytes(values)
+            digest.update(len(content).to_bytes(8, "little"))
+            digest.update(content)
+    return digest.hexdigest()[:12]
+
+
+def _as_bytes(values: np.ndarray | pl.Series | str) -> bytes:
+    if isinstance(values, pl.Series) and values.dtype in (pl.String, pl.Categorical, pl.Enum):
+        values = values.cast(pl.String).fill_null("\1").str.join("\0").item()
+    if isinstance(values, str):
+        return values.encode()
+    if isinstance(values, pl.Series) and not values.dtype.is_float():
+        values = values.to_physical().cast(pl.Int64).fill_null(-(2**63))
+    array = np.asarray(values)
+    # Computed features can differ in their last bits between machines, and a NaN in its sign.
+    if array.dtype.kind == "f":
+        return np.nan_to_num(array, nan=-1e30).astype("<f4").tobytes()
+    return array.astype("<i8").tobytes()

@@ -1,6 +1,7 @@
 """A benchmark's tables as plain text, Markdown and LaTeX. All start from what `--json` prints."""
 
 import re
+import statistics
 import textwrap
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 Facts = Mapping[str, Any]
 NOTE_WIDTH = 100
 TITLES = {"per_class": "Each label against the rest", "ablation": "Balanced accuracy by sensor"}
+_ACRONYMS = ("ap", "auroc", "mrr", "ndcg", "f1")
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     **{character: f"{{{character}}}" for character in "[]*"},  # special at the start of a row
@@ -39,10 +41,33 @@ def metric_names(facts: Facts) -> list[str]:
 def score_grid(facts: Facts) -> Grid:
     names = metric_names(facts)
     rows = [
-        [result["model"], *(_score(result, name) for name in names), f"{result['seconds']:.1f}"]
+        [
+            result["model"],
+            *(_score(result, name) for name in names),
+            "-" if result["seconds"] is None else f"{result['seconds']:.1f}",
+        ]
         for result in facts["results"]
     ]
     return Grid(title(facts), [["model", *names, "seconds"], *rows])
+
+
+def comparison_grids(facts: Facts) -> list[Grid]:
+    """The paired differences from the best baseline, and the spread over seeds, where there are any."""
+    names, grids = metric_names(facts), []
+    if compared := [result for result in facts["results"] if result.get("differences")]:
+        baselines = {
+            name: each["baseline"] for result in compared for name, each in result["differences"].items()
+        }
+        rows = [[r["model"], *(_difference(r["differences"].get(name)) for name in names)] for r in compared]
+        rows.insert(0, ["(baseline)", *(baselines.get(name, "-") for name in names)])
+        grids.append(Grid("Paired difference from the best baseline", [["model", *names], *rows]))
+    if repeated := [result for result in facts["results"] if "by_seed" in result]:
+        rows = [
+            [r["model"], *(_deviation([run.get(name) for run in r["by_seed"]]) for name in names)]
+            for r in repeated
+        ]
+        grids.append(Grid(f"Standard deviation over {facts['seeds']} seeds", [["model", *names], *rows]))
+    return grids
 
 
 def detail_grids(result: Facts) -> list[Grid]:
@@ -59,9 +84,12 @@ def detail_grids(result: Facts) -> list[Grid]:
 
 
 def notes(facts: Facts) -> list[str]:
+    found = list(facts["notes"])
     if any(result["intervals"] for result in facts["results"]):
-        return [f"Brackets hold 95% intervals over {facts['intervals_over']}.", *facts["notes"]]
-    return list(facts["notes"])
+        found.insert(0, f"Brackets hold 95% intervals over {facts['intervals_over']}.")
+    if facts.get("fingerprint"):
+        found.append(f"The data and split have the fingerprint {facts['fingerprint']}.")
+    return found
 
 
 def as_text(facts: Facts) -> str:
@@ -72,7 +100,7 @@ def as_text(facts: Facts) -> str:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         return "\n".join([grid.title, "", *("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)])
 
-    blocks = map(block, [score_grid(facts), *detail_grids(facts["results"][-1])])
+    blocks = map(block, [score_grid(facts), *comparison_grids(facts), *detail_grids(facts["results"][-1])])
     return "\n\n".join([*blocks, "\n".join(textwrap.fill(note, NOTE_WIDTH) for note in notes(facts))])
 
 
@@ -94,29 +122,78 @@ def as_markdown(facts: Facts) -> str:
 
 
 def as_latex(facts: Facts) -> str:
-    """One `table` environment per grid, for a document that uses the package booktabs."""
-
-    def escaped(text: str) -> str:
-        return _printable(text).translate(str.maketrans(_LATEX))
-
-    def block(grid: Grid) -> str:
-        header, *rows = (" & ".join(map(escaped, row)) + r" \\" for row in grid.rows)
-        return "\n".join(
-            [
-                *(r"\begin{table}", r"\centering", rf"\caption{{{escaped(grid.title)}}}"),
-                rf"\begin{{tabular}}{{l{'r' * (len(grid.rows[0]) - 1)}}}",
-                *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
-                *(r"\end{tabular}", r"\end{table}"),
-            ]
+    """One `table` environment with the scores, for a paper that uses the package booktabs."""
+    metrics, results = metric_names(facts), facts["results"]
+    headline = next((name for name in metrics if name == facts.get("metric")), metrics[0])
+    header = ["Model", *map(heading, metrics)]
+    rows = [[_as_latex_text(result["model"])] for result in results]
+    for metric in metrics:
+        best = max(
+            (r["metrics"][metric] for r in results if r["metrics"].get(metric) is not None), default=None
         )
+        for row, result in zip(rows, results, strict=True):
+            value = result["metrics"].get(metric)
+            row.append(
+                _latex_cell(value, result["intervals"].get(metric), is_bold=len(rows) > 1 and value == best)
+            )
+    caption = f"Scores on the task {facts['task']} under the protocol {facts['protocol']}."
+    caption += " The best score in each column is in bold." * (len(rows) > 1)
+    differences = [result.get("differences", {}).get(headline) for result in results]
+    if baseline := next((each["baseline"] for each in differences if each), None):
+        header.append("Difference")
+        for row, each in zip(rows, differences, strict=True):
+            row.append(_latex_cell(each and each["value"], _interval_of(each), sign="+"))
+        caption += f" The last column is the paired difference in {heading(headline)}"
+        caption += f" from the best baseline, {baseline}."
+    if any(result["intervals"] for result in results):
+        caption += f" Brackets hold 95% intervals over {facts['intervals_over']}."
+    if facts.get("seeds", 1) > 1:
+        caption += f" Scores are means over {facts['seeds']} seeds."
+    caption += "".join(f" {note}" for note in facts["notes"] if note.startswith("Leak"))
+    lines = [" & ".join(row) + r" \\" for row in [[*map(_as_latex_text, header)], *rows]]
+    return "\n".join(
+        [
+            r"% Needs \usepackage{booktabs}",
+            *(f"% {_printable(note)}" for note in [title(facts), *notes(facts)]),
+            *(r"\begin{table}", r"\centering", r"\small", rf"\caption{{{_as_latex_text(caption)}}}"),
+            rf"\label{{tab:{facts['task']}-{facts['protocol']}}}",
+            rf"\begin{{tabular}}{{l{'c' * (len(header) - 1)}}}",
+            *(r"\toprule", lines[0], r"\midrule", *lines[1:], r"\bottomrule"),
+            *(r"\end{tabular}", r"\end{table}", ""),
+        ]
+    )
 
-    scores, *details = _grids(facts)
-    scores = scores._replace(title=" ".join([f"{scores.title}.", *notes(facts)]))
-    return "\n\n".join([r"% Needs \usepackage{booktabs}", *map(block, [scores, *details])]) + "\n"
+
+def heading(metric: str) -> str:
+    """A metric as a paper names it: `ndcg_at_5` is "NDCG@5"."""
+    words = metric.replace("average_precision", "ap").replace("_at_", "@").split("_")
+    text = " ".join(word.upper() if word.partition("@")[0] in _ACRONYMS else word for word in words)
+    return text[0].upper() + text[1:]
+
+
+def _latex_cell(value: float | None, interval: Any, *, is_bold: bool = False, sign: str = "") -> str:
+    """The interval goes under the value, which keeps a table of four metrics within a page's width."""
+    if value is None:
+        return "--"
+    number = f"{value:{sign}z.3f}"
+    text = rf"$\mathbf{{{number}}}$" if is_bold else f"${number}$"
+    if not interval:
+        return text
+    brackets = rf"{{\scriptsize $[{interval[0]:z.3f}, {interval[1]:z.3f}]$}}"
+    return rf"\begin{{tabular}}[t]{{@{{}}c@{{}}}}{text}\\[-3pt]{brackets}\end{{tabular}}"
+
+
+def _as_latex_text(text: str) -> str:
+    return _printable(text).translate(str.maketrans(_LATEX))
+
+
+def _interval_of(difference: Facts | None) -> tuple[float, float] | None:
+    return (difference["low"], difference["high"]) if difference and difference["low"] is not None else None
 
 
 def _grids(facts: Facts) -> list[Grid]:
-    return [score_grid(facts), *(grid for result in facts["results"] for grid in detail_grids(result))]
+    details = (grid for result in facts["results"] for grid in detail_grids(result))
+    return [score_grid(facts), *comparison_grids(facts), *details]
 
 
 def _score(result: Facts, name: str) -> str:
@@ -124,6 +201,19 @@ def _score(result: Facts, name: str) -> str:
     if value is None:
         return "-"
     return f"{value:.3f}" + (f" [{_cell(interval[0])}, {_cell(interval[1])}]" if interval else "")
+
+
+def _difference(difference: Facts | None) -> str:
+    if not difference or difference["value"] is None:
+        return "-"
+    interval = _interval_of(difference)
+    return f"{difference['value']:+z.3f}" + (
+        f" [{_cell(interval[0])}, {_cell(interval[1])}]" if interval else ""
+    )
+
+
+def _deviation(values: list[Any]) -> str:
+    return "-" if None in values else f"{statistics.stdev(values):.4f}"
 
 
 def _cell(value: Any) -> str:

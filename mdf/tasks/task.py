@@ -1,7 +1,7 @@
 """What a task declares: all that `bench`, `train`, `convert`, `audit` and the server know of it."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -11,8 +11,10 @@ import polars as pl
 
 from mdf.conversion.plan import Plan
 from mdf.models.contract import Model
+from mdf.models.estimator import Estimator
 from mdf.study.study import Study
 from mdf.tasks.intervals import Estimate
+from mdf.tasks.submissions import Submission
 
 ModelFactory = Callable[[], Model[Any, Any, Any]]  # usually the model's class
 
@@ -27,14 +29,43 @@ class Evaluation:
 
 
 @dataclass(frozen=True, eq=False)
+class SplitFrames:
+    """One split of a task as polars frames, for models that run outside mdf.
+
+    Attributes:
+        name: Its number or day.
+        train: What a model may learn from, with the targets.
+        queries: What is asked. A file of predictions repeats its key columns.
+        candidates: What may be answered, such as the apps or the labels.
+        answers: The right answers to the queries. No other frame gives them away.
+    """
+
+    name: str
+    train: pl.DataFrame
+    queries: pl.DataFrame
+    candidates: pl.DataFrame
+    answers: pl.DataFrame
+
+
+@dataclass(frozen=True, eq=False)
 class Experiment:
     """A study's data under one protocol. Its splits and candidates are fixed before any model is seen."""
 
     protocol: str
-    evaluate: Callable[[ModelFactory], Evaluation]  # fits a new model on each split, and scores it
+    evaluate: Callable[..., Evaluation]  # fits a new model on each split, with a seed, and scores it
     intervals_over: str  # such as "participants"
     sizes: dict[str, int]
     notes: list[str]  # what leaks, and what was left out
+
+    score: Callable[[Submission], Evaluation] = None  # SHIM
+    splits: Callable[[], Iterator[SplitFrames]] = None  # SHIM
+    fingerprint: str = ""  # SHIM
+
+    # mdf's own models may take all of a log at once, since tests hold them to its order of time. This wraps
+    # anyone else's, so that it is asked moment by moment and is never handed a later row.
+    in_time_order: Callable[[ModelFactory], ModelFactory] | None = None
+    from_estimator: Callable[[Estimator], ModelFactory] | None = None  # if the protocol is a table
+    models: Mapping[str, str] | None = None  # in place of the task's, if the protocol has its own
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +127,7 @@ class Task:
     prepare: Callable[[Study, str | None, int, Any], Experiment]  # (study, protocol or None, seed, options)
     protocols: tuple[str, ...]
     models: Mapping[str, str]  # name -> "module:Class", imported only if asked for
+    protocol_models: tuple[str, ...] = ()  # the further names in any `Experiment.models`
     slow: tuple[str, ...] = ()  # the models outside the quick set
     options: type = NoOptions
 

@@ -43,8 +43,8 @@ def test_slow_models_run_only_when_asked(app_study, monkeypatch):
     models = {name: pcars.TASK.models[name] for name in ("popular", "frequent", "recent")}
     monkeypatch.setattr(pcars, "TASK", replace(pcars.TASK, models=models, slow=("recent",)))
     study = app_study(USES)
-    assert list(mdf.bench("pcars", study).evaluations) == ["popular", "frequent"]
-    assert list(mdf.bench("pcars", study, models="all").evaluations) == ["popular", "frequent", "recent"]
+    assert list(mdf.bench("pcars", study).estimates) == ["popular", "frequent"]
+    assert list(mdf.bench("pcars", study, models="all").estimates) == ["popular", "frequent", "recent"]
 
 
 @pytest.mark.parametrize(

@@ -128,7 +128,7 @@ def evaluate(tmp_path_factory):
             study, case.protocol, 3, parse_options("option", declared.options, case.options)
         )
 
-    return cache(lambda task, kind, is_changed=False: experiment(task, is_changed).evaluate(kind))
+    return cache(lambda task, kind, is_changed=False: experiment(task, is_changed).evaluate(kind, 3))
 
 
 @every_model

@@ -132,9 +132,7 @@ def test_several_labels_are_scored_on_their_reported_rows(extrasensory_files, tm
         expected.append(balanced_accuracy_score(known[f"label_{label}"], known[f"p_{label}"] > 0.5))
         assert known["predicted"].str.contains(label).equals(known[f"p_{label}"] > 0.5)
     assert rows["label_loc_home"].null_count() == 4 * 30
-    assert result.evaluations["lightgbm"].estimate.metrics["balanced_accuracy"] == pytest.approx(
-        np.mean(expected)
-    )
+    assert result.estimates["lightgbm"].metrics["balanced_accuracy"] == pytest.approx(np.mean(expected))
     assert expected[0] > 0.9
     one = mdf.bench("context", tmp_path / "study", models="majority", options={"labels": "LOC_home"})
     assert one.sizes == {"samples": 4 * 90, "features": 2, "labels": 1}
