@@ -9,9 +9,7 @@ from typing import Any
 import polars as pl
 
 from mdf._utils.arguments import checks_types
-from mdf._utils.files import PathLike
 from mdf.schema.apps import APP_CATEGORIES
-from mdf.study.reader import StudyReader
 from mdf.study.study import StudyLike, open_study
 
 # The categories that mark an app, and the names that show them in a package that no table lists.
@@ -49,7 +47,7 @@ def app_categories(study: StudyLike | None = None) -> pl.DataFrame:
 
 
 @checks_types
-def categorise(packages: Iterable[Any], study: StudyReader | PathLike | None = None) -> pl.DataFrame:
+def categorise(packages: Iterable[Any], study: StudyLike | None = None) -> pl.DataFrame:
     """Look up the category of some apps. Launchers and the like are also known by the form of their names.
 
     Args:
@@ -122,12 +120,8 @@ def _looked_up(name: pl.Expr, table: pl.DataFrame, column: str) -> pl.Expr:
     return name.replace_strict(table["app"], table[column], default=None, return_dtype=table[column].dtype)
 
 
-def _study_table(study: StudyReader | PathLike | None) -> pl.DataFrame:
-    rows = APP_CATEGORIES.empty()
-    if study is not None:
-        rows = (
-            (study if isinstance(study, StudyReader) else open_study(study)).table("app_categories").collect()
-        )
+def _study_table(study: StudyLike | None) -> pl.DataFrame:
+    rows = APP_CATEGORIES.empty() if study is None else open_study(study).table("app_categories").collect()
     words = pl.col("category").str.to_lowercase().str.replace_all("&", " and ", literal=True)
     words = words.str.replace_all(r"[\W_]+", "_").str.strip_chars("_")
     return rows.with_columns(pl.when(words != "").then(words))

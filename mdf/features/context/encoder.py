@@ -17,8 +17,8 @@ from mdf.features.context.columns import PLACE, SENSORS
 from mdf.features.context.latest import KEYS, with_latest
 from mdf.features.context.lookup import ContextLookup, places_before
 from mdf.inputs import StudyInput
-from mdf.places.model import ASSIGNED, PlaceModel
-from mdf.places.rolling import RollingPlaces
+from mdf.places import PlaceModel, RollingPlaces
+from mdf.places.model import ASSIGNED
 from mdf.schema import TIME
 from mdf.schema.places import POI_COLUMNS
 from mdf.study.study import Study

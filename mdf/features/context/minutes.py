@@ -23,7 +23,7 @@ from mdf.study.study import StudyLike, open_study
 from mdf.study.timeline import Spans, Timeline, ranges
 
 if TYPE_CHECKING:
-    from mdf.places.model import PlaceModel
+    from mdf.places import PlaceModel
 
 BATCH_MINUTES = 250_000
 # For how many milliseconds a row of each table shows that the phone is sensing.

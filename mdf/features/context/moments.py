@@ -14,7 +14,7 @@ from mdf.inputs import Columns, StudyOrFrames, open_input
 from mdf.study.commands import reads_study
 
 if TYPE_CHECKING:
-    from mdf.places.model import PlaceModel
+    from mdf.places import PlaceModel
 
 
 @checks_types
