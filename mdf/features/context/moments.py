@@ -10,7 +10,8 @@ from mdf._utils.arguments import checks_types
 from mdf._utils.errors import MdfError
 from mdf.features.context.latest import KEYS
 from mdf.features.context.lookup import ContextLookup
-from mdf.inputs import Columns, StudyOrFrames, open_input
+from mdf.inputs import ONLY_PARTICIPANT, Columns, Input, StudyOrFrames, open_input
+from mdf.schema import TIME
 from mdf.study.commands import reads_study
 
 if TYPE_CHECKING:
@@ -103,6 +104,13 @@ def context_now(
     source = open_input(data, columns=columns, timezone=timezone, logging=logging)
     if (people := len(source.participants)) > 1:
         raise MdfError(f"The readings are of {people} participants. Give one's, or use context_at.")
-    moment = source.read_moments(pl.DataFrame({"time": [at or datetime.now(UTC)]}))
+    moment = _one_moment(source, at or datetime.now(UTC))
     lookup = ContextLookup.of(source, sensors, tolerances, places, strictly_before)
     return lookup.at_batch(moment).drop(KEYS).row(0, named=True)
+
+
+def _one_moment(source: Input, at: datetime | str) -> pl.DataFrame:
+    if isinstance(at, datetime) and at.tzinfo:  # it needs no parsing, which is a tenth of a live call
+        [code] = source.participants or [ONLY_PARTICIPANT]
+        return pl.DataFrame({"participant": [code], "time": pl.Series([at.astimezone(UTC)]).cast(TIME)})
+    return source.read_moments(pl.DataFrame({"time": [at]}))
