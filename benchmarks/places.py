@@ -21,7 +21,7 @@ from mdf.places import clean_fixes, find_stays
 from mdf.places.geometry import DEGREE, distance
 from mdf.schema import TIME
 from mdf.schema.places import POI_CATEGORIES
-from mdf.study.writer import writing
+from mdf.study.writing.transaction import writing
 
 EQUAL = {"radius": 100.0, "min_duration": 5.0, "max_gap": 15.0}  # trackintel's defaults
 HERE = Path(__file__).parent

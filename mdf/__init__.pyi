@@ -19,6 +19,7 @@ from .loading.import_table import import_table as import_table
 from .loading.ingest import ingest as ingest
 from .loading.listing import sources as sources
 from .loading.removal import remove as remove
+from .loading.summary import LoadSummary as LoadSummary
 from .places.build import find_places as find_places
 from .publishing.audit import audit as audit
 from .publishing.export import export as export

@@ -66,7 +66,7 @@ def contextkit_probes() -> list[ProbeSettings]:
         >>> [probe.file for probe in mdf.support.contextkit_probes() if probe.name == "Battery"]
         ['battery.csv']
     """
-    from mdf.readers.contextkit.probes import PROBES
+    from mdf.readers.formats.contextkit.probes import PROBES
 
     probes = (probe for probe in PROBES if probe.table_name != "labels")  # another app writes the labels
     return sorted(ProbeSettings(probe.name, probe.file, probe.table.period or None) for probe in probes)
@@ -109,7 +109,7 @@ def read_app_numbers(path: PathLike, names: Sequence[str]) -> tuple[dict[int, di
         >>> mdf.support.read_app_numbers("costs.csv", ["memory_mb", "cold_ms"])
         ({2: {'app': 'mail', 'memory_mb': 80.0}}, ['owner'])
     """
-    from mdf.readers.tabular import read_table
+    from mdf.readers.csv.table import read_table
     from mdf.schema import TABLES
 
     declared = {column.name: column for column in TABLES["app_events"].columns}

@@ -11,7 +11,7 @@ import pytest
 
 import mdf
 from mdf.cli import main
-from mdf.study.writer import writing
+from mdf.study.writing.transaction import writing
 
 
 @pytest.fixture(autouse=True)

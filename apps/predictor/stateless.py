@@ -74,7 +74,8 @@ def _classify(model: Any, _caller: Caller, asked: Classify) -> Predictions:
 
 def _recommend(model: Any, caller: Caller, asked: Recommend) -> Predictions:
     options = asked.model_dump(include={"timezone", "context", "apps", "top"})
-    return model.recommend(_readings(asked), asked.at, participant=caller.code, **options)
+    places = caller.study.places_at(caller.code, asked.time) if caller.study and caller.code else None
+    return model.recommend(_readings(asked), asked.at, participant=caller.code, places=places, **options)
 
 
 # For each name that a task may list in its `live_calls`: the path, and the function that makes the call.

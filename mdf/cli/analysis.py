@@ -156,7 +156,7 @@ def context(
     participants: Annotated[str | None, Option(metavar="A,B", help="Only these participants.")] = None,
 ) -> None:
     """Write the labelled context of every minute, as .csv or .parquet."""
-    from mdf.features.context_export import write_context_table
+    from mdf.features.context.minutes import write_context_table
 
     only = {
         name: names_in(given)
@@ -167,11 +167,11 @@ def context(
 
 
 def _declared_in(file: Path | None) -> list[Any]:
-    from mdf.features.declaration import Custom
+    from mdf.features.declaration import CustomFeature
 
     if file is None:
         return []
-    found = [value for value in runpy.run_path(str(file)).values() if isinstance(value, Custom)]
+    found = [value for value in runpy.run_path(str(file)).values() if isinstance(value, CustomFeature)]
     if not found:
         raise MdfError(
             f"{file} declares no feature. Put @feature(TABLE) above a function, as docs/features.md shows."

@@ -21,8 +21,8 @@ from mdf._utils.files import replacing
 from mdf._utils.progress import progress
 from mdf.deepapp.buffer import ReplayBuffer, Scaling, TransitionBatch, preconditioners
 from mdf.deepapp.policy import Weights, reward, score_reward
-from mdf.deepapp.seeding import seeded
 from mdf.deepapp.settings import Goal, Settings
+from mdf.models.seeding import seeded
 
 keras: Any = import_keras()
 jax: Any = require("jax", "keras")

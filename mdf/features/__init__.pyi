@@ -8,6 +8,7 @@ from . import pieces as pieces
 from .app_categories import categorise as categorise
 from .app_categories import task_events as task_events
 from .app_history import AppHistory as AppHistory
+from .app_history import app_history_features as app_history_features
 from .compute import compute_features as compute_features
 from .compute import feature_batches as feature_batches
 from .context import context_at as context_at

@@ -88,9 +88,6 @@ class CustomFeature:
     feature: Feature
 
 
-Custom = CustomFeature  # SHIM
-
-
 @checks_types
 def feature(
     table: str, *, unit: str = "", zero: bool = False

@@ -23,8 +23,8 @@ from mdf.inputs import (
     with_id_type,
 )
 from mdf.inputs.frames import check_columns, column_for, zone_of
-from mdf.readers.cells import read_cells
-from mdf.readers.tabular import Conventions, type_cells
+from mdf.readers.csv.cells import read_cells
+from mdf.readers.csv.table import Conventions, parse_cells
 from mdf.schema import TABLES
 from mdf.schema.online import is_outsider
 from mdf.study.clock import Clock, zone_named
@@ -155,7 +155,7 @@ def _open_frame(data: StudyOrFrame, columns: Columns, zone: str | None) -> Frame
         )
     # An empty scan has no `other`.
     wanted = [replace(c, required=False) if c.name == "other" else c for c in table.columns]
-    rows = type_cells(read_cells(given), wanted, conventions=Conventions(zone), strict=True).rows
+    rows = parse_cells(read_cells(given), wanted, conventions=Conventions(zone), strict=True).rows
     opened = FrameInput({table.name: table.conform(rows).drop_nulls("other")}, zone or zone_of([given]))
     opened.id_type = id_type_of([given], PAIR)
     return opened
@@ -180,6 +180,3 @@ def _instant(name: str, moment: Moment, zone: str | None) -> datetime | None:
     if not zone:
         raise MdfError(f"The {name} {moment} is in no known time zone. Add an offset, as in {moment}+00:00.")
     return Clock(zone).utc(pl.DataFrame({"wall": [moment]}), "wall").item()
-
-
-View = WindowedInput  # SHIM

@@ -9,13 +9,12 @@ from typing import Any
 import polars as pl
 
 from mdf._utils.errors import MdfError
-from mdf.loading.durations import check_durations
-from mdf.loading.validation import validate
+from mdf.loading.quality.validation import check_durations, validate
 from mdf.privacy.pseudonyms import one_spelling
-from mdf.readers.cells import read_cells
-from mdf.readers.people import check_one_person
-from mdf.readers.tabular import Conventions, read_table, type_cells
-from mdf.readers.values import MISSING, as_words
+from mdf.readers.csv.cells import read_cells
+from mdf.readers.csv.one_person import check_one_person
+from mdf.readers.csv.table import Conventions, parse_cells, read_table
+from mdf.readers.csv.values import MISSING, as_words
 from mdf.schema import TIME, Column, Table
 
 ONLY_PARTICIPANT = "participant"  # the code given to the rows of a frame that names nobody
@@ -41,7 +40,7 @@ def checked(table: Table, frame: Any, timezone: str | None) -> tuple[pl.DataFram
         for column in table.columns
         if column.name not in skipped
     ]
-    sheet = type_cells(cells, to_read, conventions=Conventions(timezone), ignore=skipped)
+    sheet = parse_cells(cells, to_read, conventions=Conventions(timezone), ignore=skipped)
     check_durations(table, sheet.rows.with_columns(sound), f"The {table.name} frame")
     rows = validate(table, sheet.rows).with_columns(sound)
     if not _has_readings(table, rows):

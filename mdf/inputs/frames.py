@@ -8,10 +8,10 @@ import polars as pl
 
 from mdf._utils.arguments import WrongTypeError
 from mdf._utils.errors import MdfError, unknown
-from mdf.readers.cells import as_polars, spelling
-from mdf.readers.matching import listed
-from mdf.readers.tabular import SYNONYMS
-from mdf.readers.values import as_text
+from mdf.readers.csv.cells import as_polars, spelling
+from mdf.readers.csv.columns import listed
+from mdf.readers.csv.table import SYNONYMS
+from mdf.readers.csv.values import as_text
 
 if TYPE_CHECKING:
     import pandas

@@ -15,9 +15,9 @@ from mdf.inputs.checking import ONLY_PARTICIPANT
 from mdf.inputs.frames import (
     with_id_type,
 )
-from mdf.readers.cells import read_cells
-from mdf.readers.people import check_one_respondent
-from mdf.readers.tabular import Conventions, type_cells
+from mdf.readers.csv.cells import read_cells
+from mdf.readers.csv.one_person import check_one_respondent
+from mdf.readers.csv.table import Conventions, parse_cells
 from mdf.schema import TABLES, TIME, Table
 from mdf.schema.columns import EVENT_TIME, PARTICIPANT
 from mdf.study.clock import Clock, zone_named
@@ -142,7 +142,7 @@ class Input(ABC):
             everyone = self.participants
             cells = read_cells(moments, MOMENTS.names)
             keys = [replace(PARTICIPANT, required=len(everyone) > 1), EVENT_TIME]
-            sheet = type_cells(cells, keys, conventions=Conventions(self.clock.zone))
+            sheet = parse_cells(cells, keys, conventions=Conventions(self.clock.zone))
             rows = sheet.rows
             if "participant" not in rows.columns:
                 check_one_respondent("The table of moments", cells.named(sheet.unused), rows["time"])

@@ -16,9 +16,9 @@ from mdf.loading.reconcile import reconcile
 from mdf.loading.summary import LoadSummary
 from mdf.readers.csv.cells import FileOrFrame, as_polars
 from mdf.study.clock import zone_named
-from mdf.study.logs import styles_note
+from mdf.study.logs.hindsight import styles_note
+from mdf.study.logs.styles import check_style
 from mdf.study.study import StudyLike
-from mdf.study.styles import check_style
 
 
 @checks_types

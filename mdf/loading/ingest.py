@@ -20,7 +20,7 @@ from mdf.readers.csv.cells import FileOrFrame
 from mdf.readers.formats import DEFAULT_FORMAT, format_named
 from mdf.readers.uploads import find_uploads
 from mdf.study.study import StudyLike
-from mdf.study.writer import writing
+from mdf.study.writing.transaction import writing
 
 
 @checks_types

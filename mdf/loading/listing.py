@@ -9,12 +9,12 @@ import polars as pl
 from mdf._utils.arguments import checks_types
 from mdf.loading.quality.precedence import ROSTER_SOURCE
 from mdf.study.commands import reads_study
-from mdf.study.editing import BOOKS
-from mdf.study.migration import sources_of_format_1
 from mdf.study.provenance import UNKNOWN, SourceSets, id_of
 from mdf.study.reader import StudyReader
 from mdf.study.sources import Source, from_rows
 from mdf.study.study import StudyLike, open_study
+from mdf.study.writing.editing import BOOKS
+from mdf.study.writing.migration import sources_of_format_1
 
 SCHEMA: dict[str, Any] = {
     "id": pl.String,

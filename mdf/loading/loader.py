@@ -27,12 +27,13 @@ from mdf.privacy.withdrawn import WITHDRAWN, matches, sort_out
 from mdf.readers.batch import Batch, Origin, Skipped
 from mdf.schema import TABLES, TIME, Column, Privacy, Table
 from mdf.schema.records import LEDGER
-from mdf.study.editing import data_tables, remove_sources
-from mdf.study.manifest import Part, table_of
 from mdf.study.provenance import SOURCE
 from mdf.study.sources import Source
+from mdf.study.storage.manifest import Part, table_of
 from mdf.study.study import StudyLike
-from mdf.study.writer import Writer, writing
+from mdf.study.writing.editing import data_tables, remove_sources
+from mdf.study.writing.transaction import writing
+from mdf.study.writing.writer import Writer
 
 Confirm = Callable[[str], bool]  # is shown what a change would lose, and says whether to go on
 

@@ -26,9 +26,9 @@ from mdf.loading.summary import LoadSummary, describe_names
 from mdf.loading.uploads import load_waiting_uploads, read_withdrawn_hardware, report_unlisted
 from mdf.privacy.numbers import forget_unclaimed
 from mdf.privacy.withdrawn import WITHDRAWN
-from mdf.study.editing import forget_unused_sets, pieces_of
 from mdf.study.provenance import SOURCE, id_of
 from mdf.study.sources import IMPORT, Source
+from mdf.study.writing.editing import forget_unused_sets, traced_batches
 
 NOW_ADMITTED = "lines that were set aside now fall within the roster's dates and the enrolment"
 MAX_READINGS = 4  # of one source in one command; reading it can move an enrolment, which calls for another
@@ -172,7 +172,7 @@ def _update_online_data(loader: Loader) -> None:
         )
         codes = [*reassigned, *owners.filter(actual_codes != owners)]
         names_them = pl.any_horizontal(pl.col("^(participant|other)$").is_in(codes))
-        for _, _, rows in pieces_of(writer, table) if codes else ():
+        for _, _, rows in traced_batches(writer, table) if codes else ():
             for number in writer.sets.all_in(rows.filter(names_them).select(SOURCE).collect()[SOURCE]):
                 if (source := loader.catalog.get(id_of(number))) and source.format == IMPORT:
                     source.reread_because = "an account or a code in it now stands for somebody else"

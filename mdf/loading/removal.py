@@ -13,11 +13,11 @@ from mdf.loading.loader import Loader
 from mdf.loading.reconcile import reconcile
 from mdf.loading.summary import describe_names, describe_rows
 from mdf.privacy.key import settle_key
-from mdf.study.editing import data_tables, rows_by_source
 from mdf.study.provenance import UNKNOWN, id_of
 from mdf.study.sources import IMPORT, Source
 from mdf.study.study import StudyLike
-from mdf.study.writer import writing
+from mdf.study.writing.editing import data_tables, rows_by_source
+from mdf.study.writing.transaction import writing
 
 SHORTEST_ID = 6
 

@@ -26,9 +26,9 @@ from mdf.readers.batch import Batch, Skipped
 from mdf.readers.contract import LogType, UploadedLog, UploadReader
 from mdf.readers.uploads import release_freed_memory
 from mdf.schema.sensors import HISTORY_TABLES
-from mdf.study.branch import on_cluster
 from mdf.study.sources import Source
-from mdf.study.writer import Writer
+from mdf.study.writing.branch import on_cluster
+from mdf.study.writing.writer import Writer
 
 THREADS = min(pl.thread_pool_size(), 7) + 1  # one is often waiting for the disk
 GROUP_BYTES = 320 * 2**20  # on disk; small participants are read together, up to this

@@ -1,9 +1,6 @@
 """The feed-forward network of Campana and Delmastro (2021), which all three of the paper's tasks use."""
 
 import math
-import random
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -11,6 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from mdf._utils.extras import import_keras
+from mdf.models.seeding import seeded
 
 keras: Any = import_keras()
 
@@ -57,7 +55,7 @@ class Network:
         """
         features, targets = features.astype(np.float32), targets.astype(np.float32)
         weights = np.ones(len(features), np.float32) if weights is None else weights.astype(np.float32)
-        with _seeded(seed):
+        with seeded(seed):
             if one_hot_width is None:
                 model = _dense_model(features.shape[1], targets.shape[1], output, settings)
             else:
@@ -89,18 +87,6 @@ class Network:
     @classmethod
     def load(cls, folder: Path) -> Self:
         return cls(keras.saving.load_model(folder / FILE, compile=False, safe_mode=True))
-
-
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """Seed Keras, which also seeds Python's and numpy's global generators, and then put those two back."""
-    of_python, of_numpy = random.getstate(), np.random.get_state()
-    keras.utils.set_random_seed(seed)
-    try:
-        yield
-    finally:
-        random.setstate(of_python)
-        np.random.set_state(of_numpy)
 
 
 def _dense_model(inputs: int, outputs: int, activation: str, settings: NetworkSettings) -> Any:

@@ -20,15 +20,16 @@ from mdf.places.labels.zones import REGION, Zones, read_zones
 from mdf.places.pois.reading import read_and_count_pois
 from mdf.places.pois.surroundings import PoiIndex
 from mdf.places.settings import PlaceSettings, stored_settings
-from mdf.readers.matching import listed
-from mdf.study.branch import on_cluster
+from mdf.readers.csv.columns import listed
 from mdf.study.reader import StudyReader
 from mdf.study.study import StudyLike
-from mdf.study.writer import Writer, writing
+from mdf.study.writing.branch import on_cluster
+from mdf.study.writing.transaction import writing
+from mdf.study.writing.writer import Writer
 
 if TYPE_CHECKING:
     from mdf.places.map_files import MapLayer
-    from mdf.readers.cells import Source
+    from mdf.readers.csv.cells import FileOrFrame
 
 WELL_COVERED = 0.9  # the share of the time in stays that POIs should cover
 KEPT = {"pois": "pois", "zones": "zones", "homes": "known_homes"}  # the table that keeps each argument
@@ -92,9 +93,9 @@ class PlacesSummary:
 def find_places(
     study: StudyLike,
     *,
-    pois: "MapLayer | Source | None" = None,
+    pois: "MapLayer | FileOrFrame | None" = None,
     zones: "MapLayer | None" = None,
-    homes: "Source | None" = None,
+    homes: "FileOrFrame | None" = None,
     poi_tags: PathLike | None = None,
     forget: Collection[str] = (),
     radius: float | None = None,

@@ -11,7 +11,7 @@ from mdf._utils.arguments import checks_types
 from mdf._utils.errors import MdfError
 from mdf._utils.files import PathLike
 from mdf.inputs import Columns, Frame, to_polars
-from mdf.readers.cells import spelling
+from mdf.readers.csv.cells import spelling
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame

@@ -9,7 +9,7 @@ from mdf._utils.units import HOUR_MS, MINUTE_MS
 from mdf.places.fixes.reading import read_tracks
 from mdf.places.fixes.tracks import Tracks
 from mdf.schema import TABLES
-from mdf.study.writer import Writer
+from mdf.study.writing.writer import Writer
 
 COARSEST = 10_000.0  # m; a cell tower's fix is enough
 SAMPLE_EVERY = 5 * MINUTE_MS  # one fix in so long is looked up

@@ -94,6 +94,3 @@ def without_codes(study: StudyReader, path: str) -> str:
         if "/" not in text and not text.isdigit() and is_code(text):
             return f"{path[: first.start()]}withdrawn{without_codes(study, path[last.end() :])}"
     return path
-
-
-def keep_out(manifest, value): manifest.withdrawn[manifest.digest(value)] = [list(ALWAYS)]  # type: ignore  # fmt: skip  # SHIM

@@ -6,7 +6,7 @@ import polars as pl
 
 from mdf._utils.arguments import checks_types
 from mdf._utils.files import PathLike, replacing
-from mdf.places.layers import to_geodataframe
+from mdf.places.map_files import to_geodataframe
 from mdf.study.commands import reads_study
 from mdf.study.output import check_destination, write_frame
 from mdf.study.study import StudyLike, open_study

@@ -3,7 +3,3 @@
 `csv` reads people's own tables, `formats` has a reader for each known source, and `data_sets` downloads
 public data.
 """
-
-from mdf.readers import formats  # SHIM
-
-FORMATS = tuple(formats.FORMATS)  # SHIM

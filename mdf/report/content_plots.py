@@ -19,7 +19,7 @@ from mdf._utils.drawing import (
     styled,
     words,
 )
-from mdf.features.context_columns import COLUMNS, PARTS_OF_DAY
+from mdf.features.context.columns import COLUMNS, PARTS_OF_DAY
 from mdf.report.facts import (
     UNKNOWN,
     Facts,

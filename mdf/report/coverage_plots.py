@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from mdf._utils.arguments import checks_types
 from mdf._utils.drawing import HALF, SHARE, WIDTH, literal, matrix, styled, words
 from mdf._utils.errors import unknown
-from mdf.features.data import PHONE
+from mdf.features.engine.sensing import PHONE
 from mdf.report.facts import StudyOrFacts, health_of
 from mdf.report.health import Health
 

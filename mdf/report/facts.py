@@ -10,7 +10,7 @@ from mdf._utils.arguments import checks_types, spelt
 from mdf._utils.errors import MdfError
 from mdf.features.app_categories import categorise
 from mdf.features.context import context_batches
-from mdf.features.context_labels import with_label
+from mdf.features.context.lookup import with_label
 from mdf.report.health import Health, assess, has_rows
 from mdf.schema.places import LABELS
 from mdf.study.clock import Clock

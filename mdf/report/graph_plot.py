@@ -41,7 +41,7 @@ def plot_contact_graph(study: StudyOrFacts) -> Figure:
     """
     import networkx as nx
 
-    from mdf.graphs.export import graph
+    from mdf.graphs.social import graph
 
     opened = facts_of(study).study
     if opened.table("contacts").filter(pl.col("other") != pl.col("participant")).head(1).collect().is_empty():

@@ -7,11 +7,11 @@ from datetime import timedelta
 import polars as pl
 
 from mdf.features.coverage import coverage_and_styles
-from mdf.features.data import LOGGED, PHONE
+from mdf.features.engine.sensing import LOGGED, PHONE
 from mdf.inputs import open_input
 from mdf.schema import SENSORS, TIME
 from mdf.study.clock import Clock
-from mdf.study.logs import SAMPLED
+from mdf.study.logs.hindsight import SAMPLED
 from mdf.study.study import Study
 
 SILENT_AFTER = timedelta(days=2)

@@ -24,9 +24,10 @@ from mdf.report.health import SILENT_AFTER, Health
 from mdf.report.scores import BenchResult, score_table
 from mdf.report.verdict import Verdict, judge, percent
 from mdf.study.commands import reads_study
-from mdf.study.info import BOOKKEEPING, info
+from mdf.study.info import info
+from mdf.study.logs.styles import styles_in_words
+from mdf.study.storage.manifest import BOOKKEEPING
 from mdf.study.study import StudyLike
-from mdf.study.styles import told
 
 THRESHOLDS = (0.25, 0.5, 0.75, 0.9)
 
@@ -153,7 +154,7 @@ def _overview(facts: Facts) -> dict[str, Any]:
             | {
                 "name": name,
                 "holds": study.schema(name).description,
-                "logged": told(styles.filter(sensor=name)["style"]),
+                "logged": styles_in_words(styles.filter(sensor=name)["style"]),
             }
             for name, table in tables.items()
         ],

@@ -8,8 +8,8 @@ import polars as pl
 
 from mdf._utils.arguments import spelt
 from mdf._utils.names import counted
-from mdf.loading.ownership import AFTER_LEAVING, BEFORE_ENROLMENT
-from mdf.loading.precedence import REPLACED
+from mdf.loading.participants.ownership import AFTER_LEAVING, BEFORE_ENROLMENT
+from mdf.loading.quality.precedence import REPLACED
 from mdf.report.facts import Facts
 from mdf.report.health import SILENT_AFTER, Health
 from mdf.schema.sensors import FIX_STATUS, NO_NETWORK, RADIO_STATUS

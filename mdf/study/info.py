@@ -59,6 +59,3 @@ def _describe(manifest: Manifest, table: str) -> dict[str, Any]:
         "first": datetime.fromtimestamp(min(times) // 1000, UTC).isoformat() if times else None,
         "last": datetime.fromtimestamp(max(times) // 1000, UTC).isoformat() if times else None,
     }
-
-
-from mdf.study.storage.manifest import BOOKKEEPING as BOOKKEEPING  # noqa  # isort: skip  # SHIM

@@ -18,8 +18,6 @@ from mdf.study.storage.manifest import MANIFEST, NOBODY, Manifest, part_path, ta
 from mdf.study.storage.part_files import ChangedError, PartFile, scan_one_commit
 from mdf.study.storage.parts import PartKey
 
-BATCH_ROWS = LARGE_BATCH_ROWS  # SHIM
-
 Selection = Callable[[Manifest], list[PartKey]]  # picks some of a table's parts
 
 
@@ -388,10 +386,6 @@ class StudyReader:
         """
         schema = pl.Schema({**dict.fromkeys(columns, pl.String()), SOURCE: PROVENANCE[SOURCE]})
         return self._scan(name, lambda manifest: manifest.listed(name, derived=False), schema)
-
-    def declared_styles(self, name: str) -> pl.DataFrame:  # SHIM
-        stated = __import__("importlib").import_module("mdf.study.logs.stated")  # SHIM
-        return stated.declared_styles(self, name)  # SHIM
 
     def _scan(self, name: str, select: Selection, schema: pl.Schema | None = None) -> pl.LazyFrame:
         """Rows that come from one commit, however long after this call they are collected."""

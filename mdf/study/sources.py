@@ -113,8 +113,3 @@ def to_rows(sources: list[Source]) -> pl.DataFrame:
 def upload_id(path: str, install: str, digest: str) -> str:
     """The id of an uploaded zip or unpacked log."""
     return new_id(path, install, digest)
-
-
-from mdf.study.storage.manifest import EVER as EVER  # noqa  # isort: skip  # SHIM
-
-Gap = ExcludedSpan  # SHIM

@@ -130,6 +130,3 @@ def open(study: StudyLike) -> Study:
 def open_study(study: StudyLike) -> Study:
     """The study that a function's argument stands for."""
     return Study(study) if isinstance(study, str | os.PathLike) else study
-
-
-from mdf.study.reader import BATCH_ROWS as BATCH_ROWS  # noqa  # isort: skip  # SHIM

@@ -10,7 +10,3 @@ def clock_of(study: Study) -> tuple[Clock, list[str]]:
     if clock.zone is None and study.table("timezones").head(1).collect().is_empty():
         return Clock("UTC"), ["The study has no time zone, so days and times of day are in UTC."]
     return clock, []
-
-
-def key_of(study: Study) -> str:  # SHIM
-    return study.key_id  # SHIM

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mdf._utils.errors import MdfError
-from mdf.study.journal import NotWritableError
 from mdf.study.reader import StudyReader
+from mdf.study.storage.journal import NotWritableError
 from mdf.study.study import Study
-from mdf.study.writer import writing
+from mdf.study.writing.transaction import writing
 
 ATTEMPTS = 3  # each waits its turn for the study's lock
 

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 import polars as pl
 
-from mdf.conversion.plan import Plan
+from mdf.conversion.graph import Plan
 from mdf.models.contract import Model
 from mdf.study.study import Study
 from mdf.tasks.intervals import Estimate

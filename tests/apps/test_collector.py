@@ -18,7 +18,7 @@ import mdf
 from apps.collector import ingesting
 from apps.collector.configuration import configuration
 from apps.collector.inbox import Inbox
-from mdf.readers.contextkit.config import read_config
+from mdf.readers.formats.contextkit.config import read_config
 
 TOKEN, ADMIN = "phones-secret", "admins-secret"
 NAME = "11111111-1111-4111-8111-111111111111_1522141200.zip"

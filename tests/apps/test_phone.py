@@ -17,7 +17,7 @@ from apps.phone.agents import from_server
 from apps.phone.memory import POLICIES, Cost, Costs, Memory, read_costs
 from apps.phone.replay import run_phone
 from mdf._utils.errors import MdfError
-from mdf.study.writer import writing
+from mdf.study.writing.transaction import writing
 from mdf.support import run_command
 from mdf.tasks.apps import participant_log
 

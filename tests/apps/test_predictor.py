@@ -32,7 +32,7 @@ from apps.predictor.store import AgentStore
 from mdf.deepapp import Agent, ContextEncoder
 from mdf.places import PlaceModel, RollingPlaces
 from mdf.schema import TABLES
-from mdf.study.writer import writing
+from mdf.study.writing.transaction import writing
 
 TOKEN = "the-studys-secret"
 START = datetime(2024, 3, 4, tzinfo=UTC)

@@ -18,7 +18,7 @@ import pytest
 
 import mdf
 from mdf.privacy.key import settle_key
-from mdf.study.writer import writing
+from mdf.study.writing.transaction import writing
 
 SEEDS = range(*map(int, os.environ.get("MDF_SEQUENCES", "0:12").split(":")))
 FEWEST_STEPS, MOST_STEPS = 3, 9

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 import mdf
-from mdf.study import journal
-from mdf.study.writer import writing
+from mdf.study.storage import journal
+from mdf.study.writing.transaction import writing
 
 T = 1522137600000
 KILL_AT_RENAME = """

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 import mdf
+from mdf.study.logs.stated import declared_styles
 
 T, MINUTE = 1709553600000, 60_000
 HEADER = "participant,time,score\n"
@@ -138,12 +139,12 @@ def test_a_frame_is_known_by_its_content(lab):
 
 def test_a_stated_logging_style_comes_and_goes_with_its_source(lab):
     lab.load("battery", f"participant,time,level\nann,{T},0.5\n", logging="change")
-    assert mdf.open(lab.study).declared_styles("battery").rows() == [("ann", None, "change")]
+    assert declared_styles(mdf.open(lab.study), "battery").rows() == [("ann", None, "change")]
     mdf.release(lab.study, public := lab.study.with_name("public"))
-    assert mdf.open(public).declared_styles("battery")["style"].to_list() == ["change"]
+    assert declared_styles(mdf.open(public), "battery")["style"].to_list() == ["change"]
     lab.load("battery", f"participant,time,level\nann,{T + MINUTE},0.5\n", "more.csv")
     mdf.remove(lab.study, "battery.csv")
-    assert mdf.open(lab.study).declared_styles("battery").rows() == []
+    assert declared_styles(mdf.open(lab.study), "battery").rows() == []
 
 
 def test_no_output_replaces_a_file_that_the_study_was_loaded_from(lab, write_upload, cli, tmp_path):

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import mdf
-from mdf.study.writer import writing
+from mdf.study.writing.transaction import writing
 
 ROME, NEW_YORK = (41.9, 12.5), (40.75, -73.98)
 

@@ -7,7 +7,7 @@ import pytest
 
 import mdf
 from mdf.features.app_categories import categorise
-from mdf.features.segments import KEYS
+from mdf.features.engine.segments import KEYS
 from mdf.schema.places import POI_CATEGORIES
 from mdf.simulator.styles import STYLES
 from tests.simulator.bounds import ANYTHING, Range

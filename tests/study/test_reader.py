@@ -63,9 +63,7 @@ def test_a_writers_changes_show_only_after_its_commit(study, tmp_path):
 
 
 def test_a_process_that_imports_only_the_study_rebuilds_a_later_stages_table(tmp_path):
-    fixes = (
-        battery(("ann", 0), ("ann", 1)).drop("level").with_columns(latitude=41.9, longitude=12.5)
-    )
+    fixes = battery(("ann", 0), ("ann", 1)).drop("level").with_columns(latitude=41.9, longitude=12.5)
     mdf.import_table("location", fixes, tmp_path / "study")
     assert "timezones" in mdf.info(tmp_path / "study")["out_of_date"]
     program = """

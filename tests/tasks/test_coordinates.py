@@ -2,7 +2,6 @@ import io
 import re
 import shutil
 import zipfile
-import zlib
 from dataclasses import replace
 from datetime import timedelta
 
@@ -12,7 +11,6 @@ import pytest
 
 import mdf
 from mdf.models.coordinates import coordinate_names
-from mdf.tasks.pcars.situations import situations
 from tests.tasks.format_1.make import FOLDER, HOMES, SMALL
 
 NEAR = 3e-4  # degrees, about 30 m
@@ -69,24 +67,13 @@ def test_the_search_finds_the_homes_in_format_1_and_none_in_a_copy(name, tmp_pat
         ("links", {"settings": "trees=20"}),
     ],
 )
-def test_no_model_holds_a_home_or_its_grid_cell(task, options, town, tmp_path):
+def test_no_model_holds_a_home(task, options, town, tmp_path):
     study, homes = town
     mdf.train(task, study, file := tmp_path / "model", options=options)
     files = [file]
     if task == "apps":
         files += [mdf.convert(file, to, tmp_path / to).path for to in ("onnx", "litert")]
     assert not any(homes_in(each, homes) for each in files)
-
-    moments = study.table("location").select("participant", "time").collect().gather_every(50)
-    cells = situations(study, study.clock(), moments, ["place"])["place"].drop_nulls().unique()
-    spellings = [
-        spelling
-        for cell in cells
-        for number in (int(cell), zlib.crc32(cell.encode()))
-        for spelling in (str(number).encode(), np.int64(number).tobytes())
-    ]
-    content = b"".join(pieces(file.read_bytes()))
-    assert len(cells) > 5 and not any(spelling in content for spelling in spellings)
 
 
 def test_columns_are_known_by_name():

@@ -5,7 +5,7 @@ import pytest
 from filelock import FileLock
 
 import mdf
-from mdf.study import journal
+from mdf.study.storage import journal
 
 
 @pytest.fixture

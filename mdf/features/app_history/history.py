@@ -181,8 +181,6 @@ class AppHistory:
             yield self.replay(apps[done:seen], uses[done:seen], asked, limit=limit, horizon=horizon)
             done = seen
 
-    replay_in_blocks = replay_in_batches  # SHIM
-
     def arrays(self) -> dict[str, np.ndarray]:
         """Copy the state.
 

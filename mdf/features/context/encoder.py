@@ -221,7 +221,3 @@ def _encode(
 
 def _station_number(station: str) -> int:
     return zlib.crc32(station.encode()) >> 8  # a float32 holds 24 bits exactly
-
-
-Senses = ContextEncoder  # SHIM
-Context = EncodedContext  # SHIM

@@ -15,7 +15,7 @@ from mdf.schema import TABLES
 from mdf.study.logs.causal import MEMORY, PAUSE_SLACK, CausalLogs
 from mdf.study.logs.hindsight import Logs
 from mdf.study.logs.silence import LONGEST_REST, OUTAGE
-from mdf.study.logs.styles import CHANGE, LONGEST_PERIOD, STATES, TIMER
+from mdf.study.logs.styles import CHANGE, LONGEST_PERIOD, STATE_COLUMNS, TIMER
 from mdf.study.timeline import Integers, Mask, Timeline, number_among
 
 KEYS = ["participant", "time"]
@@ -89,7 +89,9 @@ class LatestReadings:
         styles = {style for code in self.participants for style in declared.get(code, undeclared).values()}
         if not TABLES[table].period or styles <= {TIMER}:
             return 0
-        return LONGEST_REST if table in STATES or CHANGE in styles else int(PAUSE_SLACK * LONGEST_PERIOD)
+        return (
+            LONGEST_REST if table in STATE_COLUMNS or CHANGE in styles else int(PAUSE_SLACK * LONGEST_PERIOD)
+        )
 
     def _since(self, lead: int) -> Input:
         """The source from `lead` milliseconds before the first moment until the last."""

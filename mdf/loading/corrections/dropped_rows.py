@@ -9,8 +9,8 @@ from mdf.loading.participants.ownership import AFTER_LEAVING, BEFORE_ENROLMENT, 
 from mdf.loading.sources.excluded_spans import record_excluded_spans
 from mdf.loading.sources.ledger import SET_ASIDE
 from mdf.loading.summary import describe_names, describe_rows
-from mdf.study.manifest import table_of
 from mdf.study.provenance import SOURCE
+from mdf.study.storage.manifest import table_of
 
 CAUSES = {
     NOT_IN_ROSTER: "their installs are no longer in the roster",

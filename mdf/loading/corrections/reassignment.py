@@ -11,9 +11,9 @@ from mdf.loading.participants.ownership import NOT_IN_ROSTER, Ownership
 from mdf.loading.sources.ledger import KEPT
 from mdf.loading.summary import describe_rows
 from mdf.schema import Table
-from mdf.study.editing import People, add_distinct, data_tables, pieces_of
-from mdf.study.manifest import UNLISTED
 from mdf.study.sources import UNNAMED
+from mdf.study.storage.manifest import UNLISTED
+from mdf.study.writing.editing import People, add_distinct, data_tables, traced_batches
 
 MAX_NOTES = 10
 
@@ -32,7 +32,7 @@ def reassign(loader: Loader, before: Ownership, devices: set[str] | None) -> Non
     mover = _Mover(loader, before, devices)
     for table in map(writer.schema, data_tables(writer)):
         if "device" in table and "participant" in table:
-            for name, owners, rows in pieces_of(writer, table.name, people):
+            for name, owners, rows in traced_batches(writer, table.name, people):
                 mover.move(table, name, owners, rows)
     mover.report()
     first_owner = pl.col("device").map_batches(loader.ownership.first_owner, pl.String)

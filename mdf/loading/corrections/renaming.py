@@ -15,9 +15,9 @@ from mdf.loading.loader import Loader
 from mdf.loading.participants.roster import IDENTIFIERS
 from mdf.loading.summary import describe_rows
 from mdf.schema import Privacy, Table
-from mdf.study.editing import data_tables, pieces_of, rewrite
-from mdf.study.manifest import UNLISTED, Manifest
-from mdf.study.merge import as_logged
+from mdf.study.storage.manifest import UNLISTED, Manifest
+from mdf.study.writing.editing import data_tables, rewrite, traced_batches
+from mdf.study.writing.merge import as_logged
 
 
 def find_renamed(
@@ -75,7 +75,7 @@ def _rename(loader: Loader, tables: list[str]) -> None:
         columns = [column.name for column in table.columns if column.privacy is Privacy.PARTICIPANT]
         people = list(renamed) if columns == ["participant"] else None
         names_them = pl.any_horizontal(False, *(pl.col(name).is_in(list(renamed)) for name in columns))
-        for name, owners, stored in pieces_of(writer, table.name, people) if columns else ():
+        for name, owners, stored in traced_batches(writer, table.name, people) if columns else ():
             if not name.startswith(UNLISTED) and _has_any(table, stored, names_them):
                 rows = stored.with_columns(as_logged(table)).collect()
                 theirs = rows.filter(names_them)

@@ -10,10 +10,10 @@ from mdf.loading.sources.ledger import totals
 from mdf.loading.uploads import load_waiting_uploads
 from mdf.readers.csv.cells import FileOrFrame
 from mdf.study.integrity import Listed, faulty_files
-from mdf.study.manifest import DERIVED, MANIFEST, NOBODY, part_path, table_of, with_held
-from mdf.study.parts import UNDATED
 from mdf.study.sources import IMPORT, Source
-from mdf.study.writer import Writer
+from mdf.study.storage.manifest import DERIVED, MANIFEST, NOBODY, part_path, table_of, with_held
+from mdf.study.storage.parts import UNDATED
+from mdf.study.writing.writer import Writer
 
 CHECKED_WHOLE_BYTES = 256 * 2**20  # in a larger study, a nightly run reads only the files that look changed
 
@@ -113,6 +113,3 @@ def _may_feed(loader: Loader, source: Source, table: str, owner: str) -> bool:
         holders = loader.ownership.holders(source.device or "")
         return "device" in loader.writer.schema(table) and table != "roster" and owner in holders
     return table in source.tables or (table == "ledger" and owner == NOBODY)
-
-
-set_aside = remove_damaged_file = Writer.remove_damaged_part  # SHIM

@@ -23,10 +23,10 @@ from mdf.readers.csv.cells import FileOrFrame
 from mdf.schema.records import ROSTER
 from mdf.schema.sensors import HISTORY_TABLES
 from mdf.study.clock import country_of, zone_named
-from mdf.study.editing import data_tables, pieces_of, remove_sources
-from mdf.study.manifest import DROPPED_LINES
 from mdf.study.provenance import LINE, SOURCE, UNKNOWN
 from mdf.study.sources import UNNAMED
+from mdf.study.storage.manifest import DROPPED_LINES
+from mdf.study.writing.editing import data_tables, remove_sources, traced_batches
 
 
 def apply_settings(
@@ -183,7 +183,7 @@ def _has_untraced_numbers(loader: Loader) -> bool:
     writer = loader.writer
     for table in map(writer.schema, data_tables(writer)):
         for column in (column.name for column in table.columns if column.identifier == "phone"):
-            for _, _, rows in pieces_of(writer, table.name):
+            for _, _, rows in traced_batches(writer, table.name):
                 if UNKNOWN in writer.sets.all_in(
                     rows.drop_nulls(column).select(SOURCE).unique().collect()[SOURCE]
                 ):

@@ -10,9 +10,10 @@ from mdf.loading.summary import describe_names, describe_rows
 from mdf.readers.formats import FORMATS, all_formats, format_named
 from mdf.schema import TIME
 from mdf.study.clock import instant
-from mdf.study.editing import data_tables, pieces_from, pieces_of, rewrite
-from mdf.study.sources import EVER, IMPORT, Source
-from mdf.study.writer import Writer
+from mdf.study.sources import IMPORT, Source
+from mdf.study.storage.manifest import EVER
+from mdf.study.writing.editing import batches_from_sources, data_tables, rewrite, traced_batches
+from mdf.study.writing.writer import Writer
 
 ZONE_CORRECTED = "the time zone was corrected"
 RELATIVE_TABLES = ("contacts", "bluetooth_scans", "calls", "sms")
@@ -64,7 +65,7 @@ def _move_rows(writer: Writer, sources: list[Source], columns: list[str], old: s
     for table in sorted({name for source in sources for name in source.tables} & set(data_tables(writer))):
         if not (times := [name for name in columns if name in writer.schema(table)]):
             continue
-        for name, owners, rows in pieces_from(writer, table, by_number.__contains__):
+        for name, owners, rows in batches_from_sources(writer, table, by_number.__contains__):
             theirs = writer.sets.given_by(rows, by_number.__contains__)
             # Around a clock change, instants and wall-clock times do not match one to one.
             is_uncertain = pl.any_horizontal(
@@ -132,7 +133,7 @@ def _adopt_zone(writer: Writer, zone: str) -> None:
         # The sources that gave those zones gave the times. Rows with an install came from elsewhere.
         relative_sources = writer.sets.all_in(zones.filter(is_placeholder)["_source"])
         for table in RELATIVE_TABLES:
-            for name, owners, stored in pieces_of(writer, table, people):
+            for name, owners, stored in traced_batches(writer, table, people):
                 rows = stored.collect()
                 is_relative = pl.col("device").is_null() & writer.sets.any_of(
                     rows, relative_sources.__contains__

@@ -12,16 +12,16 @@ from mdf.privacy.pseudonyms import SHAPE
 from mdf.privacy.withdrawn import WITHDRAWN, names_withdrawn
 from mdf.schema import Privacy, Table
 from mdf.schema.online import is_outsider
-from mdf.study.parts import places_of
 from mdf.study.provenance import LINE, SOURCE
 from mdf.study.reader import StudyReader
 from mdf.study.sources import Source
+from mdf.study.storage.parts import parts_of_rows
 
 
 def refuse_conflicts(loader: Loader, table: Table, source: Source, new: pl.DataFrame) -> None:
     """Raise MdfError if `new` and stored rows are about one thing, and each lacks the other's values."""
     writer, key = loader.writer, key_of(table)
-    touched, _ = places_of(table, new)
+    touched, _ = parts_of_rows(table, new)
     files = [(owner, part) for owner, part in touched if part in writer.parts_of(table.name, owner)]
     if not files or not key or table.name in UNKEYED:
         return

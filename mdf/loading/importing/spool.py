@@ -16,9 +16,9 @@ from mdf.loading.loader import Loader
 from mdf.loading.sources.ledger import entries_for, join_runs
 from mdf.readers.batch import Batch, Origin
 from mdf.schema import Table
-from mdf.study.parts import Place, places_of
 from mdf.study.provenance import PROVENANCE
-from mdf.study.writer import Writer
+from mdf.study.storage.parts import PartKey, parts_of_rows
+from mdf.study.writing.writer import Writer
 
 MEMORY_CELLS = 12_000_000  # in memory at once
 BLOCK_CELLS = 100_000  # the least that is read back from disk
@@ -79,7 +79,7 @@ class Spool:
         self._max_rows = max(MEMORY_CELLS // (len(table.columns) + 2), 1)
         self._room = self._max_rows  # for frames that `keep` leaves in memory
         self._waiting: list[pl.DataFrame] = []
-        self._sorted: list[tuple[pl.LazyFrame, dict[Place, int]]] = []
+        self._sorted: list[tuple[pl.LazyFrame, dict[PartKey, int]]] = []
 
     def keep(self, rows: pl.DataFrame) -> pl.LazyFrame:
         """Keep any frame for later, in memory if there is room and otherwise on disk."""
@@ -95,7 +95,7 @@ class Spool:
         """The added rows in groups, each with all the rows for some of the study's files, in their order."""
         if self._waiting:
             self._sort_waiting(is_last=True)
-        sizes: Counter[Place] = Counter()
+        sizes: Counter[PartKey] = Counter()
         for _, counts in self._sorted:
             sizes.update(counts)
         for owner, parts in self._writer.manifest.parts.get(self._table.name, {}).items():
@@ -111,7 +111,7 @@ class Spool:
 
     def _sort_waiting(self, is_last: bool) -> None:
         rows, self._waiting = pl.concat(self._waiting, rechunk=True), []
-        places, members = places_of(self._table, rows)
+        places, members = parts_of_rows(self._table, rows)
         counts = dict(zip(places, members.list.len(), strict=True))
         if len(places) > 1:
             rows = rows[members.explode()]

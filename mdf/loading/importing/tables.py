@@ -29,11 +29,11 @@ from mdf.readers.csv.columns import column_option, listed
 from mdf.readers.csv.parser import Conventions
 from mdf.readers.csv.table import SYNONYMS, ParsedTable, expected_names, parse_batches
 from mdf.schema import TABLES, Table
-from mdf.study.editing import pieces_of, rows_by_source
 from mdf.study.provenance import new_id
 from mdf.study.reader import StudyReader
 from mdf.study.sources import IMPORT, Source
-from mdf.study.writer import Writer
+from mdf.study.writing.editing import rows_by_source, traced_batches
+from mdf.study.writing.writer import Writer
 
 OPTIONS = ("--column", "--ignore", "--date-order", "--decimal")
 CORRECTABLE_OPTIONS = ("participant", "timezone", "date_order", "decimal")
@@ -102,7 +102,7 @@ def redeclare(writer: Writer, table: Table) -> None:
     """Store the declaration of one of the study's own tables, and convert the stored rows to it."""
     old = writer.schema(table.name) if table.name in writer.own_tables else table
     if old.polars_schema != table.polars_schema:
-        for name, owners, stored in pieces_of(writer, table.name):
+        for name, owners, stored in traced_batches(writer, table.name):
             rows = stored.collect()
             writer.declare(table)
             writer.replace(name, rows, owners)

@@ -14,8 +14,8 @@ from mdf.loading.participants.ownership import Ownership
 from mdf.loading.quality.clocks import is_within, wrong_eras
 from mdf.schema import SENSORS
 from mdf.schema.sensors import HISTORY_TABLES
-from mdf.study.manifest import Part
-from mdf.study.writer import Writer
+from mdf.study.storage.manifest import Part
+from mdf.study.writing.writer import Writer
 
 LOG_TABLES = (*(table.name for table in SENSORS if table.name not in HISTORY_TABLES), "labels")
 BRIEF_MS = 30 * MINUTE_MS  # logging that goes on for longer is steady

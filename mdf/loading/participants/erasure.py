@@ -17,12 +17,12 @@ from mdf.privacy.withdrawn import (
 )
 from mdf.readers.formats import all_formats
 from mdf.schema import Table
-from mdf.study.editing import data_tables, pieces_of, rewrite
-from mdf.study.manifest import with_held
-from mdf.study.merge import merge
 from mdf.study.provenance import LINE, SOURCE
 from mdf.study.sources import Source
-from mdf.study.writer import Writer
+from mdf.study.storage.manifest import with_held
+from mdf.study.writing.editing import data_tables, rewrite, traced_batches
+from mdf.study.writing.merge import merge
+from mdf.study.writing.writer import Writer
 
 
 def erase_withdrawn(writer: Writer, catalog: SourceCatalog) -> Counter[str]:
@@ -118,7 +118,7 @@ def _erase_extra_columns(writer: Writer, extra_table: str, theirs: pl.DataFrame)
     """Remove the other columns of the lines of `theirs`, whose table has no address by which to match."""
     erased = Counter[str]()
     lines = theirs.select("participant", "time", _theirs=pl.col(LINE))
-    for name, owners, stored in pieces_of(writer, extra_table, set(theirs["participant"])):
+    for name, owners, stored in traced_batches(writer, extra_table, set(theirs["participant"])):
         rows = stored.collect().with_row_index("_row")
         # Where no line was recorded, the whole scan goes.
         is_same_line = (pl.col(LINE) == pl.col("_theirs")).fill_null(True)
@@ -127,7 +127,3 @@ def _erase_extra_columns(writer: Writer, extra_table: str, theirs: pl.DataFrame)
             rewrite(writer, name, owners, rows.filter(~pl.col("_row").is_in(found.implode())))
             erased[extra_table] += len(found)
     return erased
-
-
-erase = erase_withdrawn  # SHIM
-remove_their_name = redact_source_name  # SHIM

@@ -7,9 +7,9 @@ import polars as pl
 
 from mdf.privacy.pseudonyms import Pseudonyms
 from mdf.schema.online import OUTSIDER, is_outsider
-from mdf.study.editing import pieces_of
 from mdf.study.reader import StudyReader
-from mdf.study.writer import Writer
+from mdf.study.writing.editing import traced_batches
+from mdf.study.writing.writer import Writer
 
 TIE_TABLES = ("friendships", "reactions")  # these name a second person in `other`
 ONLINE_TABLES = (*TIE_TABLES, "posts", "page_likes")  # in these, `participant` may be given as an account
@@ -51,7 +51,7 @@ def recognise_newcomers(writer: Writer, pseudonyms: Pseudonyms) -> None:
         return
     known, other = aliases(writer, pseudonyms, known_codes(writer)), pl.col("other")
     for table in tables:
-        for name, owners, stored in pieces_of(writer, table):
+        for name, owners, stored in traced_batches(writer, table):
             rows = stored.collect()
             is_known = (is_outsider(other) & other.is_in(list(known))).fill_null(False)
             if (recognised := rows.filter(is_known)).height:

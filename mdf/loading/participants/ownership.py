@@ -5,7 +5,8 @@ from datetime import datetime
 
 import polars as pl
 
-from mdf.study.sources import EVER, UNNAMED
+from mdf.study.sources import UNNAMED
+from mdf.study.storage.manifest import EVER
 
 NOT_IN_ROSTER = "install is not in the roster"
 BEFORE_ENROLMENT = "before enrolment"

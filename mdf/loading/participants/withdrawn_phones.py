@@ -19,12 +19,10 @@ import polars as pl
 
 from mdf.loading.participants.ownership import Ownership
 from mdf.privacy.numbers import NATIONAL
-from mdf.privacy.withdrawn import keep_out
 from mdf.schema import TABLES, Privacy
-from mdf.study.identities import claims
-from mdf.study.manifest import Manifest
-from mdf.study.sources import EVER
-from mdf.study.writer import Writer
+from mdf.study.derived.identities import claims
+from mdf.study.storage.manifest import EVER, Manifest
+from mdf.study.writing.writer import Writer
 
 IDENTIFIERS = sorted(
     {
@@ -93,13 +91,14 @@ def record_roster_dates(manifest: Manifest, participant: str, lines: pl.DataFram
         identifiers[manifest.digest(str(device))]["dates"] = _union(spans)
 
 
-def record_replaced_codes(manifest: Manifest, participant: str, codes: list[str]) -> None:
+def record_replaced_codes(writer: Writer, participant: str, codes: list[str]) -> None:
     """Keep out the codes that the roster once had for someone who withdrew, until it lists them again."""
+    manifest = writer.manifest
     record = manifest.withdrawn_phones.setdefault(
         manifest.digest(participant), {"identifiers": {}, "numbers": ""}
     )
     for code in codes:
-        keep_out(manifest, code)
+        writer.keep_out(code)
         record.setdefault("replaced_codes", []).append(manifest.digest(code))
 
 
@@ -227,10 +226,3 @@ def _may_hold(manifest: Manifest, device: str, assignment: list[int], listed: se
         elif overlaps(their_spans, [assignment]):
             return False
     return True
-
-
-remember = record_identifiers  # SHIM
-remember_dates = record_roster_dates  # SHIM
-remember_replaced_codes = record_replaced_codes  # SHIM
-refresh = update_kept_out_times  # SHIM
-roster_times = with_epoch_times  # SHIM

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from mdf._utils.units import DAY_MS, MINUTE_MS
 from mdf.schema import SENSORS, TABLES
 from mdf.schema.sensors import HISTORY_TABLES
-from mdf.study.manifest import HIDDEN, Manifest, Part
+from mdf.study.storage.manifest import HIDDEN, Manifest, Part
 
 WRONG_CLOCK = "impossible time, far from the participant's other data"
 # What a phone logs as it happens. Calls, posts and answers can be years older with no clock at fault.

@@ -18,10 +18,10 @@ from mdf.loading.sources.ledger import DUPLICATE, KEPT, SET_ASIDE
 from mdf.loading.summary import describe_rows
 from mdf.schema import Table
 from mdf.schema.sensors import HISTORY_TABLES
-from mdf.study.editing import data_tables, groups_of, pieces_of, rewrite
-from mdf.study.manifest import DERIVED, HIDDEN, NOBODY, UNLISTED, Manifest
-from mdf.study.merge import as_logged, merge
 from mdf.study.sources import IMPORT
+from mdf.study.storage.manifest import DERIVED, HIDDEN, NOBODY, UNLISTED, Manifest
+from mdf.study.writing.editing import data_tables, participant_batches, rewrite, traced_batches
+from mdf.study.writing.merge import as_logged, merge
 
 RESTORED = "restored"
 NOTES = {
@@ -55,7 +55,7 @@ def update_held_rows(loader: Loader) -> None:
         has_hidden = HIDDEN + table.name in manifest.held
         if table.name in changed and (has_hidden or has_precedence(table, files, has_untraced)):
             affected |= changed[table.name]
-        for group in groups_of(writer, table.name, affected) if affected else ():
+        for group in participant_batches(writer, table.name, affected) if affected else ():
             for change, rows in _update_group(loader, table, group, wrong_eras_of).items():
                 counts.get(change, Counter())[table.name] += rows
     for change, tables in counts.items():
@@ -137,7 +137,7 @@ def _drop_early_history(loader: Loader, people: set[str]) -> None:
             for person, first in firsts
             if (enrolled := enrolments[person]) is None or (first or 0) < enrolled
         }
-        for name, owners, stored in pieces_of(writer, table, affected):
+        for name, owners, stored in traced_batches(writer, table, affected):
             if name.startswith(UNLISTED):
                 continue
             rows, is_early = stored.collect(), is_before_enrolment(enrolments)

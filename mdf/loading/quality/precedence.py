@@ -8,9 +8,9 @@ import polars as pl
 
 from mdf.loading.sources.catalog import upload_reader
 from mdf.schema import TABLES, Privacy, Table
-from mdf.study.merge import as_logged
 from mdf.study.provenance import LINE, SOURCE, UNKNOWN, SourceSets
 from mdf.study.sources import IMPORT, Source
+from mdf.study.writing.merge import as_logged
 
 REPLACED = "replaced by a later import"
 READ_ANEW = "an earlier mdf's reading of lines that were read anew"

@@ -16,7 +16,7 @@ from mdf.readers.formats import FORMATS, format_named
 from mdf.readers.uploads import UnreadableError, Upload, last_change
 from mdf.study.provenance import new_id
 from mdf.study.sources import Source, from_rows, to_rows, upload_id
-from mdf.study.writer import Writer
+from mdf.study.writing.writer import Writer
 
 
 class SourceCatalog:
@@ -55,8 +55,6 @@ class SourceCatalog:
     def files(self) -> list[Source]:
         """The sources that are not uploads: imports, and the files of other formats."""
         return [source for source in self.sources if not source.is_upload]
-
-    others = files  # SHIM
 
     def add(self, source: Source) -> Source:
         self.sources.append(source)
@@ -246,6 +244,3 @@ def _still_holds(source: Source, path: Path) -> bool:
         for member in upload.members:
             upload.read(member)  # raises if the zip's list of files is all that is left of it
     return upload.digest == source.digest
-
-
-Register = SourceCatalog  # SHIM

@@ -14,7 +14,8 @@ from mdf.loading.sources.catalog import SourceCatalog
 from mdf.schema import Table
 from mdf.schema.sensors import HISTORY_TABLES
 from mdf.study.provenance import SOURCE, UNKNOWN, SourceSets, id_of
-from mdf.study.sources import EVER, Gap, Source
+from mdf.study.sources import ExcludedSpan, Source
+from mdf.study.storage.manifest import EVER
 
 
 def record_excluded_spans(
@@ -49,7 +50,9 @@ def record_excluded_spans(
         )
         for source in (*_sources(catalog, sets, number), *untraced):
             is_history = source.dumps_history and table.name in HISTORY_TABLES
-            gap = Gap(install, participant if source.has_codes else None, is_history, earliest, latest)
+            gap = ExcludedSpan(
+                install, participant if source.has_codes else None, is_history, earliest, latest
+            )
             if gap not in source.gaps:
                 source.gaps = sorted([*source.gaps, gap], key=repr)
 
@@ -78,7 +81,7 @@ def sources_with_admitted_lines(
             yield source
 
 
-def _is_admitted(gap: Gap, ownership: Ownership, enrolment: Enrolment) -> bool:
+def _is_admitted(gap: ExcludedSpan, ownership: Ownership, enrolment: Enrolment) -> bool:
     if not (gap.participant or gap.device):  # no roster can give an owner to lines that name none
         return False
     assignments = [(gap.participant, -EVER, EVER)] if gap.participant else ownership.spans(gap.device or "")

@@ -13,10 +13,10 @@ from mdf.privacy.withdrawn import without_their_files
 from mdf.readers.batch import Origin
 from mdf.schema import Table
 from mdf.schema.records import LEDGER
-from mdf.study.manifest import NOBODY
 from mdf.study.provenance import LINE
 from mdf.study.sources import Source
-from mdf.study.writer import Writer
+from mdf.study.storage.manifest import NOBODY
+from mdf.study.writing.writer import Writer
 
 KEPT, DUPLICATE, SET_ASIDE = OUTCOMES = ("kept", "duplicate", "set_aside")
 MAX_LISTED_LINES = 100_000  # that are set aside from one file; the rest are only counted
@@ -84,8 +84,6 @@ class Ledger:
             self._reread -= {source.id for source in sources}
             if also_from_summary:
                 self._flushed = [_compressed(pl.concat(self._flushed).filter(~is_theirs).collect())]
-
-    retract = delete_entries_of  # SHIM
 
     def flush(self) -> None:
         """Write the new entries and changes to the `ledger` table."""
@@ -275,6 +273,3 @@ def _compressed(entries: pl.DataFrame) -> pl.LazyFrame:
     content = io.BytesIO()
     entries.write_parquet(content)
     return pl.scan_parquet(content.getvalue())
-
-
-Bookkeeper = Ledger  # SHIM

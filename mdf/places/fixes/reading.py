@@ -17,9 +17,9 @@ from mdf.inputs.frames import column_for, zone_of
 from mdf.places.fixes.cleaning import to_tracks
 from mdf.places.fixes.tracks import Tracks
 from mdf.places.settings import FIX_COLUMNS, PlaceSettings
-from mdf.readers.cells import Cells, read_cells
-from mdf.readers.people import check_one_person
-from mdf.readers.tabular import SYNONYMS, Conventions, expected_names, type_cells
+from mdf.readers.csv.cells import Cells, read_cells
+from mdf.readers.csv.one_person import check_one_person
+from mdf.readers.csv.table import SYNONYMS, Conventions, expected_names, parse_cells
 from mdf.schema import TABLES, TIME
 from mdf.study.clock import zone_named
 from mdf.study.logs.hindsight import Logs, Stored
@@ -103,7 +103,7 @@ def read_positions(
         zone = zone_named(timezone) if timezone else None
         wanted = [replace(LOCATION[name], required=name in required) for name in FIX_COLUMNS]
         cells = cells if cells and not columns else read_cells(given)
-        rows = type_cells(cells, wanted, conventions=Conventions(zone)).rows
+        rows = parse_cells(cells, wanted, conventions=Conventions(zone)).rows
         rows = rows.with_columns(pl.col(TIME).dt.convert_time_zone(zone_of([given]) or zone or "UTC"))
         if "participant" in rows.columns:
             rows = with_id_type(rows, id_type_of([given]))

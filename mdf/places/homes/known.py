@@ -6,8 +6,8 @@ import polars as pl
 
 from mdf._utils.arguments import spelt
 from mdf._utils.errors import MdfError, unknown
-from mdf.readers.cells import Source
-from mdf.readers.tabular import SYNONYMS, Conventions, read_table
+from mdf.readers.csv.cells import FileOrFrame
+from mdf.readers.csv.table import SYNONYMS, Conventions, read_table
 from mdf.schema import TABLES
 from mdf.study.clock import Clock
 
@@ -15,7 +15,7 @@ KNOWN_HOMES = TABLES["known_homes"]
 KINDS = ("home", "work", "workplace", "school")
 
 
-def read_known_homes(source: Source, participants: Collection[str], clock: Clock) -> pl.DataFrame:
+def read_known_homes(source: FileOrFrame, participants: Collection[str], clock: Clock) -> pl.DataFrame:
     """Rows of the `known_homes` table. A time with no offset is the participant's own local time."""
     synonyms = {
         **SYNONYMS,

@@ -9,7 +9,7 @@ from mdf._utils.arguments import spelt
 from mdf._utils.errors import MdfError
 from mdf.places.geometry import DEGREE
 from mdf.places.map_files import MapLayer, name_of, read_layers
-from mdf.readers.cells import spelling
+from mdf.readers.csv.cells import spelling
 from mdf.schema import TABLES
 from mdf.schema.places import LABELS
 

@@ -16,8 +16,8 @@ from mdf._utils.files import PathLike
 from mdf.inputs import Columns, Frame, to_polars
 from mdf.inputs.frames import check_columns
 from mdf.places.map_files import name_of, read_layers
-from mdf.readers.cells import read_cells, spelling
-from mdf.readers.tabular import SYNONYMS, read_table, type_cells
+from mdf.readers.csv.cells import read_cells, spelling
+from mdf.readers.csv.table import SYNONYMS, parse_cells, read_table
 from mdf.schema import TABLES, Column, Privacy
 from mdf.schema.columns import LATITUDE, LONGITUDE
 from mdf.schema.places import POI_CATEGORIES
@@ -136,7 +136,7 @@ def _read_plain_table(cells: Any, wanted: list[str]) -> pl.DataFrame:
         *(replace(text, name=n) for n in wanted if spelling(n) in cells.spellings),
     ]
     synonyms = {"latitude": (*SYNONYMS["latitude"], "y"), "longitude": (*SYNONYMS["longitude"], "x")}
-    rows = type_cells(cells, columns, synonyms=synonyms).rows
+    rows = parse_cells(cells, columns, synonyms=synonyms).rows
     is_off_earth = (pl.col("latitude").abs() > 90) | (pl.col("longitude").abs() > 180)
     faults = rows.select(
         pl.coalesce("_reason", pl.when(is_off_earth).then(pl.lit("a position not in degrees")))

@@ -9,10 +9,10 @@ from mdf.places.fixes.jumps import IN_THE_AIR, Fixes, metres_between, speed_betw
 from mdf.places.fixes.tracks import Tracks
 from mdf.places.geometry import distance
 from mdf.places.settings import CONFIDENT, PLACE_RADIUS, SHORTEST_GAP, PlaceSettings
+from mdf.study.derived.derivation import SIGNS_OF_LIFE
 from mdf.study.logs.hindsight import Logs
 from mdf.study.logs.silence import between_changes
 from mdf.study.logs.styles import FURTHEST_START, MOVEMENT, SAME_SPOT
-from mdf.study.steps import SIGNS_OF_LIFE
 from mdf.study.timeline import Integers, Spans, medians
 
 NO_HOLDS = np.empty((0, 3), dtype=np.int64)

@@ -40,7 +40,7 @@ def keep_out_codes(writer: Writer, participant: str) -> Pseudonyms | None:
     """Keep out their codes and their posts. Returns the study's pseudonyms if the key is at hand."""
     codes = [participant, *_pop_codes_of(participant, writer.manifest.former_codes)]
     replaced = _pop_codes_of(participant, writer.manifest.replaced_codes)
-    withdrawn_phones.record_replaced_codes(writer.manifest, participant, replaced)
+    withdrawn_phones.record_replaced_codes(writer, participant, replaced)
     posts = writer.stored("posts", [participant]).select(pl.col("post").unique().drop_nulls()).collect()
     for value in (*codes, *posts["post"]):
         writer.keep_out(value)

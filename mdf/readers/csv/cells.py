@@ -260,6 +260,3 @@ def _from_frames(
         places = pl.DataFrame({"_line": pl.int_range(start + 1, start + frame.height + 1, eager=True)})
         places = places.with_columns(_lines=pl.lit(1, pl.Int64), _reason=pl.lit(None, pl.String))
         yield Cells(name, frame.columns, frame.get_columns(), places, zones=zones, time_index=time_index)
-
-
-Source = FileOrFrame  # SHIM

@@ -143,7 +143,3 @@ def parse_batches(
         raise MdfError(f"{cells.at_line(bad['_line'][0])}: {bad['_reason'][0]}. Correct or remove that line.")
     rows, at_clock_change = parser.resolve_clock_changes(rows)
     yield ParsedTable(cells.name, rows, unused, nulled, at_clock_change, parser.codes)
-
-
-type_cells = parse_cells  # SHIM
-Sheet = ParsedTable  # SHIM

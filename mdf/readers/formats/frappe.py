@@ -11,7 +11,7 @@ from mdf.readers.batch import Batch, Origin, Skipped
 from mdf.readers.contract import Format, ReadOptions
 from mdf.readers.csv.parser import Conventions
 from mdf.readers.csv.table import read_table
-from mdf.schema.app_samples import APP_SAMPLES
+from mdf.schema.apps import APP_SAMPLES
 
 # `cost` describes the app and not the context, so it is not among them.
 SYNONYMS = {

@@ -11,7 +11,7 @@ from mdf.readers.batch import Batch, Origin, Skipped
 from mdf.readers.contract import Format, ReadOptions
 from mdf.readers.files import files_in
 from mdf.schema import TABLES, TIME
-from mdf.study.styles import MOVEMENT
+from mdf.study.logs.styles import MOVEMENT
 
 HEADER_LINES = 6
 FOOT = 0.3048  # m

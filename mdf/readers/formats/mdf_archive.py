@@ -24,7 +24,7 @@ from mdf.readers.formats.mdf_layout import FILES, INPUTS, NOT_READ, SYNONYMS, in
 from mdf.schema import TABLES, Column, Privacy, Table
 from mdf.schema.columns import EVENT_TIME, PARTICIPANT
 from mdf.schema.sensors import HISTORY_TABLES
-from mdf.study.styles import TIMER
+from mdf.study.logs.styles import TIMER
 
 LABEL_LASTS = pl.duration(minutes=10)  # after a fix, unless another comes first: two sampling periods
 KEPT_TEXT = ("label", "place_type", "category")

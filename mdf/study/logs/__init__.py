@@ -9,6 +9,3 @@
 | `hindsight` | `Logs` applies the rules to whole logs, for descriptions |
 | `causal` | `CausalLogs` applies them to earlier rows alone, for a model's inputs |
 """
-def __getattr__(name):  # type: ignore  # noqa  # SHIM
-    if name not in ("Logs", "Stored", "SAMPLED", "Phones", "style_in", "styles_note", "styles_found"): raise AttributeError(name)  # noqa  # fmt: skip  # SHIM
-    return getattr(__import__("importlib").import_module(__name__ + ".hindsight"), name)  # SHIM

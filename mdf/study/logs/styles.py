@@ -39,7 +39,6 @@ STATE_COLUMNS = {
     "audio": ("ringer_mode", "headset_on", "music_active", "speaker_on"),
     "location": ("latitude", "longitude"),
 }
-STATES = STATE_COLUMNS  # SHIM
 LONGEST_PERIOD = HOUR_MS * 11 // 10  # a longer wait is an outage, however often it happens
 JUDGED_ROWS = 256  # this many rows of a long log, evenly spread, are enough to tell its style
 RECENT = 3 * DAY_MS  # where the future is hidden, the style is judged from this much of the past
@@ -102,9 +101,6 @@ def styles_in_words(styles: Iterable[str]) -> str:
     return ", ".join(
         f"{PHRASES[style]} ({counted(n, 'phone')})" for style, n in Counter(styles).most_common()
     )
-
-
-told = styles_in_words  # SHIM
 
 
 def infer(table: Table, rows: pl.DataFrame, people: int) -> Styles:

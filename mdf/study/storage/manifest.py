@@ -191,10 +191,6 @@ class Manifest:
         """Whether a code or pseudonym is refused at all times."""
         return ALWAYS in self.withdrawn_spans(value)
 
-    @property  # SHIM
-    def has_withdrawals(self) -> bool:  # SHIM
-        return bool(self.withdrawn)  # SHIM
-
 
 def table_of(name: str) -> str:
     """The table whose rows are stored under `name`, which may have the prefix of held rows."""

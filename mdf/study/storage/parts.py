@@ -116,7 +116,3 @@ def _keys_at(
     if days is not None:
         when = np.datetime_as_string(_months(days[at])).tolist()
     return [(owner or NOBODY, UNDATED if m == "NaT" else m) for owner, m in zip(who, when, strict=True)]
-
-
-Place = PartKey  # SHIM
-places_of = parts_of_rows  # SHIM

@@ -101,6 +101,3 @@ def forget_unused_sets(writer: Writer) -> None:
         in_use = set(map(id_of, rows_by_source(writer, data_tables(writer))))
         manifest.shared = {set_id: members for set_id, members in manifest.shared.items() if set_id in in_use}
         manifest.shared_in_use = len(manifest.shared)
-
-
-pieces_of, pieces_from, groups_of = traced_batches, batches_from_sources, participant_batches  # SHIM

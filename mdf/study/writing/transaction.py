@@ -107,6 +107,3 @@ def follow_move(writer: Writer) -> None:
             writer.replace("uploads", to_rows(sources))
     if manifest.key_fingerprint:  # a release, which has no key, tells nothing of where it was made
         manifest.folder = str(writer.path.resolve())
-
-
-from mdf.study.writing.writer import Writer as Writer  # noqa  # isort: skip  # SHIM

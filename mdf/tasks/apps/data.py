@@ -19,7 +19,7 @@ from mdf.features.app_log import AppLog, context_codes_of, local_days_of, local_
 from mdf.features.context import SENSORS
 from mdf.features.context.encoder import STATION, ContextEncoder, EncodedContext
 from mdf.places.model import PlaceModel
-from mdf.places.rolling import RollingPlaces
+from mdf.places.model.rolling import RollingPlaces
 from mdf.schema import TIME
 from mdf.study.clock import Clock
 from mdf.study.study import Study, StudyLike, open_study

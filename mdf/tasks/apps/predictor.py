@@ -17,7 +17,7 @@ from mdf.features.context import SENSORS
 from mdf.features.context.encoder import STATIONS, ContextEncoder
 from mdf.models.storage import PLACES, OtherFeaturesError, expect, typed
 from mdf.places.model import PlaceModel
-from mdf.places.rolling import RollingPlaces
+from mdf.places.model.rolling import RollingPlaces
 from mdf.study.study import Study
 from mdf.tasks.apps.data import moments_frame, read_logs, with_context
 from mdf.tasks.apps.options import SLOTS, PredictOptions

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from mdf._utils.errors import MdfError
-from mdf.conversion.graph import Graph
-from mdf.conversion.plan import SAMPLES, Plan, with_gaps
+from mdf.conversion.graph import SAMPLES, Graph, Plan, with_gaps
 from mdf.conversion.tracing import trace
 from mdf.models.numerics import MOST_DEVIATIONS
 

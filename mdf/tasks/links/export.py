@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mdf.conversion.graph import Graph
-from mdf.conversion.plan import SAMPLES, Plan, with_gaps
+from mdf.conversion.graph import SAMPLES, Graph, Plan, with_gaps
 from mdf.conversion.tracing import trace
 
 

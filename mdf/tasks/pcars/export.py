@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from mdf._utils.extras import import_keras
-from mdf.conversion.graph import Graph
-from mdf.conversion.plan import SAMPLES, Plan
+from mdf.conversion.graph import SAMPLES, Graph, Plan
 from mdf.conversion.tracing import trace
 from mdf.models.coordinates import refuse_coordinates
 from mdf.tasks.pcars.data.vocabulary import Vocabulary

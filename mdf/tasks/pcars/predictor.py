@@ -19,7 +19,7 @@ from mdf.inputs import ONLY_PARTICIPANT, FrameInput, open_input
 from mdf.models.coordinates import refuse_coordinates
 from mdf.models.storage import expect
 from mdf.places import PlaceModel, RollingPlaces
-from mdf.readers.matching import listed
+from mdf.readers.csv.columns import listed
 from mdf.schema import TABLES
 from mdf.study.study import Study
 from mdf.tasks.app_studies import clock_of

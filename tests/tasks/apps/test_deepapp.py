@@ -10,7 +10,7 @@ import pytest
 import mdf
 from mdf._utils.errors import MdfError
 from mdf.deepapp.agent import Agent, replay
-from mdf.study.writer import writing
+from mdf.study.writing.transaction import writing
 from mdf.tasks.apps.data import read_logs
 from mdf.tasks.apps.options import Options
 from mdf.tasks.apps.predictor import prediction_epochs

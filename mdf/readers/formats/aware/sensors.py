@@ -11,7 +11,7 @@ from mdf.readers.formats.aware.lines import Frames, ReadFile, convert_lines, is_
 from mdf.schema import TIME, Column, Privacy
 from mdf.schema.declaration import Kind
 from mdf.schema.sensors import ACTIVITIES, FIX_STATUS
-from mdf.study.styles import CHANGE
+from mdf.study.logs.styles import CHANGE
 
 OFF, ON, LOCKED, UNLOCKED = range(4)  # of the screen
 SHUTTING_DOWN, REBOOTING = -1, -2  # in place of a battery status

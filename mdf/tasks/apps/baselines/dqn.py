@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdf.deepapp.seeding import seeded
 from mdf.features.app_history import APP_FEATURES, MOMENT_FEATURES
+from mdf.models.seeding import seeded
 from mdf.tasks.apps.baselines.learned import (
     QUERIES_PER_BATCH,
     CandidateFeatures,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mdf.deepapp.seeding import seeded
+from mdf.models.seeding import seeded
 from mdf.tasks.apps.baselines.learned import FeatureExtractor, LearnedBaseline, TrainingSample
 from mdf.tasks.apps.baselines.neural import (
     InputStatistics,

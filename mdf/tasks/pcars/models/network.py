@@ -62,6 +62,3 @@ class SampleNetwork(SampleClassifier):
 
     def _with_bias(self, inputs: np.ndarray) -> np.ndarray:
         return np.column_stack([inputs, np.full(len(inputs), self._width - 1)])
-
-
-PaperNetwork = SampleNetwork  # SHIM
