@@ -74,7 +74,9 @@ def test_no_modules_import_each_other_in_a_cycle(imports):
 
 def test_no_module_imports_anothers_private_names(imports):
     private = [
-        (module, name) for module, name in imports if name not in FILES and name.split(".")[-1][0] == "_"
+        (module, name)
+        for module, name in imports
+        if name not in FILES and re.search(r"\._[a-zA-Z]\w*$", name)
     ]
     assert private == []
 
