@@ -151,7 +151,7 @@ def _compare(name: str, working: Study, released: Study, seed: int) -> dict[str,
             scored = bench(name, study, models=[task.audited_model], seed=seed)
             metrics = scored.to_dict()["results"][0]["metrics"]
             if row["metric"] not in metrics:  # the data allowed only a protocol with other metrics
-                row["metric"] = "auroc"
+                row["metric"] = next(iter(metrics))
             row[moment] = metrics[row["metric"]]
     except MdfError as error:
         row["note"] = str(error)

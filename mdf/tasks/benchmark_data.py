@@ -119,6 +119,8 @@ class TaskData:
             The models' scores, and their differences from the best baseline.
         """
         # mdf's best model is held against the others, and a user's model against all of mdf's.
+        on_runs = (note for each in runs.values() for note in each[0].details.get("notes", ()))
+        notes = [*notes, *dict.fromkeys(on_runs)]
         declared = task_named(self.task)
         contender = None if None in built_in.values() else declared.trainable[0]
         baselines = [label for label, name in built_in.items() if name and name != contender]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mdf.tasks.intervals import averaged, pooled
+from mdf.tasks.intervals import averaged, paired_difference, pooled
 
 VALUES = np.array([0.5, 0.55, 0.4, 0.62, 0.47])
 STUDENTS = stats.t.interval(0.95, 4, VALUES.mean(), stats.sem(VALUES))
@@ -32,3 +32,19 @@ def test_blocks_of_many_units_cover_the_truth_95_times_in_100():
     draws = np.random.default_rng(0).random((300, 200))
     intervals = [pooled(mean_of(values), np.arange(200)).intervals["m"] for values in draws]
     assert np.mean([low < 0.5 < high for low, high in intervals]) == pytest.approx(0.95, abs=0.035)
+
+
+def test_a_paired_difference_is_the_paired_t_test_although_the_intervals_overlap():
+    first, second = np.array([0.22, 0.51, 0.83, 0.42, 0.61]), np.array([0.2, 0.5, 0.8, 0.4, 0.6])
+    expected = stats.ttest_rel(first, second)
+    over_days = [averaged([{"m": value} for value in values]) for values in (first, second)]
+    # The jackknife of a mean gives Student's interval exactly.
+    over_people = [
+        pooled(lambda kept, v=values: {"m": v[kept].mean()}, np.arange(5)) for values in (first, second)
+    ]
+    for ours, theirs in (over_days, over_people):
+        assert ours.intervals["m"][0] < theirs.metrics["m"]
+        assert paired_difference(ours, theirs, "m") == pytest.approx(
+            (0.018, *expected.confidence_interval(), expected.pvalue)
+        )
+        assert paired_difference(ours, ours, "m") == (0, 0, 0, 1)

@@ -40,10 +40,27 @@ def test_markdown_keeps_text_as_text():
 
 
 def test_latex_keeps_text_as_text():
-    text = as_latex(FACTS)
-    assert r"a\textbar{}b\_c & 0.500 {[}0.250, 1.000{]} & 1.3 \\" in text
-    assert r"{[}x{]}(y) \textbackslash{}z & - & 0.0 \\" in text
-    assert r"5\% of \textless{}b\textgreater{} \& \$x}" in text
+    lines = as_latex(FACTS | {"notes": ["Leak: 5% of <b> & $x", "two\nlines"]}).splitlines()
+    assert any(line.startswith(r"a\textbar{}b\_c & ") for line in lines)
+    assert r"{[}x{]}(y) \textbackslash{}z & -- \\" in lines and "% two lines" in lines
+    assert any(line.endswith(r"Leak: 5\% of \textless{}b\textgreater{} \& \$x}") for line in lines)
+
+
+def test_latex_has_headings_a_label_and_the_best_in_bold():
+    difference = {"baseline": "recent", "value": 0.25, "low": None, "high": None, "p": None}
+    results = [
+        {"model": "recent", "metrics": {"ndcg_at_5": 0.5, "mrr": 0.25}, "intervals": {}},
+        {
+            "model": "mine",
+            "metrics": {"ndcg_at_5": 0.4, "mrr": 0.5},
+            "intervals": {},
+            "differences": {"mrr": difference},
+        },
+    ]
+    lines = as_latex(FACTS | {"results": results, "metric": "mrr"}).splitlines()
+    assert r"\label{tab:links-holdout}" in lines and r"Model & NDCG@5 & MRR & Difference \\" in lines
+    assert r"recent & $\mathbf{0.500}$ & $0.250$ & -- \\" in lines
+    assert r"mine & $0.400$ & $\mathbf{0.500}$ & $+0.250$ \\" in lines
 
 
 def test_the_command_writes_each_kind_of_file(context_study, cli, tmp_path):
@@ -53,7 +70,7 @@ def test_the_command_writes_each_kind_of_file(context_study, cli, tmp_path):
     facts = json.loads(run.out)
     assert json.loads((tmp_path / "a.json").read_text()) == facts
     assert (tmp_path / "a.md").read_text() == as_markdown(facts)
-    assert (tmp_path / "a.tex").read_text().count(r"\begin{tabular}") == 4
+    assert (tmp_path / "a.tex").read_text().count(r"\begin{table}") == 1
     assert {"$\\a$<", "battery", "auroc"} <= set(ElementTree.parse(tmp_path / "a.svg").getroot().itertext())
 
 

@@ -15,7 +15,7 @@ RISKS = {
         "app_samples",
     ),
     "A participant can find themselves, and from there the people whom they met, called or befriended.": (
-        *("contacts", "calls", "sms", "friendships", "reactions", "edges"),
+        *("contacts", "calls", "sms", "friendships", "reactions", "edges", "dgb_events"),
     ),
     "The number of devices in range, and their signals, can mark a place.": (
         "bluetooth_scans",

@@ -1,0 +1,173 @@
+"""Anyone's model and anyone's predictions, on every task and protocol."""
+
+import json
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from sklearn.dummy import DummyClassifier
+
+import mdf
+from mdf.tasks import TASKS, task_named
+
+MODELS = {
+    "links": "rai,pa",
+    "context": "tree,majority",
+    "pcars": "frequent,recent",
+    "apps": "mfu,last-active",
+}
+OPTIONS = {
+    "links": {"splits": 2},
+    "context": {"splits": 2, "most_minutes": 600},
+    "apps": {"slot_minutes": 60},
+}
+PROTOCOLS = [(task, protocol) for task in TASKS for protocol in task_named(task).protocols]
+USES = [(who, hour, f"app{hour % (3 + len(who))}") for who in ("a", "bb", "ccc") for hour in range(72)]
+
+
+def run_of(task, protocol):
+    return {"protocol": protocol, "seed": 2, "options": OPTIONS.get(task)}
+
+
+@pytest.mark.parametrize(("task", "protocol"), PROTOCOLS)
+def test_scoring_the_benchmarks_own_predictions_gives_its_scores(example_folder, task, protocol):
+    models = "edgebank,recency" if protocol == "events" else MODELS[task]
+    benched = mdf.bench(task, "study", models=models, predictions="own.csv", **run_of(task, protocol))
+    data = mdf.load_task(task, "other-study", "splits", **run_of(task, protocol))
+    shuffled = benched.predictions.sample(fraction=1, shuffle=True, seed=0)
+    for scored in (data.score("own.csv"), data.score(shuffled)):
+        assert scored.fingerprint == benched.fingerprint != ""
+        assert_frame_equal(scored.scores, benched.scores, check_row_order=False)
+        assert scored.differences.height == benched.differences.height
+
+    first = shuffled.filter(model=shuffled["model"][0])
+    with pytest.raises(mdf.MdfError, match="repeats 1 row"):
+        data.score(pl.concat([first, first.head(1)]))
+    if not protocol.endswith("slots"):  # where a slot with no row names no app
+        with pytest.raises(mdf.MdfError, match="lacks 1 row"):
+            data.score(first.slice(1))
+
+    for split in data.splits():
+        assert split.train.height and split.queries.height and split.candidates.height
+        assert_frame_equal(pl.read_parquet(f"splits/{split.name}/queries.parquet"), split.queries)
+        assert_frame_equal(pl.read_parquet(f"splits/answers/{split.name}.parquet"), split.answers)
+    assert json.loads(Path("splits/task.json").read_text())["fingerprint"] == benched.fingerprint
+
+
+@pytest.fixture
+def samples(context_study):
+    return context_study({"level": range(40), "label": ["low"] * 30 + ["high"] * 10})
+
+
+def test_a_users_model_is_never_taken_for_mdfs_own_of_that_name(samples, metrics):
+    guess = DummyClassifier()
+    scores = metrics(mdf.bench("context", samples, models={"tree": guess, "ours": "tree"}))
+    assert scores["tree"]["balanced_accuracy"] == 0.5 and scores["ours"]["balanced_accuracy"] > 0.9
+    assert not hasattr(guess, "classes_")
+
+
+@pytest.mark.parametrize(
+    ("models", "message"),
+    [
+        ({"mine": 3}, "int is no model"),
+        ("nowhere:Model", "Cannot import the model 'nowhere:Model'"),
+        ([DummyClassifier(), DummyClassifier(strategy="uniform")], "Two models are called 'DummyClassifier'"),
+        ({1: "tree"}, "must be text"),
+    ],
+)
+def test_what_is_no_model_is_refused(samples, models, message):
+    with pytest.raises(mdf.MdfError, match=message):
+        mdf.bench("context", samples, models=models)
+
+
+def test_the_command_imports_a_class_from_the_current_folder(app_study, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("my_models.py").write_text(
+        "import numpy\n"
+        "class Level:\n"
+        "    def fit(self, data): print('fitting'); return self\n"
+        "    def predict(self, queries): return numpy.zeros(queries.app_count)\n"
+    )
+    run = cli("bench", "pcars", app_study(USES).path, "--models", "popular,my_models:Level", "--json")
+    _, mine = json.loads(run.out)["results"]
+    assert mine["model"] == "Level" and mine["metrics"]["mrr"] == pytest.approx(1 / 3.5)  # six apps tie
+    assert mine["differences"]["mrr"]["baseline"] == "popular"
+
+
+def test_the_example_runs(app_study, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["", str(app_study(USES).path)])
+    result = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "own_model.py"))["result"]
+    # Two of the three people repeat their apps every 24 hours, so the model is always right about them.
+    assert result.estimates["same-hour"].metrics["hit_at_1"] >= 2 / 3
+    assert "same-hour" in capsys.readouterr().out and Path("scores.tex").exists()
+
+
+def test_seeds_change_the_model_and_not_the_split(app_study, tmp_path):
+    class Random:
+        def fit(self, data):
+            self.seed = data.seed
+            return self
+
+        def predict(self, queries):
+            return np.random.default_rng([self.seed, queries.participant]).random(queries.app_count)
+
+    study, run = app_study(USES), {"protocol": "holdout", "seed": 5}
+    once = mdf.bench("pcars", study, models=[Random], **run)
+    thrice = mdf.bench("pcars", study, models=[Random], seeds=3, predictions=tmp_path / "all.csv", **run)
+    by_seed = thrice.predictions.partition_by("seed", include_key=False)
+    assert by_seed[0].equals(once.predictions) and not by_seed[1].equals(by_seed[0])
+    assert by_seed[1].drop("rank").equals(by_seed[0].drop("rank"))
+    assert thrice.estimates["Random"].metrics["mrr"] == pytest.approx((1 / thrice.predictions["rank"]).mean())
+    assert_frame_equal(mdf.score("pcars", study, tmp_path / "all.csv", **run).scores, thrice.scores)
+
+
+def test_the_fingerprint_follows_the_data_and_the_split(app_study):
+    def fingerprint(uses, **run):
+        return mdf.load_task("pcars", app_study(uses), **({"protocol": "holdout"} | run)).fingerprint
+
+    same = fingerprint(USES)
+    assert fingerprint(USES[::-1]) == same
+    assert (
+        len({same, fingerprint(USES[1:]), fingerprint(USES, seed=1), fingerprint(USES, protocol="future")})
+        == 4
+    )
+
+
+@pytest.mark.parametrize("content", ["participant,mood\na,3\n", "model,participant\nmy-network,a\n", "notes"])
+def test_predictions_replace_no_file_of_the_users(app_study, tmp_path, content):
+    study, file = app_study(USES), tmp_path / "file.csv"
+    file.write_text(content)
+    with pytest.raises(mdf.MdfError, match="Name another file"):
+        mdf.bench("pcars", study, models="popular", predictions=file)
+    assert file.read_text() == content
+
+    file.unlink()
+    for model in ("popular", "recent"):
+        mdf.bench("pcars", study, models=model, predictions=file)
+    assert set(pl.read_csv(file)["model"]) == {"recent"}
+
+
+def test_a_data_set_replaces_only_an_earlier_one(app_study, cli, tmp_path):
+    study, folder = app_study(USES), tmp_path / "splits"
+    assert [cli("dataset", "pcars", study.path, "--out", folder).code for _ in range(2)] == [0, 0]
+    (folder / "train.R").write_text("my work")
+    assert "holds train.R" in cli("dataset", "pcars", study.path, "--out", folder).err
+    assert "inside the study" in cli("dataset", "pcars", study.path, "--out", study.path / "splits").err
+    assert (folder / "train.R").read_text() == "my work"
+
+
+def test_the_command_scores_several_files_and_names_a_wrong_split(app_study, cli, tmp_path):
+    study = app_study(USES).path
+    ours = mdf.bench("pcars", study, models="recent", predictions=tmp_path / "ours.csv")
+    ours.predictions.drop("model").with_columns(rank=2).write_csv(tmp_path / "mine.csv", separator=";")
+    files = [tmp_path / "mine.csv", tmp_path / "ours.csv"]
+    mine, recent = json.loads(cli("score", "pcars", study, *files, "--json").out)["results"]
+    assert (mine["model"], mine["metrics"]["mrr"]) == ("mine", 0.5)
+    assert mine["differences"]["mrr"]["value"] == pytest.approx(0.5 - recent["metrics"]["mrr"])
+    assert "protocol, seed and options" in cli("score", "pcars", study, files[1], "--protocol", "holdout").err
