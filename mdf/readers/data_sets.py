@@ -102,6 +102,7 @@ DATA_SETS = {
     **_fetched_by_hand(
         "copenhagen", "doi.org/10.6084/m9.figshare.7267433", "Sapiezynski et al., Scientific Data, 2019"
     ),
+    **_fetched_by_hand("dgb", "zenodo.org/records/7213796", "Poursafaei et al., NeurIPS, 2022"),
     **_fetched_by_hand(
         "extrasensory", "extrasensory.ucsd.edu", "Vaizman et al., IEEE Pervasive Computing, 2017"
     ),

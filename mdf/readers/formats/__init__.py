@@ -20,6 +20,7 @@ FORMATS = {
     "aware": "mdf.readers.formats.aware.reader",
     "sociopatterns": "mdf.readers.formats.sociopatterns",
     "copenhagen": "mdf.readers.formats.copenhagen",
+    "dgb": "mdf.readers.formats.dgb",
     "extrasensory": "mdf.readers.formats.extrasensory",
     "frappe": "mdf.readers.formats.frappe",
     "geolife": "mdf.readers.formats.geolife",

@@ -3,3 +3,7 @@ from .data.types import LabelledPairs as LabelledPairs
 from .data.types import Queries as Queries
 from .data.types import TrainingSet as TrainingSet
 from .predictor import LinkPredictor as LinkPredictor
+from .events.predictor import EventPredictor as EventPredictor
+from .events.types import EventQueries as EventQueries
+from .events.types import Events as Events
+from .events.types import EventTrainingSet as EventTrainingSet

@@ -10,6 +10,7 @@ from mdf._utils.options import ANY_CASE, NameList, parse_options
 
 Count = Annotated[int, Field(gt=0, lt=10**6)]
 Positive = Annotated[float, Field(gt=0, lt=10**6)]
+Relation = Literal["auto", "contacts", "edges", "calls", "friendships", "messages", "reactions", "dgb"]
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class ModelSettings:
     trees: Count | None = None
     leaves: Annotated[int, Field(gt=1, lt=10**6)] | None = None
     leaf_size: Count | None = None
+    historical_weight: Annotated[float, Field(ge=0, le=1)] | None = None  # under `events`
     # deepwalk and node2vec
     dimensions: Count | None = None
     walk_length: Count | None = None
@@ -48,9 +50,9 @@ def _as_assignments(given: Any) -> Any:
 
 @dataclass(frozen=True)
 class Options:
-    """The options of `mdf train links`. docs/links.md explains each."""
+    """The options that `mdf bench links` and `mdf train links` share. docs/links.md explains each."""
 
-    links: Annotated[Literal["auto", "contacts", "edges", "calls", "friendships"], ANY_CASE] = "auto"
+    links: Annotated[Relation, ANY_CASE] = "auto"
     leave_out: NameList = ()  # layers
     graph: Annotated[Literal["physical", "combined"], ANY_CASE] = "physical"  # that node2vec walks on
     alpha: Annotated[float, Field(ge=0, le=1)] = 0.5  # of equation 3
@@ -72,6 +74,13 @@ class BenchOptions(Options):
 
     splits: Annotated[int, Field(ge=1, le=100)] = 5  # under `holdout` and `paper`
     test_days: Annotated[int, Field(ge=0)] = 0  # under `next-day`; 0 stands for 40% of the days
+
+
+@dataclass(frozen=True)
+class TrainOptions(Options):
+    """The further option of `mdf train links`."""
+
+    protocol: Annotated[Literal["auto", "events"], ANY_CASE] = "auto"  # `events` scores pairs at any moment
 
 
 @dataclass(frozen=True)
