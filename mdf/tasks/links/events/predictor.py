@@ -66,7 +66,7 @@ class EventPredictor:
 
     @checks_types
     def score(
-        self, pairs: Frame | PathLike, data: StudyLike | Frame, *, timezone: str | None = None
+        self, pairs: "Frame | PathLike", data: "StudyLike | Frame", *, timezone: str | None = None
     ) -> Predictions:
         """Score pairs, each at its own moment and from the events strictly before that.
 
