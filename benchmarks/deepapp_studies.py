@@ -84,9 +84,8 @@ def studies(study: mdf.Study, protocol: str, arguments: argparse.Namespace) -> N
             if chosen in ONLINE:
                 report(name, evaluated(changes), started)
             else:
-                report(
-                    name, split(study, protocol, seed, replace(options, **changes)).evaluate(DeepApp), started
-                )
+                changed = split(study, protocol, seed, replace(options, **changes))
+                report(name, changed.evaluate(DeepApp, seed), started)
 
 
 def main() -> None:

@@ -63,7 +63,7 @@ def compare(study: Path) -> None:
                 seconds[name] = time.perf_counter() - started
                 return self
 
-        mrr = experiment.evaluate(Timed).estimate.metrics["mrr"]
+        mrr = experiment.evaluate(Timed, 0).estimate.metrics["mrr"]
         print(f"{name:9} trains in {seconds[name]:6.1f} s, MRR {mrr:.3f}", flush=True)
     print(f"lightgbm trains {seconds['network'] / seconds['lightgbm']:.1f} times faster (target: 5)")
 

@@ -49,8 +49,8 @@ class DaySplit:
         tested = sum(len(asked) > 0 for asked in self.queries.participants)
         return "participants" if tested > 1 else "days"
 
-    def evaluate(self, make_model: ModelFactory) -> Evaluation:
-        model = make_model().fit(self.training_set)
+    def evaluate(self, make_model: ModelFactory, seed: int) -> Evaluation:
+        model = make_model().fit(replace(self.training_set, seed=seed))
         evaluation = self.score(model.predict(self.queries))
         # A model need have no `details`, which are plain values for the JSON output.
         return replace(evaluation, details=getattr(model, "details", {}) | evaluation.details)

@@ -91,7 +91,7 @@ def held_out(study: Study, seed: int) -> tuple[str, pl.DataFrame]:
     """What the default protocol tests: each participant's first test day or, with no times, the samples."""
     if table_of(study, "") != EVENTS:
         experiment = prepare(study, None, seed, Options())
-        return experiment.protocol, experiment.evaluate(Popular).predictions.drop("rank")
+        return experiment.protocol, experiment.evaluate(Popular, seed).predictions.drop("rank")
     uses = uses_in(study)
     days = uses.select("participant", day=study.clock().local(uses).dt.date()).unique()
     tested = days[future_split(days).test]
@@ -108,8 +108,8 @@ def _ranking(protocol: str, whole: _Unsplit, split: Split) -> Experiment:
         estimate = pooled(lambda kept: ranking_metrics(ranks[kept]), units)
         return Evaluation(estimate, tested.select(whole.shown).with_columns(rank=ranks))
 
-    def evaluate(make_model: ModelFactory) -> Evaluation:
-        model = make_model().fit(replace(whole.data, uses=uses[split.train]))
+    def evaluate(make_model: ModelFactory, seed: int) -> Evaluation:
+        model = make_model().fit(replace(whole.data, uses=uses[split.train], seed=seed))
         ranks = _ranks(model, ordered, asked, ordered.app[asked])
         return replace(scored(ranks), details=getattr(model, "details", {}))
 
@@ -153,17 +153,17 @@ def _classification(whole: _Unsplit) -> Experiment:
         )
         return Evaluation(estimate, predictions)
 
-    def fitted(make_model: ModelFactory, rows: Uses) -> Any:
+    def fitted(make_model: ModelFactory, rows: Uses, seed: int) -> Any:
         with_labels = Samples(rows[split.train], is_use[split.train])
-        return make_model().fit(replace(whole.data, uses=rows[training_uses], samples=with_labels))
+        return make_model().fit(replace(whole.data, uses=rows[training_uses], samples=with_labels, seed=seed))
 
-    def evaluate(make_model: ModelFactory) -> Evaluation:
-        model = fitted(make_model, samples)
+    def evaluate(make_model: ModelFactory, seed: int) -> Evaluation:
+        model = fitted(make_model, samples, seed)
         if hasattr(model, "score_samples"):
             bare = without_context(samples)
             scores = {
                 "auroc": model.score_samples(samples[split.test]).astype(float),
-                "auroc_base": fitted(make_model, bare).score_samples(bare[split.test]).astype(float),
+                "auroc_base": fitted(make_model, bare, seed).score_samples(bare[split.test]).astype(float),
             }
         else:
             scores = {"auroc": -_ranks(model, ordered, asked, apps)}

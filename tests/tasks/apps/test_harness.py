@@ -103,7 +103,7 @@ def test_any_class_that_fits_and_predicts_is_scored(make_study):
             shapes = [(len(asked), 1) for asked in queries.participants]
             return [AppScores(np.full(shape, self.app), np.ones(shape)) for shape in shapes]
 
-    evaluation = split(make_study(app_events=SMALL), "slots", 0, Options()).evaluate(AlwaysA)
+    evaluation = split(make_study(app_events=SMALL), "slots", 0, Options()).evaluate(AlwaysA, 0)
     assert evaluation.estimate.metrics["precision"] == pytest.approx(2 / 288)
     assert evaluation.estimate.metrics["recall"] == pytest.approx(2 / 4)
 

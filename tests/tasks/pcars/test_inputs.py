@@ -22,7 +22,7 @@ class Answering:
 
 
 def evaluate(study, answer, protocol=None):
-    return TASK.prepare(study, protocol, 0, Options()).evaluate(lambda: Answering(answer))
+    return TASK.prepare(study, protocol, 0, Options()).evaluate(lambda: Answering(answer), 0)
 
 
 def test_queries_hold_no_answer_and_a_selection_holds_nothing_later(app_study):
