@@ -92,7 +92,9 @@ class ContextPipeline:
                 options=options,
                 threads=threads,
             )
-            models.append(make_model().fit(training))
+            model = make_model()
+            fitted = model.fit(training)
+            models.append(model if fitted is None else fitted)
             seen_classes.append(seen)
         spaced_rows = rows[:: len(rows) // ROWS_FOR_MEDIANS + 1]
         medians = np.median(samples.matrix[spaced_rows][:, columns], axis=0)
@@ -106,7 +108,7 @@ class ContextPipeline:
         for model, seen in zip(self.models, self.seen_classes, strict=True):
             probabilities = np.zeros((len(features), 2 if self.is_multilabel else self.class_count))
             if len(features):
-                probabilities[:, seen] = _checked_answer(model, Queries(features), len(seen))
+                probabilities[:, seen] = _checked_answer(model, Queries(features.copy()), len(seen))
             answers.append(probabilities[:, 1:] if self.is_multilabel else probabilities)
         return np.hstack(answers)
 
@@ -134,10 +136,18 @@ class ContextPipeline:
 
 
 def _checked_answer(model: Any, queries: Queries, class_count: int) -> np.ndarray:
-    probabilities = np.asarray(model.predict(queries))
-    if probabilities.shape != (len(queries), class_count):
-        raise MdfError(
-            f"A context model gives a probability for each of the {len(queries):,} rows and {class_count} "
-            f"classes, and {type(model).__name__} gave an array of shape {probabilities.shape}."
-        )
-    return probabilities
+    answer = model.predict(queries)
+    try:
+        probabilities = np.asarray(answer)
+    except (TypeError, ValueError):  # such as lists of unequal lengths
+        probabilities = np.asarray(None)
+    if probabilities.dtype.kind not in "biuf":
+        fault = f"a {type(answer).__name__} that is no array of numbers"
+    elif probabilities.shape != (len(queries), class_count):
+        fault = f"an array of shape {probabilities.shape}"
+    else:
+        return probabilities
+    raise MdfError(
+        f"A context model gives a probability for each of the {len(queries):,} rows and {class_count} "
+        f"classes, and {type(model).__name__} gave {fault}."
+    )

@@ -34,7 +34,7 @@ from mdf.tasks.context.data.inputs import (
 )
 from mdf.tasks.context.data.samples import labelled_samples, table_features, table_rows
 from mdf.tasks.context.data.sensors import LABEL_SOURCES, PLACE, matching
-from mdf.tasks.context.metrics import prediction_columns
+from mdf.tasks.context.metrics import Guesses, prediction_columns
 from mdf.tasks.context.models import MODELS
 from mdf.tasks.context.options import Options
 from mdf.tasks.context.pipeline import ContextPipeline, columns_for, sees_past
@@ -240,9 +240,8 @@ class ContextPredictor:
 
     def _answers(self, rows: pl.DataFrame, matrix: np.ndarray) -> pl.DataFrame:
         keys = [rows[name] for name in (*KEYS, "label") if name in rows]
-        predicted = prediction_columns(
-            self.pipeline.predict(matrix), self.classes, self.pipeline.is_multilabel
-        )
+        guesses = Guesses.of(self.pipeline.predict(matrix), self.pipeline.is_multilabel)
+        predicted = prediction_columns(guesses, self.classes, self.pipeline.is_multilabel)
         return pl.DataFrame([*keys, *predicted])
 
 

@@ -1,7 +1,7 @@
-"""The protocols of `mdf bench links`: which splits are made, and how a model is run and scored on them."""
+"""The protocols of `mdf bench links`: which days or edges are tested."""
 
-from dataclasses import asdict, dataclass, is_dataclass
-from functools import cached_property
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,15 +9,15 @@ import polars as pl
 
 from mdf._utils.arguments import spelt
 from mdf._utils.errors import MdfError
+from mdf.models.estimator import Estimator
 from mdf.study.study import Study
-from mdf.tasks.intervals import averaged
 from mdf.tasks.links.data.graph import MOST_PEOPLE, ObservedGraph, StudyLinks
 from mdf.tasks.links.data.pairs import pair_count
 from mdf.tasks.links.data.sources import read_links
+from mdf.tasks.links.evaluation import LinkEvaluator, OutsideModels
 from mdf.tasks.links.options import BenchOptions
-from mdf.tasks.links.splits import HIDDEN_SHARE, LinkSplit, RollingSplit, holdout_split, paper_split
-from mdf.tasks.metrics import Metrics, auroc, average_precision
-from mdf.tasks.task import Evaluation, Experiment, ModelFactory
+from mdf.tasks.links.splits import HIDDEN_SHARE, RollingSplit, holdout_split, paper_split
+from mdf.tasks.task import Experiment, ModelFactory, SplitFrames
 
 # Each protocol, with the note that says what its scores mean.
 PROTOCOLS = {
@@ -34,70 +34,12 @@ MOST_PAIR_DAYS = 30_000_000
 REFIT_GROWTH = 1.25  # a model is fitted again once its history has grown by this factor
 
 
-@dataclass(frozen=True, eq=False)
-class LinkEvaluator:
-    """The splits of one protocol. `predict` runs a model on them, and `score` judges anyone's answers."""
-
-    protocol: str
-    links: StudyLinks
-    splits: list[LinkSplit]
-    names: pl.Series  # each split's `day`, or its number as `split`
-    refits: list[bool]  # whether a split gets a new model, or keeps that of the split before
-
-    def evaluate(self, make_model: ModelFactory) -> Evaluation:
-        answers, models = self.predict(make_model)
-        return self.score(answers, _details(models))
-
-    def predict(self, make_model: ModelFactory) -> tuple[list[np.ndarray], list[Any]]:
-        """The scores of each split's test pairs, and the models that were fitted on the way."""
-        answers, models = [], []
-        for split, refit in zip(self.splits, self.refits, strict=True):
-            if refit:
-                models.append(make_model().fit(split.training))
-            queries = split.test().queries()
-            scores = np.asarray(models[-1].predict(queries), np.float32)
-            if scores.shape != (len(queries),):
-                raise MdfError(
-                    f"A links model gives one score for each of the {len(queries):,} pairs, and "
-                    f"{type(models[-1]).__name__} gave an array of shape {scores.shape}."
-                )
-            answers.append(scores)
-        return answers, models
-
-    def score(self, answers: list[np.ndarray], details: dict[str, Any]) -> Evaluation:
-        by_split, first = [], 0
-        for scores in answers:
-            rows = self.test_rows.slice(first, len(scores))
-            first += len(scores)
-            linked = rows["linked"].to_numpy()
-            metrics = _metrics("", linked, scores)
-            if "met_before" in rows:
-                is_new = ~rows["met_before"].to_numpy()
-                metrics |= _metrics("new_", linked[is_new], scores[is_new])
-            by_split.append(metrics)
-        return Evaluation(
-            averaged(by_split), self.test_rows.with_columns(score=np.concatenate(answers)), details
-        )
-
-    @cached_property
-    def test_rows(self) -> pl.DataFrame:
-        """The test pairs of each split in turn. All models share them, as there can be millions."""
-        frames = []
-        for name, split in zip(self.names, self.splits, strict=True):
-            test = split.test()
-            rows = self.links.named(test.pairs).select(pl.lit(name).alias(self.names.name), pl.all())
-            if self.protocol == "next-day":
-                rows = rows.with_columns(met_before=np.isin(test.pairs, test.queries().graph.edges))
-            frames.append(rows.with_columns(linked=test.linked))
-        return pl.concat(frames, rechunk=True)
-
-
 def prepare(study: Study, protocol: str | None, seed: int, options: BenchOptions) -> Experiment:
     """Read the study's links, and fix the splits on which every model is scored."""
     links, notes = read_links(study, options)
     evaluator, graph = _evaluator(links, protocol, seed, options), links.graph
     is_forecast = evaluator.protocol == "next-day"
-    notes = [PROTOCOLS[evaluator.protocol], *notes, *links.layers.notes(is_forecast)]
+    notes = [PROTOCOLS[evaluator.protocol], *notes, *links.study_layers.notes(is_forecast)]
     sizes = {"participants": graph.size, "edges": len(graph.edges)}
     if is_forecast:
         sizes |= {
@@ -112,7 +54,16 @@ def prepare(study: Study, protocol: str | None, seed: int, options: BenchOptions
         if graph.size > MOST_PEOPLE:
             notes.append(f"With over {MOST_PEOPLE:,} participants, lightgbm has no path or time features.")
     return Experiment(
-        evaluator.protocol, evaluator.evaluate, "days" if is_forecast else "seeds", sizes, notes
+        evaluator.protocol,
+        evaluator.evaluate,
+        "days" if is_forecast else "seeds",
+        sizes,
+        notes,
+        score=evaluator.score_submission,
+        splits=partial(_frames, evaluator),
+        fingerprint=evaluator.fingerprint(),
+        in_time_order=OutsideModels,
+        from_estimator=_from_estimator,
     )
 
 
@@ -123,6 +74,19 @@ def held_out(study: Study, seed: int) -> tuple[str, pl.DataFrame]:
     if evaluator.protocol == "next-day":
         return evaluator.protocol, evaluator.names.to_frame("test_day")
     return evaluator.protocol, evaluator.test_rows
+
+
+def _frames(evaluator: LinkEvaluator) -> Iterator[SplitFrames]:
+    from mdf.tasks.links.frames import split_frames  # here, since its features import numba
+
+    return split_frames(evaluator)
+
+
+def _from_estimator(estimator: Estimator) -> ModelFactory:
+    from mdf.tasks.links.models.estimator import LinkEstimator  # likewise
+
+    factory: Any = partial(LinkEstimator, estimator)
+    return factory
 
 
 def _evaluator(links: StudyLinks, protocol: str | None, seed: int, options: BenchOptions) -> LinkEvaluator:
@@ -171,23 +135,3 @@ def _refits(graph: ObservedGraph, test_days: list[int]) -> list[bool]:
         if refits[-1]:
             fitted_on = earlier_days
     return refits
-
-
-def _metrics(prefix: str, linked: np.ndarray, scores: np.ndarray) -> Metrics:
-    return {
-        f"{prefix}auroc": auroc(linked, scores),
-        f"{prefix}average_precision": average_precision(linked, scores),
-    }
-
-
-def _details(models: list[Any]) -> dict[str, Any]:
-    """What models with the optional attributes `settings` (a dataclass) and `importances` (a dict) report."""
-    details: dict[str, Any] = {}
-    settings = [asdict(model.settings) for model in models if is_dataclass(getattr(model, "settings", None))]
-    if any(settings):
-        details["settings"] = settings
-    importances = [getattr(model, "importances", {}) for model in models]
-    means = {name: sum(each.get(name, 0) for each in importances) / len(models) for name in importances[-1]}
-    if means:
-        details["importances"] = dict(sorted(means.items(), key=lambda entry: -entry[1]))
-    return details

@@ -9,7 +9,7 @@ import numpy as np
 from mdf._utils.errors import MdfError
 from mdf.tasks.links.data.graph import ObservedGraph, StudyLinks
 from mdf.tasks.links.data.pairs import NO_PAIRS, pair_count, people_in, removable, sample, sample_between
-from mdf.tasks.links.data.types import LabelledPairs, TrainingSet
+from mdf.tasks.links.data.types import LabelledPairs, Queries, TrainingSet
 from mdf.tasks.links.options import Options
 
 HIDDEN_SHARE = 0.2
@@ -24,28 +24,49 @@ Stream = tuple[int, ...]  # seeds a generator: the run's seed, then numbers that
 
 @dataclass(frozen=True, eq=False)
 class LinkSplit:
-    """A training set and its test pairs. All the pairs of a day take room, so they are made when needed."""
+    """A training set and its test pairs. All the pairs of a day take room, so they are made when needed.
+
+    `training` and the test's graph lead back to the whole study, which spares mdf's own models much copying.
+    Anyone else's get the detached ones: the same, made anew from a copy of only what may be known.
+    """
 
     training: TrainingSet
     test: Callable[[], LabelledPairs]
+    detached_training: Callable[[], TrainingSet]
+    detached_queries: Callable[[], Queries]
 
     def as_validation(self) -> tuple[TrainingSet, LabelledPairs]:
         return self.training, self.test()
 
 
+def with_seed(training: TrainingSet, seed: int) -> TrainingSet:
+    """The same pairs to learn from, for a model with another seed."""
+
+    def validation() -> tuple[TrainingSet, LabelledPairs]:
+        inner_training, pairs = training.validation()
+        return with_seed(inner_training, seed), pairs
+
+    return replace(training, seed=seed, _validation=validation)
+
+
 class RollingSplit:
     """Tests each day on the days before it. A day's batch is made once, for all later days to learn from."""
 
-    def __init__(self, links: StudyLinks, seed: int, options: Options) -> None:
+    def __init__(self, links: StudyLinks, seed: int, options: Options, days: np.ndarray | None = None) -> None:
         self.links, self.seed, self.options = links, seed, options
+        self.days = links.graph.days[1:] if days is None else days  # to learn from; the first has no past
         self._batch = lru_cache(TRAINING_DAYS + 1)(self._sampled_pairs)
 
     def split(self, day: int) -> LinkSplit:
-        return LinkSplit(self.training_before(day), partial(self._all_pairs, day))
+        return LinkSplit(
+            self.training_before(day),
+            partial(self._all_pairs, day),
+            partial(self._detached_training, day),
+            partial(self._detached_queries, day),
+        )
 
     def training_before(self, day: int) -> TrainingSet:
-        with_history = self.links.graph.days[1:]  # nothing is known before the first day
-        training_days = with_history[with_history < day][-TRAINING_DAYS:].tolist()
+        training_days = self.days[self.days < day][-TRAINING_DAYS:].tolist()
 
         def batches() -> list[LabelledPairs]:
             return [self._batch(earlier) for earlier in training_days]
@@ -56,6 +77,16 @@ class RollingSplit:
             return self.split(training_days[-1]).as_validation()
 
         return TrainingSet(self.seed, self.options, batches, validation)
+
+    def _detached_training(self, day: int) -> TrainingSet:
+        days = self.days[self.days < day][-TRAINING_DAYS - 1 :].copy()  # one more, for `validation`
+        layers = self.links.study_layers.detached(days.tolist(), with_physical=True)
+        earlier = RollingSplit(self.links.detached(layers, day), self.seed, self.options, days)
+        return earlier.training_before(day)
+
+    def _detached_queries(self, day: int) -> Queries:
+        earlier = self.links.detached(self.links.study_layers.detached([day], with_physical=True), day)
+        return Queries(ObservedGraph(earlier, day), np.arange(pair_count(len(earlier.people))))
 
     def _all_pairs(self, day: int) -> LabelledPairs:
         pairs = np.arange(pair_count(len(self.links.people)))
@@ -90,8 +121,25 @@ def holdout_split(
     _require_non_edges(links, len(non_edges), needed)
     negatives = sample(non_edges, len(hidden), random)
     test = LabelledPairs.of(hidden, negatives, partial(links.graph_without, hidden))
-    training = masked_training(partial(links.without, hidden), stream, options, np.union1d(avoid, test.pairs))
-    return LinkSplit(training, lambda: test)
+    unseen = np.union1d(avoid, test.pairs)
+
+    def detached() -> StudyLinks:
+        visible = links.without(hidden).detached(links.study_layers.detached([None], with_physical=False))
+        if visible.listed_non_edges is None:
+            return visible
+        # The list names the test's non-edges, and so would tell them from its edges.
+        return replace(visible, listed_non_edges=np.setdiff1d(visible.listed_non_edges, unseen))
+
+    def detached_training() -> TrainingSet:
+        visible = detached()
+        return masked_training(lambda: visible, stream, options, unseen.copy())
+
+    return LinkSplit(
+        masked_training(partial(links.without, hidden), stream, options, unseen),
+        lambda: test,
+        detached_training,
+        lambda: Queries(detached().graph, test.pairs.copy()),
+    )
 
 
 def masked_training(
@@ -147,7 +195,18 @@ def paper_split(
 
     batches = masked_training(visible, stream, options, unseen).batches
     paper_pairs = LabelledPairs.of(shown, training_negatives, leaky_graph)
-    return LinkSplit(TrainingSet(stream[0], options, batches, validation, paper_pairs), lambda: test)
+
+    def detached() -> LinkSplit:
+        """It keeps all the edges, since to show them is this protocol's leak."""
+        whole = links.detached(links.study_layers.detached([None], with_physical=True))
+        return paper_split(whole, stream, options, avoid)
+
+    return LinkSplit(
+        TrainingSet(stream[0], options, batches, validation, paper_pairs),
+        lambda: test,
+        lambda: detached().training,
+        lambda: detached().test().queries(),
+    )
 
 
 def _edges_to_hide(links: StudyLinks, random: np.random.Generator) -> np.ndarray:

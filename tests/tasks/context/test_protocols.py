@@ -191,7 +191,7 @@ class ByPosition:
 @pytest.mark.parametrize("protocol", ["distinct", "paper"])
 def test_a_strangers_model_is_scored_and_learns_nothing_from_the_order_of_rows(context_study, protocol):
     experiment = prepare(mdf.open(context_study(learnable())), protocol, 0, BenchOptions())
-    assert experiment.evaluate(ByPosition).estimate.metrics["auroc"] == pytest.approx(0.5, abs=0.07)
+    assert experiment.evaluate(ByPosition, 0).estimate.metrics["auroc"] == pytest.approx(0.5, abs=0.07)
 
 
 def test_answers_of_the_wrong_shape_are_refused(context_study):
@@ -200,7 +200,7 @@ def test_answers_of_the_wrong_shape_are_refused(context_study):
             return super().predict(queries).argmax(axis=1)
 
     with pytest.raises(mdf.MdfError, match="each of the 120 rows and 3 classes"):
-        prepare(mdf.open(context_study(learnable())), None, 0, BenchOptions()).evaluate(Labels)
+        prepare(mdf.open(context_study(learnable())), None, 0, BenchOptions()).evaluate(Labels, 0)
 
 
 @pytest.mark.parametrize(("name", "value"), [("most_minutes", 99), ("splits", 1), ("search", -1)])

@@ -292,7 +292,7 @@ class Recorder:
 def test_a_strangers_model_is_scored_and_is_shown_no_test_link(contact_study, teams, protocol):
     study, seen = contact_study(teams), []
     experiment = protocols.prepare(study, protocol, 0, BenchOptions(splits=1, test_days=1))
-    evaluation = experiment.evaluate(lambda: Recorder(seen))
+    evaluation = experiment.evaluate(lambda: Recorder(seen), 0)
     assert evaluation.estimate.metrics["auroc"] == 0.5 and not evaluation.details
     answers = evaluation.predictions.filter("linked")
     if protocol == "next-day":
@@ -308,4 +308,4 @@ def test_answers_of_the_wrong_shape_are_refused(contact_study, teams):
             return np.zeros((len(queries), 2))
 
     with pytest.raises(MdfError, match="one score for each of the 276 pairs"):
-        protocols.prepare(contact_study(teams), None, 0, BenchOptions()).evaluate(lambda: TwoColumns([]))
+        protocols.prepare(contact_study(teams), None, 0, BenchOptions()).evaluate(lambda: TwoColumns([]), 0)

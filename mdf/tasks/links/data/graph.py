@@ -9,7 +9,7 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from mdf.graphs.adjacency import from_pairs
-from mdf.tasks.links.data.layers import Layers
+from mdf.tasks.links.data.layers import LayerFeatures, Layers
 from mdf.tasks.links.data.pairs import NO_PAIRS, ends, pair_count, sample, sample_outside
 
 TICK_SECONDS, MEETING_SECONDS = 20, 600
@@ -48,7 +48,7 @@ class StudyLinks:
     """The relation to predict, with its answers. Protocols hold this, and models get an `ObservedGraph`."""
 
     people: pl.Series
-    layers: Layers
+    layers: LayerFeatures
     amounts: PairRecords
     meetings: PairRecords = NO_RECORDS
     ticks: PairRecords = NO_RECORDS
@@ -59,6 +59,12 @@ class StudyLinks:
     def graph(self) -> "ObservedGraph":
         """All of these links."""
         return ObservedGraph(self)
+
+    @property
+    def study_layers(self) -> Layers:
+        """The layers with their study, which a detached copy does not have."""
+        assert isinstance(self.layers, Layers)
+        return self.layers
 
     def graph_before(self, day: int) -> "ObservedGraph":
         """What is known as `day` begins."""
@@ -73,6 +79,13 @@ class StudyLinks:
         """The links as if these pairs had never met."""
         amounts, meetings, ticks = (rows.without(pairs) for rows in (self.amounts, self.meetings, self.ticks))
         return replace(self, amounts=amounts, meetings=meetings, ticks=ticks)
+
+    def detached(self, layers: LayerFeatures, before: int | None = None) -> "StudyLinks":
+        """A copy with other `layers`, which shares no array with these links and ends `before` a day."""
+        records = (self.amounts, self.meetings, self.ticks)
+        amounts, meetings, ticks = ((rows if before is None else rows.before(before)).copy() for rows in records)
+        listed = None if self.listed_non_edges is None else self.listed_non_edges.copy()
+        return StudyLinks(self.people.clone(), layers, amounts, meetings, ticks, self.is_dated, listed)
 
     def linked_on(self, day: int) -> np.ndarray:
         """The pairs that met that day, sorted."""
@@ -109,7 +122,7 @@ class ObservedGraph:
     ) -> None:
         self.people, self.is_dated = links.people, links.is_dated
         self.amounts, self.meetings = links.amounts, links.meetings
-        # These reach past what may be seen, so models read them only through the methods below.
+        # For mdf's own models these reach past what may be seen. Anyone else's get detached copies.
         self._ticks, self._layers, self._day = links.ticks, links.layers, day
         self._leak = leak  # under `paper`, the whole study, from which it takes contact frequencies
 
