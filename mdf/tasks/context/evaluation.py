@@ -9,22 +9,27 @@ import numpy as np
 import polars as pl
 
 from mdf._utils.progress import track
+from mdf.models.estimator import Estimator
 from mdf.models.numerics import reproducible_algebra
 from mdf.study.study import Study
 from mdf.tasks.context import metrics, protocols
-from mdf.tasks.context.asking import ModelsInTimeOrder, number_queries, predict_if_row_wise, predict_in_time_order
-from mdf.tasks.context.exchange import check_probabilities, read_guesses, split_frames
-from mdf.tasks.context.metrics import Guesses
-from mdf.tasks.context.models.estimator import ContextEstimator
-from mdf.tasks.submissions import Submission
-from mdf.models.estimator import Estimator
+from mdf.tasks.context.asking import (
+    ModelsInTimeOrder,
+    number_queries,
+    predict_if_row_wise,
+    predict_in_time_order,
+)
 from mdf.tasks.context.data.inputs import KEYS
 from mdf.tasks.context.data.samples import LabelledSamples, labelled_samples
+from mdf.tasks.context.exchange import check_probabilities, read_guesses, split_frames
+from mdf.tasks.context.metrics import Guesses
 from mdf.tasks.context.models.base import Majority
+from mdf.tasks.context.models.estimator import ContextEstimator
 from mdf.tasks.context.options import BenchOptions
 from mdf.tasks.context.pipeline import ContextPipeline, columns_for
 from mdf.tasks.intervals import Estimate, Score, averaged, independent_units, pooled
 from mdf.tasks.splits import Split
+from mdf.tasks.submissions import Submission
 from mdf.tasks.task import Evaluation, Experiment, ModelFactory
 
 
@@ -157,7 +162,11 @@ class ContextEvaluator:
         def ablate(sensor: str) -> dict[str, Any]:
             alone = self.predict(make_model, columns[sensors == sensor], seed)
             others = columns[sensors != sensor]
-            without = self.predict(make_model, others, seed) if len(others) else self.predict(Majority, columns, seed)
+            without = (
+                self.predict(make_model, others, seed)
+                if len(others)
+                else self.predict(Majority, columns, seed)
+            )
 
             def score(rows: np.ndarray) -> dict[str, float]:
                 remaining = accuracy(without, rows)

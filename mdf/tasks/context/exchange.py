@@ -55,7 +55,9 @@ def read_guesses(submission: Submission, tested: pl.DataFrame, samples: Labelled
     """What a file says of each row of `tested`: the label, the probabilities, or both if they agree."""
     keys, classes, is_multilabel = tested.select(QUERY_KEYS), samples.classes, samples.is_multilabel
     columns = [f"p_{name}" for name in classes]
-    wanted: dict[str, object] = dict.fromkeys(columns if any(map(submission.has, columns)) else (), pl.Float64)
+    wanted: dict[str, object] = dict.fromkeys(
+        columns if any(map(submission.has, columns)) else (), pl.Float64
+    )
     # Of several labels none may hold, so that a column of blanks is an answer too.
     may_be_blank = is_multilabel and not wanted and spelling("predicted") in submission.cells.spellings
     if submission.has("predicted") or may_be_blank:

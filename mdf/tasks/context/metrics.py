@@ -52,7 +52,7 @@ def truth_columns(targets: np.ndarray, classes: list[str]) -> list[pl.Series]:
 
 
 def scores(targets: np.ndarray, guesses: Guesses) -> Metrics:
-    """AUROC, balanced accuracy and macro F1: means over the labels that occur, of several with both answers."""
+    """AUROC, balanced accuracy and macro F1, as means over the labels for which they are defined."""
     accuracy = "recall" if targets.ndim == 1 else "balanced_accuracy"
     each = [row for row in _against_the_rest(targets, guesses) if not np.isnan(row[accuracy])]
     names = {"auroc": "auroc", "balanced_accuracy": accuracy, "macro_f1": "f1"}
@@ -64,8 +64,7 @@ def scores(targets: np.ndarray, guesses: Guesses) -> Metrics:
 def per_class(targets: np.ndarray, guesses: Guesses, classes: list[str]) -> list[dict[str, Any]]:
     """The scores of each label against the rest."""
     return [
-        {"label": name} | row
-        for name, row in zip(classes, _against_the_rest(targets, guesses), strict=True)
+        {"label": name} | row for name, row in zip(classes, _against_the_rest(targets, guesses), strict=True)
     ]
 
 
@@ -85,7 +84,11 @@ def _binary_problems(targets: np.ndarray, guesses: Guesses) -> Iterator[tuple[An
     for number, named in enumerate(guesses.named.T):
         rows = slice(None) if targets.ndim == 1 else targets[:, number] != UNREPORTED
         truth = targets == number if targets.ndim == 1 else targets[rows, number] == 1
-        yield truth, named[rows], None if guesses.probabilities is None else guesses.probabilities[rows, number]
+        yield (
+            truth,
+            named[rows],
+            None if guesses.probabilities is None else guesses.probabilities[rows, number],
+        )
 
 
 def _outcomes(truth: np.ndarray, predicted: np.ndarray) -> list[int]:

@@ -113,7 +113,8 @@ def _checked_scores(model: Any, queries: Queries) -> np.ndarray:
     else:
         return scores
     raise MdfError(
-        f"A links model gives one score for each of the {count:,} pairs, and {type(model).__name__} gave {fault}."
+        f"A links model gives one score for each of the {count:,} pairs, and "
+        f"{type(model).__name__} gave {fault}."
     )
 
 

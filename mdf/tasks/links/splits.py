@@ -52,7 +52,9 @@ def with_seed(training: TrainingSet, seed: int) -> TrainingSet:
 class RollingSplit:
     """Tests each day on the days before it. A day's batch is made once, for all later days to learn from."""
 
-    def __init__(self, links: StudyLinks, seed: int, options: Options, days: np.ndarray | None = None) -> None:
+    def __init__(
+        self, links: StudyLinks, seed: int, options: Options, days: np.ndarray | None = None
+    ) -> None:
         self.links, self.seed, self.options = links, seed, options
         self.days = links.graph.days[1:] if days is None else days  # to learn from; the first has no past
         self._batch = lru_cache(TRAINING_DAYS + 1)(self._sampled_pairs)

@@ -83,7 +83,9 @@ class StudyLinks:
     def detached(self, layers: LayerFeatures, before: int | None = None) -> "StudyLinks":
         """A copy with other `layers`, which shares no array with these links and ends `before` a day."""
         records = (self.amounts, self.meetings, self.ticks)
-        amounts, meetings, ticks = ((rows if before is None else rows.before(before)).copy() for rows in records)
+        amounts, meetings, ticks = (
+            (rows if before is None else rows.before(before)).copy() for rows in records
+        )
         listed = None if self.listed_non_edges is None else self.listed_non_edges.copy()
         return StudyLinks(self.people.clone(), layers, amounts, meetings, ticks, self.is_dated, listed)
 
