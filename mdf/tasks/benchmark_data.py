@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from mdf._utils.arguments import checks_types
 from mdf._utils.errors import MdfError
@@ -22,7 +22,7 @@ from mdf.tasks.tables import title
 from mdf.tasks.task import Evaluation, Experiment, SplitFrames
 
 DESCRIPTION = "task.json"
-Submitted = PathLike | Frame | Sequence[PathLike | Frame]
+Submitted: TypeAlias = "PathLike | Frame | Sequence[PathLike | Frame]"
 
 
 @dataclass(frozen=True, eq=False, repr=False)

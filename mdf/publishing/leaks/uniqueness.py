@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from mdf._utils.units import HOUR_MS
+from mdf.schema import TABLES
 from mdf.schema.online import is_outsider
 from mdf.study.reader import StudyReader
 
@@ -20,7 +21,7 @@ DRAWS = 50  # for each person
 CELL_DEGREES = 0.002  # about 200 m
 # Ties that someone could know of. The combined graph will not do: likeness of apps joins nearly everyone.
 TIES = {
-    **dict.fromkeys(("contacts", "calls", "sms", "reactions"), pl.lit(True)),
+    **dict.fromkeys(("contacts", "calls", "sms", "reactions", "dgb_events"), pl.lit(True)),
     "friendships": pl.col("friends").fill_null(True),
     "edges": pl.col("label").fill_null(1) == 1,
 }
@@ -97,6 +98,7 @@ def _graph_positions(study: StudyReader) -> dict[str, float]:
     pairs = pl.concat(
         study.table(name).filter(is_tie).select("participant", "other").unique()
         for name, is_tie in TIES.items()
+        if name in TABLES or name in study.tables
     ).filter(pl.col("participant") != pl.col("other"), ~is_outsider(pl.col("other")))
     ties = pl.concat([pairs, pairs.select(participant="other", other="participant")]).unique().collect()
     if ties.is_empty():
