@@ -1,6 +1,6 @@
 """Splitting a study into training and test days, and scoring a model's answers on the test days."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +10,9 @@ from mdf._utils.errors import MdfError
 from mdf.features.app_log import AppLog, AppSets, local_days_of
 from mdf.features.context.encoder import ContextEncoder
 from mdf.study.study import Study
+from mdf.tasks.apps.baselines.estimator import from_estimator
 from mdf.tasks.apps.data import moments_frame, read_logs, with_context
+from mdf.tasks.apps.frames import fingerprint, query_keys, split_frames
 from mdf.tasks.apps.options import ACTIVE_SLOTS, NEXT_APP, SLOTS, Options
 from mdf.tasks.apps.queries import (
     FITTING_SHARE,
@@ -22,8 +24,11 @@ from mdf.tasks.apps.queries import (
     right_answers,
 )
 from mdf.tasks.apps.scoring import metrics_of, rank_terms, ranks_of, set_terms
+from mdf.tasks.apps.submitted import named_apps, submitted_ranks
+from mdf.tasks.apps.time_order import in_time_order
 from mdf.tasks.intervals import pooled
-from mdf.tasks.task import Evaluation, Experiment, ModelFactory
+from mdf.tasks.submissions import Submission
+from mdf.tasks.task import Evaluation, Experiment, ModelFactory, SplitFrames
 
 GENERAL_LEAK = (
     "Models are fitted on everyone's training days, some of which are later than others' test days."
@@ -57,17 +62,50 @@ class DaySplit:
 
     def score(self, predicted: Iterable[AppScores]) -> Evaluation:
         """Score one `AppScores` for each participant."""
-        protocol, app_names = self.queries.protocol, pl.Series("app", self.queries.apps)
-        frames, totals_by_participant, remaining = [], [], iter(predicted)
+        return self._evaluation(self._outcomes(predicted))
+
+    def score_submission(self, submission: Submission) -> Evaluation:
+        """Score a file of predictions."""
+        keys, participants = query_keys(self.queries), self.queries.participants
+        ends = np.cumsum([len(asked) for asked in participants])
+        if self.queries.protocol == NEXT_APP:
+            right = np.concatenate([theirs.apps for theirs in self.answers])
+            current = np.concatenate([asked.current for asked in participants])
+            ranks, details = submitted_ranks(submission, keys, right, self.queries.apps, current)
+            evaluation = self._evaluation(np.split(ranks, ends[:-1]))
+            return replace(evaluation, details=evaluation.details | details)
+        slots, apps = named_apps(submission, keys, self.queries.apps)
+        edges = slots.searchsorted(ends[:-1])
+        theirs = zip(participants, ends, np.split(slots, edges), np.split(apps, edges), strict=True)
+        return self._evaluation(
+            _padded(slots - (end - len(asked)), apps, len(asked)) for asked, end, slots, apps in theirs
+        )
+
+    def splits(self) -> Iterator[SplitFrames]:
+        yield split_frames(self.training_set, self.queries)
+
+    def _outcomes(self, predicted: Iterable[AppScores]) -> Iterator[np.ndarray]:
+        app_count, remaining = len(self.queries.apps), iter(predicted)
         for asked, right in zip(self.queries.participants, self.answers, strict=True):
-            scores = _checked(next(remaining, None), asked, len(app_names))
-            terms, predictions = _scored(protocol, asked, right, scores, app_names)
+            scores = _checked(next(remaining, None), asked, app_count)
+            is_ranked = self.queries.protocol == NEXT_APP
+            yield ranks_of(scores, asked.current, right, app_count) if is_ranked else scores.apps
+        if next(remaining, None) is not None:
+            raise MdfError("The model gave more answers than there are participants. Give one for each.")
+
+    def _evaluation(self, outcomes: Iterable[np.ndarray]) -> Evaluation:
+        """A participant's outcome is the rank of each launch, or the padded apps named in each slot."""
+        protocol, app_names = self.queries.protocol, pl.Series("app", self.queries.apps)
+        frames, totals_by_participant = [], []
+        for asked, right, outcome in zip(self.queries.participants, self.answers, outcomes, strict=True):
+            terms, predictions = _scored(protocol, asked, right, outcome, app_names)
             days, day_of_query = np.unique(local_days_of(asked.moments), return_inverse=True)
             daily_sums = [np.bincount(day_of_query, column, len(days)) for column in terms.T]
             totals_by_participant.append(np.column_stack(daily_sums))
             frames.append(predictions)
-        if next(remaining, None) is not None:
-            raise MdfError("The model gave more answers than there are participants. Give one for each.")
+        predictions = pl.concat(frames)
+        if predictions.is_empty():  # with no row at all, this model or seed would be missing from the file
+            predictions = query_keys(self.queries).head(1).with_columns(app=pl.lit(None, pl.String))
 
         # From here on, a row is one test day of one participant.
         totals = np.concatenate(totals_by_participant)
@@ -81,7 +119,7 @@ class DaySplit:
             | metrics_of(protocol, totals[day == number].sum(axis=0))
             for number, count in enumerate(np.bincount(day))
         ]
-        return Evaluation(estimate, pl.concat(frames), {"by_day": by_day})
+        return Evaluation(estimate, predictions, {"by_day": by_day})
 
 
 def split(study: Study, protocol: str, seed: int, options: Options) -> DaySplit:
@@ -123,7 +161,18 @@ def prepare(study: Study, protocol: str | None, seed: int, options: Options) -> 
         "training_uses": sum(len(log.apps) for log in days.training_set.logs),
         "test_launches" if protocol == NEXT_APP else "test_slots": sum(map(len, days.queries.participants)),
     }
-    return Experiment(protocol, days.evaluate, days.intervals_over, sizes, days.notes)
+    return Experiment(
+        protocol,
+        days.evaluate,
+        days.intervals_over,
+        sizes,
+        days.notes,
+        score=days.score_submission,
+        splits=days.splits,
+        fingerprint=fingerprint(days.training_set, days.queries),
+        in_time_order=in_time_order,
+        from_estimator=from_estimator,
+    )
 
 
 def held_out(study: Study, seed: int) -> tuple[str, pl.DataFrame]:
@@ -172,8 +221,17 @@ def _checked(scores: AppScores | None, asked: ParticipantQueries, app_count: int
     return AppScores(apps, values)
 
 
+def _padded(rows: np.ndarray, apps: np.ndarray, count: int) -> np.ndarray:
+    """An array of `count` rows, with each of the `apps` in its entry of the ascending `rows`."""
+    sizes = np.bincount(rows, minlength=count)
+    is_filled = np.arange(sizes.max(initial=0)) < sizes[:, None]
+    padded = np.full(is_filled.shape, -1)
+    padded[is_filled] = apps
+    return padded
+
+
 def _scored(
-    protocol: str, asked: ParticipantQueries, right: AppSets, scores: AppScores, app_names: pl.Series
+    protocol: str, asked: ParticipantQueries, right: AppSets, outcome: np.ndarray, app_names: pl.Series
 ) -> tuple[np.ndarray, pl.DataFrame]:
     """Each query's terms of the metrics, and the rows of the predictions."""
 
@@ -181,9 +239,8 @@ def _scored(
         return moments_frame(asked.log.participant, asked.times[rows]).with_columns(app_names.gather(apps))
 
     if protocol == NEXT_APP:
-        ranks = ranks_of(scores, asked.current, right, len(app_names))
         launches = frame_of(right.rows, right.apps)
-        return rank_terms(ranks), launches.with_columns(rank=pl.Series(ranks, dtype=pl.Float64))
-    is_named = scores.apps >= 0
-    named = frame_of(np.nonzero(is_named)[0], scores.apps[is_named])
-    return set_terms(protocol, scores.apps, right), named.sort("time", "app").rename({"time": "slot"})
+        return rank_terms(outcome), launches.with_columns(rank=pl.Series(outcome, dtype=pl.Float64))
+    is_named = outcome >= 0
+    named = frame_of(np.nonzero(is_named)[0], outcome[is_named])
+    return set_terms(protocol, outcome, right), named.sort("time", "app").rename({"time": "slot"})

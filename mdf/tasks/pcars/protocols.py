@@ -1,6 +1,8 @@
 """How the uses are split into training and test, and how a recommender is scored on them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ import polars as pl
 
 from mdf._utils.errors import MdfError
 from mdf.study.study import Study
+from mdf.tasks.apps.submitted import submitted_ranks
 from mdf.tasks.intervals import independent_units, pooled
 from mdf.tasks.metrics import auroc, mean_ranks, ranking_metrics
 from mdf.tasks.pcars.data.inputs import (
@@ -22,10 +25,14 @@ from mdf.tasks.pcars.data.inputs import (
 )
 from mdf.tasks.pcars.data.rows import EVENTS, read_rows, table_of, uses_in
 from mdf.tasks.pcars.data.vocabulary import Vocabulary
+from mdf.tasks.pcars.frames import NamedUses, with_query_numbers, without_reserved_names
 from mdf.tasks.pcars.models.baselines import Popular
 from mdf.tasks.pcars.models.counts import UseCounts
+from mdf.tasks.pcars.models.estimator import EstimatorRanker, SampleEstimator
+from mdf.tasks.pcars.time_order import UseByUse, in_time_order
 from mdf.tasks.splits import Split, future_split, random_splits
-from mdf.tasks.task import Evaluation, Experiment, ModelFactory
+from mdf.tasks.submissions import Submission
+from mdf.tasks.task import Evaluation, Experiment, ModelFactory, SplitFrames
 
 PROTOCOLS = {  # each with a note on what it leaks
     "future": "Each participant's last third of active days is tested. A model is fitted on everyone's "
@@ -43,15 +50,6 @@ PAPER_NOTE = "For tree and network, auroc is the paper's CARS, and auroc_base it
 UNTIMED_FOLDS = 5  # they stand in for days in the intervals of a table with no times
 
 
-@dataclass(frozen=True, eq=False)
-class _Unsplit:
-    """A study's uses before they are split: as named `rows`, and in the same order as a training set."""
-
-    rows: pl.DataFrame
-    data: TrainingSet
-    shown: list[str]  # the columns that name a row in the predictions
-
-
 def prepare(study: Study, protocol: str | None, seed: int, options: Options) -> Experiment:
     """Read a study's uses and split them. The default protocol is `future`, or `holdout` with no times."""
     timed = table_of(study, options.table) == EVENTS
@@ -60,7 +58,7 @@ def prepare(study: Study, protocol: str | None, seed: int, options: Options) -> 
         raise MdfError("The protocol `future` needs times, and these samples have none. Use `holdout`.")
     rows, notes = read_rows(study, options, paper=protocol == "paper")
     if not timed:
-        rows = rows.with_columns(_asked=False)
+        rows = without_reserved_names(rows).with_columns(_asked=False)
         notes.append("With no times, `recent` is the same as `frequent`.")
     vocabulary = Vocabulary.of(rows)
     rows, uses = vocabulary.encode(rows if timed or protocol == "paper" else rows.filter("used"))
@@ -72,10 +70,10 @@ def prepare(study: Study, protocol: str | None, seed: int, options: Options) -> 
         day = study.clock().local(rows).dt.date()
     else:  # days serve the intervals only, so the study needs no time zone
         day = rows["_local"].dt.date() if timed else pl.int_range(rows.height, eager=True) % UNTIMED_FOLDS
-    whole = _Unsplit(
+    whole = NamedUses(
         rows.with_columns(_day=day),
         TrainingSet(uses, seed, options, vocabulary.apps, vocabulary.values),
-        ["participant", *(["time"] if timed else vocabulary.columns), "app"],
+        vocabulary,
     )
     if protocol == "paper":
         experiment = _classification(whole)
@@ -91,33 +89,55 @@ def held_out(study: Study, seed: int) -> tuple[str, pl.DataFrame]:
     """What the default protocol tests: each participant's first test day or, with no times, the samples."""
     if table_of(study, "") != EVENTS:
         experiment = prepare(study, None, seed, Options())
-        return experiment.protocol, experiment.evaluate(Popular, seed).predictions.drop("rank")
+        return experiment.protocol, experiment.evaluate(Popular, seed).predictions.drop("rank", "query")
     uses = uses_in(study)
     days = uses.select("participant", day=study.clock().local(uses).dt.date()).unique()
     tested = days[future_split(days).test]
     return "future", tested.group_by("participant").agg(first_test_day=pl.min("day")).sort("participant")
 
 
-def _ranking(protocol: str, whole: _Unsplit, split: Split) -> Experiment:
+def _ranking(protocol: str, whole: NamedUses, split: Split) -> Experiment:
     """Rank every app for each test use."""
-    uses, tested = whole.data.uses, whole.rows[split.test]
+    uses = whole.data.uses
+    keys = ["time", "participant"] if uses.timed else ["participant"]
+    tested = with_query_numbers(whole.rows[split.test], keys, whole.data.seed)
     intervals_over, units = _interval_units(tested, uses.timed)
     ordered, asked = (uses, split.test) if uses.timed else _test_rows_last(uses, split)
 
     def scored(ranks: np.ndarray) -> Evaluation:
         estimate = pooled(lambda kept: ranking_metrics(ranks[kept]), units)
-        return Evaluation(estimate, tested.select(whole.shown).with_columns(rank=ranks))
+        return Evaluation(
+            estimate, tested.select(whole.shown).with_columns(rank=ranks, query=tested["query"])
+        )
 
     def evaluate(make_model: ModelFactory, seed: int) -> Evaluation:
         model = make_model().fit(replace(whole.data, uses=uses[split.train], seed=seed))
         ranks = _ranks(model, ordered, asked, ordered.app[asked])
         return replace(scored(ranks), details=getattr(model, "details", {}))
 
-    sizes = {"training_uses": len(split.train), "test_uses": len(split.test)}
-    return Experiment(protocol, evaluate, intervals_over, sizes, [RANKING_NOTE])
+    def score(submission: Submission) -> Evaluation:
+        queries, right = tested.select("query", *keys), uses.app[split.test]
+        ranks, details = submitted_ranks(submission, queries, right, whole.data.app_names)
+        return replace(scored(ranks), details=details)
+
+    def splits() -> Iterator[SplitFrames]:
+        yield whole.ranking_frames(whole.rows[split.train], tested)
+
+    return Experiment(
+        protocol,
+        evaluate,
+        intervals_over,
+        {"training_uses": len(split.train), "test_uses": len(split.test)},
+        [RANKING_NOTE],
+        score=score,
+        splits=splits,
+        fingerprint=whole.fingerprint(protocol, uses, split),
+        in_time_order=in_time_order,
+        from_estimator=lambda estimator: partial(EstimatorRanker, estimator),
+    )
 
 
-def _classification(whole: _Unsplit) -> Experiment:
+def _classification(whole: NamedUses) -> Experiment:
     """Tell uses from negative samples, as in section 5.3 of the paper.
 
     A model with a method `score_samples` is fitted twice, with and without context. Any other model scores a
@@ -135,9 +155,12 @@ def _classification(whole: _Unsplit) -> Experiment:
     if not len(training_uses):
         raise MdfError("No use is left to train on. Add data to the study.")
 
+    def named(rows: np.ndarray) -> pl.DataFrame:
+        names = pl.Series(whole.data.app_names)[samples.app[rows]]
+        return whole.rows[source_rows[rows]].with_columns(app=names, used=is_use[rows])
+
     truth, apps = is_use[split.test], samples.app[split.test]
-    tested = whole.rows[source_rows[split.test]]
-    tested = tested.with_columns(app=pl.Series(whole.data.app_names)[apps], used=truth)
+    tested = with_query_numbers(named(split.test), ["participant"], seed)
     intervals_over, units = _interval_units(tested, uses.timed)
     if uses.timed:
         ordered, asked = uses, source_rows[split.test]
@@ -149,7 +172,9 @@ def _classification(whole: _Unsplit) -> Experiment:
             lambda kept: {name: auroc(truth[kept], scores[name][kept]) for name in scores}, units
         )
         predictions = tested.select(*whole.shown, "used").with_columns(
-            score=scores["auroc"], score_base=scores.get("auroc_base", pl.lit(None, pl.Float64))
+            score=scores["auroc"],
+            score_base=scores.get("auroc_base", pl.lit(None, pl.Float64)),
+            query=tested["query"],
         )
         return Evaluation(estimate, predictions)
 
@@ -169,12 +194,33 @@ def _classification(whole: _Unsplit) -> Experiment:
             scores = {"auroc": -_ranks(model, ordered, asked, apps)}
         return replace(scored(scores), details=getattr(model, "details", {}))
 
-    sizes = {"training_samples": len(split.train), "test_samples": len(split.test)}
-    return Experiment("paper", evaluate, intervals_over, sizes, [PAPER_NOTE])
+    def score(submission: Submission) -> Evaluation:
+        columns = {"auroc": "score"} | ({"auroc_base": "score_base"} if submission.has("score_base") else {})
+        queries = tested.select("query", "participant", "app")
+        rows = submission.one_for_each(queries, dict.fromkeys(columns.values(), pl.Float64))
+        return scored({metric: rows[column].to_numpy() for metric, column in columns.items()})
+
+    def splits() -> Iterator[SplitFrames]:
+        yield whole.sample_frames(named(split.train), tested)
+
+    return Experiment(
+        "paper",
+        evaluate,
+        intervals_over,
+        {"training_samples": len(split.train), "test_samples": len(split.test)},
+        [PAPER_NOTE],
+        score=score,
+        splits=splits,
+        fingerprint=whole.fingerprint("paper", samples, split, is_use),
+        in_time_order=in_time_order,
+        from_estimator=lambda estimator: partial(SampleEstimator, estimator),
+    )
 
 
-def _ranks(model: Recommender, uses: Uses, asked: np.ndarray, apps: np.ndarray) -> np.ndarray:
+def _ranks(model: Recommender | UseByUse, uses: Uses, asked: np.ndarray, apps: np.ndarray) -> np.ndarray:
     """For each of the rows `asked`, where the model ranks that row's entry of `apps` among all apps."""
+    if isinstance(model, UseByUse):
+        return model.ranks(uses, asked, apps)
     ranks = []
     for count, scores in score_batches(model, uses, asked):
         wanted, apps = apps[:count], apps[count:]

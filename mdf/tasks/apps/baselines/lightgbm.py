@@ -50,7 +50,7 @@ class CandidateTrees(LearnedBaseline):
         is_candidate = sample.inputs.apps >= 0
         query_of_row = np.nonzero(is_candidate)[0]
         labels, weights = sample.used[is_candidate], sample.weights[query_of_row]
-        rows = BoostingRows.of(_rows(sample.inputs), labels, weights).binned(PARAMETERS, data.seed)
+        rows = BoostingRows.of(feature_rows(sample.inputs), labels, weights).binned(PARAMETERS, data.seed)
         fitting = rows.subset(sample.is_fitting[query_of_row])
         validation = rows.subset(sample.is_validation[query_of_row])
         trials = {
@@ -77,6 +77,10 @@ class CandidateTrees(LearnedBaseline):
     def scores(self, asked: ParticipantQueries) -> AppScores:
         return self.extractor.scores(self._probabilities, asked)
 
+    def row_probabilities(self, rows: np.ndarray) -> np.ndarray:
+        settings: dict[str, Any] = _STOP_EARLY if self.protocol == SLOTS else {}
+        return self.trees.predict(rows, **settings)
+
     def save_weights(self, folder: Path) -> None:
         self.trees.save(folder)
 
@@ -84,14 +88,13 @@ class CandidateTrees(LearnedBaseline):
         self.trees = BoostedTrees.load(folder)
 
     def _probabilities(self, inputs: CandidateFeatures) -> np.ndarray:
-        values, rows = np.zeros(inputs.apps.shape, np.float32), _rows(inputs)
+        values, rows = np.zeros(inputs.apps.shape, np.float32), feature_rows(inputs)
         if len(rows):
-            settings: dict[str, Any] = _STOP_EARLY if self.protocol == SLOTS else {}
-            values[inputs.apps >= 0] = self.trees.predict(rows, **settings)
+            values[inputs.apps >= 0] = self.row_probabilities(rows)
         return values
 
 
-def _rows(inputs: CandidateFeatures) -> np.ndarray:
+def feature_rows(inputs: CandidateFeatures) -> np.ndarray:
     """A row for each candidate: its own features, those of its query, and its rank among the candidates."""
     is_candidate, own_width = inputs.apps >= 0, inputs.features.shape[2]
     rows = np.empty((is_candidate.sum(), own_width + inputs.moment.shape[1] + 1), np.float32)

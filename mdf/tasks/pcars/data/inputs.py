@@ -12,7 +12,7 @@ from mdf._utils.errors import MdfError
 from mdf._utils.options import NameList
 from mdf.models.contract import Model
 
-_SITUATION = ("time", "local_time", "context", "whereabouts", "readings")
+SITUATION = ("time", "local_time", "context", "whereabouts", "readings")
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Uses:
         return len(self.app)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Uses":
-        names = ("participant", "app", *_SITUATION)
+        names = ("participant", "app", *SITUATION)
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
     @property
@@ -133,7 +133,7 @@ class Queries:
         return len(self.time)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Queries":
-        situation = {name: getattr(self, name)[rows] for name in _SITUATION}
+        situation = {name: getattr(self, name)[rows] for name in SITUATION}
         visible = self.history.time.searchsorted(situation["time"][-1]) if len(situation["time"]) else 0
         return Queries(self.participant, self.history[:visible], **situation)
 
@@ -159,7 +159,7 @@ def by_participant(uses: Uses, rows: np.ndarray) -> Iterator[tuple[Uses, np.ndar
 
 def queries_at(own: Uses, rows: np.ndarray) -> Queries:
     """Ask about the ascending `rows` of one participant's uses, without saying which apps they opened."""
-    situation = {name: getattr(own, name) for name in _SITUATION}
+    situation = {name: getattr(own, name) for name in SITUATION}
     return Queries(int(own.participant[0]), own, **situation)[rows]
 
 
@@ -168,13 +168,27 @@ def score_batches(model: Recommender, uses: Uses, rows: np.ndarray) -> Iterator[
     for own, theirs in by_participant(uses, rows):
         for batch in batches_of(theirs, rows_within(BATCH_CELLS, uses.app_count)):
             queries = queries_at(own, batch)
-            scores = np.asarray(model.predict(queries))
-            if scores.shape not in ((len(queries), uses.app_count), (uses.app_count,)):
-                raise MdfError(
-                    f"{type(model).__name__}.predict returned the shape {scores.shape}. Return a row per "
-                    f"query and a column per app, which is {(len(queries), uses.app_count)} here."
-                )
-            yield len(queries), scores
+            yield len(queries), checked_scores(model, queries)
+
+
+def checked_scores(model: Recommender, queries: Queries) -> np.ndarray:
+    """A model's scores, unless they have the wrong shape or are not numbers."""
+    shape, answer = (len(queries), queries.app_count), model.predict(queries)
+    try:
+        scores = np.asarray(answer)
+    except ValueError:  # the rows differ in length
+        scores = np.asarray(None)
+    if scores.dtype.kind not in "biuf":
+        raise MdfError(
+            f"{type(model).__name__}.predict returned a {type(answer).__name__} that is no array of numbers. "
+            "Return a score for each query and app."
+        )
+    if scores.shape not in (shape, shape[1:]):
+        raise MdfError(
+            f"{type(model).__name__}.predict returned the shape {scores.shape}. Return a row per query and a "
+            f"column per app, which is {shape} here."
+        )
+    return scores
 
 
 def cached_batches(rows: int, width: int) -> list[slice]:

@@ -28,8 +28,7 @@ class SampledLists:
         Subtracting the log of the probability of being drawn from every logit leaves the softmax unbiased.
         """
         is_used = shortlist.apps == used[:, None]
-        weight = np.sqrt(shortlist.prior)
-        draw_probability = np.minimum(NEGATIVES * weight / weight.sum(axis=1, keepdims=True), 1)
+        draw_probability = draw_probabilities(shortlist)
         kept = is_used | (random.random(draw_probability.shape) < draw_probability)
         has_both_kinds = is_used.any(axis=1) & (kept.sum(axis=1) > 1)
         kept &= has_both_kinds[:, None]
@@ -55,6 +54,12 @@ class SampledLists:
         """The gradient of the loss and the diagonal of its Hessian, as LightGBM takes them."""
         probability = self.probabilities(added)
         return probability - self.is_used, probability * (1 - probability)
+
+
+def draw_probabilities(shortlist: Shortlist) -> np.ndarray:
+    """For each listed app, the probability that it is drawn as a negative."""
+    weight = np.sqrt(shortlist.prior)
+    return np.minimum(NEGATIVES * weight / weight.sum(axis=1, keepdims=True), 1)
 
 
 def fit_linear(lists: SampledLists, random: np.random.Generator) -> np.ndarray:

@@ -42,12 +42,8 @@ class Ranker:
 
     def fit(self, data: TrainingSet) -> Self:
         uses, random = data.uses, np.random.default_rng(data.seed)
-        counts = UseCounts.of(uses)
-        is_summary = uses.context.shape[1] > 0 and counts.is_summary
-        self.population = Population(counts, uses.app_count, uses.value_count, is_summary)
         self.weights = self.trees = None
-
-        lists = SampledLists.joined(list(self._training_lists(uses, random)))
+        lists = self._fit_shortlists(uses, random)
         if not len(lists.sizes):  # no use had a negative to be told from
             return self
         if readings := uses.readings.shape[1]:  # which are the last features
@@ -93,6 +89,13 @@ class Ranker:
         if model.trees is not None or (folder / WEIGHTS_FILE).exists():  # trees only correct the weights
             model.weights = np.load(folder / WEIGHTS_FILE, allow_pickle=False)
         return model
+
+    def _fit_shortlists(self, uses: Uses, random: np.random.Generator) -> SampledLists:
+        """Count everyone's uses for the first stage, and return the lists from which the second learns."""
+        counts = UseCounts.of(uses)
+        is_summary = uses.context.shape[1] > 0 and counts.is_summary
+        self.population = Population(counts, uses.app_count, uses.value_count, is_summary)
+        return SampledLists.joined(list(self._training_lists(uses, random)))
 
     def _probabilities(self, shortlist: Shortlist) -> np.ndarray:
         logits = np.log(shortlist.prior, dtype=np.float64)
