@@ -48,6 +48,9 @@ def with_levels(data):
 
 @pytest.fixture
 def several(extrasensory_files, tmp_path):
+    """A study with several labels per row, and its rows spread over three days."""
+    for file in extrasensory_files.glob("*.csv"):
+        pl.read_csv(file).with_columns(pl.col("timestamp") + 1740 * pl.int_range(120)).write_csv(file)
     mdf.ingest(extrasensory_files, tmp_path / "study", format="extrasensory")
     return tmp_path / "study"
 
@@ -106,10 +109,8 @@ def test_no_key_or_order_of_queries_follows_the_label(context_study, protocol):
     assert abs(np.corrcoef(answers["query"], answers["label"] == "a")[0, 1]) < 0.1
 
 
-@pytest.mark.parametrize(
-    ("protocol", "is_multilabel"),
-    [*((name, False) for name in PROTOCOLS), ("participants", True), ("paper", True)],
-)
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("is_multilabel", [False, True])
 def test_a_classifier_scores_the_same_in_mdf_and_on_the_frames(
     context_study, several, protocol, is_multilabel
 ):

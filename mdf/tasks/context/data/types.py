@@ -14,8 +14,8 @@ RANDOM_VALIDATION_FOLDS = 5
 class Queries:
     """Rows to classify. A model answers with a row of probabilities for each, and a column per class.
 
-    In a benchmark the rows are shuffled, and say neither whose they are nor when, so that no row's answer
-    can be read off its position or off the minutes that follow it.
+    In a benchmark the rows are shuffled, and say neither whose they are nor when. Under the protocols
+    `participants` and `future`, a user's model gets each person's minutes one by one, in order of time.
 
     Attributes:
         features: A row per sample, with the columns of `TrainingSet.features`. NaN is unknown.
