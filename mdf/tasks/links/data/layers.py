@@ -3,7 +3,8 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from copy import deepcopy
 from datetime import datetime
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
+from types import SimpleNamespace
 from typing import Any, cast
 
 import numpy as np
@@ -14,7 +15,7 @@ from mdf._utils.batching import batch_slices
 from mdf._utils.errors import MdfError
 from mdf._utils.options import known
 from mdf.graphs.adjacency import from_pairs
-from mdf.graphs.terms import Terms, _preferences
+from mdf.graphs.terms import Terms
 from mdf.graphs.window import IS_TIE, PAIR, WindowedInput
 from mdf.study.clock import Clock
 from mdf.study.derived.identities import SCANS
@@ -45,10 +46,11 @@ class LayerFeatures:
     relation: str
     people: pl.Series
     names: list[str]
-    _groups: np.ndarray
-    _friendships: tuple[csr_array, csr_array]
-    _pages: csr_array
     _terms_before: Callable[[int | None], Terms]
+    # `Layers` reads these three from its study, and `DetachedLayers` copies them.
+    _groups: Any
+    _friendships: Any
+    _pages: Any
 
     def affinity(self, pairs: np.ndarray, before: int | None) -> pl.DataFrame:
         """The terms of equation 3's affinity that have data."""
@@ -105,14 +107,12 @@ class DetachedTerms(Terms):
 
     def __init__(self, window: WindowedInput, names: Collection[str]) -> None:
         super().__init__(window)
-        self._values = {name: read() for name, read in self._layers.items() if name in names}
-        self._apps = self._favourites() if "preferences" in names else None
-        del self._window, self._layers, self._favourites
-
-    def _layer(self, term: str, pairs: pl.DataFrame | None) -> Any:
-        if term == "preferences" and self._apps is not None:
-            return _preferences(cast(Any, None), self._apps, pairs)  # with `pairs`, it needs no window
-        return self._values.get(term)
+        values = {name: read() for name, read in self._layers.items() if name in names}
+        apps = self._favourites() if "preferences" in names else None
+        self._layers = {name: cache(partial(values.get, name)) for name in self._layers}
+        self._favourites = cache(lambda: cast(pl.DataFrame, apps))
+        # For given pairs, all that is asked of the window is whether it has app use to compare.
+        self._window = cast(WindowedInput, SimpleNamespace(study=apps is not None))
 
 
 class Layers(LayerFeatures):
