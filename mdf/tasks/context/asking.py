@@ -27,12 +27,12 @@ class ModelsInTimeOrder:
         return self.make()
 
 
-def number_queries(samples: LabelledSamples, splits: list[Split], protocol: str) -> tuple[np.ndarray, str]:
-    """A number for each split's test rows in turn, and the fingerprint of the samples and splits.
+def shuffled_places(samples: LabelledSamples, splits: list[Split], protocol: str) -> tuple[np.ndarray, str]:
+    """A place in the order of asking for each split's test rows in turn, and the data's fingerprint.
 
-    Samples are often in order of label, so the numbers are shuffled. The shuffle is seeded by a digest of all
-    the answers, since a model could undo one that came from its own seed. Neither result depends on the
-    order in which the samples were loaded.
+    Samples are often in order of label, and so they have to be shuffled. The shuffle is seeded by a digest
+    of all the answers, since a model could undo one that came from its own seed. Neither result depends on
+    the order in which the samples were loaded.
     """
     digests = _row_digests(samples)
     tested = np.concatenate([digests[split.test] for split in splits])
@@ -41,9 +41,9 @@ def number_queries(samples: LabelledSamples, splits: list[Split], protocol: str)
     names = "\n".join(["context", protocol, *samples.layout.names, *samples.classes])
     parts = (names, np.sort(digests), tested[order], split_numbers)
     draws = np.random.PCG64(int(fingerprint_of("queries", *parts), 16)).random_raw(len(order))
-    numbers = np.empty(len(order), np.int64)
-    numbers[order] = np.argsort(draws, kind="stable")
-    return numbers, fingerprint_of(*parts)
+    places = np.empty(len(order), np.int64)
+    places[order] = np.argsort(draws, kind="stable")
+    return places, fingerprint_of(*parts)
 
 
 def predict_in_time_order(pipeline: ContextPipeline, matrix: np.ndarray, keys: pl.DataFrame) -> np.ndarray:

@@ -15,9 +15,9 @@ from mdf.study.study import Study
 from mdf.tasks.context import metrics, protocols
 from mdf.tasks.context.asking import (
     ModelsInTimeOrder,
-    number_queries,
     predict_if_row_wise,
     predict_in_time_order,
+    shuffled_places,
 )
 from mdf.tasks.context.data.inputs import KEYS
 from mdf.tasks.context.data.samples import LabelledSamples, labelled_samples
@@ -39,8 +39,11 @@ def prepare(study: Study, protocol: str | None, seed: int, options: BenchOptions
     protocol = protocol or protocols.least_leaky(samples.keys)
     samples = protocols.arranged(study, samples, protocol)
     splits, split_notes = protocols.make_splits(study, samples, protocol, options.splits, seed)
-    queries, fingerprint = number_queries(samples, splits, protocol)
-    tested = protocols.tested_keys(samples, splits).with_columns(query=queries)
+    places, fingerprint = shuffled_places(samples, splits, protocol)
+    tested = protocols.tested_keys(samples, splits).with_columns(place=places)
+    has_order = protocol in protocols.NEEDED_KEYS and "time" in tested  # the others split rows at random
+    numbered_by = ["participant", "time", "place"] if has_order else ["place"]
+    tested = tested.with_columns(query=pl.arg_sort_by(numbered_by).arg_sort().cast(pl.Int64))
     if protocol in ("participants", "future"):
         intervals_over, units = independent_units(tested)
     else:
@@ -52,7 +55,6 @@ def prepare(study: Study, protocol: str | None, seed: int, options: BenchOptions
         "labels" if samples.is_multilabel else "classes": len(samples.classes),
     }
     notes = [protocols.PROTOCOLS[protocol], *split_notes, *samples.notes]
-    has_order = protocol in protocols.NEEDED_KEYS and "time" in tested  # the others split rows at random
     return Experiment(
         protocol,
         evaluator.evaluate,
@@ -79,7 +81,7 @@ class ContextEvaluator:
     samples: LabelledSamples
     protocol: str
     splits: list[Split]
-    tested: pl.DataFrame  # the keys of each split's test rows in turn, with their `split` and `query`
+    tested: pl.DataFrame  # the keys of each split's test rows in turn, with `split`, `place` and `query`
     units: np.ndarray  # for each of those rows, the independent unit over which intervals are taken
     options: BenchOptions
 
@@ -113,7 +115,7 @@ class ContextEvaluator:
                 threads=cores // workers,
             )
             # The samples are in order of label or of time, and a model must learn nothing from that.
-            order = keys["query"].arg_sort().to_numpy()
+            order = keys["place"].arg_sort().to_numpy()
             matrix, answers = self.samples.matrix[split.test[order]], None
             if not isinstance(make_model, ModelsInTimeOrder):
                 answers = pipeline.predict(matrix)
