@@ -19,6 +19,7 @@ HALF_LIFE_SHARES = np.array([1e-4, 1e-3, 1e-2, 1e-1, 1.0])
 PARTNERS = 24  # each person's latest partners are remembered
 WALK_STEPS, WALK_DIMENSIONS = 3, 128
 WALK_MEMORY = 0.98  # the share of a walk vector that is kept with each new partner
+SECOND = 1000.0  # is added to both sides of a ratio of times, so that the shortest do not dominate
 REPEAT_WEIGHT = 0.15  # of an event between two who have met, against their first
 
 # A counter sums up one series of events, such as a person's sent messages. These are its slots.
@@ -32,6 +33,7 @@ _ENDS = ("source", "destination")
 _SERIES = ("sent", "received", "approached_others", "was_approached")
 _READINGS = ("since_last", "since_previous", "since_first", "count", "events_since")
 _OF_PERSON = ("partner_rank", "partners", "reply_rate", "answered_rate", "new_partner_rate", "since_active")
+_OWN_SERIES = tuple(f"{end}_{series}" for end in _ENDS for series in _SERIES[:2])
 _SHARES = ("source_activity", "destination_activity", "share_of_source", "share_of_destination")
 NAMES = (
     *(
@@ -42,7 +44,11 @@ NAMES = (
     *(f"{end}_{name}" for end in _ENDS for name in _OF_PERSON),
     *("pair_since_last", "pair_events_since", "pair_count", "direction_recency_ratio"),
     *(f"{name}_{scale}" for scale in range(_SCALES) for name in _SHARES),
+    *(f"{pair}_against_{own}" for pair in ("forward", "backward") for own in _OWN_SERIES),
+    *("source_sent_against_received", "destination_sent_against_received", "source_against_destination"),
+    "since_both_active",
     *(f"walks_{first + 1}_{second + 1}" for first in range(WALK_STEPS) for second in range(WALK_STEPS)),
+    *("odd_walks", "odd_less_even_walks"),
 )
 
 
@@ -214,12 +220,42 @@ def _describe(memory: _Memory, query: np.ndarray, row: int, out: np.ndarray) -> 
         by_destination = of_destination[_SENT, slot] + of_destination[_RECEIVED, slot]
         column = _put(out, column, (by_source / total, by_destination / total))
         column = _put(out, column, (together / (by_source + 0.1), together / (by_destination + 0.1)))
+    column = _put_comparisons(out, column, readings)
+    _put_walks(out, column, memory, source, destination)
+
+
+@numba.njit(cache=True)
+def _put_comparisons(out: np.ndarray, column: int, readings: np.ndarray) -> int:
+    """Ratios of the times since two series' last events, since a tree cannot compare two of its inputs.
+
+    They tell, for instance, that someone has written to others since a message came, and not answered it.
+    """
+    since = readings[:, _LAST]
+    source_sent, source_received = since[2 + _SENT] + SECOND, since[2 + _RECEIVED] + SECOND
+    destination_sent, destination_received = since[6 + _SENT] + SECOND, since[6 + _RECEIVED] + SECOND
+    for pair in (since[0] + SECOND, since[1] + SECOND):
+        column = _put(out, column, (pair / source_sent, pair / source_received))
+        column = _put(out, column, (pair / destination_sent, pair / destination_received))
+    column = _put(out, column, (source_sent / source_received, destination_sent / destination_received))
+    both_active = max(min(source_sent, source_received), min(destination_sent, destination_received))
+    return _put(out, column, (source_sent / destination_sent, both_active))
+
+
+@numba.njit(cache=True)
+def _put_walks(out: np.ndarray, column: int, memory: _Memory, source: int, destination: int) -> None:
+    """How alike the two people's walk vectors are. In a two-sided graph, only odd walks join the sides."""
+    odd = even = 0.0
     for first in range(1, WALK_STEPS + 1):
         for second in range(1, WALK_STEPS + 1):
             product = _dot(memory.walks[source, first], memory.walks[destination, second])
             lengths = memory.walk_lengths[source, first] * memory.walk_lengths[destination, second]
             out[column] = product / lengths
+            if (first + second) % 2:
+                odd += out[column]
+            else:
+                even += out[column]
             column += 1
+    _put(out, column, (odd, odd - even))
 
 
 @numba.njit(cache=True)
