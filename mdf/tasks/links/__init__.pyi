@@ -2,8 +2,8 @@ from .data.graph import ObservedGraph as ObservedGraph
 from .data.types import LabelledPairs as LabelledPairs
 from .data.types import Queries as Queries
 from .data.types import TrainingSet as TrainingSet
-from .predictor import LinkPredictor as LinkPredictor
 from .events.predictor import EventPredictor as EventPredictor
 from .events.types import EventQueries as EventQueries
 from .events.types import Events as Events
 from .events.types import EventTrainingSet as EventTrainingSet
+from .predictor import LinkPredictor as LinkPredictor

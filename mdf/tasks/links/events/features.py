@@ -186,7 +186,7 @@ def _extend_walks(walks: np.ndarray, lengths: np.ndarray, first: int, second: in
 
 
 @numba.njit(cache=True, fastmath=True)
-def _dot(first: np.ndarray, second: np.ndarray) -> float:
+def _dot(first: np.ndarray, second: np.ndarray) -> np.float32:
     total = np.float32(0)
     for axis in range(len(first)):
         total += first[axis] * second[axis]

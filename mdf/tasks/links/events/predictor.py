@@ -79,8 +79,9 @@ class EventPredictor:
         Returns:
             The pairs in their order, with a `score` from 0 to 1. It ranks pairs, and is no rate of events.
         """
+        notes: list[str] = []
         if is_frame(data):
-            events, notes = _read_pairs(data, timezone), []
+            events = _read_pairs(data, timezone)
         else:
             study = open_study(data)  # type: ignore[arg-type]
             log, notes = self._log_of(study)
