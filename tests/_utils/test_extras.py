@@ -7,8 +7,14 @@ import pytest
 
 from mdf._utils.extras import environment_while_loading
 
-# What polars, scikit-learn, threadpoolctl and JAX set for themselves, whoever imports them.
-LIBRARIES_OWN = {"_RJEM_MALLOC_CONF", "KMP_DUPLICATE_LIB_OK", "KMP_INIT_AT_FORK", "TF_CPP_MIN_LOG_LEVEL"}
+# What polars, scikit-learn, threadpoolctl, JAX and Keras set for themselves, whoever imports them.
+LIBRARIES_OWN = {
+    "_RJEM_MALLOC_CONF",
+    "KMP_DUPLICATE_LIB_OK",
+    "KMP_INIT_AT_FORK",
+    "TF_CPP_MIN_LOG_LEVEL",
+    "TF_FORCE_GPU_ALLOW_GROWTH",
+}
 SET_WHILE_LOADING = {
     "jax": ("PJRT_NPROC", "2"),
     "keras": ("KERAS_BACKEND", "jax"),
