@@ -14,7 +14,7 @@ from .features.context import context_at as context_at
 from .features.context import context_now as context_now
 from .features.context import context_table as context_table
 from .features.outcomes import join_features as join_features
-from .graphs.export import graph as graph
+from .graphs.social import graph as graph
 from .loading.import_table import import_table as import_table
 from .loading.ingest import ingest as ingest
 from .loading.listing import sources as sources

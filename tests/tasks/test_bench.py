@@ -61,7 +61,7 @@ def test_slow_models_run_only_when_asked(app_study, monkeypatch):
         (["context"], "--format mdf-context"),
         (["context", "--option", "split=3"], "Did you mean 'splits'"),
         (["context", "--option", "splits=2.5"], "takes a whole number"),
-        (["context", "--option", "splits=1"], "from 2 to 100"),
+        (["context", "--option", "splits=1"], "greater than or equal to 2"),
     ],
 )
 def test_mistakes_get_one_message(make_study, cli, arguments, message):

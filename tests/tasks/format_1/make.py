@@ -1,6 +1,7 @@
 """A made-up study, and the models of format 1 that mdf at commit ed3edc8 trained on it.
 
-Run with that version installed, this wrote the files beside it: each model, and a sample of its predictions.
+Run with that version installed (where `writing` is in mdf.study.writer), this wrote the files beside it:
+each model, and a sample of its predictions.
 """
 
 import tempfile
@@ -12,7 +13,7 @@ from zlib import crc32
 import polars as pl
 
 import mdf
-from mdf.study.writer import writing
+from mdf.study.writing.transaction import writing
 
 FOLDER = Path(__file__).parent
 START, DAYS = datetime(2024, 3, 4, tzinfo=UTC), 7
