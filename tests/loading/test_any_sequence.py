@@ -315,7 +315,11 @@ class World:
         with writing(study, create=True) as writer:  # there may be no upload to begin it with
             settle_key(writer)
         listed = {line.install for line in self.settings.roster}
-        self.ingest(study, [upload for upload in uploads if upload.name[0] in listed], self.settings)
+        try:
+            self.ingest(study, [upload for upload in uploads if upload.name[0] in listed], self.settings)
+        except mdf.MdfError as error:  # the roster's dates leave no line of any upload
+            assert "Nothing could be read" in str(error)
+            self.ingest(study, [], self.settings)
         for name, command in self.loaded.items():
             try:
                 command and command(self.vault / name, study, True)
