@@ -280,7 +280,8 @@ def _read(counter: np.ndarray, time: int, row: int, half_lives: np.ndarray, out:
 
 @numba.njit(cache=True)
 def _of_person(memory: _Memory, person: int, other: int, readings: np.ndarray) -> tuple[float, ...]:
-    approached_others, was_approached = readings[_APPROACHED_OTHERS, _COUNT], readings[_WAS_APPROACHED, _COUNT]
+    approached_others = readings[_APPROACHED_OTHERS, _COUNT]
+    was_approached = readings[_WAS_APPROACHED, _COUNT]
     return (
         np.float64(_rank_of(other, memory.partners[person])),
         np.float64(approached_others + was_approached),

@@ -17,7 +17,7 @@ from mdf.models.storage import typed
 from mdf.readers.csv.parser import Conventions
 from mdf.readers.csv.table import read_table
 from mdf.readers.formats.dgb import TABLE as DGB_TABLE
-from mdf.study.clock import instant
+from mdf.study.clock import instant, zone_named
 from mdf.study.study import Study, StudyLike, open_study
 from mdf.tasks.links.events import MODELS, PROTOCOL
 from mdf.tasks.links.events.protocol import check_size
@@ -80,6 +80,7 @@ class EventPredictor:
             The pairs in their order, with a `score` from 0 to 1. It ranks pairs, and is no rate of events.
         """
         notes: list[str] = []
+        timezone = timezone and zone_named(timezone)
         if is_frame(data):
             events = _read_pairs(data, timezone)
         else:
@@ -144,6 +145,11 @@ class EventPredictor:
 
     def _log_of(self, study: Study) -> tuple[EventLog, list[str]]:
         log = read_events(study, self.links)
+        if self.is_directed and not log.is_directed:
+            raise MdfError(
+                f"The model learnt from events with a direction, and the {log.relation} of {study.path} have "
+                "none. Train a model on that study."
+            )
         note = f"The model learnt from {self.relation}, and is applied to {log.relation}."
         return log, [] if log.relation == self.relation else [note]
 

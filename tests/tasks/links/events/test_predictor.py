@@ -53,7 +53,11 @@ def test_contacts_score_the_same_either_way_round(make_study, columns, conversat
     assert predictor.score(pairs, study).rows["score"].n_unique() == 1
 
 
-def test_slips_are_explained(model, study):
+def test_slips_are_explained(model, study, make_study, columns, conversations):
+    with pytest.raises(MdfError, match="events with a direction"):
+        mdf.predict(model, make_study(contacts=columns(conversations)))
+    with pytest.raises(MdfError, match="Mars"):
+        model.predictor.score(pl.DataFrame(columns([("a", "b", 0)])), study, timezone="Mars")
     with pytest.raises(MdfError, match="trains the model lightgbm"):
         mdf.train("links", study, model="rai", options=OPTIONS)
     with pytest.raises(MdfError, match="time"):
