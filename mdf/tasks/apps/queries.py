@@ -60,9 +60,9 @@ class ParticipantQueries:
 class Queries:
     """What a model is asked. `predict` gives one `AppScores` for each of `participants`, in their order.
 
-    The right answers are not part of it. But a model may learn as it goes, so a log reaches past its earlier
-    queries, and shows what followed them. `until` takes that away: a model that does not look ahead answers
-    `queries.until(time)` with the first rows of its answers to `queries`.
+    `mdf.bench` asks a user's model about one time at once, with logs that end there. Elsewhere there may be
+    many queries, and a log then shows what followed the earlier ones. `until` takes that away: a model that
+    does not look ahead answers `queries.until(time)` with the first rows of its answers to `queries`.
 
     Attributes:
         participants: Each participant's log and moments. Some may have had no training days.
@@ -102,7 +102,7 @@ class TrainingSet:
         protocol: `slots`, `active-slots` or `next-app`. Each protocol has a fit of its own.
         seed: For all that is random in the model.
         options: The task's options, such as `slot_minutes`.
-        apps: The names of the app numbers, for the whole study. All participants share the numbers.
+        apps: The names of the app numbers, which all participants share. Queries may add to them.
         encoder: Its `names` are the columns of a log's context vectors.
     """
 

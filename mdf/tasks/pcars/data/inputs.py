@@ -109,6 +109,8 @@ class Queries:
     queries, and cuts the history to what the last of them may see. So `queries[i : i + 1]` holds nothing of
     its own moment or of later ones, and a fair model gives it the scores that it has among the others.
 
+    `mdf.bench` asks a user's model about one moment at a time, so its history holds nothing else.
+
     Participants, apps and context values may be numbered past those of the training set.
 
     Attributes:
