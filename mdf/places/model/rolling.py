@@ -21,6 +21,8 @@ class RollingPlaces:
 
     Args:
         study: A study with location fixes, or its folder.
+        moments: A polars frame with `participant` and `time`, if no later moments of those people will be
+            asked about, and nobody else. A fit then leaves out whoever does not need it, which is quicker.
 
     Example:
         >>> places = mdf.places.RollingPlaces("study")
@@ -29,7 +31,7 @@ class RollingPlaces:
     """
 
     @checks_types
-    def __init__(self, study: StudyLike) -> None:
+    def __init__(self, study: StudyLike, moments: pl.DataFrame | None = None) -> None:
         study = open_study(study)
         self._study = study
         time = pl.col("time").dt.epoch("ms")
@@ -39,6 +41,11 @@ class RollingPlaces:
         longest = max(((last - first) // DAY_MS for _, first, last in rows), default=0)
         self._last_fit = (longest + 1).bit_length() + 1  # which has seen every fix
         self._fits: list[PlaceModel] = []
+        self._last_needed = dict.fromkeys(self._first, self._last_fit)
+        if moments is not None:
+            latest = moments.group_by("participant").agg(pl.max("time"))
+            needed = zip(latest["participant"], self._fit_numbers(latest).tolist(), strict=True)
+            self._last_needed = {person: number for person, number in needed if person in self._first}
 
     def at(self, participant: str, time: int) -> PlaceModel:
         """What was known of someone's places at a moment.
@@ -62,10 +69,7 @@ class RollingPlaces:
         Yields:
             Each fit that `at` would give for some of the moments, with their rows.
         """
-        first = pl.col("participant").replace_strict(self._first, default=None, return_dtype=pl.Int64)
-        days = ((pl.col("time").dt.epoch("ms") - first) // DAY_MS).fill_null(0).clip(0)
-        numbers = np.frexp(moments.select(days).to_series().to_numpy())[1]  # their bit lengths, as in `at`
-        numbers = np.minimum(numbers, self._last_fit)
+        numbers = self._fit_numbers(moments)
         for number in np.unique(numbers).tolist():
             yield self._fitted(number), moments.filter(numbers == number)
 
@@ -75,15 +79,22 @@ class RollingPlaces:
         for places in self._fits:
             places.prepare()
 
+    def _fit_numbers(self, moments: pl.DataFrame) -> np.ndarray:
+        first = pl.col("participant").replace_strict(self._first, default=None, return_dtype=pl.Int64)
+        days = ((pl.col("time").dt.epoch("ms") - first) // DAY_MS).fill_null(0).clip(0)
+        numbers = np.frexp(moments.select(days).to_series().to_numpy())[1]  # their bit lengths, as in `at`
+        return np.minimum(numbers, self._last_fit)
+
     def _fitted(self, number: int) -> PlaceModel:
         """Fit 0 has seen nothing, and fit n the first 2 ** (n - 1) days."""
         while len(self._fits) <= number:
             seen = 2 ** len(self._fits) // 2 * DAY_MS
             cut_offs = {
-                person: datetime.fromtimestamp((first + seen) / 1000, UTC)
-                for person, first in self._first.items()
+                person: datetime.fromtimestamp((self._first[person] + seen) / 1000, UTC)
+                for person, last_needed in self._last_needed.items()
+                if last_needed >= len(self._fits)
             }
-            found = PlaceModel.fit(self._study, cut_offs)
+            found = PlaceModel.fit(self._study, cut_offs, participants=list(cut_offs))
             if self._fits:
                 found = _numbered_as(self._fits[-1], found, len(self._fits) * NUMBERS_PER_FIT)
             self._fits.append(found)

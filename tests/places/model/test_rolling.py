@@ -33,3 +33,20 @@ def test_a_place_is_known_only_from_the_next_fit_and_keeps_its_number(make_study
     assert [rows.height for _, rows in groups] == [3, 2, 4, 8, 16, 67]
     for model, rows in groups:
         assert all(places.at("ann", time) is model for time in rows["time"].dt.epoch("ms"))
+
+
+def test_naming_the_moments_beforehand_changes_no_place(make_study):
+    fixes = [
+        {"participant": who, "time": START + timedelta(hours=step / 6), "latitude": 45 + step // 100 / 10}
+        for who in ("ann", "bob", "cat")
+        for step in range(6 * 144)
+    ]
+    study = make_study(location=pl.DataFrame(fixes).with_columns(longitude=9.0))
+    days = {"ann": 2, "bob": 5, "stranger": 9}
+    moments = pl.DataFrame({"participant": list(days), "time": [START + timedelta(d) for d in days.values()]})
+    whole, quick = RollingPlaces(study), RollingPlaces(study, moments)
+    for who in ("ann", "bob"):
+        full, found = (each.at(who, T0 + days[who] * DAY).only([who]).places for each in (whole, quick))
+        assert full.height and found.equals(full)
+    assert set(quick.at("bob", T0 + 5 * DAY).places["participant"]) == {"bob"}
+    assert RollingPlaces(study, moments[2:]).at("stranger", T0).places.is_empty()

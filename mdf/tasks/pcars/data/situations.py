@@ -62,7 +62,7 @@ def situations(
         rows = rows.with_columns(_labels(source, moments, hindsight))
     if "place" in sources:
         if places is None:
-            places = RollingPlaces(source.study) if source.study else PlaceModel.empty()
+            places = RollingPlaces(source.study, moments) if source.study else PlaceModel.empty()
         assigned = places_before(source, moments, places)
         rows = rows.with_columns(assigned["place"].cast(pl.String))
     if "network" in sources:

@@ -56,8 +56,11 @@ def _from_history(others: OtherPeople, queries: Queries, trained_on: UseCounts) 
     )
     own_counts = trained_on.by_app(queries.app_count)
     for rows, (apps, of_history, of_moment) in zip(parts, descriptions, strict=True):
-        log_lift = others.log_lift(queries.context[rows])
-        popularity = _in_context(others.share, log_lift)
+        # Queries that follow each other mostly share their context, so each run of them is worked out once.
+        context = queries.context[rows]
+        is_new = np.append(True, (context[1:] != context[:-1]).any(axis=1))
+        lift_of_run, run = others.log_lift(context[is_new]), is_new.cumsum() - 1
+        log_lift, popularity = lift_of_run[run], _in_context(others.share, lift_of_run)[run]
         if (too_short := np.flatnonzero(apps[:, -1] < 0)).size:
             apps[too_short] = _filled_up(apps[too_short], popularity[too_short])
         habit = of_history[:, :, _HABIT_COLUMNS].mean(axis=2)
