@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -9,8 +10,8 @@ import polars as pl
 from mdf._utils.errors import MdfError
 from mdf.features.app_log import AppLog, AppSets, local_days_of
 from mdf.features.context.encoder import ContextEncoder
+from mdf.models.estimator import Estimator
 from mdf.study.study import Study
-from mdf.tasks.apps.baselines.estimator import from_estimator
 from mdf.tasks.apps.data import moments_frame, read_logs, with_context
 from mdf.tasks.apps.frames import fingerprint, query_keys, split_frames
 from mdf.tasks.apps.options import ACTIVE_SLOTS, NEXT_APP, SLOTS, Options
@@ -171,7 +172,7 @@ def prepare(study: Study, protocol: str | None, seed: int, options: Options) -> 
         splits=days.splits,
         fingerprint=fingerprint(days.training_set, days.queries),
         in_time_order=in_time_order,
-        from_estimator=from_estimator,
+        from_estimator=_from_estimator,
     )
 
 
@@ -184,6 +185,12 @@ def held_out(study: Study, seed: int) -> tuple[str, pl.DataFrame]:
     ]
     schema = {"participant": pl.String, "first_test_day": pl.Date}
     return SLOTS, pl.DataFrame(first_days, schema, orient="row")
+
+
+def _from_estimator(estimator: Estimator) -> ModelFactory:
+    from mdf.tasks.apps.baselines.estimator import CandidateEstimator  # which loads LightGBM
+
+    return partial(CandidateEstimator, estimator)
 
 
 def _before(logs: list[AppLog], ends: list[int]) -> list[AppLog]:

@@ -12,7 +12,7 @@ import polars as pl
 
 from mdf._utils.errors import MdfError
 from mdf.features.app_log import AppLog, times_of
-from mdf.tasks.apps.baselines.estimator import CandidateEstimator
+from mdf.models.estimator import Estimator
 from mdf.tasks.apps.queries import AppScores, ParticipantQueries, Queries, TrainingSet
 from mdf.tasks.apps.revealed_rows import RevealedRows
 from mdf.tasks.task import ModelFactory
@@ -24,7 +24,8 @@ def in_time_order(make_model: ModelFactory) -> ModelFactory:
     def make() -> Any:
         model = make_model()
         # An estimator is handed no log, only the features that mdf's own code has worked out.
-        return model if isinstance(model, CandidateEstimator) else MomentByMoment(model)
+        wraps_estimator = isinstance(getattr(model, "estimator", None), Estimator)
+        return model if wraps_estimator else MomentByMoment(model)
 
     return make
 

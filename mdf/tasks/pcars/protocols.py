@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from mdf._utils.errors import MdfError
+from mdf.models.estimator import Estimator
 from mdf.study.study import Study
 from mdf.tasks.apps.submitted import submitted_ranks
 from mdf.tasks.intervals import independent_units, pooled
@@ -28,7 +29,6 @@ from mdf.tasks.pcars.data.vocabulary import Vocabulary
 from mdf.tasks.pcars.frames import NamedUses, with_query_numbers, without_reserved_names
 from mdf.tasks.pcars.models.baselines import Popular
 from mdf.tasks.pcars.models.counts import UseCounts
-from mdf.tasks.pcars.models.estimator import EstimatorRanker, SampleEstimator
 from mdf.tasks.pcars.time_order import UseByUse, in_time_order
 from mdf.tasks.splits import Split, future_split, random_splits
 from mdf.tasks.submissions import Submission
@@ -133,7 +133,7 @@ def _ranking(protocol: str, whole: NamedUses, split: Split) -> Experiment:
         splits=splits,
         fingerprint=whole.fingerprint(protocol, uses, split),
         in_time_order=in_time_order,
-        from_estimator=lambda estimator: partial(EstimatorRanker, estimator),
+        from_estimator=partial(_from_estimator, protocol),
     )
 
 
@@ -213,8 +213,14 @@ def _classification(whole: NamedUses) -> Experiment:
         splits=splits,
         fingerprint=whole.fingerprint("paper", samples, split, is_use),
         in_time_order=in_time_order,
-        from_estimator=lambda estimator: partial(SampleEstimator, estimator),
+        from_estimator=partial(_from_estimator, "paper"),
     )
+
+
+def _from_estimator(protocol: str, estimator: Estimator) -> ModelFactory:
+    from mdf.tasks.pcars.models.estimator import EstimatorRanker, SampleEstimator  # which loads LightGBM
+
+    return partial(SampleEstimator if protocol == "paper" else EstimatorRanker, estimator)
 
 
 def _ranks(model: Recommender | UseByUse, uses: Uses, asked: np.ndarray, apps: np.ndarray) -> np.ndarray:

@@ -10,10 +10,10 @@ import numpy as np
 
 from mdf._utils.batching import BATCH_CELLS, rows_within
 from mdf._utils.errors import MdfError
+from mdf.models.estimator import Estimator
 from mdf.tasks.apps.revealed_rows import RevealedRows
 from mdf.tasks.metrics import mean_ranks
 from mdf.tasks.pcars.data.inputs import SITUATION, Queries, Samples, TrainingSet, Uses, checked_scores
-from mdf.tasks.pcars.models.estimator import EstimatorRanker
 from mdf.tasks.task import ModelFactory
 
 _USE_ARRAYS = ("participant", "app", *SITUATION)
@@ -22,9 +22,10 @@ _USE_ARRAYS = ("participant", "app", *SITUATION)
 def in_time_order(make_model: ModelFactory) -> ModelFactory:
     def make() -> Any:
         model = make_model()
-        if isinstance(model, EstimatorRanker):  # whose estimator gets no uses, only mdf's features of them
-            return model
-        return (ShuffledSamples if hasattr(model, "score_samples") else UseByUse)(model)
+        if hasattr(model, "score_samples"):
+            return ShuffledSamples(model)
+        # An estimator is handed no uses, only the features that mdf's own code has worked out.
+        return model if isinstance(getattr(model, "estimator", None), Estimator) else UseByUse(model)
 
     return make
 

@@ -183,7 +183,7 @@ def test_the_frames_are_enough_to_submit(make_study, protocol):
     assert split.candidates["app"].to_list() == list("abcd")
     key = "time" if protocol == "next-app" else "slot"
     assert split.queries.columns == ["participant", *sorted([key, "local_time"], reverse=key == "time")]
-    assert split.answers["local_time"][0] == datetime(2024, 3, 9, 9, 1)  # noqa: DTZ001
+    assert split.answers["local_time"][0] == datetime(2024, 3, 9, 9, 1)
     right = split.queries.join(split.answers, on=["participant", key]).select("participant", key, "app")
     assert set(metrics(data.score(right.with_columns(score=1))).values()) == {1}
 
@@ -205,3 +205,9 @@ def test_a_classifier_learns_a_routine(make_study, protocol):
     tree, study = DecisionTreeClassifier(), make_study(app_events=events(uses))
     found = metrics(mdf.bench("apps", study, protocol=protocol, models=[tree], options=HOURLY))
     assert found.get("f1", found.get("mrr")) > 0.9 and not hasattr(tree, "tree_")
+
+
+def test_a_classifier_with_nothing_to_learn_from_is_not_replaced(make_study):
+    study = make_study(app_events=events([("p", 0, 9, "a"), ("p", 1, 9, "b")]))
+    with pytest.raises(mdf.MdfError, match="to learn from"):
+        mdf.bench("apps", study, protocol="next-app", models=[DecisionTreeClassifier()])

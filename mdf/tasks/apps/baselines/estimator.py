@@ -1,16 +1,14 @@
 """A user's scikit-learn classifier, in the place of the trees of `lightgbm`."""
 
-from functools import partial
-
 import numpy as np
 
+from mdf._utils.errors import MdfError
 from mdf.models.estimator import Estimator
 from mdf.tasks.apps.baselines.learned import TrainingSample
 from mdf.tasks.apps.baselines.lightgbm import CandidateTrees, feature_rows
 from mdf.tasks.apps.options import NEXT_APP
 from mdf.tasks.apps.queries import TrainingSet
 from mdf.tasks.apps.scoring import best_cutoff
-from mdf.tasks.task import ModelFactory
 
 
 class CandidateEstimator(CandidateTrees):
@@ -22,8 +20,10 @@ class CandidateEstimator(CandidateTrees):
 
     def learn(self, data: TrainingSet) -> None:
         super().learn(data)
-        if self.fallback:
-            self.settings = {"fallback": "mfu"} | self.settings
+        if self.fallback:  # whose scores would pass for the classifier's
+            raise MdfError(
+                "No training query has an earlier use for a classifier to learn from. Add app uses."
+            )
 
     def train(self, data: TrainingSet, sample: TrainingSample) -> None:
         is_candidate = sample.inputs.apps >= 0
@@ -40,7 +40,3 @@ class CandidateEstimator(CandidateTrees):
 
     def row_probabilities(self, rows: np.ndarray) -> np.ndarray:
         return self.estimator.predict(rows)[:, 1]
-
-
-def from_estimator(estimator: Estimator) -> ModelFactory:
-    return partial(CandidateEstimator, estimator)
