@@ -52,14 +52,16 @@ class Experiment:
     """A study's data under one protocol. Its splits and candidates are fixed before any model is seen."""
 
     protocol: str
-    evaluate: Callable[..., Evaluation]  # fits a new model on each split, with a seed, and scores it
+    evaluate: Callable[
+        [ModelFactory, int], Evaluation
+    ]  # fits a new model on each split, with a seed, and scores it
     intervals_over: str  # such as "participants"
     sizes: dict[str, int]
     notes: list[str]  # what leaks, and what was left out
 
-    score: Callable[[Submission], Evaluation] = None  # SHIM
-    splits: Callable[[], Iterator[SplitFrames]] = None  # SHIM
-    fingerprint: str = ""  # SHIM
+    score: Callable[[Submission], Evaluation]  # scores a file of predictions, as `evaluate` scores a model's
+    splits: Callable[[], Iterator[SplitFrames]]
+    fingerprint: str  # of the protocol, the data and the split
 
     # mdf's own models may take all of a log at once, since tests hold them to its order of time. This wraps
     # anyone else's, so that it is asked moment by moment and is never handed a later row.

@@ -3,6 +3,7 @@
 import json
 import runpy
 import sys
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,6 @@ MODELS = {
     "apps": "mfu,last-active",
 }
 OPTIONS = {
-    "links": {"splits": 2},
     "context": {"splits": 2, "most_minutes": 600},
     "apps": {"slot_minutes": 60},
 }
@@ -33,11 +33,26 @@ def run_of(task, protocol):
     return {"protocol": protocol, "seed": 2, "options": OPTIONS.get(task)}
 
 
+@pytest.fixture
+def sparse_contacts(make_study):
+    """The simulated people all know each other, which leaves `holdout` no pair that is not linked."""
+    random, start = np.random.default_rng(0), datetime(2024, 3, 4, tzinfo=UTC)
+    rows = [
+        {"participant": f"p{person}", "other": f"p{person + step}", "time": start + timedelta(hours=hour)}
+        for hour in range(150)
+        for person, step in random.integers(1, [25, 4], (4, 2))
+    ]
+    return make_study(contacts=rows), make_study(contacts=rows)
+
+
 @pytest.mark.parametrize(("task", "protocol"), PROTOCOLS)
-def test_scoring_the_benchmarks_own_predictions_gives_its_scores(example_folder, task, protocol):
+def test_scoring_the_benchmarks_own_predictions_gives_its_scores(
+    example_folder, sparse_contacts, task, protocol
+):
+    study, copy = sparse_contacts if task == "links" else ("study", "other-study")
     models = "edgebank,recency" if protocol == "events" else MODELS[task]
-    benched = mdf.bench(task, "study", models=models, predictions="own.csv", **run_of(task, protocol))
-    data = mdf.load_task(task, "other-study", "splits", **run_of(task, protocol))
+    benched = mdf.bench(task, study, models=models, predictions="own.csv", **run_of(task, protocol))
+    data = mdf.load_task(task, copy, "splits", **run_of(task, protocol))
     shuffled = benched.predictions.sample(fraction=1, shuffle=True, seed=0)
     for scored in (data.score("own.csv"), data.score(shuffled)):
         assert scored.fingerprint == benched.fingerprint != ""
@@ -60,7 +75,7 @@ def test_scoring_the_benchmarks_own_predictions_gives_its_scores(example_folder,
 
 @pytest.fixture
 def samples(context_study):
-    return context_study({"level": range(40), "label": ["low"] * 30 + ["high"] * 10})
+    return context_study({"level": range(400), "label": ["low"] * 300 + ["high"] * 100})
 
 
 def test_a_users_model_is_never_taken_for_mdfs_own_of_that_name(samples, metrics):
