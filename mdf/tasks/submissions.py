@@ -42,7 +42,7 @@ class Submission:
             Column(name, _kind(dtype), Privacy.MEASURE, required=True) for name, dtype in schema.items()
         ]
         parsed = parse_cells(self.cells, columns, conventions=Conventions("UTC"), strict=True)
-        return parsed.rows.select(*schema).cast(dict(schema))
+        return parsed.rows.select(*schema).cast(pl.Schema(schema))
 
     def one_for_each(self, queries: pl.DataFrame, values: Mapping[str, Any]) -> pl.DataFrame:
         """The columns `values`, with a row for each of the `queries` and in their order.
