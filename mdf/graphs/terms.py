@@ -1,8 +1,9 @@
 """How strongly two people are tied: the terms and the weight of equations 1 to 3 in MyDigitalFootprint."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from copy import copy
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import polars as pl
@@ -103,8 +104,11 @@ class Terms:
     ) -> None:
         if top_apps < 1:
             raise MdfError(f"The number of most-used apps is 1 or more, not {top_apps}.")
-        self._window, self._favourites = window, cache(lambda: _favourites(window, top_apps))
-        self._layers = {
+        self._name = window.name
+        self._favourites: Callable[[], pl.DataFrame | None] = cache(
+            lambda: _favourites(window, top_apps) if window.study else None
+        )
+        self._layers: dict[str, Callable[[], _Layer | None]] = {
             "physical": cache(lambda: _physical(window, min_rssi)),
             "interactions": cache(lambda: _exchanges(window, "reactions")),
             "calls": cache(lambda: _exchanges(window, "calls")),
@@ -122,10 +126,20 @@ class Terms:
             pairs = pl.concat(listed).unique().sort(PAIR)
         return pairs.with_columns(layer.of(pairs).alias(term) for term, layer in layers.items())
 
+    def detached(self, terms: Collection[str]) -> "Terms":
+        """A copy with the values of these `terms` alone, and no way back to the tables that gave them."""
+        values = {term: read() for term, read in self._layers.items() if term in terms}
+        favourites = self._favourites() if "preferences" in terms else None
+        detached = copy(self)
+        detached._layers = {term: partial(values.get, term) for term in self._layers}
+        detached._favourites = lambda: favourites
+        return detached
+
     def _layer(self, term: str, pairs: pl.DataFrame | None) -> _Layer | None:
         if term in self._layers:
             return self._layers[term]()
-        return _preferences(self._window, self._favourites(), pairs) if self._window.study else None
+        favourites = self._favourites()
+        return None if favourites is None else _preferences(self._name, favourites, pairs)
 
 
 @checks_types
@@ -239,9 +253,7 @@ def _favourites(window: WindowedInput, top_apps: int) -> pl.DataFrame:
     )
 
 
-def _preferences(
-    window: WindowedInput, favourites: pl.DataFrame, pairs: pl.DataFrame | None
-) -> _Layer | None:
+def _preferences(name: str, favourites: pl.DataFrame, pairs: pl.DataFrame | None) -> _Layer | None:
     """The Jaccard index of two people's favourite apps, for `pairs` or else for all who share one."""
     from scipy.sparse import csr_array  # which a physical graph does without
 
@@ -262,7 +274,7 @@ def _preferences(
         shared = overlaps[left, right]
     else:
         raise MdfError(
-            f"{window.name} has app use for {len(users):,} people, and mdf compares all pairs of at most "
+            f"{name} has app use for {len(users):,} people, and mdf compares all pairs of at most "
             f"{MOST_APP_USERS:,}. Ask for the physical graph, or give `pairs` to pair_terms."
         )
     sizes = likes.sum(axis=1)

@@ -16,8 +16,8 @@ from mdf.features.app_history import APP_FEATURES, MOMENT_FEATURES
 from mdf.models.seeding import seeded
 from mdf.tasks.apps.baselines.learned import (
     QUERIES_PER_BATCH,
+    CandidateEncoder,
     CandidateFeatures,
-    FeatureExtractor,
     LearnedBaseline,
     TrainingSample,
 )
@@ -73,8 +73,8 @@ class Dqn(LearnedBaseline):
     network: Any
 
     @property
-    def extractor(self) -> FeatureExtractor:
-        return FeatureExtractor(CANDIDATES, self.slot_seconds)
+    def extractor(self) -> CandidateEncoder:
+        return CandidateEncoder(CANDIDATES, self.slot_seconds)
 
     @property
     def sample_size(self) -> int:

@@ -51,7 +51,7 @@ class TrainingSample(NamedTuple):
 
 
 @dataclass(frozen=True)
-class FeatureExtractor:
+class CandidateEncoder:
     """Works out the `CandidateFeatures` at any moments of a log."""
 
     candidates: int
@@ -130,7 +130,7 @@ class LearnedBaseline(Baseline):
 
     @property
     @abstractmethod
-    def extractor(self) -> FeatureExtractor: ...
+    def extractor(self) -> CandidateEncoder: ...
 
     @property
     @abstractmethod

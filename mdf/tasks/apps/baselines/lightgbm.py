@@ -7,8 +7,8 @@ import numpy as np
 
 from mdf.models.boosting import BoostedTrees, BoostingRows
 from mdf.tasks.apps.baselines.learned import (
+    CandidateEncoder,
     CandidateFeatures,
-    FeatureExtractor,
     LearnedBaseline,
     TrainingSample,
 )
@@ -37,8 +37,8 @@ class CandidateTrees(LearnedBaseline):
     trees: BoostedTrees
 
     @property
-    def extractor(self) -> FeatureExtractor:
-        return FeatureExtractor(
+    def extractor(self) -> CandidateEncoder:
+        return CandidateEncoder(
             RANKED_CANDIDATES if self.protocol == NEXT_APP else CANDIDATES, self.slot_seconds
         )
 

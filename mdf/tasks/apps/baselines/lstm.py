@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mdf.models.seeding import seeded
-from mdf.tasks.apps.baselines.learned import FeatureExtractor, LearnedBaseline, TrainingSample
+from mdf.tasks.apps.baselines.learned import CandidateEncoder, LearnedBaseline, TrainingSample
 from mdf.tasks.apps.baselines.neural import (
     InputStatistics,
     Trainer,
@@ -35,9 +35,9 @@ class Lstm(LearnedBaseline):
     network: Any
 
     @property
-    def extractor(self) -> FeatureExtractor:
+    def extractor(self) -> CandidateEncoder:
         candidates = RANKED_CANDIDATES if self.protocol == NEXT_APP else CANDIDATES
-        return FeatureExtractor(candidates, self.slot_seconds, RECENT_SLOTS)
+        return CandidateEncoder(candidates, self.slot_seconds, RECENT_SLOTS)
 
     @property
     def sample_size(self) -> int:

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from copy import deepcopy
 from datetime import datetime
-from functools import cache, cached_property, lru_cache, partial
-from types import SimpleNamespace
-from typing import Any, cast
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -102,19 +101,6 @@ class DetachedLayers(LayerFeatures):
             setattr(self, f"_{name}", deepcopy(getattr(layers, f"_{name}")))
 
 
-class DetachedTerms(Terms):
-    """The values of some terms in a window of time, without the tables that they were worked out from."""
-
-    def __init__(self, window: WindowedInput, names: Collection[str]) -> None:
-        super().__init__(window)
-        values = {name: read() for name, read in self._layers.items() if name in names}
-        apps = self._favourites() if "preferences" in names else None
-        self._layers = {name: cache(partial(values.get, name)) for name in self._layers}
-        self._favourites = cache(lambda: cast(pl.DataFrame, apps))
-        # For given pairs, all that is asked of the window is whether it has app use to compare.
-        self._window = cast(WindowedInput, SimpleNamespace(study=apps is not None))
-
-
 class Layers(LayerFeatures):
     """The layers of a study that are present and wanted. Each is read when it is first needed."""
 
@@ -180,7 +166,7 @@ class Layers(LayerFeatures):
         names = [TERM_OF[name] for name in self.names if name in TERM_OF]
         if with_physical and self.relation == "contacts":
             names.append("physical")
-        return DetachedTerms(self._window(before), names)
+        return Terms(self._window(before)).detached(names)
 
     def _midnight(self, day: int) -> datetime:
         """When the day begins for the first of the participants."""
