@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from mdf._utils.arguments import checks_types
+from mdf._utils.arguments import WrongTypeError, checks_types
 from mdf._utils.errors import MdfError
 from mdf._utils.files import PathLike, delete, is_clutter, move
 from mdf._utils.options import checked_seed, known, parse_options
@@ -86,10 +86,8 @@ class TaskData:
         Returns:
             What `mdf.bench` would have returned for them.
         """
-        is_one = isinstance(predictions, str | os.PathLike) or is_frame(predictions)
         runs: dict[str, list[Evaluation]] = {}
-        sources: Any = [predictions] if is_one else predictions
-        for source in sources:
+        for source in _as_sources(predictions):
             earlier = set(runs)
             for submission in read_submissions(source, "mine" if is_frame(source) else Path(source).stem):
                 if submission.model in earlier:
@@ -248,6 +246,17 @@ def score(
     for file in files:
         result.write(file)
     return result
+
+
+def _as_sources(predictions: Any) -> list[Any]:
+    sources = list(predictions) if isinstance(predictions, list | tuple) else [predictions]
+    for source in sources:
+        if not (isinstance(source, str | os.PathLike) or is_frame(source)):
+            raise WrongTypeError(
+                "The argument predictions takes a file, a frame or a list of those, not this "
+                f"{type(source).__name__}. Add your predictions as a column to the split's queries."
+            )
+    return sources
 
 
 def _files_in(folder: Path) -> list[str]:

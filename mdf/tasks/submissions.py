@@ -18,6 +18,8 @@ from mdf.schema import Column, Privacy
 
 QUERY_ROW = "_query_row"
 _HEADER_WORDS = ("model", "participant", "split", "query", "score", "app")
+# Whatever the task, predictions are of pairs, of apps or of labels.
+_LAYOUTS = ({"participant", "other", "score"}, {"participant", "app"}, {"split", "row"})
 _SAME_RUN = "Use the protocol, seed and options that the predictions were made under."
 
 
@@ -87,6 +89,11 @@ def read_submissions(source: Any, default_model: str) -> Iterator[Submission]:
     whole = Submission(default_model, read_cells(source, _HEADER_WORDS))
     if whole.cells.places.is_empty():
         raise MdfError(f"{whole.cells.name} holds no predictions.")
+    named = zip(whole.cells.header, whole.cells.columns, strict=True)
+    if nested := [name for name, values in named if values.dtype.is_nested() or values.dtype == pl.Object]:
+        raise MdfError(
+            f"The column {nested[0]} of {whole.cells.name} holds lists. Give each value a row of its own."
+        )
     names = [name for name in ("model", "seed") if whole.has(name)]
     if not names:
         yield whole
@@ -105,6 +112,7 @@ def check_replaceable(file: PathLike, models: Collection[str]) -> None:
     try:
         is_ours = all(
             cells.header[0] == "model"
+            and any(columns <= {*cells.header} for columns in _LAYOUTS)
             and {name.lstrip("'") for name in cells.columns[0].unique()} <= {*models}
             for cells in read_cell_batches(file, ["model"])()
         )

@@ -154,7 +154,15 @@ def test_the_fingerprint_follows_the_data_and_the_split(app_study):
     )
 
 
-@pytest.mark.parametrize("content", ["participant,mood\na,3\n", "model,participant\nmy-network,a\n", "notes"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "participant,mood\na,3\n",
+        "model,participant\nmy-network,a\n",
+        "model,accuracy\npopular,0.9\n",
+        "notes",
+    ],
+)
 def test_predictions_replace_no_file_of_the_users(app_study, tmp_path, content):
     study, file = app_study(USES), tmp_path / "file.csv"
     file.write_text(content)
@@ -186,3 +194,36 @@ def test_the_command_scores_several_files_and_names_a_wrong_split(app_study, cli
     assert (mine["model"], mine["metrics"]["mrr"]) == ("mine", 0.5)
     assert mine["differences"]["mrr"]["value"] == pytest.approx(0.5 - recent["metrics"]["mrr"])
     assert "protocol, seed and options" in cli("score", "pcars", study, files[1], "--protocol", "holdout").err
+
+
+@pytest.mark.parametrize(
+    ("predictions", "message"),
+    [
+        (None, "not this NoneType"),
+        (np.zeros(3), "not this ndarray"),
+        (pl.DataFrame({"score": [[0.1]]}), "holds lists"),
+    ],
+)
+def test_what_is_no_table_of_predictions_is_refused(app_study, predictions, message):
+    with pytest.raises(mdf.MdfError, match=message):
+        mdf.score("pcars", app_study(USES), predictions)
+
+
+def test_predictions_for_active_slots_are_not_taken_for_those_of_all_slots(app_study):
+    study = app_study(USES)
+    active = mdf.bench("apps", study, protocol="active-slots", models="mfu").predictions
+    with pytest.raises(mdf.MdfError, match="only in slots that had some use"):
+        mdf.score("apps", study, active)
+    every = mdf.bench("apps", study, models="mfu")
+    assert_frame_equal(mdf.score("apps", study, every.predictions).scores, every.scores)
+
+
+def test_the_gaps_between_thinned_minutes_do_not_show_where_labels_change(example_folder):
+    [split] = mdf.load_task("context", "study", protocol="future", options={"most_minutes": 4000}).splits()
+    rows = split.queries.join(split.answers, on=["split", "query"], suffix="_true").sort(
+        "participant", "time"
+    )
+    steps = rows.select(gap=pl.col("time").diff(), has_changed=pl.col("label") != pl.col("label").shift())
+    usual = steps["gap"].mode().item()
+    at_changes = steps.filter("has_changed")["gap"]
+    assert len(at_changes) > 20 and (at_changes == usual).mean() > 0.7

@@ -153,7 +153,9 @@ class _ArchiveReader:
         else:
             kept = []
             if not is_read:
-                yield Skipped(origin, "no column is recognised; see --column", int(rows["_lines"].sum()))
+                yield Skipped(
+                    origin, "no column is recognised; map its columns by name", int(rows["_lines"].sum())
+                )
         for name in (name for name in unrecognised if name and name not in kept):
             place = Origin(origin.archive, f"{origin.file}, column {name[:60]!r}")
             yield Skipped(place, "not recognised and may identify someone, so not stored")

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from mdf._utils.arguments import spelt
 from mdf._utils.errors import MdfError
 from mdf.features.app_log import AppLog, AppSets, local_days_of
 from mdf.features.context.encoder import ContextEncoder
@@ -31,6 +32,7 @@ from mdf.tasks.intervals import pooled
 from mdf.tasks.submissions import Submission
 from mdf.tasks.task import Evaluation, Experiment, ModelFactory, SplitFrames
 
+TELLING_SLOTS = 20  # fewer could all be active by chance
 GENERAL_LEAK = (
     "Models are fitted on everyone's training days, some of which are later than others' test days."
 )
@@ -65,8 +67,8 @@ class DaySplit:
         """Score one `AppScores` for each participant."""
         return self._evaluation(self._outcomes(predicted))
 
-    def score_submission(self, submission: Submission) -> Evaluation:
-        """Score a file of predictions."""
+    def score_submission(self, submission: Submission, is_protocol_assumed: bool = False) -> Evaluation:
+        """Score a file of predictions. If nobody named the protocol, it must not look like another's."""
         keys, participants = query_keys(self.queries), self.queries.participants
         ends = np.cumsum([len(asked) for asked in participants])
         if self.queries.protocol == NEXT_APP:
@@ -76,6 +78,10 @@ class DaySplit:
             evaluation = self._evaluation(np.split(ranks, ends[:-1]))
             return replace(evaluation, details=evaluation.details | details)
         slots, apps = named_apps(submission, keys, self.queries.apps)
+        if is_protocol_assumed:
+            _refuse_active_slots_alone(
+                submission, slots, np.concatenate([each.sizes for each in self.answers])
+            )
         edges = slots.searchsorted(ends[:-1])
         theirs = zip(participants, ends, np.split(slots, edges), np.split(apps, edges), strict=True)
         return self._evaluation(
@@ -154,7 +160,7 @@ def split(study: Study, protocol: str, seed: int, options: Options) -> DaySplit:
 
 
 def prepare(study: Study, protocol: str | None, seed: int, options: Options) -> Experiment:
-    protocol = protocol or SLOTS
+    is_protocol_assumed, protocol = protocol is None, protocol or SLOTS
     days = split(study, protocol, seed, options)
     sizes = {
         "participants": len(days.queries.participants),
@@ -168,7 +174,7 @@ def prepare(study: Study, protocol: str | None, seed: int, options: Options) -> 
         days.intervals_over,
         sizes,
         days.notes,
-        score=days.score_submission,
+        score=partial(days.score_submission, is_protocol_assumed=is_protocol_assumed),
         splits=days.splits,
         fingerprint=fingerprint(days.training_set, days.queries),
         in_time_order=in_time_order,
@@ -185,6 +191,15 @@ def held_out(study: Study, seed: int) -> tuple[str, pl.DataFrame]:
     ]
     schema = {"participant": pl.String, "first_test_day": pl.Date}
     return SLOTS, pl.DataFrame(first_days, schema, orient="row")
+
+
+def _refuse_active_slots_alone(submission: Submission, named: np.ndarray, apps_used: np.ndarray) -> None:
+    """Under `slots`, predictions for `active-slots` would seem to foresee every idle slot."""
+    if len(np.unique(named)) >= TELLING_SLOTS and apps_used[named].all() and not apps_used.all():
+        raise MdfError(
+            f"{submission} names apps only in slots that had some use, as predictions for the protocol "
+            f"active-slots do. Say which they are for, with {spelt('--protocol', 'protocol=')}."
+        )
 
 
 def _from_estimator(estimator: Estimator) -> ModelFactory:

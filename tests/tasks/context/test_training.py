@@ -188,7 +188,8 @@ def test_close_minutes_are_thinned_sooner_than_far_ones(make_study, monkeypatch,
     monkeypatch.setattr("mdf.tasks.context.data.samples.MOST_CLOSE_MINUTES", close)
     monkeypatch.setattr("mdf.tasks.context.data.samples.MOST_MINUTES", far)
     result = mdf.bench("context", make_study(**routines(inferred=True, days=2)), models="majority")
-    assert result.sizes["samples"] == 2 * 2 * 144 * 2 / stride
+    on_stride = 2 * 2 * 144 * 2 // stride
+    assert result.sizes["samples"] in (on_stride, on_stride + 1)  # the second label keeps its first minute
 
 
 def test_thinning_loses_no_rare_label_and_counts_only_those_asked_for(make_study):

@@ -125,7 +125,7 @@ def _skip_other_file(upload: Upload, member: Member) -> Skipped:
     lines = content.count(b"\n") + has_unended_line
     if member.name.lower() == ACCOUNTS_FILE:
         return Skipped(origin, "holds names and access tokens; never stored", lines)
-    return Skipped(origin, "unknown file; see --config", lines, is_unknown=True)
+    return Skipped(origin, "unknown file; see the option config", lines, is_unknown=True)
 
 
 FORMAT = Format(uploads=ContextKitReader(), fixed_columns="ContextKit's logs have no header")

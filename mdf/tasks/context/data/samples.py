@@ -124,16 +124,18 @@ def _from_sensors(study: Study, options: Options, leaky: bool) -> LabelledSample
 def _thinned_minutes(
     study: Study, layout: InputLayout, labels: list[str], options: Options
 ) -> tuple[pl.DataFrame, np.ndarray, int, int]:
-    """The keys and inputs of one in `stride` of each label's minutes; how many there were; and `stride`."""
+    """The keys and inputs of one in `stride` of the labelled minutes; how many there were; and `stride`."""
     stride, labelled, counts = 1, 0, Counter[str]()
     batches: list[tuple[pl.DataFrame, np.ndarray]] = []
     for minutes, matrix_at in sensed_minutes(study, layout):
         keys = minutes.drop_nulls("label").with_row_index("row", offset=labelled)
         labelled += keys.height
-        # `nth` counts the minutes of each label, on from those of the earlier batches.
-        earlier = pl.col("label").replace_strict(dict(counts), default=0, return_dtype=pl.Int64)
         keys = keys.filter(pl.col("label").is_in(labels))
-        keys = keys.with_columns(nth=earlier + pl.int_range(pl.len()).over("label"))
+        # Minutes are counted across labels, or the gaps between the kept ones would show where labels change.
+        # A label's very first minute counts as 0, so that no stride loses a rare label.
+        is_new_label = pl.col("label").is_first_distinct() & ~pl.col("label").is_in(list(counts))
+        position = counts.total() + pl.int_range(pl.len())
+        keys = keys.with_columns(nth=pl.when(is_new_label).then(0).otherwise(position))
         counts.update(dict(keys.group_by("label").len().rows()))
         # Labels may reach far past the sensing, so the stride is doubled as the minutes come.
         while counts.total() > _most_minutes(options, stride) * stride:
