@@ -14,6 +14,13 @@ from mdf.cli import main
 from mdf.study.writing.transaction import writing
 
 
+def pytest_configure(config):
+    """Many tests train the same tiny networks, which JAX takes longer to compile than to run."""
+    folder = Path(__file__).parents[1] / ".pytest_cache" / "jax"
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+
+
 @pytest.fixture(autouse=True)
 def _no_outside_key(monkeypatch):
     monkeypatch.delenv("MDF_KEY", raising=False)

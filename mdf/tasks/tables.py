@@ -155,7 +155,8 @@ def as_latex(facts: Facts) -> str:
         [
             r"% Needs \usepackage{booktabs}",
             *(f"% {_printable(note)}" for note in [title(facts), *notes(facts)]),
-            *(r"\begin{table}", r"\centering", r"\small", rf"\caption{{{_as_latex_text(caption)}}}"),
+            *(r"\begin{table}", r"\centering", r"\small", r"\setlength{\tabcolsep}{3pt}"),
+            rf"\caption{{{_as_latex_text(caption)}}}",
             rf"\label{{tab:{facts['task']}-{facts['protocol']}}}",
             rf"\begin{{tabular}}{{l{'c' * (len(header) - 1)}}}",
             *(r"\toprule", lines[0], r"\midrule", *lines[1:], r"\bottomrule"),
