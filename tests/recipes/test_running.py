@@ -82,7 +82,11 @@ def test_the_record_says_how_each_result_was_made(recipe, cli, tmp_path):
         ('task = "pcars"', "", "needs the key 'task'"),
         ('"Europe/Rome"', "1", "timezone cannot be 1. It takes text in quotes."),
         ('task = "pcars"', 'name = "../x"', "cannot name a step"),
-        ('["frequent"]', "[1]", "models cannot be [1]. It takes text in quotes or a list of texts or a table"),
+        (
+            '["frequent"]',
+            "[1]",
+            "models cannot be [1]. It takes text in quotes or a list of texts or a table",
+        ),
         ('sources = ["uploads"]', 'sources = "a"\ncolumns = { time = 1 }', "It takes a table, such as"),
         ("= 7", "= true", "seed cannot be True. It takes a whole number."),
         ("optional = true", 'optional = "yes"', "It takes true or false."),
