@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import subprocess
@@ -15,7 +16,9 @@ from mdf.study.writing.transaction import writing
 
 
 def pytest_configure(config):
-    """Many tests train the same tiny networks, which JAX takes longer to compile than to run."""
+    # With Keras and numba loaded, each full collection of garbage has millions of objects to visit.
+    gc.set_threshold(50_000, 20, 20)
+    # Many tests train the same tiny networks, which JAX takes longer to compile than to run.
     folder = Path(__file__).parents[1] / ".pytest_cache" / "jax"
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
